@@ -1,0 +1,134 @@
+// Package config holds the server's one typed configuration, and reads it from
+// defaults, a file, drop-ins, LITE_* variables and flags, in rising priority.
+package config
+
+import (
+	"io/fs"
+	"log/slog"
+	"net/netip"
+	"os"
+	"path/filepath"
+
+	"github.com/lite/lite/pkg/datadir"
+)
+
+// Config is the effective configuration. Its paths are absolute.
+type Config struct {
+	DataDir       datadir.Dir
+	ManifestsDirs []string
+
+	BindAddress      netip.Addr
+	HTTPSListenPort  int
+	AdvertiseAddress netip.Addr // the zero value means detect
+	TLSSANs          []string
+	DisableHTTP2     bool
+
+	WriteKubeconfig     string
+	WriteKubeconfigMode fs.FileMode
+
+	Datastore Datastore
+
+	Node            Node
+	AllowPrivileged bool
+	Controllers     []string
+	KubeAPIQPS      int
+	KubeAPIBurst    int
+
+	ServiceCIDRs  []netip.Prefix
+	ClusterCIDRs  []netip.Prefix
+	ClusterDomain string
+
+	APIServerArgs         []Arg
+	ControllerManagerArgs []Arg
+	SchedulerArgs         []Arg
+
+	LogLevel  slog.Level
+	LogFormat LogFormat
+}
+
+// Node says what runs pods.
+type Node string
+
+// The values of --node.
+const (
+	NodeNone      Node = "none"
+	NodeSimulated Node = "simulated"
+)
+
+// LogFormat says how log lines look.
+type LogFormat string
+
+// The values of --log-format.
+const (
+	LogAuto LogFormat = "auto"
+	LogText LogFormat = "text"
+	LogJSON LogFormat = "json"
+)
+
+// Default returns the configuration of a plain `lite server`, less the paths
+// that follow from the data directory.
+func Default() Config {
+	return Config{
+		DataDir:             defaultDataDir(),
+		BindAddress:         netip.MustParseAddr("127.0.0.1"),
+		HTTPSListenPort:     6443,
+		WriteKubeconfigMode: 0o600,
+		Datastore:           defaultDatastore(),
+		Node:                NodeNone,
+		AllowPrivileged:     true,
+		Controllers:         []string{"*"},
+		KubeAPIQPS:          100,
+		KubeAPIBurst:        200,
+		ServiceCIDRs:        []netip.Prefix{netip.MustParsePrefix("10.43.0.0/16")},
+		ClusterCIDRs:        []netip.Prefix{netip.MustParsePrefix("10.42.0.0/16")},
+		ClusterDomain:       "cluster.local",
+		LogLevel:            slog.LevelInfo,
+		LogFormat:           LogAuto,
+	}
+}
+
+func defaultDataDir() datadir.Dir {
+	if os.Geteuid() == 0 {
+		return "/var/lib/lite"
+	}
+	if base := os.Getenv("XDG_DATA_HOME"); filepath.IsAbs(base) {
+		return datadir.Dir(filepath.Join(base, "lite"))
+	}
+	if home, err := os.UserHomeDir(); err == nil {
+		return datadir.Dir(filepath.Join(home, ".local", "share", "lite"))
+	}
+	return ""
+}
+
+// complete fills in the paths that follow from the data directory.
+func (c *Config) complete() {
+	if len(c.ManifestsDirs) == 0 {
+		c.ManifestsDirs = []string{c.DataDir.Manifests()}
+	}
+	if c.WriteKubeconfig == "" {
+		c.WriteKubeconfig = c.DataDir.Kubeconfig()
+	}
+	c.Datastore.complete(c.DataDir)
+}
+
+// Rate is a client's request limit. A negative QPS means no limit.
+type Rate struct {
+	QPS   float32
+	Burst int
+}
+
+// Rate is the limit of the scheduler, the informers and the manifests controller.
+func (c Config) Rate() Rate {
+	if c.KubeAPIQPS < 0 || c.KubeAPIBurst < 0 {
+		return Rate{QPS: -1}
+	}
+	return Rate{float32(c.KubeAPIQPS), c.KubeAPIBurst}
+}
+
+// ControllerRate is the limit of each upstream controller: a tenth plus one.
+func (c Config) ControllerRate() Rate {
+	if rate := c.Rate(); rate.QPS < 0 {
+		return rate
+	}
+	return Rate{float32(c.KubeAPIQPS/10 + 1), c.KubeAPIBurst/10 + 1}
+}

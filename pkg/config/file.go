@@ -1,0 +1,129 @@
+package config
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+)
+
+// readFiles reads path and then the drop-ins in path.d, in name order.
+func (l *loader) readFiles(path string, required bool) {
+	l.readFile(path, required)
+	entries, err := os.ReadDir(path + ".d")
+	if errors.Is(err, fs.ErrPermission) {
+		l.problems.Errorf("cannot read the drop-ins: %v", err)
+	}
+	for _, entry := range entries {
+		ext := strings.ToLower(filepath.Ext(entry.Name()))
+		if (ext == ".yaml" || ext == ".yml") && !strings.HasPrefix(entry.Name(), ".") {
+			l.readFile(filepath.Join(path+".d", entry.Name()), true)
+		}
+	}
+}
+
+func (l *loader) readFile(path string, required bool) {
+	data, err := os.ReadFile(path)
+	if err != nil {
+		if required || !errors.Is(err, fs.ErrNotExist) {
+			l.problems.Errorf("cannot read the configuration: %v: mend that or pass another --config", err)
+		}
+		return
+	}
+	decoder := yaml.NewDecoder(bytes.NewReader(data))
+	for {
+		var document yaml.Node
+		if err := decoder.Decode(&document); err != nil {
+			if !errors.Is(err, io.EOF) {
+				l.problems.Errorf("%s: %s", path, strings.TrimPrefix(err.Error(), "yaml: "))
+			}
+			return
+		}
+		l.readMapping(path, document.Content[0])
+	}
+}
+
+func (l *loader) readMapping(path string, mapping *yaml.Node) {
+	if isNull(mapping) {
+		return
+	}
+	if mapping.Kind != yaml.MappingNode {
+		l.problems.Errorf(`%s:%d: expected lines of the form "key: value"`, path, mapping.Line)
+		return
+	}
+	seen := map[string]int{}
+	for pair := range slices.Chunk(mapping.Content, 2) {
+		key, value := pair[0], pair[1]
+		place := fmt.Sprintf("%s:%d", path, key.Line)
+		name, extend := strings.CutSuffix(key.Value, "+")
+		setting, known := l.settings[name]
+		switch {
+		case !known:
+			l.problems.Errorf("%s: unknown key %q: did you mean %q?", place, name, Nearest(name, slices.Sorted(maps.Keys(l.settings))))
+		case seen[key.Value] != 0:
+			l.problems.Errorf("%s: %s is already set on line %d: keep one", place, name, seen[key.Value])
+		case !isNull(value):
+			values, err := scalars(value)
+			if err == nil {
+				err = setting.set(&l.config, values, filepath.Dir(path), extend)
+			}
+			l.problems.Add(place+": "+name, err)
+		}
+		seen[key.Value] = key.Line
+	}
+}
+
+func isNull(node *yaml.Node) bool { return node.ShortTag() == "!!null" }
+
+// scalars returns a value's text as written, so that 0600 and "no" stay as they are.
+func scalars(node *yaml.Node) ([]string, error) {
+	items := []*yaml.Node{node}
+	if node = unalias(node); node.Kind == yaml.SequenceNode {
+		items = node.Content
+	}
+	var values []string
+	for _, item := range items {
+		if item = unalias(item); item.Kind != yaml.ScalarNode {
+			return nil, errors.New(`expected a value or a list of values: quote text that holds ": "`)
+		}
+		values = append(values, item.Value)
+	}
+	return values, nil
+}
+
+func unalias(node *yaml.Node) *yaml.Node {
+	if node.Kind == yaml.AliasNode {
+		return node.Alias
+	}
+	return node
+}
+
+// Write writes c as a file that Load reads back to the same configuration.
+func (c Config) Write(w io.Writer) error {
+	mapping := &yaml.Node{Kind: yaml.MappingNode}
+	for _, setting := range Settings() {
+		value := &yaml.Node{Kind: yaml.SequenceNode}
+		for _, text := range setting.Values(c) {
+			item := &yaml.Node{Kind: yaml.ScalarNode, Value: text}
+			if !setting.bare {
+				item.SetString(text)
+			}
+			value.Content = append(value.Content, item)
+		}
+		if !setting.List {
+			value = value.Content[0]
+		}
+		mapping.Content = append(mapping.Content, &yaml.Node{Kind: yaml.ScalarNode, Value: setting.Name}, value)
+	}
+	encoder := yaml.NewEncoder(w)
+	encoder.SetIndent(2)
+	return errors.Join(encoder.Encode(mapping), encoder.Close())
+}

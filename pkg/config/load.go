@@ -1,0 +1,89 @@
+package config
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+)
+
+const (
+	// DefaultFile is read, with its drop-ins, if it exists and no other is named.
+	DefaultFile = "/etc/lite/config.yaml"
+
+	envPrefix = "LITE_"
+	fileVar   = "LITE_CONFIG"
+	binaryVar = "LITE_BINARY" // read by litetest
+)
+
+// Sources are the layers of a configuration.
+type Sources struct {
+	Base         Config              // usually Default()
+	File         string              // from --config; it must exist
+	FallbackFile string              // read if present, when no file is named
+	Environ      []string            // as from os.Environ
+	Flags        map[string][]string // the values given, by setting name
+}
+
+// Load merges and validates the sources. The Config holds whatever could be
+// read, even if there are errors.
+func Load(sources Sources) (Config, *Problems) {
+	l := loader{config: sources.Base, settings: map[string]Setting{}}
+	for _, setting := range Settings() {
+		l.settings[setting.Name] = setting
+	}
+	env := map[string]string{}
+	for _, entry := range sources.Environ {
+		if name, value, _ := strings.Cut(entry, "="); strings.HasPrefix(name, envPrefix) && value != "" {
+			env[name] = value
+		}
+	}
+	switch {
+	case sources.File != "":
+		l.readFiles(sources.File, true)
+	case env[fileVar] != "":
+		l.readFiles(env[fileVar], true)
+	case sources.FallbackFile != "":
+		l.readFiles(sources.FallbackFile, false)
+	}
+	l.readEnv(env)
+	for _, name := range slices.Sorted(maps.Keys(sources.Flags)) {
+		l.problems.Add("--"+name, l.settings[name].set(&l.config, sources.Flags[name], "", false))
+	}
+	l.config.complete()
+	l.config.validate(&l.problems)
+	return l.config, &l.problems
+}
+
+type loader struct {
+	config   Config
+	problems Problems
+	settings map[string]Setting
+}
+
+func (l *loader) readEnv(env map[string]string) {
+	known := []string{fileVar, binaryVar}
+	for _, setting := range Settings() {
+		name := setting.EnvVar()
+		known = append(known, name)
+		value, ok := env[name]
+		if !ok {
+			continue
+		}
+		values := []string{value}
+		if setting.List && strings.HasPrefix(value, "[") {
+			if err := yaml.Unmarshal([]byte(value), &values); err != nil {
+				l.problems.Errorf(`%s: %q is not a list such as ["a", "b"]`, name, value)
+				continue
+			}
+		}
+		l.problems.Add(name, setting.set(&l.config, values, "", false))
+	}
+	// Other programs may share the prefix, so a stranger is no error.
+	for _, name := range slices.Sorted(maps.Keys(env)) {
+		if !slices.Contains(known, name) {
+			l.problems.Warnf("%s is not a setting and is ignored: did you mean %s?", name, Nearest(name, known))
+		}
+	}
+}

@@ -1,0 +1,38 @@
+// Package datadir names the files of a data directory, and guards it with a
+// lock and a format version.
+package datadir
+
+import "path/filepath"
+
+// Dir is the absolute path of a data directory.
+type Dir string
+
+// Join returns the path of a file in the directory.
+func (d Dir) Join(elem ...string) string {
+	return filepath.Join(append([]string{string(d)}, elem...)...)
+}
+
+// DB is the directory of the datastore.
+func (d Dir) DB() string { return d.Join("db") }
+
+// PKI is the directory of keys and certificates.
+func (d Dir) PKI() string { return d.Join("pki") }
+
+// Manifests is the default manifests directory.
+func (d Dir) Manifests() string { return d.Join("manifests") }
+
+// Backups is the default backup directory.
+func (d Dir) Backups() string { return d.Join("backups") }
+
+// Kubeconfig is the administrator's kubeconfig, which lite's own verbs use.
+func (d Dir) Kubeconfig() string { return d.Join("kubeconfig") }
+
+// RestoredMarker exists from a restore until the manifests controller has
+// recorded that it must not prune on the strength of the restored state.
+func (d Dir) RestoredMarker() string { return d.Join("restored") }
+
+// VolumePlugins is where upstream looks for FlexVolume drivers.
+func (d Dir) VolumePlugins() string { return d.Join("volume-plugins") }
+
+func (d Dir) formatFile() string { return d.Join("format") }
+func (d Dir) lockFile() string   { return d.Join("lock") }

@@ -1,0 +1,173 @@
+package logging
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"io"
+	"log"
+	"log/slog"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/go-logr/logr"
+	"github.com/sirupsen/logrus"
+	"k8s.io/klog/v2"
+)
+
+// debugVerbosity is the klog verbosity that --log-level=debug shows.
+const debugVerbosity = 2
+
+// Upstream owns the process-wide loggers of the libraries. Their chatter goes
+// to debug level. Their errors become warnings, since they retry by themselves.
+type Upstream struct {
+	out     slog.Handler
+	quiet   atomic.Bool
+	repeats repeats
+	last    atomic.Pointer[string] // the latest error, which explains an exit
+	fatal   chan error
+}
+
+// CaptureUpstream redirects klog, logrus and the standard logger to out. It starts quiet.
+func CaptureUpstream(out slog.Handler) *Upstream {
+	u := &Upstream{out: out, fatal: make(chan error, 1)}
+	u.quiet.Store(true)
+	handler := upstreamHandler{out, u}
+	logger := slog.New(handler)
+
+	if out.Enabled(context.Background(), slog.LevelDebug) {
+		var flags flag.FlagSet
+		klog.InitFlags(&flags)
+		_ = flags.Set("v", strconv.Itoa(debugVerbosity)) // a number always parses
+	}
+	klog.SetLoggerWithOptions(logr.FromSlogHandler(handler), klog.ContextualLogger(true),
+		klog.WriteKlogBuffer(func(line []byte) { logKlogLine(logger, string(line)) }))
+	klog.OsExit = u.exit
+
+	logrus.SetOutput(io.Discard)
+	logrus.AddHook(logrusHook{logger.With("logger", "kine")})
+	logrus.StandardLogger().ExitFunc = u.exit
+
+	log.SetFlags(0)
+	log.SetOutput(slog.NewLogLogger(handler, slog.LevelError).Writer())
+	return u
+}
+
+// SetQuiet keeps even errors at debug level. While parts start or stop, they
+// fail to reach each other as a matter of course.
+func (u *Upstream) SetQuiet(quiet bool) { u.quiet.Store(quiet) }
+
+// Fatal delivers the reason when a library tries to end the process.
+func (u *Upstream) Fatal() <-chan error { return u.fatal }
+
+// exit stands in for os.Exit, so that the server can stop in order. Its
+// callers do not expect it to return.
+func (u *Upstream) exit(int) {
+	reason := "no reason given"
+	if last := u.last.Load(); last != nil {
+		reason = *last
+	}
+	select {
+	case u.fatal <- fmt.Errorf("an upstream component gave up: %s: --log-level=debug shows what led to it", reason):
+	default:
+	}
+	select {}
+}
+
+// logKlogLine logs "E0102 15:04:05.000000 1 file.go:12] message". Only this
+// form tells klog.Fatal from klog.Info.
+func logKlogLine(logger *slog.Logger, line string) {
+	header, message, _ := strings.Cut(strings.TrimSpace(line), "] ")
+	level := slog.LevelInfo
+	if strings.HasPrefix(header, "E") || strings.HasPrefix(header, "F") {
+		level = slog.LevelError
+	}
+	logger.Log(context.Background(), level, message, sourceKey, header[strings.LastIndexByte(header, ' ')+1:])
+}
+
+type logrusHook struct{ logger *slog.Logger }
+
+func (logrusHook) Levels() []logrus.Level { return logrus.AllLevels }
+
+func (h logrusHook) Fire(entry *logrus.Entry) error {
+	level := slog.LevelInfo
+	if entry.Level <= logrus.ErrorLevel {
+		level = slog.LevelError
+	}
+	h.logger.Log(context.Background(), level, entry.Message)
+	return nil
+}
+
+const sourceKey = "at"
+
+type upstreamHandler struct {
+	out slog.Handler
+	*Upstream
+}
+
+func (h upstreamHandler) Enabled(ctx context.Context, level slog.Level) bool {
+	return level >= slog.LevelError || (level >= -debugVerbosity && h.out.Enabled(ctx, slog.LevelDebug))
+}
+
+func (h upstreamHandler) Handle(ctx context.Context, r slog.Record) error {
+	isError := r.Level >= slog.LevelError
+	r.Level = slog.LevelDebug
+	if isError {
+		text, kind := describe(r)
+		h.last.Store(&text)
+		if !h.quiet.Load() && !routine(text) {
+			if skipped, ok := h.repeats.admit(kind, time.Now()); ok {
+				r.Level = slog.LevelWarn
+				if skipped > 0 {
+					r = r.Clone()
+					r.Add("repeats", skipped)
+				}
+			}
+		}
+	}
+	if !h.out.Enabled(ctx, r.Level) {
+		return nil
+	}
+	return h.out.Handle(ctx, r)
+}
+
+func (h upstreamHandler) WithAttrs(attrs []slog.Attr) slog.Handler {
+	return upstreamHandler{h.out.WithAttrs(attrs), h.Upstream}
+}
+
+func (h upstreamHandler) WithGroup(name string) slog.Handler {
+	return upstreamHandler{h.out.WithGroup(name), h.Upstream}
+}
+
+// describe returns an error record's text, and what its repeats have in common.
+func describe(r slog.Record) (text, kind string) {
+	text, kind = r.Message, r.Message
+	r.Attrs(func(a slog.Attr) bool {
+		switch a.Key {
+		case "err":
+			text += ": " + a.Value.String()
+			kind = text[:min(len(text), len(r.Message)+32)]
+		case sourceKey:
+			kind = a.Value.String()
+		}
+		return true
+	})
+	return text, kind
+}
+
+// routine reports whether an error is a race that controllers are built to lose.
+func routine(text string) bool {
+	for _, phrase := range []string{
+		"the object has been modified",
+		"because it is being terminated",
+		"Precondition failed: UID in",
+		"context canceled",
+	} {
+		if strings.Contains(text, phrase) {
+			return true
+		}
+	}
+	return false
+}
