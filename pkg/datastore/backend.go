@@ -1,0 +1,189 @@
+package datastore
+
+import (
+	"context"
+
+	"github.com/k3s-io/kine/pkg/server"
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
+)
+
+// maxValueBytes is the most that etcd's client sends. It also bounds how far
+// one commit can take the WAL past its limit.
+const maxValueBytes = 2 << 20
+
+// backend is the store as kine's server package sees it. As in kine, a lease is
+// a time to live in seconds.
+type backend struct{ *Store }
+
+var _ server.Backend = backend{}
+
+// Start has nothing left to do: Open starts the writer and Run the upkeep.
+func (backend) Start(context.Context) error { return nil }
+
+func (b backend) CurrentRevision(context.Context) (int64, error) { return b.Revision(), nil }
+
+func (b backend) DbSize(context.Context) (int64, error) { return fileSize(b.opts.path()), nil }
+
+func (b backend) Get(ctx context.Context, key string, revision int64, keysOnly bool) (current int64, kv *server.KeyValue, err error) {
+	current, err = b.at(revision, func(revision int64) (err error) {
+		kv, err = b.get(ctx, key, revision)
+		return err
+	})
+	if kv != nil && keysOnly {
+		kv.Value = nil
+	}
+	return current, kv, quiet(err)
+}
+
+func (b backend) List(ctx context.Context, key, end string, limit, revision int64, keysOnly bool) (current int64, kvs []*server.KeyValue, err error) {
+	current, err = b.at(revision, func(revision int64) error {
+		kvs = nil
+		return b.scan(ctx, etcdRange(key, end), revision, limit, keysOnly, func(page []*server.KeyValue) error {
+			kvs = append(kvs, page...)
+			return nil
+		})
+	})
+	if err != nil {
+		return 0, nil, quiet(err)
+	}
+	return current, kvs, nil
+}
+
+func (b backend) ListStream(ctx context.Context, key, end string, limit, revision int64, keysOnly bool) server.ListResult {
+	current := b.Revision()
+	if revision <= 0 {
+		revision = current
+	}
+	kvs, errs := make(chan *server.KeyValue, 64), make(chan error, 1)
+	go func() {
+		defer close(kvs)
+		errs <- b.scan(ctx, etcdRange(key, end), revision, limit, keysOnly, func(page []*server.KeyValue) error {
+			for _, kv := range page {
+				if err := send(ctx, kvs, kv); err != nil {
+					return err
+				}
+			}
+			return nil
+		})
+	}()
+	return server.ListResult{CurrentRevision: current, KVc: kvs, Errorc: errs}
+}
+
+func (b backend) Count(ctx context.Context, key, end string, revision int64) (current, count int64, err error) {
+	current, err = b.at(revision, func(revision int64) (err error) {
+		count, err = b.count(ctx, etcdRange(key, end), revision)
+		return err
+	})
+	return current, count, quiet(err)
+}
+
+func (b backend) Create(ctx context.Context, key string, value []byte, lease int64) (int64, error) {
+	revision, _, created, err := b.Update(ctx, key, value, 0, lease)
+	if err == nil && !created {
+		err = server.ErrKeyExists
+	}
+	return revision, err
+}
+
+// Update writes the key if its latest revision is the one given, or zero and it
+// does not exist. Either way it returns what the key then holds.
+func (b backend) Update(ctx context.Context, key string, value []byte, revision, lease int64) (int64, *server.KeyValue, bool, error) {
+	if len(value) > maxValueBytes {
+		return 0, nil, false, quiet(rpctypes.ErrGRPCRequestTooLarge)
+	}
+	return b.swap(ctx, key, func(tx *tx, prev *row) (*server.KeyValue, bool, error) {
+		if kv := prev.live(); kv == nil && revision != 0 || kv != nil && kv.ModRevision != revision {
+			return kv, false, nil
+		}
+		kv, err := tx.append(prev, row{KeyValue: server.KeyValue{Key: key, Value: value, Lease: lease}})
+		return kv, true, err
+	})
+}
+
+// Delete removes the key if its latest revision is the one given, or whatever
+// it is for zero.
+func (b backend) Delete(ctx context.Context, key string, revision int64) (int64, *server.KeyValue, bool, error) {
+	return b.swap(ctx, key, func(tx *tx, prev *row) (*server.KeyValue, bool, error) {
+		if kv := prev.live(); kv == nil || revision != 0 && kv.ModRevision != revision {
+			return kv, false, nil
+		}
+		err := tx.remove(prev)
+		return &server.KeyValue{Key: key, ModRevision: tx.revision}, true, err
+	})
+}
+
+// swap runs a conditional change to one key.
+func (b backend) swap(ctx context.Context, key string, change func(*tx, *row) (*server.KeyValue, bool, error)) (int64, *server.KeyValue, bool, error) {
+	var result struct {
+		revision int64
+		kv       *server.KeyValue
+		changed  bool
+	}
+	err := b.writer.transact(ctx, func(tx *tx) error {
+		prev, err := tx.latest(key)
+		if err == nil {
+			result.kv, result.changed, err = change(tx, prev)
+			result.revision = tx.revision
+		}
+		return err
+	})
+	if err != nil {
+		return 0, nil, false, quiet(err)
+	}
+	return result.revision, result.kv, result.changed, nil
+}
+
+func (b backend) Compact(ctx context.Context, revision int64) (int64, error) {
+	current := b.Revision()
+	if revision > current {
+		return current, server.ErrFutureRev
+	}
+	return current, b.compact(ctx, revision)
+}
+
+// Watch follows every key. The etcd service does not use it, as it subscribes
+// each watch to its own keys only.
+func (b backend) Watch(ctx context.Context, revision int64) server.WatchResult {
+	wake := make(chan struct{}, 1)
+	sub := b.feed.subscribe(allKeys, revision, wake)
+	batches, errs := make(chan server.EventBatch), make(chan error, 1)
+	result := server.WatchResult{CurrentRevision: b.Revision(), Eventc: batches, Errorc: errs}
+	if compacted := b.CompactRevision(); sub.next <= compacted {
+		result.CompactRevision = compacted
+	}
+	go func() {
+		defer close(batches)
+		defer b.feed.unsubscribe(sub)
+		ctx, cancel := b.bound(ctx)
+		defer cancel()
+		for {
+			err := b.deliver(ctx, sub, func(batch server.EventBatch) error { return send(ctx, batches, batch) })
+			if err == nil {
+				_, err = receive(ctx, wake)
+			}
+			if err != nil {
+				errs <- err
+				return
+			}
+		}
+	}()
+	return result
+}
+
+func send[T any](ctx context.Context, c chan<- T, value T) error {
+	select {
+	case c <- value:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func receive[T any](ctx context.Context, c <-chan T) (value T, err error) {
+	select {
+	case value = <-c:
+	case <-ctx.Done():
+		err = ctx.Err()
+	}
+	return value, err
+}

@@ -1,0 +1,200 @@
+package datastore
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+
+	"modernc.org/sqlite"
+)
+
+// revisionLeap is how far the revision moves when the data goes back in time.
+// It is more than any client can have seen, so every watch and continue token
+// from before expires, and no revision gets a second meaning.
+const revisionLeap = 1_000_000_000
+
+// DamageError says that the database cannot be used and should be restored from
+// a backup. Open leaves the files as it found them.
+type DamageError struct {
+	Path string
+	// Reason completes a sentence about the file: "is missing".
+	Reason string
+}
+
+func (e *DamageError) Error() string { return "the database " + e.Path + " " + e.Reason }
+
+func openError(path string, err error) error {
+	if isCorrupt(err) {
+		return &DamageError{Path: path, Reason: fmt.Sprintf("is damaged (%v)", err)}
+	}
+	return explain(path, err)
+}
+
+// findings is what the files say before SQLite opens, and so changes, them.
+type findings struct {
+	last    marker
+	unclean bool
+	// loss says why acknowledged commits may be missing.
+	loss string
+}
+
+// Exists reports whether there is a database, or there once was one.
+func Exists(o Options) bool {
+	o = o.withDefaults()
+	_, dbErr := os.Stat(o.path())
+	_, markerErr := os.Stat(o.Marker)
+	return !errors.Is(dbErr, fs.ErrNotExist) || !errors.Is(markerErr, fs.ErrNotExist)
+}
+
+// inspect looks at the files, and creates the database if there never was one.
+func inspect(ctx context.Context, o Options) (findings, error) {
+	path := o.path()
+	last, err := readMarker(o.Marker)
+	if err != nil {
+		return findings{}, err
+	}
+	wal, err := inspectWAL(path + "-wal")
+	if err != nil {
+		return findings{}, err
+	}
+	info, err := os.Stat(path)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return findings{}, err
+	}
+	if missing := err != nil; missing || info.Size() == 0 {
+		switch {
+		case last == nil && wal == walEmpty:
+			return findings{}, build(ctx, path, func(*sql.Tx) error { return nil })
+		case missing:
+			return findings{}, &DamageError{Path: path, Reason: "is missing, although it once held data"}
+		default:
+			return findings{}, &DamageError{Path: path, Reason: "is empty, although it once held data"}
+		}
+	}
+
+	var found findings
+	if last != nil {
+		found.last = *last
+	}
+	found.unclean = wal != walEmpty || found.last.Open != "" || found.last.Suspect
+	switch {
+	case wal == walDamaged:
+		kept, err := keepCopy(path + "-wal")
+		if err != nil {
+			return findings{}, fmt.Errorf("keeping a copy of the damaged write-ahead log: %w", err)
+		}
+		found.loss = "the write-ahead log is damaged (a copy is in " + kept + ")"
+	case wal == walEmpty && found.last.Open != "":
+		found.loss = "the write-ahead log is missing or empty after an unclean stop"
+	case found.last.Open != "" && found.last.Open != SyncFull:
+		found.loss = "lite stopped uncleanly with --datastore-sync=" + string(found.last.Open)
+	}
+	return found, nil
+}
+
+// keepCopy copies a file to the first free name beside it.
+func keepCopy(path string) (string, error) {
+	from, err := os.Open(path)
+	if err != nil {
+		return "", err
+	}
+	defer func() { _ = from.Close() }()
+	for n := 1; ; n++ {
+		name := fmt.Sprintf("%s.damaged-%d", path, n)
+		to, err := os.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+		if errors.Is(err, fs.ErrExist) {
+			continue
+		}
+		if err != nil {
+			return "", err
+		}
+		_, err = io.Copy(to, from)
+		return name, errors.Join(err, to.Sync(), to.Close())
+	}
+}
+
+// verify reads the state through a read-only connection. Unlike any other, it
+// does not fold the WAL into a damaged file, and delete it, when it closes.
+func (s *Store) verify(ctx context.Context, thorough bool) (state, error) {
+	readOnly := *s.file
+	readOnly.readOnly = true
+	db, err := readOnly.open(1, "busy_timeout(500)")
+	if err != nil {
+		return state{}, err
+	}
+	st, err := readState(ctx, db, s.opts.path(), thorough)
+	return st, errors.Join(err, db.Close())
+}
+
+// begin deals with lost commits and marks the database as open.
+func (s *Store) begin(ctx context.Context, found findings) error {
+	revision := s.Revision()
+	if found.loss == "" && revision < found.last.Revision {
+		found.loss = "the database is older than when lite last used it"
+	}
+	if found.loss != "" {
+		if err := s.leap(ctx, max(revision, found.last.Revision)+revisionLeap); err != nil {
+			return err
+		}
+		s.recovery = fmt.Sprintf("%s: changes after revision %d, if there were any, are lost", found.loss, revision)
+		s.opts.Log.Warn("datastore recovered: " + s.recovery)
+	}
+
+	// The commit comes first, because the marker promises a WAL. A server on a
+	// full disk still starts, so that it can be read.
+	err := s.writer.transact(ctx, (*tx).saveClock)
+	if err == nil {
+		err = marker{Revision: s.Revision(), Open: s.opts.Sync}.write(s.opts.Marker)
+	}
+	if diskFull(err) {
+		return nil
+	}
+	return err
+}
+
+// end runs once the writer has stopped. It moves all commits into the database
+// file and marks it as closed.
+func (s *Store) end() error {
+	if s.health.damaged.Load() {
+		return marker{Revision: s.Revision(), Suspect: true}.write(s.opts.Marker)
+	}
+	_, err := s.writer.commit((*tx).saveClock)
+	if err == nil || diskFull(err) {
+		err = s.writer.checkpoint()
+	}
+	// What a checkpoint cannot move stays in the WAL, and the WAL then stays.
+	if err != nil && !diskFull(err) && !errors.Is(err, errCheckpointBlocked) {
+		return explain(s.opts.path(), err)
+	}
+	if s.opts.Sync == SyncOff {
+		if err := syncPath(s.opts.path()); err != nil {
+			return err
+		}
+	}
+	err = marker{Revision: s.Revision()}.write(s.opts.Marker)
+	if diskFull(err) {
+		// The marker still says open, so the next start must find a WAL.
+		return s.writer.conn.Raw(func(conn any) error {
+			_, err := conn.(sqlite.FileControl).FileControlPersistWAL("main", 1)
+			return err
+		})
+	}
+	return err
+}
+
+// leap moves the revision forward to the given one and forgets all history.
+func (s *Store) leap(ctx context.Context, revision int64) error {
+	err := s.writer.transact(ctx, func(tx *tx) error {
+		tx.revision = revision
+		return tx.exec(insertGapSQL, revision)
+	})
+	if err != nil {
+		return err
+	}
+	// Only a finished compaction is remembered across a restart.
+	return s.compact(ctx, revision)
+}

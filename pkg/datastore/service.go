@@ -1,0 +1,124 @@
+package datastore
+
+import (
+	"context"
+	"errors"
+	"net"
+	"time"
+
+	"github.com/k3s-io/kine/pkg/server"
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+	"google.golang.org/grpc"
+	grpchealth "google.golang.org/grpc/health"
+	"google.golang.org/grpc/health/grpc_health_v1"
+	"google.golang.org/grpc/keepalive"
+	"google.golang.org/grpc/test/bufconn"
+)
+
+// Endpoint is the address under which clients know the store. It is never
+// resolved: Dial answers for it.
+const Endpoint = "http://datastore.lite.internal"
+
+// etcdVersion is what Status reports. The API server serves streaming lists and
+// consistent reads from its cache only from 3.5.13 on.
+const etcdVersion = "3.7.0"
+
+// service is the etcd API: kine's, except for the methods below.
+type service struct {
+	*server.KVServerBridge
+	store *Store
+}
+
+func newService(s *Store) *service {
+	return &service{server.New(backend{s}, "http", s.opts.progressInterval, etcdVersion), s}
+}
+
+// Watch replaces kine's, which wakes every watch for every commit, and exits
+// the process if a progress notice overtakes the first events of a new watch.
+func (s *service) Watch(stream pb.Watch_WatchServer) error {
+	ctx, cancel := s.store.bound(stream.Context())
+	defer cancel()
+	requests := make(chan *pb.WatchRequest)
+	go func() {
+		for {
+			request, err := stream.Recv()
+			if err != nil || send(ctx, requests, request) != nil {
+				return
+			}
+		}
+	}()
+	return s.store.serveWatches(ctx, requests, stream.Send)
+}
+
+// RangeStream answers a request with a limit in one message. kine's returns a
+// key too many, and no sign that more follow, when that key begins a message.
+func (s *service) RangeStream(r *pb.RangeRequest, stream pb.KV_RangeStreamServer) error {
+	if r.Limit <= 0 && len(r.RangeEnd) > 0 {
+		return unquiet(s.KVServerBridge.RangeStream(r, stream))
+	}
+	response, err := s.Range(stream.Context(), r)
+	if err != nil {
+		return err
+	}
+	return stream.Send(&pb.RangeStreamResponse{RangeResponse: response})
+}
+
+func (s *service) Range(ctx context.Context, r *pb.RangeRequest) (*pb.RangeResponse, error) {
+	response, err := s.KVServerBridge.Range(ctx, r)
+	return response, unquiet(err)
+}
+
+func (s *service) Txn(ctx context.Context, r *pb.TxnRequest) (*pb.TxnResponse, error) {
+	response, err := s.KVServerBridge.Txn(ctx, r)
+	return response, unquiet(err)
+}
+
+func (s *service) Put(ctx context.Context, r *pb.PutRequest) (*pb.PutResponse, error) {
+	response, err := s.KVServerBridge.Put(ctx, r)
+	return response, unquiet(err)
+}
+
+// quietError carries an error through kine as if it were a cancellation. kine
+// logs every other error with the whole request, so a full disk would put each
+// Secret that was refused into the log.
+type quietError struct{ error }
+
+func (quietError) Is(target error) bool { return target == context.Canceled }
+
+func quiet(err error) error {
+	if err == nil {
+		return nil
+	}
+	return quietError{err}
+}
+
+func unquiet(err error) error {
+	if q, ok := errors.AsType[quietError](err); ok {
+		return q.error
+	}
+	return err
+}
+
+// serve starts the gRPC server behind Dial.
+func (s *Store) serve() {
+	s.listener = bufconn.Listen(16 << 10)
+	s.grpcServer = grpc.NewServer(
+		grpc.ReadBufferSize(0), grpc.WriteBufferSize(4<<10),
+		// By default gRPC hangs up on a client that pings as often as the API server.
+		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: time.Second, PermitWithoutStream: true}),
+	)
+	pb.RegisterKVServer(s.grpcServer, s.service)
+	pb.RegisterWatchServer(s.grpcServer, s.service)
+	pb.RegisterLeaseServer(s.grpcServer, s.service)
+	pb.RegisterClusterServer(s.grpcServer, s.service)
+	pb.RegisterMaintenanceServer(s.grpcServer, s.service)
+	grpc_health_v1.RegisterHealthServer(s.grpcServer, grpchealth.NewServer())
+	// An in-memory listener fails only by being closed.
+	go func() { _ = s.grpcServer.Serve(s.listener) }()
+}
+
+// Dial returns an in-memory gRPC connection to the store, whatever the address.
+// It is for the parts of the API server that build their own etcd client.
+func (s *Store) Dial(ctx context.Context, _, _ string) (net.Conn, error) {
+	return s.listener.DialContext(ctx)
+}

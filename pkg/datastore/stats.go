@@ -1,0 +1,89 @@
+package datastore
+
+import (
+	"cmp"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+)
+
+// Stats describes the store at one moment.
+type Stats struct {
+	Sync            Sync  `json:"sync"`
+	SizeBytes       int64 `json:"sizeBytes"`
+	WALBytes        int64 `json:"walBytes"`
+	Revision        int64 `json:"revision"`
+	CompactRevision int64 `json:"compactRevision"`
+	// CompactionLag is the number of revisions that are past their time but
+	// whose rows are still in the file.
+	CompactionLag int64 `json:"compactionLag"`
+	// Commits counts the transactions since the store opened.
+	Commits int64 `json:"commits"`
+	// Problem is a fault that has not cleared yet.
+	Problem string `json:"problem,omitempty"`
+	// Recovery says what was lost, or may have been, before this start.
+	Recovery string `json:"recovery,omitempty"`
+}
+
+// Stats never waits for the database.
+func (s *Store) Stats() Stats {
+	swept := s.history.swept.Load()
+	oldest := s.CompactRevision()
+	return Stats{
+		Sync:            s.opts.Sync,
+		SizeBytes:       fileSize(s.opts.path()),
+		WALBytes:        fileSize(s.opts.path() + "-wal"),
+		Revision:        s.Revision(),
+		CompactRevision: oldest,
+		CompactionLag:   oldest - swept,
+		Commits:         s.writer.commits.Load(),
+		Problem:         s.health.problem(),
+		Recovery:        s.recovery,
+	}
+}
+
+// health remembers the faults that have not cleared. It logs when one begins
+// and when it ends, however many requests meet it in between.
+type health struct {
+	log     *slog.Logger
+	damaged atomic.Bool
+
+	mu                                    sync.Mutex
+	damage, write, checkpoint, compaction string
+}
+
+func (h *health) wrote(err error)        { h.note(&h.write, "writes", err) }
+func (h *health) checkpointed(err error) { h.note(&h.checkpoint, "checkpoints", err) }
+func (h *health) compacted(err error)    { h.note(&h.compaction, "compactions", err) }
+
+// readFailed keeps only damage. Any other error reaches the one who asked.
+func (h *health) readFailed(err error) {
+	if isCorrupt(err) {
+		h.note(&h.damage, "reads", err)
+	}
+}
+
+func (h *health) note(fault *string, what string, err error) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if isCorrupt(err) {
+		h.damaged.Store(true)
+		fault = &h.damage
+	}
+	switch {
+	case err != nil:
+		if *fault == "" {
+			h.log.Error("datastore "+what+" are failing", "err", err)
+		}
+		*fault = err.Error()
+	case *fault != "":
+		h.log.Info("datastore " + what + " work again")
+		*fault = ""
+	}
+}
+
+func (h *health) problem() string {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return cmp.Or(h.damage, h.write, h.checkpoint, h.compaction)
+}

@@ -1,0 +1,285 @@
+package datastore
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"os"
+	"runtime"
+	"sync/atomic"
+	"time"
+)
+
+const (
+	// A commit takes no more requests once it has this many, or this many bytes.
+	batchRequests = 256
+	batchBytes    = 4 << 20
+
+	// walLimit is the length at which the WAL is folded into the database. The
+	// file keeps this size, so that a commit overwrites blocks and its sync has
+	// no metadata to write.
+	walLimit = 8 << 20
+)
+
+var errCheckpointBlocked = errors.New("another program is reading the database, so its write-ahead log keeps growing: close that program")
+
+// request is work for the writer. Exactly one of change and alone is set.
+type request struct {
+	ctx context.Context
+	// change runs in a transaction that it may share with other requests.
+	change func(*tx) error
+	// alone runs between transactions.
+	alone func() error
+	done  chan error
+}
+
+// writer owns the one connection that writes.
+type writer struct {
+	store    *Store
+	clock    *clock
+	db       *sql.DB
+	conn     *sql.Conn
+	requests chan *request
+	stopped  chan struct{}
+	// expiryAdded tells the expiry loop that it may have to wake earlier.
+	expiryAdded chan struct{}
+	commits     atomic.Int64
+
+	// Only the writer's goroutine uses these.
+	statements map[string]*sql.Stmt
+	clockSaved time.Duration
+	blockedAt  int64 // the WAL's size when a checkpoint last gave up
+}
+
+func newWriter(s *Store, c *clock) (*writer, error) {
+	db, err := s.file.open(1,
+		"busy_timeout(500)",
+		"journal_mode(WAL)",
+		fmt.Sprintf("synchronous(%s)", s.opts.Sync),
+		"wal_autocheckpoint(0)",
+		fmt.Sprintf("journal_size_limit(%d)", walLimit),
+		// Deleted rows are zeroed wherever that costs no extra write.
+		"secure_delete(FAST)",
+	)
+	if err != nil {
+		return nil, err
+	}
+	conn, err := db.Conn(context.Background())
+	if err != nil {
+		return nil, errors.Join(err, db.Close())
+	}
+	return &writer{
+		store: s, clock: c, db: db, conn: conn,
+		requests:    make(chan *request, batchRequests),
+		stopped:     make(chan struct{}),
+		expiryAdded: make(chan struct{}, 1),
+		statements:  map[string]*sql.Stmt{},
+	}, nil
+}
+
+func (w *writer) close() error {
+	<-w.stopped
+	var errs []error
+	for _, stmt := range w.statements {
+		errs = append(errs, stmt.Close())
+	}
+	return errors.Join(append(errs, w.conn.Close(), w.db.Close())...)
+}
+
+// transact runs change in a transaction and returns once that is committed. If
+// ctx ends first, the change may or may not be made, and may still be running.
+func (w *writer) transact(ctx context.Context, change func(*tx) error) error {
+	return w.submit(&request{ctx: ctx, change: change})
+}
+
+// between runs f on the writer's goroutine, outside any transaction.
+func (w *writer) between(ctx context.Context, f func() error) error {
+	return w.submit(&request{ctx: ctx, alone: f})
+}
+
+func (w *writer) submit(r *request) error {
+	r.done = make(chan error, 1)
+	for requests := w.requests; ; requests = nil {
+		select {
+		case requests <- r:
+		case err := <-r.done:
+			return err
+		case <-r.ctx.Done():
+			return r.ctx.Err()
+		case <-w.stopped:
+			select {
+			case err := <-r.done:
+				return err
+			default:
+				return errClosed
+			}
+		}
+	}
+}
+
+func (w *writer) run(ctx context.Context) {
+	defer close(w.stopped)
+	var next *request
+	for ctx.Err() == nil {
+		if next == nil {
+			select {
+			case next = <-w.requests:
+			case <-ctx.Done():
+				return
+			}
+		}
+		if next.alone != nil {
+			next.done <- explain(w.store.opts.path(), next.alone())
+			next = nil
+			continue
+		}
+		next = w.batch(next)
+		w.limitWAL()
+	}
+}
+
+// batch commits first together with the requests that arrive while it is being
+// applied. It returns a request that it took but that has to run alone.
+func (w *writer) batch(first *request) (next *request) {
+	members := []*request{first}
+	wrote, err := w.commit(func(tx *tx) error {
+		for r := first; ; {
+			// Nobody waits for a request that has timed out in the queue.
+			if r.ctx.Err() == nil {
+				if err := r.change(tx); err != nil {
+					return err
+				}
+			}
+			if len(members) == batchRequests || tx.bytes >= batchBytes {
+				return nil
+			}
+			if r = w.waiting(); r == nil || r.alone != nil {
+				next = r
+				return nil
+			}
+			members = append(members, r)
+		}
+	})
+	if err != nil {
+		err = fmt.Errorf("writing to the datastore: %w", explain(w.store.opts.path(), err))
+	}
+	if wrote || err != nil {
+		w.store.health.wrote(err)
+	}
+	for _, r := range members {
+		if err == nil && r.ctx.Err() != nil {
+			r.done <- r.ctx.Err()
+		} else {
+			r.done <- err
+		}
+	}
+	return next
+}
+
+// waiting returns a queued request, if there is one. It first lets runnable
+// goroutines run, as the callers that the last commit released are likely to be
+// back, and each that joins saves a sync.
+func (w *writer) waiting() *request {
+	if len(w.requests) == 0 {
+		runtime.Gosched()
+	}
+	select {
+	case r := <-w.requests:
+		return r
+	default:
+		return nil
+	}
+}
+
+// commit runs change in a transaction and publishes its events.
+func (w *writer) commit(change func(*tx) error) (wrote bool, err error) {
+	t := &tx{writer: w, revision: w.store.Revision()}
+	if err := t.control(`BEGIN IMMEDIATE`); err != nil {
+		return false, err
+	}
+	err = change(t)
+	if err == nil && t.wrote && w.clock.now()-w.clockSaved > clockSaveInterval {
+		err = t.saveClock()
+	}
+	if err == nil {
+		err = t.control(`COMMIT`)
+	}
+	if err != nil {
+		_ = t.control(`ROLLBACK`) // This fails if SQLite has rolled back already.
+		return false, err
+	}
+	if t.wrote {
+		w.commits.Add(1)
+		w.store.feed.publish(t.revision, t.events)
+	}
+	if t.leased {
+		signal(w.expiryAdded)
+	}
+	return t.wrote, nil
+}
+
+// limitWAL checkpoints once the WAL has outgrown its limit. SQLite's automatic
+// checkpoint does not wait for readers, so under overlapping reads it never
+// gets to start the log over.
+func (w *writer) limitWAL() {
+	size := fileSize(w.store.opts.path() + "-wal")
+	if size <= walLimit {
+		w.blockedAt = 0
+		return
+	}
+	// Waiting for a stuck reader at every commit would slow writes to a crawl.
+	if w.blockedAt > 0 && size < w.blockedAt+walLimit/4 {
+		return
+	}
+	err := w.checkpoint()
+	w.blockedAt = 0
+	if errors.Is(err, errCheckpointBlocked) {
+		w.blockedAt = size
+	}
+	w.store.health.checkpointed(explain(w.store.opts.path(), err))
+}
+
+// checkpoint moves the whole WAL into the database and waits for its readers,
+// so that the next commit starts the log over.
+func (w *writer) checkpoint() error {
+	var blocked, frames, moved int
+	err := w.conn.QueryRowContext(context.Background(), `PRAGMA wal_checkpoint(RESTART)`).Scan(&blocked, &frames, &moved)
+	if err == nil && blocked != 0 {
+		return errCheckpointBlocked
+	}
+	return err
+}
+
+// cutWAL leaves only one new commit in the WAL. A truncating checkpoint would
+// leave it empty for a moment, which after a crash looks like a lost log.
+func (w *writer) cutWAL() error {
+	if err := w.checkpoint(); err != nil {
+		return err
+	}
+	limit := func(size int) error {
+		_, err := w.conn.ExecContext(context.Background(), fmt.Sprintf(`PRAGMA journal_size_limit = %d`, size))
+		return err
+	}
+	if err := limit(0); err != nil {
+		return err
+	}
+	_, err := w.commit((*tx).saveClock)
+	return errors.Join(err, limit(walLimit))
+}
+
+func fileSize(path string) int64 {
+	info, err := os.Stat(path)
+	if err != nil {
+		return 0
+	}
+	return info.Size()
+}
+
+// signal wakes the reader of c, which has room for one value, without waiting.
+func signal(c chan<- struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}
