@@ -1,0 +1,126 @@
+package cluster
+
+import (
+	"errors"
+	"regexp"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/lite/lite/pkg/controllers/manifests/parse"
+	"github.com/lite/lite/pkg/controllers/manifests/plan"
+)
+
+// Dependency is a sort of thing whose arrival can make an apply succeed.
+type Dependency string
+
+// The things that an object can wait for.
+const (
+	OnKind           Dependency = "kind"
+	OnNamespace      Dependency = "namespace"
+	OnServiceAccount Dependency = "service account"
+	OnWebhook        Dependency = "webhook"
+)
+
+// Failure is why an object is not applied. Its message holds no secret.
+type Failure struct {
+	Message string
+	// Waits is what the object waits for, if anything.
+	Waits Dependency
+	// Expected means that the failure should pass by itself in a moment.
+	Expected bool
+	// Field is the path of the field at fault, if the server names one.
+	Field string
+}
+
+func (f *Failure) Error() string { return f.Message }
+
+// ErrDeleting is the failure of an object whose predecessor is not gone yet.
+var ErrDeleting = &Failure{
+	Message:  "it is being deleted, and is created again once its finalizers have run",
+	Expected: true,
+}
+
+var (
+	missingAccount = regexp.MustCompile(`serviceaccount "([^"]+)" not found`)
+	// The server prints a rejected value, however large or secret, and the
+	// internal name of the type, none of which helps.
+	typedPatchPrefix = regexp.MustCompile(`^failed to create typed patch object \([^)]*\): (errors: )?`)
+	valueDump        = regexp.MustCompile(`, got &\S*\{.*`)
+	bigValue         = regexp.MustCompile(`(?s)^Invalid value: (\S*\{.*\}|\[.*\]): `)
+	leadingField     = regexp.MustCompile(`^\.(\S+): `)
+)
+
+const maxMessage = 600
+
+// explain turns the server's answer into a Failure, and keeps nil as it is.
+func (d *draft) explain(err error) error {
+	var failure *Failure
+	if err == nil || errors.As(err, &failure) {
+		return err
+	}
+	var details metav1.StatusDetails
+	if status := apierrors.APIStatus(nil); errors.As(err, &status) && status.Status().Details != nil {
+		details = *status.Status().Details
+	}
+	f := &Failure{Message: err.Error()}
+	namespace := d.target.Key.Namespace
+	switch account := missingAccount.FindStringSubmatch(f.Message); {
+	case apierrors.IsNotFound(err) && details.Kind == "namespaces":
+		f.Waits, f.Message = OnNamespace, "the namespace "+namespace+" does not exist: add it to a manifest"
+	case apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause):
+		f.Waits, f.Message = OnNamespace, "the namespace "+namespace+" is being deleted"
+	case apierrors.IsNotFound(err), strings.Contains(f.Message, "while custom resource definition is terminating"):
+		f.Waits = OnKind
+	case account != nil:
+		f.Waits, f.Expected = OnServiceAccount, account[1] == "default"
+	case strings.Contains(f.Message, "failed calling webhook"), strings.Contains(f.Message, "conversion webhook for"):
+		f.Waits = OnWebhook
+	case apierrors.IsConflict(err), apierrors.IsTooManyRequests(err):
+		f.Expected = true
+	case apierrors.IsInvalid(err) && len(details.Causes) > 0:
+		f.Message, f.Field = describeCauses(details.Causes), details.Causes[0].Field
+	}
+
+	lines := strings.Split(f.Message, "\n")
+	for i, line := range lines {
+		lines[i] = valueDump.ReplaceAllString(line, "")
+	}
+	message := parse.Redact(strings.Join(lines, "\n"), parse.SecretValues(d.object))
+	message = typedPatchPrefix.ReplaceAllString(strings.Join(strings.Fields(message), " "), "")
+	if field := leadingField.FindStringSubmatch(message); field != nil {
+		f.Field = field[1]
+	}
+	message = strings.ReplaceAll(message, "field not declared in schema", "unknown field")
+	if len(message) > maxMessage {
+		message = strings.ToValidUTF8(message[:maxMessage], "") + "..."
+	}
+	f.Message = strings.TrimPrefix(message, ".")
+	return f
+}
+
+func describeCauses(causes []metav1.StatusCause) string {
+	parts := make([]string, len(causes))
+	for i, cause := range causes {
+		parts[i] = bigValue.ReplaceAllString(cause.Message, "")
+		if cause.Field != "" && cause.Field != "<nil>" {
+			parts[i] = cause.Field + ": " + parts[i]
+		}
+	}
+	return strings.Join(parts, "; ")
+}
+
+func (d *draft) explainImmutable(err error) error {
+	var f *Failure
+	if !errors.As(d.explain(err), &f) {
+		return err
+	}
+	if plan.Protected(d.target.Key.Kind) {
+		f.Message += ": undo the change, or delete the object by hand, as lite never replaces this kind"
+	} else {
+		f.Message += `: undo the change, or annotate the object ` + parse.AnnotationReplace + `: "true" to delete and re-create it`
+	}
+	return f
+}

@@ -1,0 +1,102 @@
+package cluster
+
+import (
+	"context"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/watch"
+)
+
+const pageSize = 500
+
+// list returns lite's objects of one kind, and the version to watch from.
+func (c *Client) list(ctx context.Context, r Resource) ([]Seen, string, error) {
+	var all []Seen
+	options := metav1.ListOptions{LabelSelector: managedSelector, Limit: pageSize}
+	for {
+		pageCtx, cancel := context.WithTimeout(ctx, queryTimeout)
+		page, err := c.objects(r, "").List(pageCtx, options)
+		cancel()
+		if err != nil {
+			return nil, "", err
+		}
+		for i := range page.Items {
+			if seen := observe(r.kind(), &page.Items[i]); seen.Owned {
+				all = append(all, seen)
+			}
+		}
+		if options.Continue = page.Continue; page.Continue == "" {
+			return all, page.ResourceVersion, nil
+		}
+	}
+}
+
+// watch reports changes until ctx ends or the watch cannot be resumed.
+func (c *Client) watch(ctx context.Context, r Resource, options metav1.ListOptions, report func(watch.EventType, metav1.Object)) error {
+	options.AllowWatchBookmarks = true
+	for {
+		started := time.Now()
+		stream, err := c.objects(r, "").Watch(ctx, options)
+		if err != nil {
+			return err
+		}
+		for event := range stream.ResultChan() {
+			object, ok := event.Object.(metav1.Object)
+			if !ok {
+				stream.Stop()
+				return apierrors.FromObject(event.Object)
+			}
+			options.ResourceVersion = object.GetResourceVersion()
+			if event.Type != watch.Bookmark {
+				report(event.Type, object)
+			}
+		}
+		if !sleep(ctx, 250*time.Millisecond-time.Since(started)) {
+			return ctx.Err()
+		}
+	}
+}
+
+// providers are the resources whose change can satisfy each dependency.
+var providers = map[Dependency][]Resource{
+	OnKind: {
+		{Group: "apiextensions.k8s.io", Version: "v1", Name: "customresourcedefinitions"},
+		{Group: "apiregistration.k8s.io", Version: "v1", Name: "apiservices"},
+	},
+	OnNamespace:      {{Version: "v1", Name: "namespaces"}},
+	OnServiceAccount: {{Version: "v1", Name: "serviceaccounts"}},
+	OnWebhook: {
+		{Group: "discovery.k8s.io", Version: "v1", Name: "endpointslices"},
+		{Group: "admissionregistration.k8s.io", Version: "v1", Name: "validatingwebhookconfigurations"},
+		{Group: "admissionregistration.k8s.io", Version: "v1", Name: "mutatingwebhookconfigurations"},
+	},
+}
+
+// Await calls changed whenever something of the given sort changes, until ctx
+// ends. It also calls it for what is there already, so nothing is missed between
+// a failure and the start of the watch. It does not block.
+func (c *Client) Await(ctx context.Context, dependency Dependency, changed func()) {
+	for _, r := range providers[dependency] {
+		go func() {
+			var retry Backoff
+			for sleep(ctx, time.Until(retry.At)) {
+				// Without the watch, waiting objects are still retried with back-off.
+				_ = c.watch(ctx, r, metav1.ListOptions{}, func(watch.EventType, metav1.Object) { changed() })
+				retry.Fail(time.Now())
+			}
+		}()
+	}
+}
+
+// sleep reports whether d passed before ctx ended.
+func sleep(ctx context.Context, d time.Duration) bool {
+	timer := time.NewTimer(d)
+	defer timer.Stop()
+	select {
+	case <-timer.C:
+	case <-ctx.Done():
+	}
+	return ctx.Err() == nil
+}

@@ -1,0 +1,153 @@
+package manifests
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/lite/lite/pkg/controllers/manifests/cluster"
+	"github.com/lite/lite/pkg/controllers/manifests/parse"
+	"github.com/lite/lite/pkg/controllers/manifests/plan"
+	"github.com/lite/lite/pkg/controllers/manifests/source"
+)
+
+// memory is the ledger as it should be, and the keeping of it in the cluster.
+type memory struct {
+	cluster.Ledger
+	// vouched is plan.Input.Vouched. It is not stored, so a restart errs on the
+	// side of holding.
+	vouched map[parse.Key]bool
+	// marker is the restore's marker, until its hold is stored.
+	marker string
+
+	stored string
+	err    error
+	retry  cluster.Backoff
+}
+
+func newMemory(ledger cluster.Ledger, lost bool, o Options) *memory {
+	m := &memory{
+		Ledger: cluster.Ledger{
+			Holds:  map[string]plan.Reason{},
+			Mounts: map[string][]string{},
+			Once:   map[string]string{},
+		},
+		vouched: map[parse.Key]bool{},
+		stored:  ledger.Encode(),
+	}
+	maps.Copy(m.Holds, ledger.Holds)
+	maps.Copy(m.Mounts, ledger.Mounts)
+	maps.Copy(m.Once, ledger.Once)
+
+	// On a first start, and whenever nothing is amiss, these holds hold nothing,
+	// and the first plan drops them.
+	var reason plan.Reason
+	if _, err := os.Lstat(o.RestoredMarker); !errors.Is(err, fs.ErrNotExist) {
+		reason, m.marker = plan.Restored, o.RestoredMarker
+	} else if lost {
+		reason = plan.RecordLost
+	}
+	if reason != "" {
+		for _, dir := range append([]string{source.Bundled}, o.Dirs...) {
+			m.Holds[dir] = reason
+		}
+	}
+	return m
+}
+
+// inspect holds each directory that a scan gives reason to distrust.
+func (m *memory) inspect(before, now []source.Dir, live map[parse.Key]plan.Live) {
+	for i, dir := range now {
+		var previous *source.Dir
+		if before != nil {
+			previous = &before[i]
+		}
+		reason := plan.Suspect(previous, dir)
+		if slices.ContainsFunc(m.Mounts[dir.Path], func(mount string) bool { return !source.IsMountPoint(mount) }) {
+			reason = plan.DirUnmounted
+		}
+		if dir.Err == nil {
+			m.Mounts[dir.Path] = dir.Mounts
+		}
+		if reason != "" {
+			m.Holds[dir.Path] = reason
+			maps.DeleteFunc(m.vouched, func(key parse.Key, _ bool) bool { return live[key].Origin.Dir == dir.Path })
+		}
+	}
+	maps.DeleteFunc(m.Mounts, func(path string, mounts []string) bool {
+		return len(mounts) == 0 || !slices.ContainsFunc(now, func(dir source.Dir) bool { return dir.Path == path })
+	})
+}
+
+// vouch exempts what is declared now from the hold on its directory.
+func (m *memory) vouch(declared *plan.Declared) {
+	for _, t := range declared.Targets {
+		if m.Holds[t.Origin.Dir] != "" {
+			m.vouched[t.Key] = true
+		}
+	}
+}
+
+// save brings the ledger up to date with a plan, and stores it if it changed. It
+// returns when to try again after a failure. Applying goes on meanwhile: the
+// manifest that repairs the cause may be among those waiting.
+func (m *memory) save(ctx context.Context, client *cluster.Client, tracker *cluster.Tracker, declared *plan.Declared, p plan.Plan) time.Time {
+	m.Resources = tracker.Resources()
+	if len(tracker.Unlisted()) == 0 {
+		m.Holds = maps.Clone(p.Holds)
+		m.forgetOnce(declared, p)
+	} else {
+		maps.Copy(m.Holds, p.Holds)
+	}
+	if len(m.Holds) == 0 && len(m.vouched) > 0 {
+		m.vouched = map[parse.Key]bool{}
+	}
+	ledger := m.Ledger
+	if len(ledger.Resources) == 0 {
+		// With no objects there is nothing to protect, and nothing to write.
+		ledger.Mounts = nil
+	}
+
+	if encoded := ledger.Encode(); encoded != m.stored {
+		if !m.retry.Due(time.Now()) {
+			return m.retry.At
+		}
+		if m.err = client.SaveLedger(ctx, ledger); m.err != nil {
+			m.retry.Fail(time.Now())
+			return m.retry.At
+		}
+		m.stored = encoded
+	}
+	m.err, m.retry = nil, cluster.Backoff{}
+	if m.marker != "" {
+		if err := os.Remove(m.marker); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			m.err = fmt.Errorf("pruning will be held after every start: %w", err)
+		} else {
+			m.marker = ""
+		}
+	}
+	return time.Time{}
+}
+
+// forgetOnce drops the apply-once objects that have surely left, so that they
+// are applied again if they come back.
+func (m *memory) forgetOnce(declared *plan.Declared, p plan.Plan) {
+	if len(m.Once) == 0 || p.Wait > 0 || !declared.Complete() {
+		return
+	}
+	keep := map[string]bool{}
+	for _, t := range declared.Targets {
+		if t.Object.Once {
+			keep[t.Key.String()] = true
+		}
+	}
+	for _, held := range p.Held {
+		keep[held.Key.String()] = true
+	}
+	maps.DeleteFunc(m.Once, func(key, _ string) bool { return !keep[key] })
+}

@@ -1,0 +1,106 @@
+package manifests
+
+import (
+	"time"
+
+	"github.com/lite/lite/pkg/controllers/manifests/cluster"
+	"github.com/lite/lite/pkg/controllers/manifests/plan"
+)
+
+const (
+	// expectedWait is how long a failure that should pass by itself, such as a
+	// CRD that is not established yet, goes unreported.
+	expectedWait = 10 * time.Second
+
+	// After freeRepairs repairs, each less than calm after the one before, lite is
+	// in a fight, and waits ever longer before the next.
+	freeRepairs    = 5
+	calm           = time.Minute
+	firstFightWait = 2 * time.Second
+	maxFightWait   = 5 * time.Minute
+)
+
+// object is the progress of one declared object.
+type object struct {
+	// hash and origin say which declaration the rest is about.
+	hash   string
+	origin plan.Origin
+
+	// applied is set while the cluster is as lite left it, with uid and fields.
+	applied     bool
+	uid, fields string
+	created     bool
+
+	failure *cluster.Failure
+	// line is that of the field at fault, if it is known.
+	line         int
+	failingSince time.Time
+	retry        cluster.Backoff
+
+	// repairing is set from drift until its repair.
+	repairing bool
+	repairs   int
+	repaired  time.Time
+	// rival is the field manager that last changed the object.
+	rival string
+}
+
+// retarget starts afresh if the declaration has changed.
+func (o *object) retarget(t *plan.Target) {
+	if o.hash != t.Object.Hash || o.origin != t.Origin {
+		*o = object{hash: t.Object.Hash, origin: t.Origin, uid: o.uid, created: o.created}
+	}
+}
+
+func (o *object) succeed(live plan.Live, now time.Time) {
+	if o.repairing {
+		o.repaired = now
+	}
+	o.applied, o.repairing = true, false
+	o.uid, o.fields, o.created = live.UID, live.Fields, live.Created
+	o.clearFailure()
+}
+
+func (o *object) clearFailure() {
+	o.failure, o.line, o.retry = nil, 0, cluster.Backoff{}
+}
+
+func (o *object) setFailure(f *cluster.Failure, now time.Time) {
+	if o.failure == nil {
+		o.failingSince = now
+	}
+	o.failure = f
+}
+
+// notice takes in a change that someone else made.
+func (o *object) notice(seen cluster.Seen) {
+	o.rival = seen.Writer
+	if !seen.Owned && o.failure != nil {
+		// What stood in the way is gone.
+		o.retry = cluster.Backoff{}
+	}
+}
+
+// checkDrift starts a repair if the cluster is no longer as lite left it.
+func (o *object) checkDrift(live plan.Live, now time.Time) {
+	if !o.repairing && now.Sub(o.repaired) >= calm {
+		o.repairs = 0
+	}
+	if !o.applied || live.UID == o.uid && live.Fields == o.fields && !live.Deleting {
+		return
+	}
+	o.applied, o.repairing = false, true
+	if o.repairs++; o.fighting() {
+		const maxShift = 16
+		o.retry.At = now.Add(min(firstFightWait<<min(o.repairs-freeRepairs-1, maxShift), maxFightWait))
+	}
+}
+
+func (o *object) fighting() bool { return o.repairs > freeRepairs }
+
+func (o *object) prior(live plan.Live) cluster.Prior {
+	if live.UID == "" {
+		return cluster.Prior{UID: o.uid, Created: o.created}
+	}
+	return cluster.Prior{UID: live.UID, Created: live.Created, Exists: true}
+}

@@ -1,0 +1,277 @@
+package plan
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/lite/lite/pkg/controllers/manifests/parse"
+	"github.com/lite/lite/pkg/controllers/manifests/source"
+)
+
+// How long the directories must have been quiet before an object is pruned:
+// in general, and when the last file of its directory is gone.
+const (
+	QuietPeriod      = 5 * time.Second
+	EmptyQuietPeriod = 30 * time.Second
+)
+
+// Live is an object in the cluster that lite has applied.
+type Live struct {
+	UID    string
+	Origin Origin
+	// Hash is that of the version last applied, and empty for a Secret.
+	Hash string
+	// Created is set if lite made the object, and did not find it there.
+	Created bool
+	// Prune is the value of the annotation lite.internal/prune.
+	Prune    string
+	Deleting bool
+	// Fields is a digest of the set of fields that lite owns. The API server
+	// takes a field out of that set when anyone else changes or removes it.
+	Fields string
+}
+
+// Input is everything a decision rests on.
+type Input struct {
+	*Declared
+	Live map[parse.Key]Live
+	// Defined maps the names of CRDs to their kinds, for the kinds in use.
+	Defined map[string]parse.Kind
+	// Unapplied holds the targets that are not in the cluster as declared.
+	Unapplied map[parse.Key]bool
+	// Holds are the directories that are held, by path.
+	Holds map[string]Reason
+	// Vouched holds the objects that were seen in their directory after its hold
+	// began, and so are outside it.
+	Vouched map[parse.Key]bool
+	// Quiet is how long no directory has changed.
+	Quiet time.Duration
+	// Confirmed lifts the holds that are Confirmable and the wait for quiet.
+	// ConfirmedProtected lifts ProtectedKind too.
+	Confirmed, ConfirmedProtected bool
+}
+
+// Held is an object that stays although its file no longer asks for it.
+type Held struct {
+	Key    parse.Key
+	Reason Reason
+	// Cause is the file or directory that the reason is about, if any.
+	Cause string
+}
+
+// Plan is what to do.
+type Plan struct {
+	// Apply lists the targets to keep applied, in order.
+	Apply []*Target
+	// Delete and Release list objects that left, in order. A released object
+	// stays in the cluster and is no longer lite's.
+	Delete, Release []parse.Key
+	Held            []Held
+	// Holds are those of Input.Holds that still hold something.
+	Holds map[string]Reason
+	// Wait is how much more quiet the next removal needs, or 0 if none waits.
+	Wait time.Duration
+}
+
+// Decide compares the directories with the cluster.
+func Decide(in Input) Plan {
+	d := decision{
+		Input:        in,
+		Plan:         Plan{Holds: map[string]Reason{}},
+		priority:     map[string]int{},
+		failing:      map[string]Origin{},
+		failingFiles: map[Origin]bool{},
+	}
+	for i, dir := range in.Dirs {
+		d.priority[dir.Path] = i
+	}
+	for _, t := range in.Targets {
+		if in.Unapplied[t.Key] {
+			d.failing[t.Key.Name], d.failingFiles[t.Origin] = t.Origin, true
+		}
+	}
+	for _, t := range in.Targets {
+		if !d.overridden(t) {
+			d.Apply = append(d.Apply, t)
+		}
+	}
+
+	var gone []parse.Key
+	for key, live := range in.Live {
+		if in.ByKey[key] == nil && in.Duplicates[key] == nil && !live.Deleting {
+			gone = append(gone, key)
+		}
+	}
+	// Namespaces and CRDs come last, when the fate of their contents is known.
+	slices.SortFunc(gone, func(a, b parse.Key) int {
+		return cmp.Or(cmp.Compare(Rank(b.Kind), Rank(a.Kind)), a.Compare(b))
+	})
+	for _, key := range gone {
+		d.remove(key)
+	}
+	return d.Plan
+}
+
+type decision struct {
+	Input
+	Plan
+	priority map[string]int
+	// failing maps the names of unapplied targets to their files.
+	failing      map[string]Origin
+	failingFiles map[Origin]bool
+	// occupied holds the namespaces, and used the kinds, of objects that stay.
+	occupied map[string]bool
+	used     map[parse.Kind]bool
+}
+
+// overridden reports whether the cluster keeps another file's version of the
+// target. Falling back from an override loses data as pruning does, so it has
+// the same safeguards.
+func (d *decision) overridden(t *Target) bool {
+	live, exists := d.Live[t.Key]
+	if !exists || live.Origin == t.Origin {
+		return false
+	}
+	if priority, configured := d.priority[live.Origin.Dir]; !configured || priority <= t.priority {
+		if configured && priority == t.priority && d.frozen[t.Key] == live.Origin {
+			d.Held = append(d.Held, Held{t.Key, FileSkipped, live.Origin.String()})
+			return true
+		}
+		return false
+	}
+	if reason, cause := d.doubt(t.Key, live, false); reason != "" {
+		d.Held = append(d.Held, Held{t.Key, reason, cause})
+		return true
+	}
+	return d.waits(live)
+}
+
+func (d *decision) remove(key parse.Key) {
+	live := d.Live[key]
+	reason, cause := d.doubt(key, live, true)
+	if reason != FileSkipped && reason != FileUnreadable && live.Created {
+		// These outrank a doubt, because confirming the doubt must not lift them.
+		switch {
+		case live.Prune == "false":
+			reason, cause = Marked, ""
+		case Protected(key.Kind) && live.Prune != "true" && !d.ConfirmedProtected:
+			reason, cause = ProtectedKind, ""
+		case reason == "" && d.quietLeft(live) <= 0 && d.inUse(key):
+			reason = InUse
+		}
+	}
+	switch {
+	case reason != "":
+		d.Held = append(d.Held, Held{key, reason, cause})
+	case d.waits(live):
+	case live.Created:
+		d.Delete = append(d.Delete, key)
+	default:
+		d.Release = append(d.Release, key)
+	}
+}
+
+// doubt returns why the object may not really have left its directory.
+func (d *decision) doubt(key parse.Key, live Live, undeclared bool) (Reason, string) {
+	dir := live.Origin.Dir
+	dirHold := d.Input.Holds[dir]
+	if priority, configured := d.priority[dir]; !configured {
+		dirHold = DirUnconfigured
+	} else if d.Dirs[priority].Err != nil {
+		dirHold = Suspect(nil, d.Dirs[priority])
+	} else if d.Vouched[key] {
+		dirHold = ""
+	}
+	// An object that stays anyway does not keep the directory held.
+	stays := undeclared && live.Created && (live.Prune == "false" || Protected(key.Kind) && live.Prune != "true")
+	if dirHold != "" && !stays {
+		d.Plan.Holds[dir] = dirHold
+	}
+
+	if origin, frozen := d.frozen[key]; frozen {
+		return FileSkipped, origin.String()
+	}
+	opaque := ""
+	for _, file := range d.blocked {
+		switch name := (Origin{file.dir, file.Path}).String(); {
+		case file.dir == dir && file.Covers(live.Origin.File) && file.Skipped:
+			return FileSkipped, name
+		case file.dir == dir && file.Covers(live.Origin.File):
+			return FileUnreadable, name
+		case file.Opaque && opaque == "":
+			opaque = name
+		}
+	}
+	switch successor, renamed := d.failing[key.Name]; {
+	case d.Confirmed:
+		return "", ""
+	case dirHold != "":
+		return dirHold, dir
+	case opaque != "":
+		return MayHaveMoved, opaque
+	case undeclared && d.failingFiles[live.Origin]:
+		return FileFailing, live.Origin.String()
+	case undeclared && renamed:
+		// A slip in the kind, the group or the namespace makes another object.
+		return FileFailing, successor.String()
+	}
+	return "", ""
+}
+
+// waits reports whether the directories have not been quiet for long enough.
+func (d *decision) waits(live Live) bool {
+	left := d.quietLeft(live)
+	if left > 0 && (d.Wait == 0 || left < d.Wait) {
+		d.Wait = left
+	}
+	return left > 0
+}
+
+func (d *decision) quietLeft(live Live) time.Duration {
+	if d.Confirmed {
+		return 0
+	}
+	if dir := d.Dirs[d.priority[live.Origin.Dir]]; len(dir.Files) == 0 && dir.Path != source.Bundled {
+		return EmptyQuietPeriod - d.Quiet
+	}
+	return QuietPeriod - d.Quiet
+}
+
+// inUse reports whether deleting a Namespace or CRD would take along an object
+// of lite's that is not itself being deleted.
+func (d *decision) inUse(key parse.Key) bool {
+	if key.Kind != parse.Namespace && key.Kind != parse.CRD {
+		return false
+	}
+	if d.occupied == nil {
+		d.findSurvivors()
+	}
+	if key.Kind == parse.Namespace {
+		return d.occupied[key.Name]
+	}
+	return d.used[d.Defined[key.Name]]
+}
+
+func (d *decision) findSurvivors() {
+	d.occupied, d.used = map[string]bool{}, map[parse.Kind]bool{}
+	keep := func(key parse.Key) { d.occupied[key.Namespace], d.used[key.Kind] = true, true }
+	for key := range d.ByKey {
+		keep(key)
+	}
+	for key := range d.Duplicates {
+		keep(key)
+	}
+	for key := range d.frozen {
+		keep(key)
+	}
+	deleted := make(map[parse.Key]bool, len(d.Delete))
+	for _, key := range d.Delete {
+		deleted[key] = true
+	}
+	for key, live := range d.Live {
+		if !deleted[key] && !live.Deleting {
+			keep(key)
+		}
+	}
+}

@@ -1,0 +1,82 @@
+package plan
+
+import (
+	"errors"
+	"io/fs"
+
+	"github.com/lite/lite/pkg/controllers/manifests/source"
+)
+
+// Reason says why an object that left its directory stays in the cluster. The
+// values appear in JSON output and in the cluster, so they must not change.
+type Reason string
+
+// Reasons that hold a whole directory. They outlast their cause: files that
+// appear later do not lift them.
+const (
+	DirMissing      Reason = "DirectoryMissing"
+	DirUnreadable   Reason = "DirectoryUnreadable"
+	DirEmpty        Reason = "DirectoryEmpty"
+	DirUnmounted    Reason = "DirectoryUnmounted"
+	DirUnconfigured Reason = "DirectoryNotConfigured"
+	Restored        Reason = "Restored"
+	RecordLost      Reason = "RecordLost"
+)
+
+// Reasons that last as long as their cause.
+const (
+	FileSkipped    Reason = "FileSkipped"
+	FileUnreadable Reason = "FileUnreadable"
+	FileFailing    Reason = "FileFailing"
+	MayHaveMoved   Reason = "MayHaveMoved"
+	ProtectedKind  Reason = "ProtectedKind"
+	InUse          Reason = "InUse"
+	Marked         Reason = "MarkedKeep"
+)
+
+var explanations = map[Reason]string{
+	DirMissing:      "the directory was missing",
+	DirUnreadable:   "the directory could not be read",
+	DirEmpty:        "the directory was found empty, as an unmounted one is",
+	DirUnmounted:    "a file system under the directory was unmounted",
+	DirUnconfigured: "the directory is no longer configured",
+	Restored:        "the datastore was restored from a backup",
+	RecordLost:      "lite's record of the manifests was lost",
+	FileSkipped:     "the file is skipped",
+	FileUnreadable:  "the file is empty, invalid or unreadable",
+	FileFailing:     "what may replace it in this file is not applied yet",
+	MayHaveMoved:    "it may have moved into this file, which is empty, invalid or unreadable",
+	ProtectedKind:   "deleting this kind takes data with it",
+	InUse:           "deleting it would delete objects that are declared or held",
+	Marked:          `it is marked lite.internal/prune: "false"`,
+}
+
+// Explain returns the reason in words.
+func (r Reason) Explain() string { return explanations[r] }
+
+// Confirmable reports whether a person's plain word lifts the hold.
+func (r Reason) Confirmable() bool {
+	switch r {
+	case FileSkipped, FileUnreadable, ProtectedKind, InUse, Marked:
+		return false
+	}
+	return true
+}
+
+// Suspect returns why the absence of files from a directory cannot be taken
+// for their deletion, or "". before is the previous scan, and nil at start.
+func Suspect(before *source.Dir, now source.Dir) Reason {
+	switch {
+	case now.Path == source.Bundled:
+		return ""
+	case errors.Is(now.Err, fs.ErrNotExist):
+		return DirMissing
+	case now.Err != nil:
+		return DirUnreadable
+	case before != nil && before.Err == nil && before.ID.Device != now.ID.Device:
+		return DirUnmounted
+	case len(now.Files) == 0 && (before == nil || before.ID != now.ID):
+		return DirEmpty
+	}
+	return ""
+}

@@ -1,0 +1,54 @@
+package plan
+
+import "github.com/lite/lite/pkg/controllers/manifests/parse"
+
+const (
+	rbac      = "rbac.authorization.k8s.io"
+	admission = "admissionregistration.k8s.io"
+)
+
+// ranks places kinds before or after all others, which have rank 0.
+var ranks = map[parse.Kind]int{
+	parse.Namespace: -4,
+	parse.CRD:       -4,
+
+	// Admission looks these up when a pod or a claim is created.
+	{Kind: "ResourceQuota"}:                             -3,
+	{Kind: "LimitRange"}:                                -3,
+	{Kind: "ServiceAccount"}:                            -3,
+	{Group: "scheduling.k8s.io", Kind: "PriorityClass"}: -3,
+	{Group: "node.k8s.io", Kind: "RuntimeClass"}:        -3,
+	{Group: "storage.k8s.io", Kind: "StorageClass"}:     -3,
+	{Group: "networking.k8s.io", Kind: "IngressClass"}:  -3,
+	{Group: rbac, Kind: "ClusterRole"}:                  -3,
+	{Group: rbac, Kind: "Role"}:                         -3,
+
+	// Pods need these when they start.
+	{Group: rbac, Kind: "ClusterRoleBinding"}: -2,
+	{Group: rbac, Kind: "RoleBinding"}:        -2,
+	parse.Secret:                              -2,
+	{Kind: "ConfigMap"}:                       -2,
+	{Kind: "PersistentVolume"}:                -2,
+	{Kind: "PersistentVolumeClaim"}:           -1,
+	{Kind: "Service"}:                         -1,
+
+	// These can block the very objects that are to serve them.
+	{Group: "apiregistration.k8s.io", Kind: "APIService"}:        1,
+	{Group: admission, Kind: "MutatingWebhookConfiguration"}:     1,
+	{Group: admission, Kind: "ValidatingWebhookConfiguration"}:   1,
+	{Group: admission, Kind: "MutatingAdmissionPolicyBinding"}:   1,
+	{Group: admission, Kind: "ValidatingAdmissionPolicyBinding"}: 1,
+}
+
+// Rank orders kinds: lower ranks are applied first and pruned last.
+func Rank(kind parse.Kind) int { return ranks[kind] }
+
+// Protected reports whether deleting an object of this kind takes other data
+// with it.
+func Protected(kind parse.Kind) bool {
+	switch kind {
+	case parse.Namespace, parse.CRD, parse.Kind{Kind: "PersistentVolume"}, parse.Kind{Kind: "PersistentVolumeClaim"}:
+		return true
+	}
+	return false
+}

@@ -1,0 +1,197 @@
+package manifests
+
+import (
+	"slices"
+	"time"
+
+	"github.com/lite/lite/pkg/controllers/manifests/cluster"
+	"github.com/lite/lite/pkg/controllers/manifests/parse"
+	"github.com/lite/lite/pkg/controllers/manifests/plan"
+)
+
+// refusal is a removal that failed.
+type refusal struct {
+	message string
+	retry   cluster.Backoff
+}
+
+// syncObjects gives each target its object, and drops the others.
+func (l *loop) syncObjects() {
+	for key := range l.objects {
+		if l.declared.ByKey[key] == nil {
+			delete(l.objects, key)
+		}
+	}
+	added := map[plan.Origin][]*plan.Target{}
+	for _, t := range l.declared.Targets {
+		if l.objects[t.Key] == nil {
+			l.objects[t.Key] = &object{}
+			added[t.Origin] = append(added[t.Origin], t)
+		}
+		l.objects[t.Key].retarget(t)
+	}
+	// What is as its file's record describes it needs no request, which makes a
+	// restart cheap.
+	for origin, targets := range added {
+		if fingerprint(targets, l.tracker.Live) != l.status.files[origin].fingerprint {
+			continue
+		}
+		for _, t := range targets {
+			if live := l.tracker.Live[t.Key]; live.Hash == t.Object.Hash && live.Origin == origin && !t.Object.Once {
+				l.objects[t.Key].succeed(live, time.Now())
+			}
+		}
+	}
+}
+
+// enqueue turns the plan into the tasks that are due. Repairs go first, so that
+// a large copy does not delay them, and retries last, so that they delay nothing.
+func (l *loop) enqueue() {
+	now := time.Now()
+	var repairs, fresh, retries []*task
+	for _, target := range l.plan.Apply {
+		switch t := l.applyTask(target, now); {
+		case t == nil:
+		case t.retry:
+			retries = append(retries, t)
+		case l.objects[t.key].repairing:
+			repairs = append(repairs, t)
+		default:
+			fresh = append(fresh, t)
+		}
+	}
+
+	refusals := map[parse.Key]*refusal{}
+	for _, t := range l.removalTasks(l.plan.Release, l.plan.Delete) {
+		r := l.refusals[t.key]
+		if r != nil {
+			refusals[t.key], t.retry = r, true
+		}
+		switch {
+		case l.running[t.key] != nil:
+		case r == nil:
+			fresh = append(fresh, t)
+		case r.retry.Due(now):
+			retries = append(retries, t)
+		default:
+			l.planBy(r.retry.At)
+		}
+	}
+	l.refusals = refusals
+	l.queue = slices.Concat(repairs, fresh, retries)
+}
+
+// applyTask returns the task that a target needs now, if any.
+func (l *loop) applyTask(t *plan.Target, now time.Time) *task {
+	o := l.objects[t.Key]
+	if l.running[t.Key] != nil {
+		return nil
+	}
+	live, exists := l.tracker.Live[t.Key]
+	action := actionApply
+	if t.Object.Once && l.memory.Once[t.Key.String()] == t.Object.Hash {
+		if o.applied = true; !exists || live.Origin == t.Origin {
+			o.clearFailure()
+			return nil
+		}
+		action = actionRelocate
+	} else if o.checkDrift(live, now); o.applied {
+		if o.fighting() {
+			l.planBy(o.repaired.Add(calm))
+		}
+		return nil
+	}
+
+	resource, obstacle := l.tracker.ResourceFor(t.Object)
+	if obstacle == nil && live.Deleting {
+		obstacle = cluster.ErrDeleting
+	}
+	if obstacle != nil {
+		o.setFailure(obstacle, now)
+	}
+	if l.expects(t, o, now) {
+		l.planBy(o.failingSince.Add(expectedWait))
+	}
+	switch {
+	case obstacle != nil:
+		return nil
+	case !o.retry.Due(now):
+		l.planBy(o.retry.At)
+		return nil
+	}
+	return &task{
+		action: action, key: t.Key, resource: resource, target: t, prior: o.prior(live),
+		retry: o.failure != nil && !l.expects(t, o, now),
+	}
+}
+
+// expects reports whether an object's failure is a normal step on its way.
+func (l *loop) expects(t *plan.Target, o *object, now time.Time) bool {
+	if o.failure == nil || now.Sub(o.failingSince) >= expectedWait {
+		return false
+	}
+	var provider *plan.Target
+	switch o.failure.Waits {
+	case cluster.OnKind:
+		provider = l.declared.Definitions[t.Key.Kind]
+	case cluster.OnNamespace:
+		provider = l.declared.ByKey[parse.Key{Kind: parse.Namespace, Name: t.Key.Namespace}]
+	}
+	if provider == nil {
+		return o.failure.Expected
+	}
+	failure := l.objects[provider.Key].failure
+	return failure == nil || failure.Expected
+}
+
+func (l *loop) removalTasks(release, remove []parse.Key) []*task {
+	var tasks []*task
+	for i, key := range slices.Concat(release, remove) {
+		resource, current := l.tracker.Watched(key.Kind)
+		if !current {
+			continue
+		}
+		live := l.tracker.Live[key]
+		t := &task{action: actionDelete, key: key, resource: resource, prior: cluster.Prior{UID: live.UID}, from: live.Origin}
+		if i < len(release) {
+			t.action = actionRelease
+		}
+		tasks = append(tasks, t)
+	}
+	return tasks
+}
+
+// dependency returns what may cure an object's failure, or "".
+func dependency(key parse.Key, o *object) cluster.Dependency {
+	switch {
+	case o.failure == nil:
+		return ""
+	case o.failure.Waits == "" && o.failure.Field != "" && key.Kind.Group != "":
+		// A new version of its CRD may accept it.
+		return cluster.OnKind
+	}
+	return o.failure.Waits
+}
+
+func (l *loop) dependencies() map[cluster.Dependency]bool {
+	all := map[cluster.Dependency]bool{}
+	for key, o := range l.objects {
+		if d := dependency(key, o); d != "" {
+			all[d] = true
+		}
+	}
+	return all
+}
+
+// retryWaiting ends the back-off of whatever waits for something that changed.
+func (l *loop) retryWaiting(changed map[cluster.Dependency]bool) {
+	if changed[cluster.OnKind] {
+		l.tracker.RetryNow()
+	}
+	for key, o := range l.objects {
+		if changed[dependency(key, o)] {
+			o.retry = cluster.Backoff{}
+		}
+	}
+	l.planSoon()
+}

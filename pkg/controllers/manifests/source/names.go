@@ -1,0 +1,34 @@
+package source
+
+import (
+	"path"
+	"slices"
+	"strings"
+)
+
+const skipSuffix = ".skip"
+
+// kustomizationNames are the names that kustomize itself looks for.
+var kustomizationNames = []string{"kustomization.yaml", "kustomization.yml", "Kustomization"}
+
+func isKustomization(name string) bool { return slices.Contains(kustomizationNames, name) }
+
+func isManifest(name string) bool {
+	switch strings.ToLower(path.Ext(name)) {
+	case ".yaml", ".yml", ".json":
+		return true
+	}
+	return false
+}
+
+// isIgnored reports whether a name belongs to an editor, a copying tool or the
+// file system. That includes the "..data" folders of a mounted ConfigMap.
+func isIgnored(name string) bool {
+	return strings.HasPrefix(name, ".") || strings.HasPrefix(name, "#") || strings.HasSuffix(name, "~") ||
+		slices.Contains([]string{"lost+found", "__MACOSX", "System Volume Information", "$RECYCLE.BIN"}, name)
+}
+
+// Within reports whether name is dir or lies below it.
+func Within(name, dir string) bool {
+	return name == dir || strings.HasPrefix(name, strings.TrimSuffix(dir, "/")+"/")
+}
