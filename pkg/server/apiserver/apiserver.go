@@ -1,0 +1,144 @@
+// Package apiserver composes upstream's API server chain: the aggregator, then
+// the built-in groups, then custom resources.
+package apiserver
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"net/netip"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/apiserver/pkg/storage/value"
+	"k8s.io/client-go/informers"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+	"k8s.io/kubernetes/cmd/kube-apiserver/app"
+
+	"github.com/lite/lite/pkg/config"
+	"github.com/lite/lite/pkg/server/loopback"
+)
+
+const (
+	// OwnPrefix starts the paths of lite's own endpoints. They are authenticated
+	// and authorized as non-resource URLs, and have no time limit.
+	OwnPrefix = "/lite/"
+
+	watchGrace      = 200 * time.Millisecond
+	connectionGrace = 400 * time.Millisecond
+)
+
+// Parts are what the API server needs from the rest of lite.
+type Parts struct {
+	Listener net.Listener
+	URL      string // how this host reaches Listener
+	// Endpoint returns the address to publish for the kubernetes Service.
+	Endpoint  func() netip.Addr
+	Datastore Datastore
+	// Transformers encrypt resources at rest. Nil leaves that to upstream's flags.
+	Transformers value.ResourceTransformers
+	// Own serves the paths under OwnPrefix.
+	Own http.Handler
+	// Filter, if set, sees every request once it is authorized.
+	Filter func(http.Handler) http.Handler
+	// CheckDial, if set, can refuse a connection to a pod, a Service or a webhook.
+	CheckDial func(netip.Addr) error
+}
+
+// Server is the API server.
+type Server struct {
+	loopback  *loopback.Loopback
+	client    kubernetes.Interface
+	informers informers.SharedInformerFactory
+	writes    writeTracker
+	run       func(context.Context) error
+}
+
+// New builds the chain. Nothing is served before Run.
+func New(ctx context.Context, o Options, parts Parts) (*Server, error) {
+	s := &Server{loopback: loopback.New(parts.URL)}
+	completed, err := complete(ctx, o, parts)
+	if err != nil {
+		return nil, err
+	}
+	chainConfig, err := s.chainConfig(completed, o.cfg, parts)
+	if err != nil {
+		return nil, err
+	}
+	completedConfig, err := chainConfig.Complete()
+	if err != nil {
+		return nil, err
+	}
+	chain, err := app.CreateServerChain(completedConfig)
+	if err != nil {
+		return nil, err
+	}
+	generic := chain.GenericAPIServer
+	generic.ShutdownTimeout = connectionGrace
+	generic.Handler.NonGoRestfulMux.UnlistedHandlePrefix(OwnPrefix, parts.Own)
+	prepared, err := chain.PrepareRun()
+	if err != nil {
+		return nil, err
+	}
+	s.run = func(ctx context.Context) error {
+		s.loopback.Serve(generic.Handler)
+		return prepared.Run(ctx)
+	}
+	return s, nil
+}
+
+// Run serves until ctx ends.
+func (s *Server) Run(ctx context.Context) error { return s.run(ctx) }
+
+// WaitUntilHealthy returns once /readyz passes and the kubernetes Service has its endpoint.
+func (s *Server) WaitUntilHealthy(ctx context.Context) error {
+	for _, path := range []string{"/readyz", "/apis/discovery.k8s.io/v1/namespaces/default/endpointslices/kubernetes"} {
+		if err := wait.PollUntilContextCancel(ctx, 25*time.Millisecond, true, func(ctx context.Context) (bool, error) {
+			return s.client.Discovery().RESTClient().Get().AbsPath(path).MaxRetries(0).Do(ctx).Error() == nil, nil
+		}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Health returns an error that names the readiness checks that fail, if any do.
+func (s *Server) Health(ctx context.Context) error {
+	body, err := s.client.Discovery().RESTClient().Get().AbsPath("/readyz").MaxRetries(0).DoRaw(ctx)
+	var failing []string
+	for line := range strings.Lines(string(body)) {
+		if rest, ok := strings.CutPrefix(line, "[-]"); ok {
+			name, _, _ := strings.Cut(rest, " ")
+			failing = append(failing, name)
+		}
+	}
+	if len(failing) > 0 {
+		return fmt.Errorf("failing readiness checks: %s", strings.Join(failing, ", "))
+	}
+	return err
+}
+
+// ClientConfig returns an unthrottled, in-process client configuration for a user.
+func (s *Server) ClientConfig(user string, groups ...string) *rest.Config {
+	return s.loopback.Config(user, groups...)
+}
+
+// Informers is the process's one cache of built-in objects.
+func (s *Server) Informers() informers.SharedInformerFactory { return s.informers }
+
+// AwaitWrites returns once every request that was writing to the namespace
+// at the time of the call has ended.
+func (s *Server) AwaitWrites(ctx context.Context, namespace string) error {
+	return s.writes.await(ctx, namespace)
+}
+
+// wrongArgs marks errors that only the user's arguments can cause.
+func wrongArgs(errs ...error) error {
+	var problems config.Problems
+	problems.Add("kube-apiserver-arg", errors.Join(errs...))
+	return problems.Err()
+}

@@ -1,0 +1,121 @@
+package apiserver
+
+import (
+	"context"
+	"net"
+	"net/http"
+	"net/netip"
+	"net/url"
+
+	"k8s.io/apiserver/pkg/server/egressselector"
+	"k8s.io/apiserver/pkg/util/proxy"
+	"k8s.io/apiserver/pkg/util/webhook"
+	"k8s.io/kubernetes/cmd/kube-apiserver/app"
+	"k8s.io/kubernetes/cmd/kube-apiserver/app/options"
+	"k8s.io/kubernetes/pkg/capabilities"
+	"k8s.io/kubernetes/pkg/controlplane"
+	controlplaneapiserver "k8s.io/kubernetes/pkg/controlplane/apiserver"
+	kubeadmission "k8s.io/kubernetes/pkg/kubeapiserver/admission"
+
+	"github.com/lite/lite/pkg/config"
+	"github.com/lite/lite/pkg/datastore"
+)
+
+// complete adds what is known only at run time, and runs all of upstream's checks.
+func complete(ctx context.Context, o Options, parts Parts) (options.CompletedOptions, error) {
+	s := o.upstream
+	address := parts.Listener.Addr().(*net.TCPAddr)
+	s.SecureServing.Listener, s.SecureServing.BindAddress, s.SecureServing.BindPort = parts.Listener, address.IP, address.Port
+	s.GenericServerRunOptions.AdvertiseAddress = parts.Endpoint().AsSlice()
+	if s.GenericServerRunOptions.ExternalHost == "" && address.IP.IsLoopback() {
+		s.GenericServerRunOptions.ExternalHost = address.IP.String()
+	}
+	s.Etcd.StorageConfig.Transport.ServerList = []string{datastore.Endpoint}
+	s.Etcd.StorageConfig.Transport.EgressLookup = dialInMemory(parts.Datastore)
+
+	completed, err := s.Complete(ctx)
+	if err != nil {
+		return completed, wrongArgs(err)
+	}
+	return completed, wrongArgs(completed.Validate()...)
+}
+
+// chainConfig configures the three servers of the chain.
+func (s *Server) chainConfig(o options.CompletedOptions, cfg config.Config, parts Parts) (*app.Config, error) {
+	generic, storageFactory, err := s.genericConfig(o, cfg, parts)
+	if err != nil {
+		return nil, wrongArgs(err)
+	}
+	capabilities.Setup(o.AllowPrivileged, o.MaxConnectionBytesPerSec)
+
+	endpointSlices, err := proxy.NewEndpointSliceIndexerGetter(s.informers.Discovery().V1().EndpointSlices())
+	if err != nil {
+		return nil, err
+	}
+	self, err := url.Parse(parts.URL)
+	if err != nil {
+		return nil, err
+	}
+	resolver := newServiceResolver(s.informers, endpointSlices, self, o.EnableAggregatorRouting)
+	kubeInitializers, err := (&kubeadmission.Config{}).New()
+	if err != nil {
+		return nil, err
+	}
+	controlPlane, initializers, err := controlplaneapiserver.CreateConfig(o.CompletedOptions, generic, s.informers, endpointSlices, storageFactory, resolver, kubeInitializers)
+	if err != nil {
+		return nil, wrongArgs(err)
+	}
+	builtIn := &controlplane.Config{ControlPlane: *controlPlane, Extra: controlplane.Extra{
+		EndpointReconcilerConfig:  controlplane.EndpointReconcilerConfig{Reconciler: newEndpointReconciler(s.client, parts.Endpoint)},
+		KubeletClientConfig:       o.KubeletConfig,
+		ServiceIPRange:            o.PrimaryServiceClusterIPRange,
+		SecondaryServiceIPRange:   o.SecondaryServiceClusterIPRange,
+		APIServerServiceIP:        o.APIServerServiceIP,
+		APIServerServicePort:      443,
+		ServiceNodePortRange:      o.ServiceNodePortRange,
+		KubernetesServiceNodePort: o.KubernetesServiceNodePort,
+		MasterCount:               1,
+	}}
+	transport := builtIn.ControlPlane.ProxyTransport
+	if parts.CheckDial != nil {
+		checkDials(transport, parts.CheckDial)
+	}
+	if generic.EgressSelector != nil {
+		builtIn.KubeletClientConfig.Lookup = generic.EgressSelector.Lookup
+		if err := dialThrough(generic.EgressSelector, transport); err != nil {
+			return nil, wrongArgs(err)
+		}
+	}
+
+	webhookAuth := webhook.NewDefaultAuthenticationInfoResolverWrapper(transport, generic.EgressSelector, generic.LoopbackClientConfig, generic.TracerProvider)
+	extensions, err := controlplaneapiserver.CreateAPIExtensionsConfig(*generic, s.informers, initializers, o.CompletedOptions, 1, resolver, webhookAuth)
+	if err != nil {
+		return nil, err
+	}
+	aggregator, err := controlplaneapiserver.CreateAggregatorConfig(*generic, o.CompletedOptions, s.informers, resolver, transport, nil, initializers)
+	if err != nil {
+		return nil, err
+	}
+
+	storeInProcess(parts.Datastore, &generic.RESTOptionsGetter, &extensions.GenericConfig.RESTOptionsGetter,
+		&extensions.ExtraConfig.CRDRESTOptionsGetter, &aggregator.GenericConfig.RESTOptionsGetter)
+	return &app.Config{Options: o, KubeAPIs: builtIn, ApiExtensions: extensions, Aggregator: aggregator}, nil
+}
+
+func checkDials(transport *http.Transport, check func(netip.Addr) error) {
+	dial := transport.DialContext
+	transport.DialContext = func(ctx context.Context, network, address string) (net.Conn, error) {
+		if target, err := netip.ParseAddrPort(address); err == nil {
+			if err := check(target.Addr()); err != nil {
+				return nil, err
+			}
+		}
+		return dial(ctx, network, address)
+	}
+}
+
+func dialThrough(selector *egressselector.EgressSelector, transport *http.Transport) error {
+	dial, err := selector.Lookup(egressselector.Cluster.AsNetworkContext())
+	transport.DialContext = dial
+	return err
+}
