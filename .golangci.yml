@@ -1,0 +1,14 @@
+version: "2"
+run:
+  tests: true
+  timeout: 30m
+  allow-serial-runners: true
+linters:
+  default: standard
+  enable:
+    - copyloopvar
+    - misspell
+    - unconvert
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0

@@ -1,0 +1,39 @@
+# One set of build flags for build, test, vet and lint: each further set costs
+# a cold build of Kubernetes.
+export CGO_ENABLED := 0
+export GOFLAGS := $(sort $(shell go env GOFLAGS) -trimpath)
+
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo devel)
+LDFLAGS := -s -w -X github.com/lite/lite/pkg/version.lite=$(VERSION)
+GOLANGCI_LINT := bin/tools/golangci-lint-v2.15.0
+
+.PHONY: build run test fmt-check vet lint clean
+
+build: ## the static, stripped bin/lite
+	go build -ldflags '$(LDFLAGS)' -o bin/lite ./cmd/lite
+
+run: build ## a server with its data in .lite; pass further flags in ARGS
+	bin/lite server --data-dir .lite $(ARGS)
+
+# Packages run one at a time, since each starts servers of its own.
+test: build ## unit and end-to-end tests
+	LITE_BINARY='$(CURDIR)/bin/lite' go test -count=1 -p 1 -vet=off -timeout 20m ./...
+
+fmt-check:
+	@files=$$(gofmt -l $$(git ls-files -co --exclude-standard '*.go')); \
+	test -z "$$files" || { echo "run gofmt -w on:" $$files; exit 1; }
+
+vet:
+	go vet ./...
+
+lint: $(GOLANGCI_LINT)
+	$(GOLANGCI_LINT) run ./...
+
+$(GOLANGCI_LINT):
+	GOBIN='$(CURDIR)/bin/tools' go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(@:bin/tools/golangci-lint-%=%)
+	mv bin/tools/golangci-lint $@
+
+clean:
+	rm -rf bin
+
+include $(wildcard make/*.mk)

@@ -1,0 +1,72 @@
+package main
+
+import (
+	"fmt"
+	"log/slog"
+	"os"
+	"regexp"
+	"strings"
+	"time"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/lite/lite/pkg/config"
+	"github.com/lite/lite/pkg/logging"
+	"github.com/lite/lite/pkg/server"
+	"github.com/lite/lite/pkg/status"
+)
+
+func serverCommand() *cli.Command {
+	return &cli.Command{
+		Name:        "server",
+		Usage:       "Run the control plane",
+		Description: "Every flag is also a key of the configuration file and a variable: --data-dir is data-dir and LITE_DATA_DIR.",
+		Flags:       settingFlags(),
+		Action: func(c *cli.Context) error {
+			ctx := untilSignal(c.Context)
+			cfg, problems := config.Load(sources(c))
+			checked, process, err := prepareServer(cfg, problems)
+			if err != nil {
+				return err
+			}
+			process.OnReady = func(report status.Report) {
+				took := time.Since(started).Round(10 * time.Millisecond).String()
+				if report.State == status.Degraded {
+					process.Log.Warn("ready, but degraded: see `lite status`", "took", took)
+				} else {
+					process.Log.Info("ready", "took", took)
+				}
+				// A JSON log must hold nothing else, and the journal merges both streams.
+				if cfg.LogFormat != config.LogJSON {
+					_, _ = fmt.Fprintf(c.App.Writer, "export KUBECONFIG=%s\n", shellQuote(report.Kubeconfig))
+				}
+			}
+			err = server.Run(ctx, checked, process)
+			if err != nil && (cfg.LogFormat == config.LogJSON || os.Getenv("JOURNAL_STREAM") != "") {
+				process.Log.Error(err.Error())
+				return cli.Exit("", exitCode(err))
+			}
+			return err
+		},
+	}
+}
+
+// prepareServer sets up the log and finishes checking the configuration.
+func prepareServer(cfg config.Config, problems *config.Problems) (server.Checked, server.Process, error) {
+	handler := logging.NewHandler(os.Stderr, cfg.LogLevel, cfg.LogFormat)
+	process := server.Process{Log: slog.New(handler), Upstream: logging.CaptureUpstream(handler), Started: started}
+	checked := server.Check(cfg, problems)
+	for _, warning := range problems.Warnings {
+		process.Log.Warn(warning)
+	}
+	return checked, process, problems.Err()
+}
+
+var shellSafe = regexp.MustCompile(`^[\w@%+=:,./-]+$`)
+
+func shellQuote(s string) string {
+	if shellSafe.MatchString(s) {
+		return s
+	}
+	return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'"
+}

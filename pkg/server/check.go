@@ -1,0 +1,40 @@
+package server
+
+import (
+	"github.com/lite/lite/pkg/config"
+	"github.com/lite/lite/pkg/controllers"
+	"github.com/lite/lite/pkg/pki"
+	"github.com/lite/lite/pkg/server/apiserver"
+	"github.com/lite/lite/pkg/upstream"
+)
+
+// Checked is a configuration that upstream's components have seen too.
+type Checked struct {
+	cfg               config.Config
+	keys              pki.Files
+	apiOptions        apiserver.Options
+	controllerOptions controllers.Options
+	schedulerOptions  controllers.SchedulerOptions
+}
+
+// Check parses the arguments for upstream's components, and adds what is wrong
+// with them to problems. It writes nothing, and sets the process's feature gates.
+func Check(cfg config.Config, problems *config.Problems) Checked {
+	c := Checked{cfg: cfg, keys: pki.In(cfg.DataDir.PKI())}
+	var err error
+	c.apiOptions, err = apiserver.ParseOptions(cfg, c.keys)
+	problems.Add("kube-apiserver-arg", err)
+	c.controllerOptions, err = controllers.ParseOptions(cfg, c.keys)
+	problems.Add("kube-controller-manager-arg", err)
+	c.schedulerOptions, err = controllers.ParseSchedulerOptions(cfg)
+	problems.Add("kube-scheduler-arg", err)
+
+	if err := upstream.SetFeatureGates(cfg.APIServerArgs, cfg.ControllerManagerArgs, cfg.SchedulerArgs); err != nil {
+		problems.Add("feature-gates", err)
+		return c // each check below would repeat it
+	}
+	problems.Add("kube-apiserver-arg", c.apiOptions.Validate())
+	c.controllerOptions.Validate(problems)
+	problems.Add("kube-scheduler-arg", c.schedulerOptions.Validate())
+	return c
+}

@@ -1,0 +1,204 @@
+// Package server starts lite's parts in order, stops them in reverse, and owns
+// readiness. It can run once in a process, as upstream keeps global state.
+package server
+
+import (
+	"context"
+	"log/slog"
+	"net"
+	"net/http"
+	"sync/atomic"
+	"time"
+
+	"github.com/lite/lite/pkg/config"
+	"github.com/lite/lite/pkg/controllers"
+	"github.com/lite/lite/pkg/controllers/manifests"
+	"github.com/lite/lite/pkg/datastore"
+	"github.com/lite/lite/pkg/logging"
+	"github.com/lite/lite/pkg/node/simulated"
+	"github.com/lite/lite/pkg/server/apiserver"
+	"github.com/lite/lite/pkg/status"
+	"github.com/lite/lite/pkg/version"
+)
+
+// Process is what the server needs from the process around it.
+type Process struct {
+	Log      *slog.Logger
+	Upstream *logging.Upstream
+	Started  time.Time
+	// OnReady is called once, and must not block.
+	OnReady func(status.Report)
+}
+
+type server struct {
+	Checked
+	log     *slog.Logger
+	process Process
+	parts   parts
+	// own serves the paths under /lite/. Parts add to it as they start.
+	own *http.ServeMux
+
+	listener    net.Listener
+	url         string
+	store       *datastore.Store
+	api         *apiserver.Server
+	controllers *controllers.Manager
+	node        *simulated.Node
+	manifests   *manifests.Controller
+
+	step  atomic.Pointer[string] // what the start is waiting for
+	ready atomic.Bool            // every field above is set for good
+}
+
+// Run serves until ctx ends or a part fails.
+func Run(ctx context.Context, checked Checked, process Process) error {
+	s := &server{Checked: checked, log: process.Log, process: process, own: http.NewServeMux(), parts: newParts(process.Log)}
+	systemd := takeNotifySocket()
+	s.own.HandleFunc("GET "+status.Path, s.serveStatus)
+	s.log.Info("starting lite", "version", version.Lite(), "kubernetes", version.Kubernetes, "dataDir", s.cfg.DataDir)
+
+	// Upstream may call klog.Fatal in any constructor, and that call never returns.
+	startCtx, abandonStart := context.WithCancel(ctx)
+	started := make(chan error, 1)
+	go func() { started <- s.start(startCtx) }()
+	slow := time.NewTicker(slowStart)
+	defer slow.Stop()
+
+	var err error
+	for err == nil && ctx.Err() == nil {
+		select {
+		case err = <-started:
+			started = nil
+			slow.Stop()
+			if err == nil {
+				s.announce(ctx, systemd)
+			}
+		case <-slow.C:
+			s.reportSlowStart(systemd)
+		case err = <-s.parts.failed:
+		case err = <-process.Upstream.Fatal():
+		case <-ctx.Done():
+		}
+	}
+	process.Upstream.SetQuiet(true)
+	if ctx.Err() != nil {
+		err = nil
+		s.log.Info("stopping")
+	}
+	systemd.notify("STOPPING=1")
+	abandonStart()
+	if started != nil {
+		select {
+		case <-started:
+		case <-time.After(apiGrace):
+		}
+	}
+	return s.parts.stop(err)
+}
+
+// start is the start-up order.
+func (s *server) start(ctx context.Context) error {
+	for _, step := range []struct {
+		name string
+		run  func(context.Context) error
+	}{
+		{"the data directory", s.lockDataDir},
+		{"the port", s.listen},
+		{"the keys", s.prepareKeys},
+		{"the datastore", s.startDatastore},
+		{"the API server", s.startAPIServer},
+		{"the controllers", s.startControllers},
+		{"the node", s.startNode},
+		{"the manifests", s.startManifests},
+	} {
+		s.step.Store(&step.name)
+		if err := step.run(ctx); err != nil {
+			return err
+		}
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *server) lockDataDir(context.Context) error {
+	lock, err := s.cfg.DataDir.Lock()
+	if err == nil {
+		s.parts.onStop(lock.Unlock)
+	}
+	return err
+}
+
+func (s *server) startAPIServer(ctx context.Context) error {
+	transformers, err := s.secretTransformers()
+	if err != nil {
+		return err
+	}
+	given := apiserver.Parts{
+		Listener: s.listener, URL: s.url, Endpoint: s.endpoint,
+		Datastore: s.store, Transformers: transformers, Own: s.own,
+	}
+	if s.cfg.Node == config.NodeSimulated {
+		s.node = simulated.New(s.cfg.ClusterCIDRs)
+		given.Filter, given.CheckDial = s.node.Filter, s.node.CheckDial
+	}
+	part := s.parts.add("API server", apiGrace)
+	if s.api, err = apiserver.New(part.ctx, s.apiOptions, given); err != nil {
+		return err
+	}
+	part.run(s.api.Run)
+	if err := s.api.WaitUntilHealthy(ctx); err != nil {
+		return err
+	}
+	s.log.Info("serving the API", "url", s.url)
+	return nil
+}
+
+func (s *server) startControllers(ctx context.Context) (err error) {
+	part := s.parts.add("controllers", partGrace)
+	if s.controllers, err = controllers.New(part.ctx, s.controllerOptions, s.api); err != nil {
+		return err
+	}
+	part.run(s.controllers.Run)
+
+	part = s.parts.add("scheduler", partGrace)
+	scheduler, err := controllers.NewScheduler(part.ctx, s.schedulerOptions, s.api)
+	if err != nil {
+		return err
+	}
+	part.run(scheduler.Run)
+
+	if err := await(ctx, s.controllers.Ready(), scheduler.Ready()); err != nil {
+		return err
+	}
+	rate := s.cfg.ControllerRate()
+	s.log.Info("running the controllers and the scheduler", "controllers", len(s.controllers.Names()), "qpsEach", rate.QPS)
+	return nil
+}
+
+func (s *server) startNode(ctx context.Context) error {
+	if s.node == nil {
+		return nil
+	}
+	s.parts.add("simulated node", partGrace).run(func(ctx context.Context) error {
+		return s.node.Run(ctx, s.adminConfig("simulated-node"), s.api.Informers())
+	})
+	if err := await(ctx, s.node.Ready()); err != nil {
+		return err
+	}
+	s.log.Info("simulating a node: no container runs", "node", simulated.Name)
+	return nil
+}
+
+// await returns once every channel is closed, or ctx ends.
+func await(ctx context.Context, channels ...<-chan struct{}) error {
+	for _, channel := range channels {
+		select {
+		case <-channel:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	return nil
+}
