@@ -107,7 +107,7 @@ func (l *loop) describe() (report *Report, pending map[plan.Origin]int) {
 			if o.failure.Waits != "" || o.failure == cluster.ErrDeleting {
 				state = StateWaiting
 			}
-			f.fail(state, t, o.line, o.failure.Message)
+			f.fail(state, t, o.failure.Line, o.failure.Message)
 		case o.fighting():
 			rival := "another writer"
 			if o.rival != "" {

@@ -31,9 +31,7 @@ type object struct {
 	uid, fields string
 	created     bool
 
-	failure *cluster.Failure
-	// line is that of the field at fault, if it is known.
-	line         int
+	failure      *cluster.Failure
 	failingSince time.Time
 	retry        cluster.Backoff
 
@@ -62,7 +60,7 @@ func (o *object) succeed(live plan.Live, now time.Time) {
 }
 
 func (o *object) clearFailure() {
-	o.failure, o.line, o.retry = nil, 0, cluster.Backoff{}
+	o.failure, o.retry = nil, cluster.Backoff{}
 }
 
 func (o *object) setFailure(f *cluster.Failure, now time.Time) {

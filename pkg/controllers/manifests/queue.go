@@ -130,18 +130,23 @@ func (l *loop) expects(t *plan.Target, o *object, now time.Time) bool {
 	if o.failure == nil || now.Sub(o.failingSince) >= expectedWait {
 		return false
 	}
-	var provider *plan.Target
-	switch o.failure.Waits {
-	case cluster.OnKind:
-		provider = l.declared.Definitions[t.Key.Kind]
-	case cluster.OnNamespace:
-		provider = l.declared.ByKey[parse.Key{Kind: parse.Namespace, Name: t.Key.Namespace}]
-	}
+	provider := providerOf(l.declared, t, o.failure)
 	if provider == nil {
 		return o.failure.Expected
 	}
 	failure := l.objects[provider.Key].failure
 	return failure == nil || failure.Expected
+}
+
+// providerOf returns the declared CRD or Namespace for which a target waits.
+func providerOf(declared *plan.Declared, t *plan.Target, failure *cluster.Failure) *plan.Target {
+	switch failure.Waits {
+	case cluster.OnKind:
+		return declared.Definitions[t.Key.Kind]
+	case cluster.OnNamespace:
+		return declared.ByKey[parse.Key{Kind: parse.Namespace, Name: t.Key.Namespace}]
+	}
+	return nil
 }
 
 func (l *loop) removalTasks(release, remove []parse.Key) []*task {

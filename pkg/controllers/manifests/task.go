@@ -39,8 +39,6 @@ type task struct {
 
 	applied cluster.Applied
 	err     error
-	// line is that of the field that err is about.
-	line int
 }
 
 // phase orders tasks: one starts when those of earlier phases have finished.
@@ -125,13 +123,11 @@ func (l *loop) finishApply(t *task) {
 		o = &object{}
 	}
 	if t.err != nil {
-		failure := &cluster.Failure{Message: t.err.Error()}
-		errors.As(t.err, &failure)
+		failure := asFailure(t.err)
 		if failure.Waits == cluster.OnKind {
 			l.tracker.Rediscover(t.key.Kind.Group)
 		}
 		o.setFailure(failure, now)
-		o.line = t.line
 		o.retry.Fail(now)
 		countOperation(operationFail)
 		return
@@ -158,6 +154,13 @@ func (l *loop) finishApply(t *task) {
 	}
 	// A webhook may strip lite's marks, and the object then never shows as Live.
 	o.succeed(l.tracker.Live[t.key], now)
+}
+
+func asFailure(err error) *cluster.Failure {
+	if failure, ok := errors.AsType[*cluster.Failure](err); ok {
+		return failure
+	}
+	return &cluster.Failure{Message: err.Error()}
 }
 
 func (l *loop) finishRemoval(t *task) {

@@ -43,7 +43,7 @@ func (c *Client) Apply(ctx context.Context, r Resource, t *plan.Target, prior Pr
 	if uid == "" || !c.isImmutable(ctx, r, d, err) {
 		return Applied{Seen: seen}, d.explain(err)
 	}
-	if !t.Object.Replace || plan.Protected(t.Key.Kind) {
+	if !mayReplace(t) {
 		return Applied{}, d.explainImmutable(err)
 	}
 	if err := c.Delete(ctx, r, t.Key, uid); err != nil {
@@ -52,6 +52,8 @@ func (c *Client) Apply(ctx context.Context, r Resource, t *plan.Target, prior Pr
 	seen, _, err = c.upsert(ctx, r, d, Prior{})
 	return Applied{Seen: seen, Replaced: true}, d.explain(err)
 }
+
+func mayReplace(t *plan.Target) bool { return t.Object.Replace && !plan.Protected(t.Key.Kind) }
 
 // upsert creates or updates the object, and returns the UID of the one it met.
 func (c *Client) upsert(ctx context.Context, r Resource, d *draft, prior Prior) (Seen, string, error) {

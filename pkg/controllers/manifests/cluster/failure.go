@@ -31,8 +31,10 @@ type Failure struct {
 	Waits Dependency
 	// Expected means that the failure should pass by itself in a moment.
 	Expected bool
-	// Field is the path of the field at fault, if the server names one.
+	// Field is the path of the field at fault, if the server names one, and Line
+	// its line.
 	Field string
+	Line  int
 }
 
 func (f *Failure) Error() string { return f.Message }
@@ -97,7 +99,7 @@ func (d *draft) explain(err error) error {
 	if len(message) > maxMessage {
 		message = strings.ToValidUTF8(message[:maxMessage], "") + "..."
 	}
-	f.Message = strings.TrimPrefix(message, ".")
+	f.Message, f.Line = strings.TrimPrefix(message, "."), d.target.Locate(f.Field)
 	return f
 }
 

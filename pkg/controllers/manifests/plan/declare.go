@@ -32,6 +32,9 @@ type Target struct {
 // Body returns the object's JSON.
 func (t *Target) Body() ([]byte, error) { return t.content.Body(t.index) }
 
+// Locate returns the line of one of the object's fields. It reads the file.
+func (t *Target) Locate(field string) int { return t.content.Locate(t.index, field) }
+
 // Place returns "file:line".
 func (t *Target) Place() string {
 	if t.Object.Line == 0 {

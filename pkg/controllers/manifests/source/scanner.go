@@ -42,10 +42,15 @@ type hints struct {
 	watch func(dir, name string)
 }
 
+// ReadAll reads the directories at the absolute paths roots, once.
+func ReadAll(roots []string) []Dir {
+	return (&scanner{roots: roots}).scan(hints{watch: func(string, string) {}})
+}
+
 // Read reads one directory, or one file as if it were alone in its directory.
 func Read(name string) Dir {
 	if s, err := stat(name); err != nil || s.mode.IsDir() {
-		return (&scanner{roots: []string{name}}).scan(hints{watch: func(string, string) {}})[0]
+		return ReadAll([]string{name})[0]
 	}
 	read := readUnit
 	if isKustomization(filepath.Base(name)) {
@@ -141,6 +146,7 @@ func readUnit(name string) *unit {
 		u.content = fault(true, "cannot be read: %v", cause(err))
 	default:
 		u.content = FromBytes(data)
+		u.content.name = name
 		u.content.reload = func() ([]parse.Object, []*parse.Error) {
 			data, err := readFile(name)
 			if err != nil {

@@ -63,6 +63,8 @@ type Content struct {
 	// Opaque means that any object might be in the file without lite seeing it.
 	Opaque bool
 
+	// name is the path of a plain file on disk.
+	name   string
 	mu     sync.Mutex
 	bodies [][]byte
 	reload func() ([]parse.Object, []*parse.Error)
@@ -86,19 +88,12 @@ var ErrChanged = errors.New("the file changed while it was being applied")
 
 // Body returns the JSON of Objects[i], reading the file again after Forget.
 func (c *Content) Body(i int) ([]byte, error) {
-	c.mu.Lock()
-	bodies := c.bodies
-	c.mu.Unlock()
-	if bodies != nil {
+	if bodies := c.cached(); bodies != nil {
 		return bodies[i], nil
 	}
-	// One file at a time is expanded, which bounds memory, and several objects
-	// of one file share a read.
-	reloading.Lock()
-	defer reloading.Unlock()
-	c.mu.Lock()
-	bodies = c.bodies
-	c.mu.Unlock()
+	rereading.Lock()
+	defer rereading.Unlock()
+	bodies := c.cached()
 	if bodies != nil {
 		return bodies[i], nil
 	}
@@ -118,7 +113,26 @@ func (c *Content) Body(i int) ([]byte, error) {
 	return bodies[i], nil
 }
 
-var reloading sync.Mutex
+// rereading lets one file at a time be read again, which bounds memory, and
+// makes several objects of one file share a read.
+var rereading sync.Mutex
+
+func (c *Content) cached() [][]byte {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.bodies
+}
+
+// Locate returns the line of a field of Objects[i], or else the object's.
+func (c *Content) Locate(i int, field string) int {
+	if c.name == "" || field == "" {
+		return c.Objects[i].Line
+	}
+	rereading.Lock()
+	defer rereading.Unlock()
+	data, _ := readFile(c.name) // Without the text, the object's line will do.
+	return parse.Locate(data, c.Objects[i].Line, field)
+}
 
 // Forget frees the objects' JSON, which is needed again only to repair drift.
 func (c *Content) Forget() {

@@ -34,9 +34,10 @@ type Snapshot struct {
 
 // Watcher scans directories whenever they may have changed.
 type Watcher struct {
-	scanner scanner
-	log     *slog.Logger
-	rescan  chan struct{}
+	scanner   scanner
+	log       *slog.Logger
+	rescan    chan struct{}
+	pollEvery time.Duration
 
 	// notify is nil if inotify is not to be had.
 	notify *fsnotify.Watcher
@@ -58,10 +59,11 @@ type place struct {
 // names the files that kustomizations used when lite last ran.
 func NewWatcher(roots []string, included map[string]bool, log *slog.Logger) *Watcher {
 	return &Watcher{
-		scanner: scanner{roots: roots, included: included},
-		log:     log,
-		rescan:  make(chan struct{}, 1),
-		touched: map[string]time.Time{},
+		scanner:   scanner{roots: roots, included: included},
+		log:       log,
+		rescan:    make(chan struct{}, 1),
+		pollEvery: scanEvery,
+		touched:   map[string]time.Time{},
 	}
 }
 
@@ -128,7 +130,7 @@ func (w *Watcher) Run(ctx context.Context, out chan<- Snapshot) {
 			if again {
 				timer.Reset(settle)
 			} else {
-				timer.Reset(scanEvery)
+				timer.Reset(w.pollEvery)
 			}
 		}
 	}
@@ -215,6 +217,6 @@ func (w *Watcher) warn(err error) {
 	if !w.warned {
 		w.warned = true
 		w.log.Warn("cannot watch the manifests, so changes are found by polling: raise the fs.inotify sysctls",
-			"every", scanEvery, "error", err)
+			"every", w.pollEvery, "error", err)
 	}
 }
