@@ -24,6 +24,8 @@ func (b backend) CurrentRevision(context.Context) (int64, error) { return b.Revi
 
 func (b backend) DbSize(context.Context) (int64, error) { return fileSize(b.opts.path()), nil }
 
+// Get returns the revision that it read at. kine reports it as that of a create
+// which failed, together with the value, so the two must agree.
 func (b backend) Get(ctx context.Context, key string, revision int64, keysOnly bool) (current int64, kv *server.KeyValue, err error) {
 	current, err = b.at(revision, func(revision int64) (err error) {
 		kv, err = b.get(ctx, key, revision)
@@ -31,6 +33,9 @@ func (b backend) Get(ctx context.Context, key string, revision int64, keysOnly b
 	})
 	if kv != nil && keysOnly {
 		kv.Value = nil
+	}
+	if revision > 0 {
+		current = revision
 	}
 	return current, kv, quiet(err)
 }

@@ -1,12 +1,19 @@
 package datastore
 
 import (
+	"bytes"
 	"context"
+	"errors"
 	"flag"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"os/exec"
 	"testing"
 	"time"
 
 	"github.com/k3s-io/kine/pkg/server"
+	"golang.org/x/sync/errgroup"
 )
 
 var (
@@ -83,4 +90,62 @@ func valueOf(t testing.TB, b backend, key string) string {
 		return ""
 	}
 	return string(kv.Value)
+}
+
+func random(stream int) *rand.Rand { return rand.New(rand.NewPCG(*seed, uint64(stream))) }
+
+// inParallel runs n copies of f and reports their errors.
+func inParallel(t testing.TB, n int, f func(worker int) error) {
+	t.Helper()
+	var group errgroup.Group
+	for worker := range n {
+		group.Go(func() error { return f(worker) })
+	}
+	must(t, group.Wait())
+}
+
+// fill writes n revisions quickly, with the keys that key names.
+func fill(t testing.TB, b backend, n int, value []byte, key func(int) string) {
+	t.Helper()
+	perCommit := max(1, min(2000, batchBytes/(len(value)+1)))
+	for first := 0; first < n; first += perCommit {
+		must(t, b.writer.transact(t.Context(), func(tx *tx) error {
+			for i := first; i < min(n, first+perCommit); i++ {
+				prev, err := tx.latest(key(i))
+				if err == nil {
+					_, err = tx.append(prev, row{KeyValue: server.KeyValue{Key: key(i), Value: value}})
+				}
+				if err != nil {
+					return err
+				}
+			}
+			return nil
+		}))
+	}
+}
+
+func numbered(i int) string { return fmt.Sprintf("/keys/%06d", i) }
+
+func rowCount(t testing.TB, b backend) (n int) {
+	t.Helper()
+	must(t, b.reader.db.QueryRow(`SELECT count(*) FROM kine`).Scan(&n))
+	return n
+}
+
+// crashImage copies the files of an idle, open store, as a kill would leave them.
+func crashImage(t testing.TB, from string) Options {
+	t.Helper()
+	dir := t.TempDir()
+	// Another process copies, because closing a file drops SQLite's locks on it.
+	must(t, exec.Command("cp", "-a", from+"/.", dir).Run())
+	return Options{Dir: dir}
+}
+
+// overwrite puts garbage into a file.
+func overwrite(t testing.TB, path string, offset int64, n int) {
+	t.Helper()
+	f, err := os.OpenFile(path, os.O_WRONLY, 0)
+	must(t, err)
+	_, err = f.WriteAt(bytes.Repeat([]byte{0xa5}, n), offset)
+	must(t, errors.Join(err, f.Close()))
 }

@@ -81,8 +81,8 @@ func scanRow(scan func(...any) error, more ...any) (*row, error) {
 
 // reader is the pool of connections that only read.
 type reader struct {
-	db                        *sql.DB
-	get, list, count, changes *sql.Stmt
+	db                                  *sql.DB
+	get, list, count, changes, snapshot *sql.Stmt
 
 	mu     sync.RWMutex // held for reading during each query
 	closed bool
@@ -97,7 +97,7 @@ func newReader(f *file) (*reader, error) {
 	db.SetConnMaxIdleTime(time.Minute)
 	r := &reader{db: db}
 	err = prepare(db.Prepare, map[**sql.Stmt]string{
-		&r.get: getSQL, &r.list: listSQL, &r.count: countSQL, &r.changes: changesSQL,
+		&r.get: getSQL, &r.list: listSQL, &r.count: countSQL, &r.changes: changesSQL, &r.snapshot: snapshotSQL,
 	})
 	if err != nil {
 		return nil, errors.Join(err, db.Close())

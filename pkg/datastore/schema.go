@@ -25,7 +25,6 @@ const (
 // AUTOINCREMENT, which costs a page in every commit: compaction never removes
 // the last row, so the highest id is the current revision.
 var schemaSQL = fmt.Sprintf(`
-PRAGMA auto_vacuum = INCREMENTAL;
 PRAGMA application_id = %d;
 PRAGMA user_version = %d;
 CREATE TABLE kine (
@@ -59,6 +58,13 @@ const (
 // whole and on disk. fill may add rows.
 func build(ctx context.Context, path string, fill func(*sql.Tx) error) (err error) {
 	temporary := path + ".new"
+	create := func(tx *sql.Tx) error {
+		if _, err := tx.ExecContext(ctx, schemaSQL); err != nil {
+			return err
+		}
+		return fill(tx)
+	}
+	// SQLite deletes a WAL that it finds beside an empty file.
 	if err := os.WriteFile(temporary, nil, 0o600); err != nil {
 		return err
 	}
@@ -67,8 +73,7 @@ func build(ctx context.Context, path string, fill func(*sql.Tx) error) (err erro
 			_ = os.Remove(temporary) // The next attempt overwrites it anyway.
 		}
 	}()
-	err = edit(ctx, temporary, schemaSQL, fill)
-	if err != nil {
+	if err := edit(temporary, create); err != nil {
 		return explain(temporary, err)
 	}
 	if err := os.Rename(temporary, path); err != nil {
@@ -77,13 +82,10 @@ func build(ctx context.Context, path string, fill func(*sql.Tx) error) (err erro
 	return syncPath(filepath.Dir(path))
 }
 
-// edit runs setup and then change on a database that nothing depends on yet,
+// edit runs change on a database that nothing depends on yet,
 // so it needs no journal, and syncs the result.
-func edit(ctx context.Context, path, setup string, change func(*sql.Tx) error) error {
-	err := withDatabase(path, []string{"journal_mode(OFF)", "synchronous(OFF)"}, func(db *sql.DB) error {
-		if _, err := db.ExecContext(ctx, setup); err != nil {
-			return err
-		}
+func edit(path string, change func(*sql.Tx) error) error {
+	err := withDatabase(path, []string{"auto_vacuum(INCREMENTAL)", "journal_mode(OFF)", "synchronous(OFF)"}, func(db *sql.DB) error {
 		tx, err := db.Begin()
 		if err != nil {
 			return err

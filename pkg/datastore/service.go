@@ -69,8 +69,14 @@ func (s *service) Range(ctx context.Context, r *pb.RangeRequest) (*pb.RangeRespo
 }
 
 func (s *service) Txn(ctx context.Context, r *pb.TxnRequest) (*pb.TxnResponse, error) {
-	response, err := s.KVServerBridge.Txn(ctx, r)
-	return response, unquiet(err)
+	for {
+		// After a create that failed, kine reads the key at that revision, and
+		// a Purge can come in between.
+		response, err := s.KVServerBridge.Txn(ctx, r)
+		if err = unquiet(err); !errors.Is(err, server.ErrCompacted) {
+			return response, err
+		}
+	}
 }
 
 func (s *service) Put(ctx context.Context, r *pb.PutRequest) (*pb.PutResponse, error) {

@@ -1,0 +1,88 @@
+package backup
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+// maxFileBytes is far more than any manifest or key. It keeps a stray disk image
+// in a manifests directory out of every backup.
+const maxFileBytes = 32 << 20
+
+// member is a file that goes into an archive.
+type member struct {
+	name, path string
+	size       int64
+}
+
+// collector lists the files of directories. It follows links, since an archive
+// must stand alone, and leaves out hidden entries such as .git.
+type collector struct {
+	members []member
+	skipped []string
+	// fences are directories not to enter: those being walked, and lite's own.
+	fences []fs.FileInfo
+}
+
+func (c *collector) fence(dir string) {
+	if info, err := os.Stat(dir); err == nil {
+		c.fences = append(c.fences, info)
+	}
+}
+
+func (c *collector) add(name, file string) {
+	info, err := os.Stat(file)
+	switch {
+	case err != nil:
+	case info.IsDir():
+		err = c.addDir(name, file, info)
+	case !info.Mode().IsRegular():
+	case info.Size() > maxFileBytes:
+		err = fmt.Errorf("%s: larger than %d MiB", file, maxFileBytes>>20)
+	default:
+		var f *os.File
+		if f, err = os.Open(file); err == nil {
+			c.members = append(c.members, member{name, file, info.Size()})
+			err = f.Close()
+		}
+	}
+	if err != nil {
+		c.skipped = append(c.skipped, err.Error())
+	}
+}
+
+// addRoot is add for a directory that need not exist.
+func (c *collector) addRoot(name, dir string) {
+	info, err := os.Stat(dir)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+	case err == nil && !info.IsDir():
+		c.add(path.Join(name, filepath.Base(dir)), dir)
+	default:
+		c.add(name, dir)
+	}
+}
+
+func (c *collector) addDir(name, dir string, info fs.FileInfo) error {
+	if slices.ContainsFunc(c.fences, func(fence fs.FileInfo) bool { return os.SameFile(fence, info) }) {
+		return nil
+	}
+	c.fences = append(c.fences, info)
+	defer func() { c.fences = c.fences[:len(c.fences)-1] }()
+	entries, err := os.ReadDir(dir)
+	for _, entry := range entries {
+		if !ignored(entry.Name()) {
+			c.add(path.Join(name, entry.Name()), filepath.Join(dir, entry.Name()))
+		}
+	}
+	return err
+}
+
+// ignored entries are neither backed up nor replaced by a restore.
+func ignored(name string) bool { return strings.HasPrefix(name, ".") || name == "lost+found" }

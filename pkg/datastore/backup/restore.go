@@ -1,0 +1,185 @@
+package backup
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strconv"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/lite/lite/pkg/atomicfile"
+	"github.com/lite/lite/pkg/datadir"
+	"github.com/lite/lite/pkg/datastore"
+	"github.com/lite/lite/pkg/datastore/secrets"
+)
+
+// Restored describes a finished restore.
+type Restored struct {
+	Archive string
+	Header  Header
+	// Replaced holds what was there before. It is empty if there was nothing.
+	Replaced string
+	// Unplaced maps the manifests directories that lite does not write to, to
+	// where their archived files now are.
+	Unplaced map[string]string
+}
+
+// Verify checks a whole archive against its checksums, and writes nothing. It
+// returns the header and the size of the contents.
+func Verify(ctx context.Context, archive string) (h Header, size int64, err error) {
+	err = withArchive(archive, func(a *archiveReader) error {
+		h = a.header
+		return a.walk(ctx, func(_ string, n int64, _ io.Reader) error { size += n; return nil })
+	})
+	if err != nil {
+		return h, 0, fmt.Errorf("cannot use %s: %w", archive, err)
+	}
+	return h, size, nil
+}
+
+// Restore replaces the database, the keys and the manifests of a data directory
+// with those of an archive. It takes the directory's lock.
+func Restore(ctx context.Context, archive string, dir datadir.Dir) (Restored, error) {
+	_, size, err := Verify(ctx, archive)
+	if err != nil {
+		return Restored{}, err
+	}
+	lock, err := dir.Lock()
+	if err != nil {
+		return Restored{}, err
+	}
+	defer func() { _ = lock.Unlock() }()
+	if _, err := Resume(dir); err != nil {
+		return Restored{}, err
+	}
+	p, h, err := stage(ctx, archive, size, dir)
+	if err != nil {
+		return Restored{}, err
+	}
+
+	p.Parts = []string{dbPart, pkiPart}
+	result := Restored{Archive: archive, Header: h, Unplaced: map[string]string{}}
+	for i, original := range h.OtherManifests {
+		result.Unplaced[original] = dir.Join(otherManifestsPart, strconv.Itoa(i+1))
+	}
+	if replaceable(dir, dir.Manifests()) {
+		p.Parts = append(p.Parts, manifestsPart)
+	} else if names, _ := entries(staged(dir, manifestsPart)); len(names) > 0 {
+		result.Unplaced[dir.Manifests()] = dir.Join(otherManifestsPart, "0")
+		err := atomicfile.MkdirAll(staged(dir, otherManifestsPart), 0o700)
+		if err == nil {
+			err = rename(staged(dir, manifestsPart), staged(dir, otherManifestsPart, "0"))
+		}
+		if err != nil {
+			return Restored{}, errors.Join(err, discard(dir))
+		}
+	}
+	if len(result.Unplaced) > 0 {
+		p.Parts = append(p.Parts, otherManifestsPart)
+	}
+	result.Replaced, err = p.commit(dir)
+	return result, err
+}
+
+// replaceable reports whether a manifests directory is lite's to change. A link
+// or a mount leads to files that someone else keeps.
+func replaceable(dir datadir.Dir, manifests string) bool {
+	var parent, stat unix.Stat_t
+	if err := unix.Lstat(manifests, &stat); err != nil {
+		return errors.Is(err, unix.ENOENT)
+	}
+	if stat.Mode&unix.S_IFMT != unix.S_IFDIR || unix.Stat(string(dir), &parent) != nil || parent.Dev != stat.Dev {
+		return false
+	}
+	// A bind mount has the same device, but nothing can be renamed into it.
+	// That is checked before the name, which here does not exist.
+	err := unix.Rename(staged(dir, "absent"), filepath.Join(manifests, "absent"))
+	return errors.Is(err, unix.ENOENT) && unix.Access(manifests, unix.W_OK) == nil
+}
+
+// stage unpacks and checks an archive beside the live files.
+func stage(ctx context.Context, archive string, size int64, dir datadir.Dir) (p plan, h Header, err error) {
+	if err := needSpace(string(dir), size); err != nil {
+		return p, h, err
+	}
+	defer func() {
+		if err != nil {
+			err = errors.Join(fmt.Errorf("cannot use %s: %w", archive, err), discard(dir))
+		}
+	}()
+	err = withArchive(archive, func(a *archiveReader) error {
+		h = a.header
+		return a.walk(ctx, func(name string, _ int64, content io.Reader) error {
+			path := staged(dir, name)
+			if err := atomicfile.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+				return err
+			}
+			if err := copyTo(path, content); err != nil {
+				return err
+			}
+			step()
+			return atomicfile.SyncDir(filepath.Dir(path))
+		})
+	})
+	if err != nil {
+		return p, h, err
+	}
+	p.Revision, err = datastore.Revive(ctx, staged(dir, databaseName), StoreOptions(dir))
+	if damage, ok := errors.AsType[*datastore.DamageError](err); ok {
+		err = errors.New("its database " + damage.Reason)
+	}
+	return p, h, err
+}
+
+// NewestGood returns the newest backup of this cluster whose checksums hold, or
+// nil.
+func (s Setup) NewestGood(ctx context.Context, dir datadir.Dir) (*Entry, error) {
+	list, err := s.own(dir)
+	for _, e := range list {
+		if _, _, err := Verify(ctx, e.Path); err == nil {
+			return &e, nil
+		}
+	}
+	return nil, errors.Join(err, ctx.Err())
+}
+
+// RestoreDatabase replaces only the database, with that of the newest backup of
+// this cluster that proves good. The caller holds the directory's lock.
+func (s Setup) RestoreDatabase(ctx context.Context, dir datadir.Dir, rejected func(error)) (Restored, error) {
+	list, err := s.own(dir)
+	if err != nil {
+		return Restored{}, err
+	}
+	for _, e := range list {
+		var p plan
+		_, size, err := Verify(ctx, e.Path)
+		if err == nil {
+			p, _, err = stage(ctx, e.Path, size, dir)
+		}
+		// An older backup is no answer to a lack of room.
+		if ctx.Err() != nil || errors.Is(err, errNoSpace) || errors.Is(err, unix.ENOSPC) {
+			return Restored{}, err
+		}
+		if err != nil {
+			rejected(err)
+			continue
+		}
+		if err := secrets.Adopt(filepath.Join(dir.PKI(), secrets.FileName), staged(dir, pkiPart, secrets.FileName)); err != nil {
+			return Restored{}, errors.Join(err, discard(dir))
+		}
+		p.Parts = []string{dbPart}
+		replaced, err := p.commit(dir)
+		return Restored{Archive: e.Path, Header: e.Header, Replaced: replaced}, err
+	}
+	return Restored{}, fmt.Errorf("%s holds no good backup of this cluster", s.backupDir(dir))
+}
+
+func staged(dir datadir.Dir, elem ...string) string {
+	return dir.Join(append([]string{"restore.tmp"}, elem...)...)
+}
+
+func discard(dir datadir.Dir) error { return os.RemoveAll(staged(dir)) }

@@ -1,0 +1,162 @@
+package backup
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strconv"
+
+	"github.com/lite/lite/pkg/atomicfile"
+	"github.com/lite/lite/pkg/datadir"
+)
+
+// reserve is the room that a backup which nobody asked for leaves free.
+const reserve = 64 << 20
+
+var archiveName = regexp.MustCompile(`^lite-([0-9]{1,18})-[a-z]+\.tar\.gz$`)
+
+// Entry is an archive in the backup directory.
+type Entry struct {
+	// Sequence orders backups, as the clock of a small device cannot.
+	Sequence  int64  `json:"sequence,omitempty"`
+	Path      string `json:"path"`
+	SizeBytes int64  `json:"sizeBytes"`
+	Header
+	// Problem says why the header could not be read.
+	Problem string `json:"problem,omitempty"`
+}
+
+// List returns the backups of a server with this setup, oldest first. It reads
+// only their headers.
+func (s Setup) List(dataDir datadir.Dir) ([]Entry, error) {
+	dir := s.backupDir(dataDir)
+	names, err := entries(dir)
+	if err != nil {
+		return nil, fmt.Errorf("listing backups: %w", err)
+	}
+	list := []Entry{}
+	for _, name := range names {
+		match := archiveName.FindStringSubmatch(name)
+		if match == nil {
+			continue
+		}
+		e := Entry{Path: filepath.Join(dir, name)}
+		e.Sequence, _ = strconv.ParseInt(match[1], 10, 64) // The pattern admits only numbers that fit.
+		err := withArchive(e.Path, func(a *archiveReader) error { e.Header = a.header; return nil })
+		if err != nil {
+			e.Problem = err.Error()
+		}
+		if info, err := os.Stat(e.Path); err == nil {
+			e.SizeBytes = info.Size()
+		}
+		list = append(list, e)
+	}
+	slices.SortStableFunc(list, func(a, b Entry) int { return cmp.Compare(a.Sequence, b.Sequence) })
+	return list, nil
+}
+
+func withArchive(path string, use func(*archiveReader) error) error {
+	// Opening a pipe would block, and a restore reads the file twice.
+	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
+		return errors.New("it is not a regular file")
+	}
+	f, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = f.Close() }()
+	a, err := newArchiveReader(f)
+	if err != nil {
+		return err
+	}
+	return use(a)
+}
+
+// own lists the backups of this cluster, newest first. A cluster that starts
+// afresh must neither rotate out nor fall back on those of an earlier one.
+func (s Setup) own(dataDir datadir.Dir) ([]Entry, error) {
+	list, err := s.List(dataDir)
+	cluster := clusterID(dataDir)
+	list = slices.DeleteFunc(list, func(e Entry) bool { return e.Problem != "" || e.Cluster != cluster })
+	slices.Reverse(list)
+	return list, err
+}
+
+// Create adds a backup to the backup directory, and reads it back.
+func (s Source) Create(ctx context.Context, kind Kind, progress Progress) (Entry, error) {
+	dir := s.backupDir(s.DataDir)
+	if err := atomicfile.MkdirAll(dir, 0o700); err != nil {
+		return Entry{}, fmt.Errorf("creating the backup directory: %w: make it writable or pass another --backup-dir", err)
+	}
+	if err := s.CheckSpace(dir, kind); err != nil {
+		return Entry{}, err
+	}
+	list, err := s.List(s.DataDir)
+	if err != nil {
+		return Entry{}, err
+	}
+	e := Entry{Sequence: 1}
+	if len(list) > 0 {
+		e.Sequence = list[len(list)-1].Sequence + 1
+	}
+	e.Path = filepath.Join(dir, fmt.Sprintf("lite-%06d-%s.tar.gz", e.Sequence, kind))
+
+	// The name is fixed so that the next backup clears what a crash left.
+	temporary := filepath.Join(dir, ".backup-"+clusterID(s.DataDir)+".tmp")
+	_ = os.Remove(temporary) // If it stays, creating it fails below.
+	defer func() { _ = os.Remove(temporary) }()
+	err = createFile(temporary, func(w io.Writer) (err error) {
+		e.Header, err = s.Write(ctx, w, kind, dir, progress)
+		return err
+	})
+	if err != nil {
+		return Entry{}, err
+	}
+	if _, _, err := Verify(ctx, temporary); err != nil {
+		return Entry{}, err
+	}
+	info, err := os.Stat(temporary)
+	if err != nil {
+		return Entry{}, err
+	}
+	e.SizeBytes = info.Size()
+	return e, rename(temporary, e.Path)
+}
+
+// CheckSpace refuses a backup that could fill the file system of dir: at worst
+// it needs the size of the data twice, for the snapshot and for the archive.
+func (s Source) CheckSpace(dir string, kind Kind) error {
+	files, err := s.collect()
+	if err != nil {
+		return err
+	}
+	stats := s.Store.Stats()
+	need := 2 * (stats.SizeBytes + stats.WALBytes)
+	for _, m := range files.members {
+		need += m.size
+	}
+	if kind != Manual {
+		need += reserve
+	}
+	return needSpace(dir, need)
+}
+
+// prune deletes all but the newest keep backups of a kind.
+func (s Source) prune(kind Kind, keep int) error {
+	list, err := s.own(s.DataDir)
+	if err != nil {
+		return err
+	}
+	list = slices.DeleteFunc(list, func(e Entry) bool { return e.Kind != kind })
+	var errs []error
+	for _, e := range list[min(keep, len(list)):] {
+		errs = append(errs, os.Remove(e.Path))
+	}
+	return errors.Join(errs...)
+}

@@ -1,0 +1,144 @@
+package backup
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strconv"
+
+	"github.com/lite/lite/pkg/atomicfile"
+	"github.com/lite/lite/pkg/datadir"
+	"github.com/lite/lite/pkg/datastore"
+)
+
+// step is called after each change that a restore makes. Tests die in it.
+var step = func() {}
+
+// plan is the journal of a restore. Until it is on disk the live files are
+// untouched. From then on the restore only goes forward: whoever next takes the
+// directory's lock finishes it.
+//
+// The entries of each directory move, not the directory, which may be a mount
+// point or a link.
+type plan struct {
+	// Parts are the directories whose entries are replaced.
+	Parts []string `json:"parts"`
+	// Replaced is where their old entries go, in the data directory.
+	Replaced string `json:"replaced"`
+	Revision int64  `json:"revision"`
+	// Cleared is set once all old entries have gone.
+	Cleared bool `json:"cleared"`
+}
+
+func planFile(dir datadir.Dir) string { return staged(dir, "plan.json") }
+
+func (p plan) save(dir datadir.Dir) error {
+	data, err := json.Marshal(p)
+	if err != nil {
+		return err
+	}
+	defer step()
+	return atomicfile.Write(planFile(dir), data, 0o600)
+}
+
+// commit swaps the staged files in. It returns where the old ones are, if there
+// were any.
+func (p plan) commit(dir datadir.Dir) (replaced string, err error) {
+	for n := 1; p.Replaced == ""; n++ {
+		name := filepath.Join("replaced", strconv.Itoa(n))
+		if _, err := os.Lstat(dir.Join(name)); errors.Is(err, fs.ErrNotExist) {
+			p.Replaced = name
+		} else if err != nil {
+			return "", errors.Join(err, discard(dir))
+		}
+	}
+	if err := p.save(dir); err != nil {
+		return "", errors.Join(err, discard(dir))
+	}
+	if err := p.finish(dir); err != nil {
+		return "", err
+	}
+	if _, err := os.Stat(dir.Join(p.Replaced)); err != nil {
+		return "", nil
+	}
+	return dir.Join(p.Replaced), nil
+}
+
+// Resume finishes a restore that was interrupted, or clears away one that had
+// not touched the live files yet. It must run under the directory's lock, before
+// anything reads the keys or the database.
+func Resume(dir datadir.Dir) (finished bool, err error) {
+	data, err := os.ReadFile(planFile(dir))
+	if errors.Is(err, fs.ErrNotExist) {
+		return false, discard(dir)
+	}
+	var p plan
+	if err == nil {
+		err = json.Unmarshal(data, &p)
+	}
+	if err != nil {
+		return false, fmt.Errorf("cannot read the journal of an interrupted restore: %w: delete %s and run `lite restore` again", err, staged(dir))
+	}
+	return true, p.finish(dir)
+}
+
+func (p plan) finish(dir datadir.Dir) error {
+	if err := p.apply(dir); err != nil {
+		return fmt.Errorf("the restore is unfinished: %w: mend that, and the next start of lite finishes it", err)
+	}
+	return nil
+}
+
+func (p plan) apply(dir datadir.Dir) error {
+	if !p.Cleared {
+		for _, part := range p.Parts {
+			if err := moveEntries(dir.Join(part), dir.Join(p.Replaced, part)); err != nil {
+				return err
+			}
+		}
+		p.Cleared = true
+		if err := p.save(dir); err != nil {
+			return err
+		}
+	}
+	for _, part := range p.Parts {
+		if err := moveEntries(staged(dir, part), dir.Join(part)); err != nil {
+			return err
+		}
+	}
+	if err := datastore.MarkRestored(StoreOptions(dir), p.Revision); err != nil {
+		return err
+	}
+	step()
+	if err := atomicfile.Write(dir.RestoredMarker(), nil, 0o600); err != nil {
+		return err
+	}
+	step()
+	// The journal must be gone for good before a server writes, or a power cut
+	// could have the restore run again.
+	if err := errors.Join(os.Remove(planFile(dir)), atomicfile.SyncDir(staged(dir))); err != nil {
+		return err
+	}
+	step()
+	return discard(dir)
+}
+
+func moveEntries(from, to string) error {
+	names, err := entries(from)
+	if err != nil || len(names) == 0 {
+		return err
+	}
+	if err := atomicfile.MkdirAll(to, 0o700); err != nil {
+		return err
+	}
+	for _, name := range names {
+		if err := move(filepath.Join(from, name), filepath.Join(to, name)); err != nil {
+			return err
+		}
+		step()
+	}
+	return nil
+}

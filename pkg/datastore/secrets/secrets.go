@@ -1,0 +1,174 @@
+// Package secrets encrypts Secrets in the datastore with upstream's
+// transformers, and rotates the key.
+//
+// A key is on disk before anything is written with it, and leaves the disk only
+// once nothing needs it. So a crash at any step leaves every Secret readable,
+// and the next Open finishes the work.
+package secrets
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"go.etcd.io/etcd/api/v3/mvccpb"
+	clientv3 "go.etcd.io/etcd/client/v3"
+	"go.etcd.io/etcd/client/v3/kubernetes"
+	"golang.org/x/sync/errgroup"
+	"k8s.io/apiserver/pkg/storage/value"
+
+	"github.com/lite/lite/pkg/datastore"
+)
+
+const (
+	storagePrefix = "/registry/secrets/"
+	// A Secret holds up to 1 MiB, so this bounds the memory of a pass.
+	pageSize = 32
+)
+
+// Encryption is the value.Transformer for Secrets, whose keys can change while
+// it is in use.
+type Encryption struct {
+	path  string
+	store *datastore.Store
+
+	current atomic.Pointer[value.Transformer]
+
+	mu   sync.Mutex
+	ring keyring
+}
+
+// Open loads the keyring at path and finishes any change that is under way, so
+// it must run before the API is served. If there is no keyring, it makes one if
+// enable is set, and otherwise returns nil.
+func Open(ctx context.Context, path string, store *datastore.Store, enable bool) (*Encryption, error) {
+	ring, err := readKeyring(path)
+	if err != nil {
+		return nil, err
+	}
+	e := &Encryption{path: path, store: store}
+	if len(ring.keys) == 0 {
+		if err := e.checkNothingIsEncrypted(ctx); err != nil || !enable {
+			return nil, err
+		}
+		ring = keyring{keys: []key{newKey()}, plaintext: true}
+		if err := ring.write(path); err != nil {
+			return nil, err
+		}
+	}
+	e.use(ring)
+	if ring.settled() {
+		return e, nil
+	}
+	if err := e.rewrite(ctx); err != nil {
+		return nil, err
+	}
+	e.use(keyring{keys: ring.keys[:1]})
+	return e, e.ring.write(path)
+}
+
+// checkNothingIsEncrypted looks at the first Secret, as all or none are.
+func (e *Encryption) checkNothingIsEncrypted(ctx context.Context) error {
+	client := e.store.NewClient()
+	defer func() { _ = client.Close() }()
+	first, err := client.KV.Get(ctx, storagePrefix, clientv3.WithPrefix(), clientv3.WithLimit(1))
+	if err == nil && len(first.Kvs) > 0 && strings.HasPrefix(keyName(first.Kvs[0].Value), keyNamePrefix) {
+		return lostKeys(e.path, "is missing")
+	}
+	return err
+}
+
+func (e *Encryption) use(ring keyring) {
+	transformer := ring.transformer()
+	e.ring = ring
+	e.current.Store(&transformer)
+}
+
+// TransformFromStorage implements value.Transformer.
+func (e *Encryption) TransformFromStorage(ctx context.Context, data []byte, c value.Context) ([]byte, bool, error) {
+	return (*e.current.Load()).TransformFromStorage(ctx, data, c)
+}
+
+// TransformToStorage implements value.Transformer.
+func (e *Encryption) TransformToStorage(ctx context.Context, data []byte, c value.Context) ([]byte, error) {
+	return (*e.current.Load()).TransformToStorage(ctx, data, c)
+}
+
+// Rotate makes a new key and encrypts every Secret with it. The replaced keys
+// stay in the file until the next Open: a request that is in flight may yet
+// store a value under one.
+func (e *Encryption) Rotate(ctx context.Context) error {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	ring := keyring{keys: append([]key{newKey()}, e.ring.keys...)}
+	if err := ring.write(e.path); err != nil {
+		return err
+	}
+	e.use(ring)
+	return e.rewrite(ctx)
+}
+
+// rewrite moves every Secret to the first key and purges the replaced values.
+// It works below the API, so no webhook or immutable Secret can hold it up.
+func (e *Encryption) rewrite(ctx context.Context) error {
+	client := e.store.NewClient()
+	defer func() { _ = client.Close() }()
+	err := eachPage(ctx, client, func(page []*mvccpb.KeyValue) error {
+		// Concurrent writes share a commit.
+		group, ctx := errgroup.WithContext(ctx)
+		for _, kv := range page {
+			group.Go(func() error { return e.rewriteOne(ctx, client, kv) })
+		}
+		return group.Wait()
+	})
+	if err != nil {
+		return err
+	}
+	return e.store.Purge(ctx)
+}
+
+func (e *Encryption) rewriteOne(ctx context.Context, client *kubernetes.Client, kv *mvccpb.KeyValue) error {
+	for kv != nil && keyName(kv.Value) != e.ring.keys[0].name {
+		bound := value.DefaultContext(kv.Key)
+		plain, _, err := e.TransformFromStorage(ctx, kv.Value, bound)
+		if err != nil {
+			return fmt.Errorf("reading Secret %s: %w", bytes.TrimPrefix(kv.Key, []byte(storagePrefix)), err)
+		}
+		sealed, err := e.TransformToStorage(ctx, plain, bound)
+		if err != nil {
+			return err
+		}
+		result, err := client.OptimisticPut(ctx, string(kv.Key), sealed, kv.ModRevision, kubernetes.PutOptions{GetOnFailure: true})
+		if err != nil || result.Succeeded {
+			return err
+		}
+		kv = result.KV
+	}
+	return nil
+}
+
+func eachPage(ctx context.Context, client *kubernetes.Client, visit func([]*mvccpb.KeyValue) error) error {
+	for options := (kubernetes.ListOptions{Limit: pageSize}); ; {
+		page, err := client.List(ctx, storagePrefix, options)
+		if err != nil || len(page.Kvs) == 0 {
+			return err
+		}
+		if err := visit(page.Kvs); err != nil {
+			return err
+		}
+		options.Continue = string(page.Kvs[len(page.Kvs)-1].Key) + "\x00"
+	}
+}
+
+// keyName returns the name of the secretbox key that a stored value is under.
+func keyName(stored []byte) string {
+	rest, ok := bytes.CutPrefix(stored, []byte(providerPrefix))
+	if !ok {
+		return ""
+	}
+	name, _, _ := bytes.Cut(rest, []byte(":"))
+	return string(name)
+}
