@@ -6,6 +6,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"os"
 	"slices"
 	"sync"
 	"time"
@@ -13,9 +14,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apiserver/pkg/authentication/user"
-	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/discovery/cached/memory"
 	"k8s.io/client-go/informers"
+	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/metadata/metadatainformer"
 	"k8s.io/client-go/rest"
@@ -102,25 +103,31 @@ func (m *Manager) fillContext(o Options) error {
 	if err != nil {
 		return err
 	}
-	m.root = withUserAgent(clientConfig(m.api, o.cfg.Rate(), user.KubeControllerManager), "kube-controller-manager", "shared")
-	if m.metadata, err = metadata.NewForConfig(m.root); err != nil {
+	// Upstream would make it, and for all to read.
+	if err := os.MkdirAll(o.cfg.DataDir.VolumePlugins(), 0o700); err != nil {
 		return err
 	}
-	discoveryClient, err := discovery.NewDiscoveryClientForConfig(m.root)
-	if err != nil {
+	m.root = withUserAgent(clientConfig(m.api, o.cfg.Rate(), user.KubeControllerManager), "kube-controller-manager", "shared")
+	if m.metadata, err = metadata.NewForConfig(m.root); err != nil {
 		return err
 	}
 	metadataInformers := metadatainformer.NewSharedInformerFactoryWithOptions(m.metadata, resyncPeriod, metadatainformer.WithTransform(upstream.DropManagedFields))
 	if m.kinds, err = watchKinds(metadataInformers); err != nil {
 		return err
 	}
+	client, err := kubernetes.NewForConfig(m.root)
+	if err != nil {
+		return err
+	}
+	typedInformers := informers.NewSharedInformerFactoryWithOptions(client, resyncPeriod, informers.WithTransform(upstream.DropManagedFields))
+	borrowInformers(typedInformers, m.api.Informers())
 	controllermetrics.Register()
 	m.context = app.ControllerContext{
 		ClientBuilder:                   clientBuilder{m.api, m.rate},
-		InformerFactory:                 m.api.Informers(),
-		ObjectOrMetadataInformerFactory: informerfactory.NewInformerFactory(m.api.Informers(), metadataInformers),
+		InformerFactory:                 typedInformers,
+		ObjectOrMetadataInformerFactory: informerfactory.NewInformerFactory(typedInformers, metadataInformers),
 		ComponentConfig:                 componentConfig,
-		RESTMapper:                      restmapper.NewDeferredDiscoveryRESTMapper(memory.NewMemCacheClient(discoveryClient)),
+		RESTMapper:                      restmapper.NewDeferredDiscoveryRESTMapper(memory.NewMemCacheClient(client.Discovery())),
 		InformersStarted:                make(chan struct{}),
 		ResyncPeriod:                    func() time.Duration { return wait.Jitter(resyncPeriod, 1) },
 		ControllerManagerMetrics:        controllermetrics.NewControllerManagerMetrics("kube-controller-manager"),
@@ -137,6 +144,9 @@ func (m *Manager) fromUpstream(descriptor *app.ControllerDescriptor) func(contex
 		return controller.Run, nil
 	}
 }
+
+// Informers holds the API server's informers and the controllers' further ones.
+func (m *Manager) Informers() informers.SharedInformerFactory { return m.context.InformerFactory }
 
 // Names lists the controllers that run.
 func (m *Manager) Names() []string { return slices.Sorted(maps.Keys(m.runs)) }
@@ -160,7 +170,7 @@ func (m *Manager) Run(ctx context.Context) error {
 
 	m.context.ObjectOrMetadataInformerFactory.Start(ctx.Done())
 	close(m.context.InformersStarted)
-	m.api.Informers().WaitForCacheSyncWithContext(ctx)
+	m.Informers().WaitForCacheSyncWithContext(ctx)
 	running.Go(func() { m.refreshMapper(ctx) })
 	start(names.ServiceAccountTokenController, names.ServiceAccountController)
 	start(m.Names()...)

@@ -50,7 +50,7 @@ func (m *Manager) newNamespaceController(ctx context.Context) (runFunc, error) {
 			workqueue.TypedRateLimitingQueueConfig[string]{Name: "namespace"}),
 	}
 	settings := m.context.ComponentConfig.NamespaceController
-	_, err = m.api.Informers().Core().V1().Namespaces().Informer().AddEventHandlerWithResyncPeriod(cache.ResourceEventHandlerFuncs{
+	_, err = m.Informers().Core().V1().Namespaces().Informer().AddEventHandlerWithResyncPeriod(cache.ResourceEventHandlerFuncs{
 		AddFunc:    c.enqueue,
 		UpdateFunc: func(_, namespace any) { c.enqueue(namespace) },
 	}, settings.NamespaceSyncPeriod.Duration)

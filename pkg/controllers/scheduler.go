@@ -4,17 +4,11 @@ import (
 	"context"
 	"fmt"
 
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apiserver/pkg/authentication/user"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/dynamic/dynamicinformer"
 	"k8s.io/client-go/informers"
-	coreinformers "k8s.io/client-go/informers/core"
-	"k8s.io/client-go/informers/internalinterfaces"
 	"k8s.io/client-go/kubernetes"
-	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/tools/events"
 	"k8s.io/klog/v2"
 	"k8s.io/kubernetes/cmd/kube-scheduler/app/options"
@@ -65,14 +59,14 @@ func (o SchedulerOptions) Validate() error {
 // Scheduler is upstream's scheduler.
 type Scheduler struct {
 	scheduler *scheduler.Scheduler
-	informers schedulerInformers
+	informers informers.SharedInformerFactory
 	dynamic   dynamicinformer.DynamicSharedInformerFactory
 	events    events.EventBroadcaster
 	ready     chan struct{}
 }
 
 // NewScheduler builds the scheduler from validated options. ctx must last as long as it runs.
-func NewScheduler(ctx context.Context, o SchedulerOptions, api API) (*Scheduler, error) {
+func NewScheduler(ctx context.Context, o SchedulerOptions, api API, running informers.SharedInformerFactory) (*Scheduler, error) {
 	restConfig := withUserAgent(clientConfig(api, o.rate, user.KubeScheduler), "kube-scheduler", "scheduler")
 	client, err := kubernetes.NewForConfig(restConfig)
 	if err != nil {
@@ -83,11 +77,14 @@ func NewScheduler(ctx context.Context, o SchedulerOptions, api API) (*Scheduler,
 		return nil, err
 	}
 	s := &Scheduler{
-		informers: schedulerInformers{api.Informers(), scheduler.NewInformerFactory(client, 0, nil)},
+		informers: scheduler.NewInformerFactory(client, 0, nil),
 		dynamic:   dynamicinformer.NewDynamicSharedInformerFactory(dynamicClient, 0),
 		events:    events.NewBroadcaster(&events.EventSinkImpl{Interface: client.EventsV1()}),
 		ready:     make(chan struct{}),
 	}
+	// The scheduler counts every pod it sees against its node, so its factory
+	// comes with a pod informer that leaves out finished ones. That one stays.
+	borrowInformers(s.informers, running)
 	c := o.upstream.ComponentConfig
 	s.scheduler, err = scheduler.New(ctx, client, s.informers, s.dynamic, profile.NewRecorderFactory(s.events),
 		scheduler.WithKubeConfig(restConfig),
@@ -115,7 +112,6 @@ func (s *Scheduler) Run(ctx context.Context) error {
 		return err
 	}
 	defer s.events.Shutdown()
-	s.informers.pods.StartWithContext(ctx)
 	s.informers.StartWithContext(ctx)
 	s.dynamic.Start(ctx.Done())
 	s.informers.WaitForCacheSyncWithContext(ctx)
@@ -125,22 +121,4 @@ func (s *Scheduler) Run(ctx context.Context) error {
 	close(s.ready)
 	s.scheduler.Run(ctx)
 	return nil
-}
-
-// schedulerInformers is the shared factory, but for pods. The scheduler counts
-// every pod that it sees against its node, so it must not see finished ones.
-type schedulerInformers struct {
-	informers.SharedInformerFactory
-	pods informers.SharedInformerFactory
-}
-
-func (f schedulerInformers) Core() coreinformers.Interface {
-	return coreinformers.New(f, metav1.NamespaceAll, nil)
-}
-
-func (f schedulerInformers) InformerFor(object runtime.Object, build internalinterfaces.NewInformerFunc) cache.SharedIndexInformer {
-	if _, isPod := object.(*corev1.Pod); isPod {
-		return f.pods.InformerFor(object, build)
-	}
-	return f.SharedInformerFactory.InformerFor(object, build)
 }

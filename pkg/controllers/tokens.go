@@ -34,7 +34,7 @@ func (m *Manager) newTokenController(ctx context.Context) (runFunc, error) {
 	if err != nil {
 		return nil, err
 	}
-	core := m.api.Informers().Core().V1()
+	core := m.Informers().Core().V1()
 	tokens, err := accountcontroller.NewTokensController(klog.FromContext(ctx), core.ServiceAccounts(), core.Secrets(), client, options)
 	if err != nil {
 		return nil, err

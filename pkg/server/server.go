@@ -161,15 +161,17 @@ func (s *server) startControllers(ctx context.Context) (err error) {
 		return err
 	}
 	part.run(s.controllers.Run)
+	if err := await(ctx, s.controllers.Ready()); err != nil {
+		return err
+	}
 
 	part = s.parts.add("scheduler", partGrace)
-	scheduler, err := controllers.NewScheduler(part.ctx, s.schedulerOptions, s.api)
+	scheduler, err := controllers.NewScheduler(part.ctx, s.schedulerOptions, s.api, s.controllers.Informers())
 	if err != nil {
 		return err
 	}
 	part.run(scheduler.Run)
-
-	if err := await(ctx, s.controllers.Ready(), scheduler.Ready()); err != nil {
+	if err := await(ctx, scheduler.Ready()); err != nil {
 		return err
 	}
 	rate := s.cfg.ControllerRate()
@@ -182,7 +184,7 @@ func (s *server) startNode(ctx context.Context) error {
 		return nil
 	}
 	s.parts.add("simulated node", partGrace).run(func(ctx context.Context) error {
-		return s.node.Run(ctx, s.adminConfig("simulated-node"), s.api.Informers())
+		return s.node.Run(ctx, s.adminConfig("simulated-node"), s.controllers.Informers())
 	})
 	if err := await(ctx, s.node.Ready()); err != nil {
 		return err
@@ -191,14 +193,12 @@ func (s *server) startNode(ctx context.Context) error {
 	return nil
 }
 
-// await returns once every channel is closed, or ctx ends.
-func await(ctx context.Context, channels ...<-chan struct{}) error {
-	for _, channel := range channels {
-		select {
-		case <-channel:
-		case <-ctx.Done():
-			return ctx.Err()
-		}
+// await returns once ready is closed, or ctx ends.
+func await(ctx context.Context, ready <-chan struct{}) error {
+	select {
+	case <-ready:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
 	}
-	return nil
 }

@@ -127,7 +127,7 @@ func (s *Server) ClientConfig(user string, groups ...string) *rest.Config {
 	return s.loopback.Config(user, groups...)
 }
 
-// Informers is the process's one cache of built-in objects.
+// Informers are those that admission and authorization read. Other parts share them.
 func (s *Server) Informers() informers.SharedInformerFactory { return s.informers }
 
 // AwaitWrites returns once every request that was writing to the namespace

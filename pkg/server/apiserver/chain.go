@@ -7,6 +7,7 @@ import (
 	"net/netip"
 	"net/url"
 
+	registry "k8s.io/apiserver/pkg/registry/generic"
 	"k8s.io/apiserver/pkg/server/egressselector"
 	"k8s.io/apiserver/pkg/util/proxy"
 	"k8s.io/apiserver/pkg/util/webhook"
@@ -97,8 +98,12 @@ func (s *Server) chainConfig(o options.CompletedOptions, cfg config.Config, part
 		return nil, err
 	}
 
-	storeInProcess(parts.Datastore, &generic.RESTOptionsGetter, &extensions.GenericConfig.RESTOptionsGetter,
-		&extensions.ExtraConfig.CRDRESTOptionsGetter, &aggregator.GenericConfig.RESTOptionsGetter)
+	for _, getter := range []*registry.RESTOptionsGetter{&generic.RESTOptionsGetter, &extensions.GenericConfig.RESTOptionsGetter, &aggregator.GenericConfig.RESTOptionsGetter} {
+		*getter = inProcess(*getter, parts.Datastore, 0)
+	}
+	// A custom resource's storage is made by its first request. If that is a
+	// watch and the cache is not filled, the client is sent away for a second.
+	extensions.ExtraConfig.CRDRESTOptionsGetter = inProcess(extensions.ExtraConfig.CRDRESTOptionsGetter, parts.Datastore, customCacheWait)
 	return &app.Config{Options: o, KubeAPIs: builtIn, ApiExtensions: extensions, Aggregator: aggregator}, nil
 }
 

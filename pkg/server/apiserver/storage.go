@@ -4,6 +4,7 @@ import (
 	"context"
 	"net"
 	"sync"
+	"time"
 
 	etcdkubernetes "go.etcd.io/etcd/client/v3/kubernetes"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -36,17 +37,20 @@ func dialInMemory(store Datastore) egressselector.Lookup {
 	return func(egressselector.NetworkContext) (utilnet.DialFunc, error) { return store.Dial, nil }
 }
 
-// storeInProcess makes each getter's resources use the datastore's own
-// clients, where upstream would dial a connection for every one.
-func storeInProcess(store Datastore, getters ...*generic.RESTOptionsGetter) {
-	for _, getter := range getters {
-		*getter = restOptions{(*getter).(*serveroptions.StorageFactoryRestOptionsFactory), store}
-	}
+// customCacheWait bounds the wait for a custom resource's new watch cache.
+const customCacheWait = 500 * time.Millisecond
+
+// inProcess makes a getter's resources use the datastore's own clients, where
+// upstream would dial a connection for every one. New storage waits up to
+// cacheWait for its watch cache to fill.
+func inProcess(getter generic.RESTOptionsGetter, store Datastore, cacheWait time.Duration) generic.RESTOptionsGetter {
+	return restOptions{getter.(*serveroptions.StorageFactoryRestOptionsFactory), store, cacheWait}
 }
 
 type restOptions struct {
-	upstream *serveroptions.StorageFactoryRestOptionsFactory
-	store    Datastore
+	upstream  *serveroptions.StorageFactoryRestOptionsFactory
+	store     Datastore
+	cacheWait time.Duration
 }
 
 func (r restOptions) GetRESTOptions(resource schema.GroupResource, example runtime.Object) (generic.RESTOptions, error) {
@@ -78,6 +82,9 @@ func (r restOptions) decorator(cached bool) generic.StorageDecorator {
 			closeDirect()
 			return nil, nil, err
 		}
+		filling, cancel := context.WithTimeout(context.Background(), r.cacheWait)
+		defer cancel()
+		_ = watchCache.Wait(filling) // it goes on filling
 		delegator := cacher.NewCacheDelegator(watchCache, direct)
 		return delegator, sync.OnceFunc(func() {
 			delegator.Stop()
