@@ -1,6 +1,7 @@
 version: "2"
 run:
   tests: true
+  build-tags: [conformance]
   timeout: 30m
   allow-serial-runners: true
 linters:

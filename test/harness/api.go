@@ -92,3 +92,13 @@ webhooks:
     rules: [{operations: [CREATE], apiGroups: [""], apiVersions: [v1], resources: [%[1]s]}]
 `, resource, server.URL, base64.StdEncoding.EncodeToString(ca))
 }
+
+// LogHas returns a check for Eventually that passes once the server has printed the phrase.
+func (s *Server) LogHas(phrase string) func() error {
+	return func() error {
+		if !strings.Contains(s.Log(), phrase) {
+			return fmt.Errorf("no %q in the log", phrase)
+		}
+		return nil
+	}
+}

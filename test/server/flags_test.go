@@ -150,7 +150,7 @@ func startIssuer(t *testing.T, caFile string) (url, token string) {
 
 func TestUpstreamLogsOnlyAtDebug(t *testing.T) {
 	s := h.Start(t, "--log-level=debug", "--controllers=job-controller")
-	h.Eventually(t, "klog's output", logHas(s, "DBG Serving securely on"))
+	h.Eventually(t, "klog's output", s.LogHas("DBG Serving securely on"))
 	if got := s.Status(t).Controllers; !slices.Equal(got, []string{"job-controller"}) {
 		t.Errorf("controllers: %v", got)
 	}

@@ -2,34 +2,17 @@ package server
 
 import (
 	"os"
-	"os/exec"
 	"path/filepath"
-	"syscall"
+	"strings"
 	"testing"
-
-	"golang.org/x/sys/unix"
 
 	h "github.com/lite/lite/test/harness"
 )
 
-const insideVar = "IN_TEST_NAMESPACE"
-
-// TestNoFlagsNoRootNoNetwork runs itself again as an ordinary user, in a
-// network namespace that has only loopback.
 func TestNoFlagsNoRootNoNetwork(t *testing.T) {
-	if os.Getenv(insideVar) == "" {
-		self := exec.Command(h.Must(os.Executable()), "-test.run=^"+t.Name()+"$", "-test.v")
-		self.Env = append(os.Environ(), insideVar+"=1", "LITE_BINARY="+h.Binary(t))
-		self.SysProcAttr = &syscall.SysProcAttr{
-			Cloneflags:  syscall.CLONE_NEWUSER | syscall.CLONE_NEWNET,
-			UidMappings: []syscall.SysProcIDMap{{ContainerID: 1000, HostID: os.Geteuid(), Size: 1}},
-			GidMappings: []syscall.SysProcIDMap{{ContainerID: 1000, HostID: os.Getegid(), Size: 1}},
-			AmbientCaps: []uintptr{unix.CAP_NET_ADMIN}, // to bring loopback up
-		}
-		h.Run(t, self).Expect(t, 0, "--- PASS")
+	if !h.InNetworkNamespace(t) {
 		return
 	}
-	h.LoopbackUp(t)
 	home := t.TempDir()
 	t.Setenv("XDG_DATA_HOME", home)
 
@@ -46,4 +29,17 @@ func TestNoFlagsNoRootNoNetwork(t *testing.T) {
 		h.Lite(t, "kubectl", "get", "endpointslices").Expect(t, 0, "192.0.2.1")
 		s.Stop(t)
 	}
+}
+
+func TestOutwardAddressWithoutDefaultRoute(t *testing.T) {
+	if !h.InNetworkNamespace(t) {
+		return
+	}
+	h.AddAddress(t, "198.51.100.1")
+	s := h.Start(t, "--bind-address=0.0.0.0")
+	expectEndpoint(t, s, "198.51.100.1")
+	s.Kubectl(t, "--server", strings.Replace(s.REST.Host, "127.0.0.1", "198.51.100.1", 1), "--kubeconfig", s.Dir.Kubeconfig(), "get", "namespaces")
+
+	h.AddAddress(t, "198.51.100.2") // replaces the first
+	expectEndpoint(t, s, "198.51.100.2")
 }

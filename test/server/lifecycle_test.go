@@ -26,7 +26,7 @@ func TestRestartKeepsEverything(t *testing.T) {
 	// Longer than a socket's path may be, and full of what a URI would misread.
 	dir := datadir.Dir(filepath.Join(t.TempDir(), "a b#c%20d?e=f&g,h:i'j", strings.Repeat("x", 200), strings.Repeat("y", 200), strings.Repeat("z", 200)))
 	s := h.StartIn(t, dir)
-	h.Eventually(t, "a quoted path", logHas(s, "export KUBECONFIG='"+strings.ReplaceAll(dir.Kubeconfig(), "'", `'\''`)+"'"))
+	h.Eventually(t, "a quoted path", s.LogHas("export KUBECONFIG='"+strings.ReplaceAll(dir.Kubeconfig(), "'", `'\''`)+"'"))
 	old, kubeconfig := s.Client.CoreV1().ConfigMaps("default"), h.Must(os.ReadFile(dir.Kubeconfig()))
 	port := "--https-listen-port=" + s.REST.Host[strings.LastIndexByte(s.REST.Host, ':')+1:]
 	token := strings.TrimSpace(s.Kubectl(t, "create", "token", "default"))

@@ -55,7 +55,7 @@ func TestQuickStart(t *testing.T) {
 func TestHealthyStartIsBrief(t *testing.T) {
 	s := h.Start(t)
 	last := "export KUBECONFIG=" + s.Dir.Kubeconfig() + "\n"
-	h.Eventually(t, "the last line", logHas(s, last))
+	h.Eventually(t, "the last line", s.LogHas(last))
 	before, _, _ := strings.Cut(s.Log(), last)
 	lines := strings.Split(strings.TrimSpace(before), "\n")
 	if len(lines) > 12 || !strings.Contains(lines[len(lines)-1], "INF ready took=") {
@@ -64,14 +64,5 @@ func TestHealthyStartIsBrief(t *testing.T) {
 	s.Stop(t)
 	if strings.Contains(s.Log(), " WRN ") || strings.Contains(s.Log(), " ERR ") {
 		t.Errorf("a healthy start and stop warns")
-	}
-}
-
-func logHas(s *h.Server, phrase string) func() error {
-	return func() error {
-		if !strings.Contains(s.Log(), phrase) {
-			return fmt.Errorf("no %q in the log", phrase)
-		}
-		return nil
 	}
 }
