@@ -2,6 +2,7 @@ package datastore
 
 import (
 	"context"
+	"math"
 
 	"github.com/k3s-io/kine/pkg/server"
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
@@ -10,6 +11,9 @@ import (
 // maxValueBytes is the most that etcd's client sends. It also bounds how far
 // one commit can take the WAL past its limit.
 const maxValueBytes = 2 << 20
+
+// anyRevision makes Update unconditional.
+const anyRevision = math.MinInt64
 
 // backend is the store as kine's server package sees it. As in kine, a lease is
 // a time to live in seconds.
@@ -97,8 +101,12 @@ func (b backend) Update(ctx context.Context, key string, value []byte, revision,
 		return 0, nil, false, quiet(rpctypes.ErrGRPCRequestTooLarge)
 	}
 	return b.swap(ctx, key, func(tx *tx, prev *row) (*server.KeyValue, bool, error) {
-		if kv := prev.live(); kv == nil && revision != 0 || kv != nil && kv.ModRevision != revision {
-			return kv, false, nil
+		var found int64
+		if prev.live() != nil {
+			found = prev.ModRevision
+		}
+		if revision != found && revision != anyRevision {
+			return prev.live(), false, nil
 		}
 		kv, err := tx.append(prev, row{KeyValue: server.KeyValue{Key: key, Value: value, Lease: lease}})
 		return kv, true, err

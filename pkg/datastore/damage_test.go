@@ -13,6 +13,7 @@ import (
 	"github.com/k3s-io/kine/pkg/server"
 	"github.com/sirupsen/logrus"
 	clientv3 "go.etcd.io/etcd/client/v3"
+	"go.etcd.io/etcd/client/v3/kubernetes"
 
 	"github.com/lite/lite/test/datastore/smalldisk"
 )
@@ -175,7 +176,7 @@ func TestFullDisk(t *testing.T) {
 	free := smalldisk.Fill(t, dir)
 	revision := b.Revision()
 	inParallel(t, 20, func(int) error {
-		_, err := c.Put(t.Context(), "/secret", strings.Repeat("password", 10_000))
+		_, err := c.OptimisticPut(t.Context(), "/secret", bytes.Repeat([]byte("password"), 10_000), 0, kubernetes.PutOptions{})
 		if err == nil || !strings.Contains(err.Error(), "is full: free some space") {
 			t.Errorf("a write gives %v", err)
 		}

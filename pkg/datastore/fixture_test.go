@@ -74,10 +74,7 @@ func put(t testing.TB, b backend, key string, value []byte) int64 {
 }
 
 func tryPut(ctx context.Context, b backend, key string, value []byte) (int64, error) {
-	revision, _, _, err := b.swap(ctx, key, func(tx *tx, prev *row) (*server.KeyValue, bool, error) {
-		kv, err := tx.append(prev, row{KeyValue: server.KeyValue{Key: key, Value: value}})
-		return kv, true, err
-	})
+	revision, _, _, err := b.Update(ctx, key, value, anyRevision, 0)
 	return revision, err
 }
 

@@ -79,9 +79,17 @@ func (s *service) Txn(ctx context.Context, r *pb.TxnRequest) (*pb.TxnResponse, e
 	}
 }
 
+// Put replaces kine's, which takes three steps and reports success when another
+// write has come between them.
 func (s *service) Put(ctx context.Context, r *pb.PutRequest) (*pb.PutResponse, error) {
-	response, err := s.KVServerBridge.Put(ctx, r)
-	return response, unquiet(err)
+	if r.IgnoreValue || r.IgnoreLease || r.PrevKv {
+		return nil, server.ErrNotSupported
+	}
+	revision, _, _, err := backend{s.store}.Update(ctx, string(r.Key), r.Value, anyRevision, r.Lease)
+	if err != nil {
+		return nil, unquiet(err)
+	}
+	return &pb.PutResponse{Header: header(revision)}, nil
 }
 
 // quietError carries an error through kine as if it were a cancellation. kine

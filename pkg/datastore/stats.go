@@ -2,6 +2,7 @@ package datastore
 
 import (
 	"cmp"
+	"fmt"
 	"log/slog"
 	"sync"
 	"sync/atomic"
@@ -42,14 +43,23 @@ func (s *Store) Stats() Stats {
 	}
 }
 
+// NoteBackup takes the outcome of each round of scheduled backups, so that a
+// failure shows in Stats until it clears.
+func (s *Store) NoteBackup(err error) {
+	if err != nil {
+		err = fmt.Errorf("taking a scheduled backup: %w", err)
+	}
+	s.health.note(&s.health.backup, "backups", err)
+}
+
 // health remembers the faults that have not cleared. It logs when one begins
 // and when it ends, however many requests meet it in between.
 type health struct {
 	log     *slog.Logger
 	damaged atomic.Bool
 
-	mu                                    sync.Mutex
-	damage, write, checkpoint, compaction string
+	mu                                            sync.Mutex
+	damage, write, checkpoint, compaction, backup string
 }
 
 func (h *health) wrote(err error)        { h.note(&h.write, "writes", err) }
@@ -85,5 +95,5 @@ func (h *health) note(fault *string, what string, err error) {
 func (h *health) problem() string {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	return cmp.Or(h.damage, h.write, h.checkpoint, h.compaction)
+	return cmp.Or(h.damage, h.write, h.checkpoint, h.compaction, h.backup)
 }

@@ -56,6 +56,8 @@ type Options struct {
 	// History is how long old revisions stay readable: five minutes by default.
 	History time.Duration
 	Log     *slog.Logger
+	// Recovery is for Stats, if the caller has just had to restore the database.
+	Recovery string
 
 	// For tests.
 	progressInterval time.Duration
@@ -127,7 +129,7 @@ func Open(ctx context.Context, o Options) (*Store, error) {
 		return nil, err
 	}
 
-	s := &Store{opts: o}
+	s := &Store{opts: o, recovery: o.Recovery}
 	s.health.log = o.Log
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	if err := s.connect(ctx, found); err != nil {

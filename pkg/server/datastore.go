@@ -3,26 +3,84 @@ package server
 import (
 	"context"
 
-	"k8s.io/apiserver/pkg/storage/value"
+	"k8s.io/component-base/metrics"
+	"k8s.io/component-base/metrics/legacyregistry"
 
 	"github.com/lite/lite/pkg/datastore"
+	"github.com/lite/lite/pkg/datastore/backup"
 	"github.com/lite/lite/pkg/status"
+	"github.com/lite/lite/pkg/version"
 )
 
+// finishRestore completes a restore that was interrupted. That replaces the
+// keys, so they are prepared again.
+func (s *server) finishRestore(ctx context.Context) error {
+	finished, err := backup.Resume(s.cfg.DataDir)
+	if err != nil || !finished {
+		return err
+	}
+	s.log.Warn("finished a restore that was interrupted")
+	return s.prepareKeys(ctx)
+}
+
 func (s *server) startDatastore(ctx context.Context) (err error) {
-	if s.store, err = datastore.Open(ctx, datastore.Options{Dir: s.cfg.DataDir.DB(), Log: s.log}); err != nil {
+	if err := s.finishRestore(ctx); err != nil {
+		return err
+	}
+	cfg, dir := s.cfg.Datastore, s.cfg.DataDir
+	setup := backup.Setup{Version: version.Lite(), BackupDir: cfg.BackupDir, ManifestsDirs: s.cfg.ManifestsDirs}
+	options := backup.StoreOptions(dir)
+	options.Sync, options.History, options.Log = datastore.Sync(cfg.Sync), cfg.History, s.log
+	if s.store, err = setup.Open(ctx, dir, options, cfg.AutoRestore); err != nil {
 		return err
 	}
 	s.parts.onStop(s.store.Close)
+	s.startBackups(ctx, backup.Source{DataDir: dir, Store: s.store, Setup: setup})
 	s.parts.add("datastore", partGrace).run(s.store.Run)
+	legacyregistry.CustomMustRegister(&datastoreCollector{store: s.store})
 	return nil
 }
-
-// secretTransformers returns what encrypts resources at rest, or nil. It is
-// called after startDatastore.
-func (s *server) secretTransformers() (value.ResourceTransformers, error) { return nil, nil }
 
 func (s *server) reportDatastore(r *status.Report) {
 	stats := s.store.Stats()
 	r.Datastore = &stats
+	if stats.Problem != "" {
+		r.Problems = append(r.Problems, "datastore: "+stats.Problem)
+	}
+}
+
+func datastoreMetric(name, help string) *metrics.Desc {
+	return metrics.NewDesc("lite_datastore_"+name, help, nil, nil, metrics.ALPHA, "")
+}
+
+var datastoreMetrics = []struct {
+	desc  *metrics.Desc
+	kind  metrics.ValueType
+	value func(datastore.Stats) int64
+}{
+	{datastoreMetric("size_bytes", "Size of the database file."), metrics.GaugeValue, func(s datastore.Stats) int64 { return s.SizeBytes }},
+	{datastoreMetric("wal_size_bytes", "Size of the write-ahead log."), metrics.GaugeValue, func(s datastore.Stats) int64 { return s.WALBytes }},
+	{datastoreMetric("revision", "The current revision."), metrics.GaugeValue, func(s datastore.Stats) int64 { return s.Revision }},
+	{datastoreMetric("compact_revision", "The oldest revision that can be read."), metrics.GaugeValue, func(s datastore.Stats) int64 { return s.CompactRevision }},
+	{datastoreMetric("compaction_lag_revisions", "Revisions that are past their time but still in the file."), metrics.GaugeValue, func(s datastore.Stats) int64 { return s.CompactionLag }},
+	{datastoreMetric("commits_total", "Transactions written. Concurrent requests share one."), metrics.CounterValue, func(s datastore.Stats) int64 { return s.Commits }},
+	{datastoreMetric("problems", "1 while writes, upkeep or scheduled backups are failing."), metrics.GaugeValue, func(s datastore.Stats) int64 { return int64(min(1, len(s.Problem))) }},
+}
+
+type datastoreCollector struct {
+	metrics.BaseStableCollector
+	store *datastore.Store
+}
+
+func (c *datastoreCollector) DescribeWithStability(descs chan<- *metrics.Desc) {
+	for _, m := range datastoreMetrics {
+		descs <- m.desc
+	}
+}
+
+func (c *datastoreCollector) CollectWithStability(values chan<- metrics.Metric) {
+	stats := c.store.Stats()
+	for _, m := range datastoreMetrics {
+		values <- metrics.NewLazyConstMetric(m.desc, m.kind, float64(m.value(stats)))
+	}
 }

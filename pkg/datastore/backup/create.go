@@ -28,7 +28,7 @@ func StoreOptions(dir datadir.Dir) datastore.Options {
 }
 
 // Source is a data directory whose lock the caller holds, with its open store.
-// Its methods must not run concurrently with each other or with a key rotation.
+// Its methods must not run concurrently with each other.
 type Source struct {
 	DataDir datadir.Dir
 	Store   *datastore.Store
@@ -38,8 +38,15 @@ type Source struct {
 // Progress gets the share of a backup that is done. It may be nil.
 type Progress func(done float64)
 
-// Write streams an archive to w. It uses dir for a copy of the database.
-func (s Source) Write(ctx context.Context, w io.Writer, kind Kind, dir string, progress Progress) (h Header, err error) {
+// Export streams an archive to w. It uses dir for a copy of the database.
+func (s Source) Export(ctx context.Context, w io.Writer, dir string, progress Progress) (Header, error) {
+	if err := s.checkSpace(dir, Manual); err != nil {
+		return Header{}, err
+	}
+	return s.write(ctx, w, Manual, dir, progress)
+}
+
+func (s Source) write(ctx context.Context, w io.Writer, kind Kind, dir string, progress Progress) (h Header, err error) {
 	if progress == nil {
 		progress = func(float64) {}
 	}
@@ -117,7 +124,7 @@ func (s Source) collect() (*collector, error) {
 		return nil, fmt.Errorf("a backup is no use without the keys: %s", c.skipped[0])
 	}
 	c.fence(string(s.DataDir))
-	c.fence(s.backupDir(s.DataDir))
+	c.fence(s.Dir(s.DataDir))
 	c.addRoot(manifestsPart, s.DataDir.Manifests())
 	for i, dir := range s.otherManifests() {
 		c.addRoot(path.Join(otherManifestsPart, strconv.Itoa(i+1)), dir)
@@ -173,6 +180,9 @@ func WriteFile(path string, write func(io.Writer) error) (err error) {
 	_ = os.Remove(temporary) // If it stays, creating it fails below.
 	defer func() { _ = os.Remove(temporary) }()
 	if err := createFile(temporary, write); err != nil {
+		if failed, ok := errors.AsType[*fs.PathError](err); ok && failed.Path == temporary {
+			return fmt.Errorf("writing %s: %w", path, failed.Err)
+		}
 		return err
 	}
 	return rename(temporary, path)

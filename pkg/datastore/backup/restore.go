@@ -135,21 +135,9 @@ func stage(ctx context.Context, archive string, size int64, dir datadir.Dir) (p 
 	return p, h, err
 }
 
-// NewestGood returns the newest backup of this cluster whose checksums hold, or
-// nil.
-func (s Setup) NewestGood(ctx context.Context, dir datadir.Dir) (*Entry, error) {
-	list, err := s.own(dir)
-	for _, e := range list {
-		if _, _, err := Verify(ctx, e.Path); err == nil {
-			return &e, nil
-		}
-	}
-	return nil, errors.Join(err, ctx.Err())
-}
-
-// RestoreDatabase replaces only the database, with that of the newest backup of
+// restoreDatabase replaces only the database, with that of the newest backup of
 // this cluster that proves good. The caller holds the directory's lock.
-func (s Setup) RestoreDatabase(ctx context.Context, dir datadir.Dir, rejected func(error)) (Restored, error) {
+func (s Setup) restoreDatabase(ctx context.Context, dir datadir.Dir, rejected func(error)) (Restored, error) {
 	list, err := s.own(dir)
 	if err != nil {
 		return Restored{}, err
@@ -168,14 +156,14 @@ func (s Setup) RestoreDatabase(ctx context.Context, dir datadir.Dir, rejected fu
 			rejected(err)
 			continue
 		}
-		if err := secrets.Adopt(filepath.Join(dir.PKI(), secrets.FileName), staged(dir, pkiPart, secrets.FileName)); err != nil {
+		if err := secrets.Adopt(secrets.Path(dir), staged(dir, pkiPart, secrets.FileName)); err != nil {
 			return Restored{}, errors.Join(err, discard(dir))
 		}
 		p.Parts = []string{dbPart}
 		replaced, err := p.commit(dir)
 		return Restored{Archive: e.Path, Header: e.Header, Replaced: replaced}, err
 	}
-	return Restored{}, fmt.Errorf("%s holds no good backup of this cluster", s.backupDir(dir))
+	return Restored{}, fmt.Errorf("%s holds no good backup of this cluster", s.Dir(dir))
 }
 
 func staged(dir datadir.Dir, elem ...string) string {

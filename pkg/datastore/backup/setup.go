@@ -18,7 +18,8 @@ type Setup struct {
 	ManifestsDirs []string `json:"manifestsDirs,omitempty"`
 }
 
-func (s Setup) backupDir(dir datadir.Dir) string { return cmp.Or(s.BackupDir, dir.Backups()) }
+// Dir returns the backup directory.
+func (s Setup) Dir(dir datadir.Dir) string { return cmp.Or(s.BackupDir, dir.Backups()) }
 
 func setupFile(dir datadir.Dir) string { return dir.Join("last-run.json") }
 

@@ -35,7 +35,7 @@ type Entry struct {
 // List returns the backups of a server with this setup, oldest first. It reads
 // only their headers.
 func (s Setup) List(dataDir datadir.Dir) ([]Entry, error) {
-	dir := s.backupDir(dataDir)
+	dir := s.Dir(dataDir)
 	names, err := entries(dir)
 	if err != nil {
 		return nil, fmt.Errorf("listing backups: %w", err)
@@ -90,11 +90,11 @@ func (s Setup) own(dataDir datadir.Dir) ([]Entry, error) {
 
 // Create adds a backup to the backup directory, and reads it back.
 func (s Source) Create(ctx context.Context, kind Kind, progress Progress) (Entry, error) {
-	dir := s.backupDir(s.DataDir)
+	dir := s.Dir(s.DataDir)
 	if err := atomicfile.MkdirAll(dir, 0o700); err != nil {
 		return Entry{}, fmt.Errorf("creating the backup directory: %w: make it writable or pass another --backup-dir", err)
 	}
-	if err := s.CheckSpace(dir, kind); err != nil {
+	if err := s.checkSpace(dir, kind); err != nil {
 		return Entry{}, err
 	}
 	list, err := s.List(s.DataDir)
@@ -112,7 +112,7 @@ func (s Source) Create(ctx context.Context, kind Kind, progress Progress) (Entry
 	_ = os.Remove(temporary) // If it stays, creating it fails below.
 	defer func() { _ = os.Remove(temporary) }()
 	err = createFile(temporary, func(w io.Writer) (err error) {
-		e.Header, err = s.Write(ctx, w, kind, dir, progress)
+		e.Header, err = s.write(ctx, w, kind, dir, progress)
 		return err
 	})
 	if err != nil {
@@ -129,9 +129,9 @@ func (s Source) Create(ctx context.Context, kind Kind, progress Progress) (Entry
 	return e, rename(temporary, e.Path)
 }
 
-// CheckSpace refuses a backup that could fill the file system of dir: at worst
+// checkSpace refuses a backup that could fill the file system of dir: at worst
 // it needs the size of the data twice, for the snapshot and for the archive.
-func (s Source) CheckSpace(dir string, kind Kind) error {
+func (s Source) checkSpace(dir string, kind Kind) error {
 	files, err := s.collect()
 	if err != nil {
 		return err

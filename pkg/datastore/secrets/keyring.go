@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -18,10 +19,14 @@ import (
 	"k8s.io/apiserver/pkg/storage/value/encrypt/secretbox"
 
 	"github.com/lite/lite/pkg/atomicfile"
+	"github.com/lite/lite/pkg/datadir"
 )
 
 // FileName is the keyring's name in the directory of keys.
 const FileName = "secrets-encryption.json"
+
+// Path returns where a data directory keeps its keyring.
+func Path(dir datadir.Dir) string { return filepath.Join(dir.PKI(), FileName) }
 
 const (
 	// providerPrefix is what upstream puts before a key's name in each value.

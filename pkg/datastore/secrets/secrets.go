@@ -9,6 +9,7 @@ package secrets
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 	"sync"
@@ -22,6 +23,15 @@ import (
 
 	"github.com/lite/lite/pkg/datastore"
 )
+
+// The paths at which a running server answers with a Status.
+const (
+	StatusPath = "/lite/secrets-encryption"
+	RotatePath = "/lite/secrets-encryption/rotate"
+)
+
+// ErrOff is the answer to rotating a key that does not exist.
+var ErrOff = errors.New("there is no key to rotate: start the server with --secrets-encryption first")
 
 const (
 	storagePrefix = "/registry/secrets/"
@@ -66,8 +76,7 @@ func Open(ctx context.Context, path string, store *datastore.Store, enable bool)
 	if err := e.rewrite(ctx); err != nil {
 		return nil, err
 	}
-	e.use(keyring{keys: ring.keys[:1]})
-	return e, e.ring.write(path)
+	return e, e.settle()
 }
 
 // checkNothingIsEncrypted looks at the first Secret, as all or none are.
@@ -99,8 +108,11 @@ func (e *Encryption) TransformToStorage(ctx context.Context, data []byte, c valu
 
 // Rotate makes a new key and encrypts every Secret with it. The replaced keys
 // stay in the file until the next Open: a request that is in flight may yet
-// store a value under one.
+// store a value under one. e may be nil, as from Open.
 func (e *Encryption) Rotate(ctx context.Context) error {
+	if e == nil {
+		return ErrOff
+	}
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	ring := keyring{keys: append([]key{newKey()}, e.ring.keys...)}
@@ -109,6 +121,25 @@ func (e *Encryption) Rotate(ctx context.Context) error {
 	}
 	e.use(ring)
 	return e.rewrite(ctx)
+}
+
+// RotateIdle rotates the key of a store that serves nobody, so the replaced key
+// can go at once.
+func RotateIdle(ctx context.Context, path string, store *datastore.Store) error {
+	e, err := Open(ctx, path, store, false)
+	if err == nil {
+		err = e.Rotate(ctx)
+	}
+	if err != nil {
+		return err
+	}
+	return e.settle()
+}
+
+// settle drops all but the current key.
+func (e *Encryption) settle() error {
+	e.use(keyring{keys: e.ring.keys[:1]})
+	return e.ring.write(e.path)
 }
 
 // rewrite moves every Secret to the first key and purges the replaced values.

@@ -1,0 +1,91 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/lite/lite/pkg/admin"
+	"github.com/lite/lite/pkg/datastore"
+	"github.com/lite/lite/pkg/datastore/backup"
+	"github.com/lite/lite/pkg/datastore/secrets"
+)
+
+func secretsEncryptCommand() *cli.Command {
+	return &cli.Command{
+		Name:        "secrets-encrypt",
+		Usage:       "Show or rotate the key that encrypts Secrets",
+		Description: "The server may be running or stopped. `lite server --secrets-encryption` turns encryption on.",
+		Subcommands: []*cli.Command{{
+			Name: "status", Usage: "Count the stored Secrets by the key that they are under",
+			Flags:  append(settingFlags("data-dir"), outputFlag()),
+			Action: func(c *cli.Context) error { return secretsEncrypt(c, false) },
+		}, {
+			Name: "rotate", Usage: "Make a new key and encrypt every Secret with it",
+			Flags:  append(settingFlags("data-dir"), outputFlag()),
+			Action: func(c *cli.Context) error { return secretsEncrypt(c, true) },
+		}},
+	}
+}
+
+func secretsEncrypt(c *cli.Context, rotate bool) error {
+	dir, err := dataDir(c)
+	if err != nil {
+		return err
+	}
+	ctx := untilSignal(c.Context)
+	var status secrets.Status
+	client, err := admin.Connect(dir)
+	switch {
+	case errors.Is(err, admin.ErrNotRunning):
+		err = withStoppedStore(ctx, c, dir, backup.LastSetup(dir), func(store *datastore.Store) (err error) {
+			if rotate {
+				err = secrets.RotateIdle(ctx, secrets.Path(dir), store)
+			}
+			if err == nil {
+				status, err = secrets.Inspect(ctx, secrets.Path(dir), store)
+			}
+			return err
+		})
+	case err != nil:
+	case rotate:
+		err = client.Call(ctx, http.MethodPost, secrets.RotatePath, nil, &status)
+	default:
+		err = client.Call(ctx, http.MethodGet, secrets.StatusPath, nil, &status)
+	}
+	if err != nil {
+		return err
+	}
+	if wantsJSON(c) {
+		return printJSON(c, status)
+	}
+	_, err = fmt.Fprint(c.App.Writer, secretsText(status))
+	return err
+}
+
+func secretsText(status secrets.Status) string {
+	var out strings.Builder
+	line := func(label, format string, args ...any) {
+		fmt.Fprintf(&out, "%-13s%s\n", label+":", fmt.Sprintf(format, args...))
+	}
+	if status.Enabled {
+		line("Encryption", "on")
+	} else {
+		line("Encryption", "off")
+	}
+	for i, key := range status.Keys {
+		if i == 0 {
+			line("Current key", "%s, Secrets: %d", key.Name, key.Secrets)
+		} else {
+			line("Retired key", "%s, Secrets: %d; deleted at the next start", key.Name, key.Secrets)
+		}
+	}
+	line("Plain text", "Secrets: %d", status.Plaintext)
+	if status.Foreign > 0 {
+		line("Other keys", "Secrets: %d", status.Foreign)
+	}
+	return out.String()
+}

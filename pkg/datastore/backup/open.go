@@ -1,0 +1,67 @@
+package backup
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"regexp"
+	"strings"
+	"time"
+
+	"github.com/lite/lite/pkg/datadir"
+	"github.com/lite/lite/pkg/datastore"
+)
+
+// Open opens the database of a data directory whose lock the caller holds. If it
+// is damaged or lost, Open restores the newest good backup's if autoRestore is
+// set, and otherwise returns an error that says how to.
+func (s Setup) Open(ctx context.Context, dir datadir.Dir, o datastore.Options, autoRestore bool) (*datastore.Store, error) {
+	store, err := datastore.Open(ctx, o)
+	damage, damaged := errors.AsType[*datastore.DamageError](err)
+	if !damaged {
+		return store, err
+	}
+	if !autoRestore {
+		return nil, fmt.Errorf("%w\n%s", damage, s.advice(ctx, dir))
+	}
+	restored, err := s.restoreDatabase(ctx, dir, func(err error) { o.Log.Warn("passing over a backup", "err", err) })
+	if err != nil {
+		return nil, fmt.Errorf("%w, and --auto-restore failed: %w\n%s", damage, err, s.advice(ctx, dir))
+	}
+	o.Recovery = fmt.Sprintf("the database %s, so the cluster went back to %s, and every later change is lost",
+		damage.Reason, restored.Header.Created.Format(time.RFC3339))
+	o.Log.Error("RESTORED FROM A BACKUP: "+o.Recovery, "backup", restored.Archive, "damagedFiles", restored.Replaced)
+	return datastore.Open(ctx, o)
+}
+
+func (s Setup) advice(ctx context.Context, dir datadir.Dir) string {
+	restore := "lite restore --data-dir " + quote(string(dir))
+	afresh := fmt.Sprintf("To start an empty cluster instead, move away %s and %s.", dir.DB(), StoreOptions(dir).Marker)
+	if e := s.newestGood(ctx, dir); e != nil {
+		return fmt.Sprintf("Nothing was changed. To go back to the newest good backup, of %s, run\n  %s %s\nor start the server with --auto-restore, which keeps the current manifests.\n%s",
+			e.Created.Format(time.RFC3339), restore, quote(e.Path), afresh)
+	}
+	return fmt.Sprintf("Nothing was changed. %s holds no good backup of this cluster. If you have one elsewhere, run\n  %s FILE\n%s",
+		s.Dir(dir), restore, afresh)
+}
+
+// newestGood returns the newest backup of this cluster whose checksums hold, or nil.
+func (s Setup) newestGood(ctx context.Context, dir datadir.Dir) *Entry {
+	list, _ := s.own(dir) // A directory that cannot be read has none to offer.
+	for _, e := range list {
+		if _, _, err := Verify(ctx, e.Path); err == nil {
+			return &e
+		}
+	}
+	return nil
+}
+
+var plainWord = regexp.MustCompile(`^[\w@%+=:,./-]+$`)
+
+// quote makes a path safe to paste into a shell.
+func quote(path string) string {
+	if plainWord.MatchString(path) {
+		return path
+	}
+	return "'" + strings.ReplaceAll(path, "'", `'\''`) + "'"
+}

@@ -1,0 +1,81 @@
+package backup
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+)
+
+// A running server takes backups at these paths, and answers with a stream of
+// messages.
+const (
+	// CreatePath adds a backup to the backup directory.
+	CreatePath = "/lite/backups"
+	// DownloadPath sends an archive to the caller.
+	DownloadPath = "/lite/backups/download"
+)
+
+// message is one line of the answer. The last has Entry or Error, so an answer
+// that is cut short cannot pass for a whole one.
+type message struct {
+	Done  float64 `json:"done,omitempty"`
+	Data  []byte  `json:"data,omitempty"`
+	Entry *Entry  `json:"entry,omitempty"`
+	Error string  `json:"error,omitempty"`
+}
+
+type sender struct {
+	w       http.ResponseWriter
+	percent int
+}
+
+func (s *sender) send(m message) error {
+	if err := json.NewEncoder(s.w).Encode(m); err != nil {
+		return err
+	}
+	return http.NewResponseController(s.w).Flush()
+}
+
+func (s *sender) Write(data []byte) (int, error) { return len(data), s.send(message{Data: data}) }
+
+func (s *sender) progress(done float64) {
+	if percent := int(100 * done); percent > s.percent {
+		s.percent = percent
+		_ = s.send(message{Done: done}) // If the caller has gone, the request's context ends.
+	}
+}
+
+// Respond answers a request with the progress, the data and the outcome of take.
+func Respond(w http.ResponseWriter, take func(archive io.Writer, progress Progress) (Entry, error)) {
+	w.Header().Set("Content-Type", "application/jsonl")
+	s := &sender{w: w}
+	entry, err := take(s, s.progress)
+	last := message{Entry: &entry}
+	if err != nil {
+		last = message{Error: err.Error()}
+	}
+	_ = s.send(last) // Nobody is left to tell.
+}
+
+// Receive reads what Respond sends.
+func Receive(answer io.Reader, archive io.Writer, progress Progress) (Entry, error) {
+	for decoder := json.NewDecoder(answer); ; {
+		var m message
+		switch err := decoder.Decode(&m); {
+		case err != nil:
+			return Entry{}, fmt.Errorf("the server did not finish the backup: %w", err)
+		case m.Error != "":
+			return Entry{}, errors.New(m.Error)
+		case m.Entry != nil:
+			return *m.Entry, nil
+		case m.Data != nil:
+			if _, err := archive.Write(m.Data); err != nil {
+				return Entry{}, err
+			}
+		default:
+			progress(m.Done)
+		}
+	}
+}
