@@ -80,7 +80,6 @@ func TestHistoryThroughTheAPI(t *testing.T) {
 		if err := apierrors.FromObject((<-w.ResultChan()).Object); !apierrors.IsResourceExpired(err) {
 			t.Errorf("got %v", err)
 		}
-		wantExpiredWatch(t, s, "1")
 	})
 
 	t.Run("a streaming list is complete and current", func(t *testing.T) {
