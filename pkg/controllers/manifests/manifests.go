@@ -20,6 +20,12 @@ import (
 	"github.com/lite/lite/pkg/controllers/manifests/source"
 )
 
+// Where a running server gives its Report, and takes PruneOptions.
+const (
+	ReportPath = "/lite/manifests"
+	PrunePath  = "/lite/manifests/prune"
+)
+
 // Options configure a Controller.
 type Options struct {
 	// Dirs are absolute paths. Where they declare the same object, the later wins.
