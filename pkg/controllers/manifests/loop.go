@@ -1,6 +1,7 @@
 package manifests
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -204,7 +205,9 @@ func (l *loop) replan(ctx context.Context) {
 		l.memory.vouch(l.declared)
 		l.syncObjects()
 	}
-	l.plan = plan.Decide(l.input())
+	in := l.input()
+	l.plan = plan.Decide(in)
+	l.plan.Wait = cmp.Or(l.plan.Wait, l.memory.forgetOnce(in))
 	if l.plan.Wait > 0 {
 		// Only a scan can prove the directories quiet.
 		if at := l.snapshot.At.Add(l.plan.Wait); time.Now().Before(at) {
@@ -216,7 +219,7 @@ func (l *loop) replan(ctx context.Context) {
 	l.enqueue()
 	// The ledger names a kind before any object of it is made, so that a crash
 	// cannot leave an object where lite would not look for it.
-	l.planBy(l.memory.save(ctx, l.client, l.tracker, l.declared, l.plan))
+	l.planBy(l.memory.save(ctx, l.client, l.tracker, l.plan))
 	l.awaited.set(ctx, l.dependencies())
 	if !l.isReady() {
 		l.planBy(l.progressed.Add(firstPassPatience))

@@ -22,6 +22,8 @@ type memory struct {
 	// vouched is plan.Input.Vouched. It is not stored, so a restart errs on the
 	// side of holding.
 	vouched map[parse.Key]bool
+	// suspicious is set if the latest change gave reason to distrust a directory.
+	suspicious bool
 	// marker is the restore's marker, until its hold is stored.
 	marker string
 
@@ -62,6 +64,7 @@ func newMemory(ledger cluster.Ledger, lost bool, o Options) *memory {
 
 // inspect holds each directory that a scan gives reason to distrust.
 func (m *memory) inspect(before, now []source.Dir, live map[parse.Key]plan.Live) {
+	m.suspicious = false
 	for i, dir := range now {
 		var previous *source.Dir
 		if before != nil {
@@ -75,7 +78,7 @@ func (m *memory) inspect(before, now []source.Dir, live map[parse.Key]plan.Live)
 			m.Mounts[dir.Path] = dir.Mounts
 		}
 		if reason != "" {
-			m.Holds[dir.Path] = reason
+			m.Holds[dir.Path], m.suspicious = reason, true
 			maps.DeleteFunc(m.vouched, func(key parse.Key, _ bool) bool { return live[key].Origin.Dir == dir.Path })
 		}
 	}
@@ -96,11 +99,10 @@ func (m *memory) vouch(declared *plan.Declared) {
 // save brings the ledger up to date with a plan, and stores it if it changed. It
 // returns when to try again after a failure. Applying goes on meanwhile: the
 // manifest that repairs the cause may be among those waiting.
-func (m *memory) save(ctx context.Context, client *cluster.Client, tracker *cluster.Tracker, declared *plan.Declared, p plan.Plan) time.Time {
+func (m *memory) save(ctx context.Context, client *cluster.Client, tracker *cluster.Tracker, p plan.Plan) time.Time {
 	m.Resources = tracker.Resources()
 	if len(tracker.Unlisted()) == 0 {
 		m.Holds = maps.Clone(p.Holds)
-		m.forgetOnce(declared, p)
 	} else {
 		maps.Copy(m.Holds, p.Holds)
 	}
@@ -135,19 +137,28 @@ func (m *memory) save(ctx context.Context, client *cluster.Client, tracker *clus
 }
 
 // forgetOnce drops the apply-once objects that have surely left, so that they
-// are applied again if they come back.
-func (m *memory) forgetOnce(declared *plan.Declared, p plan.Plan) {
-	if len(m.Once) == 0 || p.Wait > 0 || !declared.Complete() {
-		return
+// are applied again if they come back. It returns how much more quiet that needs.
+func (m *memory) forgetOnce(in plan.Input) time.Duration {
+	if len(m.Once) == 0 || m.suspicious || !in.Complete() {
+		return 0
 	}
-	keep := map[string]bool{}
-	for _, t := range declared.Targets {
+	left := maps.Clone(m.Once)
+	for _, t := range in.Targets {
 		if t.Object.Once {
-			keep[t.Key.String()] = true
+			delete(left, t.Key.String())
 		}
 	}
-	for _, held := range p.Held {
-		keep[held.Key.String()] = true
+	// One that is held may have been edited, and keeps its entry until it goes.
+	for key := range in.Live {
+		if in.ByKey[key] == nil {
+			delete(left, key.String())
+		}
 	}
-	maps.DeleteFunc(m.Once, func(key, _ string) bool { return !keep[key] })
+	if len(left) > 0 && in.Quiet < plan.QuietPeriod {
+		return plan.QuietPeriod - in.Quiet
+	}
+	for key := range left {
+		delete(m.Once, key)
+	}
+	return 0
 }

@@ -102,3 +102,14 @@ func (o *object) prior(live plan.Live) cluster.Prior {
 	}
 	return cluster.Prior{UID: live.UID, Created: live.Created, Exists: true}
 }
+
+// dependency returns what may cure an object's failure, or "".
+func (o *object) dependency() cluster.Dependency {
+	switch {
+	case o.failure == nil:
+		return ""
+	case o.failure.BySchema:
+		return cluster.OnKind
+	}
+	return o.failure.Waits
+}

@@ -113,7 +113,7 @@ func (l *loop) applyTask(t *plan.Target, now time.Time) *task {
 		l.planBy(o.failingSince.Add(expectedWait))
 	}
 	switch {
-	case obstacle != nil:
+	case obstacle != nil, o.failure != nil && o.failure.Final:
 		return nil
 	case !o.retry.Due(now):
 		l.planBy(o.retry.At)
@@ -166,22 +166,10 @@ func (l *loop) removalTasks(release, remove []parse.Key) []*task {
 	return tasks
 }
 
-// dependency returns what may cure an object's failure, or "".
-func dependency(key parse.Key, o *object) cluster.Dependency {
-	switch {
-	case o.failure == nil:
-		return ""
-	case o.failure.Waits == "" && o.failure.Field != "" && key.Kind.Group != "":
-		// A new version of its CRD may accept it.
-		return cluster.OnKind
-	}
-	return o.failure.Waits
-}
-
 func (l *loop) dependencies() map[cluster.Dependency]bool {
 	all := map[cluster.Dependency]bool{}
-	for key, o := range l.objects {
-		if d := dependency(key, o); d != "" {
+	for _, o := range l.objects {
+		if d := o.dependency(); d != "" {
 			all[d] = true
 		}
 	}
@@ -193,8 +181,8 @@ func (l *loop) retryWaiting(changed map[cluster.Dependency]bool) {
 	if changed[cluster.OnKind] {
 		l.tracker.RetryNow()
 	}
-	for key, o := range l.objects {
-		if changed[dependency(key, o)] {
+	for _, o := range l.objects {
+		if changed[o.dependency()] {
 			o.retry = cluster.Backoff{}
 		}
 	}

@@ -174,6 +174,7 @@ func (l *loop) finishRemoval(t *task) {
 		return
 	}
 	delete(l.refusals, t.key)
+	delete(l.memory.Once, t.key.String())
 	if l.tracker.Live[t.key].UID == t.prior.UID {
 		l.tracker.Forget(t.key)
 	}

@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes/scheme"
 
 	"github.com/lite/lite/pkg/controllers/manifests/parse"
 	"github.com/lite/lite/pkg/controllers/manifests/plan"
@@ -31,10 +32,11 @@ type Failure struct {
 	Waits Dependency
 	// Expected means that the failure should pass by itself in a moment.
 	Expected bool
-	// Field is the path of the field at fault, if the server names one, and Line
-	// its line.
-	Field string
-	Line  int
+	// Final means that only a change to the file can cure it, and BySchema that a
+	// change to the object's CRD can.
+	Final, BySchema bool
+	// Line is that of the field at fault, if the server names one.
+	Line int
 }
 
 func (f *Failure) Error() string { return f.Message }
@@ -68,7 +70,7 @@ func (d *draft) explain(err error) error {
 		details = *status.Status().Details
 	}
 	f := &Failure{Message: err.Error()}
-	namespace := d.target.Key.Namespace
+	namespace, field := d.target.Key.Namespace, ""
 	switch account := missingAccount.FindStringSubmatch(f.Message); {
 	case apierrors.IsNotFound(err) && details.Kind == "namespaces":
 		f.Waits, f.Message = OnNamespace, "the namespace "+namespace+" does not exist: add it to a manifest"
@@ -83,23 +85,22 @@ func (d *draft) explain(err error) error {
 	case apierrors.IsConflict(err), apierrors.IsTooManyRequests(err):
 		f.Expected = true
 	case apierrors.IsInvalid(err) && len(details.Causes) > 0:
-		f.Message, f.Field = describeCauses(details.Causes), details.Causes[0].Field
+		f.Message, field = describeCauses(details.Causes), details.Causes[0].Field
 	}
 
-	lines := strings.Split(f.Message, "\n")
-	for i, line := range lines {
-		lines[i] = valueDump.ReplaceAllString(line, "")
-	}
-	message := parse.Redact(strings.Join(lines, "\n"), parse.SecretValues(d.object))
+	builtIn := scheme.Scheme.IsGroupRegistered(d.target.Key.Kind.Group)
+	f.Final = builtIn && typedPatchPrefix.MatchString(f.Message)
+	message := parse.Redact(valueDump.ReplaceAllString(f.Message, ""), parse.SecretValues(d.object))
 	message = typedPatchPrefix.ReplaceAllString(strings.Join(strings.Fields(message), " "), "")
-	if field := leadingField.FindStringSubmatch(message); field != nil {
-		f.Field = field[1]
+	if match := leadingField.FindStringSubmatch(message); match != nil {
+		field = match[1]
 	}
+	f.BySchema = !builtIn && field != ""
 	message = strings.ReplaceAll(message, "field not declared in schema", "unknown field")
 	if len(message) > maxMessage {
 		message = strings.ToValidUTF8(message[:maxMessage], "") + "..."
 	}
-	f.Message, f.Line = strings.TrimPrefix(message, "."), d.target.Locate(f.Field)
+	f.Message, f.Line = strings.TrimPrefix(message, "."), d.target.Locate(field)
 	return f
 }
 

@@ -78,6 +78,13 @@ func normalize(kind Kind, fields map[string]any, node *yaml.Node) *Error {
 
 	switch kind {
 	case Secret:
+		// The API server logs a value that has the wrong type, so it gets none.
+		if _, ok := fields["immutable"].(bool); !ok && fields["immutable"] != nil {
+			return errorAt(lineOf(node, "immutable"), "immutable must be true or false")
+		}
+		if _, ok := fields["type"].(string); !ok && fields["type"] != nil {
+			return errorAt(lineOf(node, "type"), "type must be text")
+		}
 		return foldStringData(fields, node)
 	case Kind{"rbac.authorization.k8s.io", "ClusterRole"}:
 		// A controller writes an aggregated role's rules. Claiming the customary

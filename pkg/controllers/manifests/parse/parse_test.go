@@ -164,6 +164,7 @@ func TestErrorsNameLineAndCause(t *testing.T) {
 		{secret + "stringData:\n  password: *hunter2\n", 5, "put it in quotes"},
 		{secret + "stringData:\n  password: !hunter2\n", 5, "put it in quotes"},
 		{secret + "stringData:\n  password: !!int hunter2\n", 5, "does not fit"},
+		{secret + "type:\n  password: hunter2\n", 4, "type must be text"},
 		{secret + "stringData:\n  password: [hunter2]\n", 5, "stringData.password must be text"},
 	} {
 		objects, faults := File([]byte(test.text))

@@ -12,6 +12,7 @@ import (
 	"sigs.k8s.io/kustomize/api/krusty"
 	"sigs.k8s.io/kustomize/api/types"
 	"sigs.k8s.io/kustomize/kyaml/filesys"
+	"sigs.k8s.io/kustomize/kyaml/openapi"
 
 	"github.com/lite/lite/pkg/controllers/manifests/parse"
 )
@@ -57,6 +58,8 @@ func build(name string, u *unit) ([]parse.Object, []*parse.Error) {
 func runKustomize(files *localFiles) (output []byte, err error) {
 	building.Lock()
 	defer building.Unlock()
+	// That schema takes many megabytes, and one build's must not reach the next.
+	defer openapi.ResetOpenAPI()
 	// kustomize panics on some malformed patches, and this process is the cluster.
 	defer func() {
 		if r := recover(); r != nil {
@@ -179,7 +182,7 @@ var (
 		`validators|patchesStrategicMerge|paths?|files|envs?|targetFilePath)$`)
 	// remote matches what kustomize would fetch with HTTP or git, also as the
 	// value of "name=value".
-	remote = regexp.MustCompile(`(?i)(^|=)(git::|https?:|[a-z]+://|github\.com[/:]|[a-z][a-z0-9-]*@)`)
+	remote = regexp.MustCompile(`(?i)(^|=)(git::|https?:|[a-z]+://|github\.com[/:]|[a-z][a-z0-9-]*@.*[/:])`)
 )
 
 // inspect refuses remote references, which kustomize has no option to turn off,
