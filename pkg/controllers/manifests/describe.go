@@ -115,7 +115,7 @@ func (l *loop) describe() (report *Report, pending map[plan.Origin]int) {
 			}
 			f.fail(StateContested, t, 0, rival+" keeps changing or deleting it, so lite backs off: "+
 				"take the contested field out of the file, or annotate the object lite.internal/apply: once")
-		case o.applied:
+		case o.applied && (t.Object.Once || o.matches(l.tracker.Live[t.Key])):
 			f.Applied++
 		default:
 			f.worsen(StatePending)

@@ -116,11 +116,12 @@ func (m *memory) save(ctx context.Context, client *cluster.Client, tracker *clus
 	}
 
 	if encoded := ledger.Encode(); encoded != m.stored {
-		if !m.retry.Due(time.Now()) {
+		began := time.Now()
+		if !m.retry.Due(began) {
 			return m.retry.At
 		}
 		if m.err = client.SaveLedger(ctx, ledger); m.err != nil {
-			m.retry.Fail(time.Now())
+			m.retry.FailAfter(began, time.Now())
 			return m.retry.At
 		}
 		m.stored = encoded

@@ -84,7 +84,7 @@ func (o *object) checkDrift(live plan.Live, now time.Time) {
 	if !o.repairing && now.Sub(o.repaired) >= calm {
 		o.repairs = 0
 	}
-	if !o.applied || live.UID == o.uid && live.Fields == o.fields && !live.Deleting {
+	if !o.applied || o.matches(live) {
 		return
 	}
 	o.applied, o.repairing = false, true
@@ -92,6 +92,10 @@ func (o *object) checkDrift(live plan.Live, now time.Time) {
 		const maxShift = 16
 		o.retry.At = now.Add(min(firstFightWait<<min(o.repairs-freeRepairs-1, maxShift), maxFightWait))
 	}
+}
+
+func (o *object) matches(live plan.Live) bool {
+	return live.UID == o.uid && live.Fields == o.fields && !live.Deleting
 }
 
 func (o *object) fighting() bool { return o.repairs > freeRepairs }

@@ -102,17 +102,19 @@ func (t *Tracker) lookUp(ctx context.Context, gvk schema.GroupVersionKind) *serv
 		return served
 	}
 	var kinds map[string]Resource
+	began := time.Now()
 	if kinds, served.err = t.client.discover(ctx, gvk.GroupVersion()); served.err == nil {
 		served.kinds = kinds
 	}
 	if _, found := served.kinds[gvk.Kind]; !found {
-		served.retry.Fail(time.Now())
+		served.retry.FailAfter(began, time.Now())
 	}
 	return served
 }
 
 // reload lists a kind again, and reports whether the API no longer has it.
 func (t *Tracker) reload(ctx context.Context, kind *trackedKind) (gone bool) {
+	began := time.Now()
 	kind.err = t.load(ctx, kind)
 	if apierrors.IsNotFound(kind.err) {
 		t.Rediscover(kind.Group)
@@ -126,7 +128,7 @@ func (t *Tracker) reload(ctx context.Context, kind *trackedKind) (gone bool) {
 		}
 	}
 	if kind.err != nil {
-		kind.retry.Fail(time.Now())
+		kind.retry.FailAfter(began, time.Now())
 	} else {
 		kind.retry = Backoff{}
 	}
@@ -145,10 +147,10 @@ func (t *Tracker) Rediscover(group string) {
 // RetryNow makes the next Sync try again whatever has failed.
 func (t *Tracker) RetryNow() {
 	for _, served := range t.served {
-		served.retry = Backoff{}
+		served.retry.Hurry()
 	}
 	for _, kind := range t.kinds {
-		kind.retry = Backoff{}
+		kind.retry.Hurry()
 	}
 }
 

@@ -126,10 +126,14 @@ func shiftLines(node *yaml.Node, by int) {
 var (
 	yamlError     = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)$`)
 	unknownAnchor = regexp.MustCompile(`^unknown anchor '(.*)' referenced`)
+	codeFence     = regexp.MustCompile("(?m)^```")
+	noBreakSpace  = regexp.MustCompile(`(?m)(^[ -]*|\w:)\x{A0}`)
 	// The library counts lines from 0 in the faults that its parser finds, and
 	// from 1 in those of its scanner.
 	parserFault = regexp.MustCompile(`^did not find expected (key|node content|'-' indicator|',' or|<document start>)`)
 )
+
+const noBreakSpaceMessage = "the line has a no-break space, as text copied from a web page does: use plain spaces"
 
 func syntaxError(err error, chunk []byte, firstLine int) *Error {
 	match := yamlError.FindStringSubmatch(err.Error())
@@ -147,6 +151,13 @@ func syntaxError(err error, chunk []byte, firstLine int) *Error {
 	switch {
 	case strings.HasPrefix(message, "exceeded max depth"):
 		return tooDeep(line)
+	case codeFence.Match(chunk):
+		message = "the text is wrapped in a Markdown fence: remove the lines with ```"
+	case bytes.HasPrefix(bytes.TrimSpace(chunk), []byte("//")):
+		message = "comments start with #, and JSON has none: remove the lines with //"
+	case noBreakSpace.Match(chunk):
+		line = firstLine + lineAt(chunk, noBreakSpace.FindIndex(chunk)[0]) - 1
+		message = noBreakSpaceMessage
 	case strings.Contains(message, "cannot start any token"), strings.Contains(message, "tab character"):
 		message += ": indent with spaces, and put a value that starts with a symbol in quotes"
 	case strings.HasPrefix(message, "mapping values are not allowed"):

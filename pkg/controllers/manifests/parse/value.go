@@ -67,6 +67,9 @@ func (c *converter) mapping(node *yaml.Node, depth int) (any, *Error) {
 		if key.Kind != yaml.ScalarNode {
 			return nil, errorAt(key.Line, "a field's name must be text: is this a template that was not rendered?")
 		}
+		if key.Style == 0 && strings.HasPrefix(key.Value, "\u00a0") {
+			return nil, errorAt(key.Line, noBreakSpaceMessage)
+		}
 		if err := c.charge(key, depth); err != nil {
 			return nil, err
 		}
