@@ -17,12 +17,12 @@ const MaxFileSize = 32 << 20
 
 const (
 	// maxEntries bounds a document's syntax tree before the tree is built.
-	maxEntries = 400_000
-	// maxDepth bounds nesting. The deepest published CRDs need about 40.
+	maxEntries = 200_000
+	// maxDepth bounds nesting.
 	maxDepth = 200
 	// maxValues bounds one document, and maxExpanded one file, after aliases
 	// are expanded.
-	maxValues   = 1_000_000
+	maxValues   = 500_000
 	maxExpanded = 2 * MaxFileSize
 	maxObjects  = 20_000
 	maxErrors   = 20
