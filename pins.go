@@ -8,7 +8,6 @@ package lite
 import (
 	_ "k8s.io/code-generator/pkg/util"
 	_ "k8s.io/cri-streaming/pkg/streaming/portforward"
-	_ "k8s.io/sample-apiserver/pkg/apis/wardle"
 	_ "k8s.io/sample-cli-plugin/pkg/cmd"
 	_ "k8s.io/sample-controller/pkg/signals"
 )

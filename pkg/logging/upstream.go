@@ -164,6 +164,7 @@ func routine(text string) bool {
 		"because it is being terminated",
 		"Precondition failed: UID in",
 		"context canceled",
+		"is not as new as written version",
 		// lite gives these waits a fraction of upstream's time, and they go on in the background.
 		"timed out waiting for dependency graph builder sync",
 		"Timed out waiting for quota monitor sync",
