@@ -44,6 +44,7 @@ func main() {
 
 func newApp() *cli.App {
 	cli.VersionPrinter = func(c *cli.Context) { _ = printVersion(c) }
+	cli.FlagStringer = describeFlag
 	app := &cli.App{
 		Name: "lite", HelpName: "lite", Usage: "Kubernetes for small machines", Version: version.Lite(),
 		Commands: slices.Concat(

@@ -26,6 +26,7 @@ func throwawayDefaults() config.Config {
 	cfg := config.Default()
 	cfg.HTTPSListenPort, cfg.Node = 0, config.NodeSimulated
 	cfg.KubeAPIQPS, cfg.KubeAPIBurst = -1, -1
+	cfg.Datastore.Sync, cfg.Datastore.BackupInterval = "off", 0
 	cfg.LogLevel = slog.LevelWarn
 	return cfg
 }
@@ -112,7 +113,7 @@ func throwawaySources(c *cli.Context, dir string) config.Sources {
 		s.Environ = nil
 	}
 	own := datadir.Dir(dir)
-	for name, path := range map[string]string{"data-dir": dir, "write-kubeconfig": own.Kubeconfig()} {
+	for name, path := range map[string]string{"data-dir": dir, "write-kubeconfig": own.Kubeconfig(), "backup-dir": own.Backups()} {
 		if s.Flags[name] == nil {
 			s.Flags[name] = []string{path}
 		}

@@ -60,6 +60,23 @@ func needVerb(c *cli.Context) error {
 	return usageErrorf("`%s` has no verb %q: did you mean %q?", c.Command.HelpName, c.Args().First(), config.Nearest(c.Args().First(), known))
 }
 
+// describeFlag puts a flag's help on a line of its own. The library's table is
+// as wide as the longest flag written twice.
+func describeFlag(flag cli.Flag) string {
+	var names []string
+	for _, name := range flag.Names() {
+		names = append(names, "--"[:min(len(name), 2)]+name)
+	}
+	head, doc := strings.Join(names, ", "), flag.(cli.DocGenerationFlag)
+	if parts := strings.Split(doc.GetUsage(), "`"); len(parts) >= 3 && doc.TakesValue() {
+		head += " " + parts[1]
+	}
+	if value := doc.GetDefaultText(); value != "" && value != "false" {
+		head += " (default: " + value + ")"
+	}
+	return head + "\n       " + strings.ReplaceAll(doc.GetUsage(), "`", "")
+}
+
 // outputFlag is -o, which wantsJSON reads.
 func outputFlag() cli.Flag {
 	return &cli.StringFlag{

@@ -47,10 +47,15 @@ func TestRunIsTransparent(t *testing.T) {
 	expectEmpty(t, tmp)
 }
 
+func TestRunIsFastNotDurable(t *testing.T) {
+	cmd, _ := run(t, "--log-level=info", "--", "sh", "-c", `"$LITE" status --data-dir "$(dirname "$KUBECONFIG")"`)
+	h.Run(t, cmd).Expect(t, 0, "sync off", "qpsEach=-1")
+}
+
 func TestEightAtOnce(t *testing.T) {
 	var clusters []*h.Server
 	for range 8 {
-		// Each waits for all the others, so the eight do overlap.
+		// Each stays up, so the eight overlap.
 		cmd, _ := run(t, "--", "sh", "-c", `"$LITE" kubectl run first --image=app && exec sleep 600`)
 		clusters = append(clusters, h.Launch(t, "", cmd))
 	}
