@@ -165,6 +165,8 @@ func routine(text string) bool {
 		"Precondition failed: UID in",
 		"context canceled",
 		"is not as new as written version",
+		"unexpected items still remain in namespace",
+		"the server could not find the requested resource",
 		// lite gives these waits a fraction of upstream's time, and they go on in the background.
 		"timed out waiting for dependency graph builder sync",
 		"Timed out waiting for quota monitor sync",
@@ -174,5 +176,6 @@ func routine(text string) bool {
 			return true
 		}
 	}
-	return false
+	// An object went while it was being worked on. A webhook's missing Service is news.
+	return strings.HasSuffix(text, `" not found`) && !strings.Contains(text, "webhook")
 }
