@@ -10,7 +10,11 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes/fake"
+	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/util/flowcontrol"
+
+	"github.com/lite/lite/pkg/config"
 )
 
 func TestBorrowedInformerIsSilentUntilStarted(t *testing.T) {
@@ -37,6 +41,26 @@ func TestBorrowedInformerIsSilentUntilStarted(t *testing.T) {
 			t.Error("the event was lost")
 		}
 	})
+}
+
+// namingAPI hands out configurations that only name their user.
+type namingAPI struct{ API }
+
+func (namingAPI) ClientConfig(user string, _ ...string) *rest.Config {
+	return &rest.Config{Username: user}
+}
+
+func TestEachControllerHasItsOwnIdentityAndLimit(t *testing.T) {
+	builder := clientBuilder{namingAPI{}, config.Default().ControllerRate()}
+	if c := builder.ConfigOrDie("job-controller"); c.Username != "system:serviceaccount:kube-system:job-controller" || c.QPS != 11 || c.Burst != 21 {
+		t.Errorf("got %s at %v and %d", c.Username, c.QPS, c.Burst)
+	}
+	limiter := func(name string) flowcontrol.RateLimiter {
+		return builder.ClientOrDie(name).CoreV1().RESTClient().GetRateLimiter()
+	}
+	if one, other := limiter("job-controller"), limiter("deployment-controller"); one == other || one.QPS() != 11 {
+		t.Error("controllers share a limit, or have the wrong one")
+	}
 }
 
 func TestPacerFollowsChangesAndIsOtherwiseIdle(t *testing.T) {
