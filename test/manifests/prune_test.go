@@ -131,10 +131,11 @@ func TestDoubtfulDirectoriesHoldPruning(t *testing.T) {
 func TestRestoreAndLostRecordHoldPruning(t *testing.T) {
 	t.Parallel()
 	c := start(t, files{"a.yaml": configMap("a", "v"), "b.yaml": configMap("b", "v"), "c.yaml": configMap("c", "v")})
-	c.restart(func() {
-		c.remove("a.yaml")
-		c.write(files{c.Dir.RestoredMarker(): ""})
-	})
+	backup := filepath.Join(t.TempDir(), "backup")
+	c.Lite(t, "backup", "create", "--output", backup).Expect(t, 0)
+	c.remove("a.yaml")
+	c.Lite(t, "manifests", "prune").Expect(t, 0, "ConfigMap/default/a deleted")
+	c.restart(func() { c.Lite(t, "restore", backup).Expect(t, 0) })
 	if _, err := os.Stat(c.Dir.RestoredMarker()); !os.IsNotExist(err) {
 		t.Errorf("the marker is still there: %v", err)
 	}

@@ -9,13 +9,6 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// Annotations with which a file steers what happens to an object.
-const (
-	AnnotationApply   = "lite.internal/apply"
-	AnnotationReplace = "lite.internal/replace"
-	AnnotationPrune   = "lite.internal/prune"
-)
-
 // Marks that lite puts on the objects it applies. A file cannot set them.
 const (
 	LabelManaged        = "lite.internal/managed"
@@ -35,12 +28,6 @@ var Marks = []string{AnnotationDirectory, AnnotationFile, AnnotationHash, Annota
 
 // AnnotationLastApplied is kubectl's copy of a whole object, secrets included.
 const AnnotationLastApplied = "kubectl.kubernetes.io/last-applied-configuration"
-
-var allowedValues = map[string][]string{
-	AnnotationApply:   {"once", "always"},
-	AnnotationReplace: {"true", "false"},
-	AnnotationPrune:   {"true", "false"},
-}
 
 // serverMetadata is in the output of `kubectl get -o yaml`, and describes the
 // object that was exported, not the one to be made.
@@ -69,11 +56,8 @@ func normalize(kind Kind, fields map[string]any, node *yaml.Node) *Error {
 	}
 	delete(annotations, AnnotationLastApplied)
 	delete(annotations, "deployment.kubernetes.io/revision")
-	for _, name := range slices.Sorted(maps.Keys(allowedValues)) {
-		if _, set := annotations[name]; set && !slices.Contains(allowedValues[name], text(annotations, name)) {
-			return errorAt(lineOf(node, "metadata", "annotations", name),
-				`%s must be "%s"`, name, strings.Join(allowedValues[name], `" or "`))
-		}
+	if err := checkSteering(labels, annotations, node); err != nil {
+		return err
 	}
 
 	switch kind {

@@ -155,6 +155,8 @@ func TestErrorsNameLineAndCause(t *testing.T) {
 		{header + "  labels:\n    version: 1.0\n", 6, "metadata.labels.version must be text"},
 		{header + "  annotations:\n    lite.internal/prune: false\n", 6, "put it in quotes"},
 		{header + "  annotations:\n    lite.internal/prune: never\n", 6, `must be "true" or "false"`},
+		{header + "  annotations:\n    lite.internal/prnue: 'false'\n", 6, "did you mean lite.internal/prune"},
+		{header + "  labels:\n    lite.internal/prune: 'false'\n", 6, "move it out of labels"},
 		{header + "  namespace: 2024\n", 5, "metadata.namespace must be text"},
 		{"kind: ConfigMap\nmetadata: {name: a}\n", 1, "apiVersion is missing"},
 		{"apiVersion: a/b/c\nkind: X\nmetadata: {name: a}\n", 1, "apiVersion must be like"},
@@ -228,6 +230,10 @@ func TestNormalForm(t *testing.T) {
 			header + "  uid: x\n  resourceVersion: '7'\n  creationTimestamp: null\n  managedFields: []\n" +
 				"  labels: {app: a, lite.internal/managed: 'true'}\n  annotations: {k: v, lite.internal/created: ConfigMap/default/a}\n",
 			header + "  labels: {app: a}\n  annotations: {k: v}\n",
+		},
+		"other parts' annotations": {
+			header + "  annotations: {lite.internal/simulate: fail, lite.internal/hash: x}\n",
+			header + "  annotations: {lite.internal/simulate: fail}\n",
 		},
 		"stringData": {
 			"{apiVersion: v1, kind: Secret, metadata: {name: s}, data: {a: eA==, b: eA==}, stringData: {b: hi}}",

@@ -9,8 +9,8 @@ import (
 	"strings"
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	"k8s.io/apimachinery/pkg/api/validate/content"
 	apivalidation "k8s.io/apimachinery/pkg/api/validation"
-	"k8s.io/apimachinery/pkg/api/validation/path"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	runtimeschema "k8s.io/apimachinery/pkg/runtime/schema"
@@ -77,7 +77,7 @@ func (c *Checker) Check(o *parse.Object, body []byte) ([]Fault, error) {
 	if faults := decode(body, typed); len(faults) > 0 {
 		return faults, nil
 	}
-	nameRule := path.ValidatePathSegmentName
+	nameRule := func(name string, _ bool) []string { return content.IsPathSegmentName(name) }
 	if kind.Group == "" && kind.Kind != "Event" || kind.Group == "apps" || kind.Group == "batch" {
 		nameRule = apivalidation.NameIsDNSSubdomain
 	}

@@ -48,7 +48,7 @@ func portableStat(name string) (stamp, error) {
 	}
 	s := stamp{mode: info.Mode(), size: info.Size(), modified: info.ModTime().UnixNano()}
 	if sys, ok := info.Sys().(*syscall.Stat_t); ok {
-		s.id = ID{Device: uint64(sys.Dev), Inode: sys.Ino}
+		s.id = ID{Device: uint64(sys.Dev), Inode: sys.Ino} //nolint:unconvert // Dev is narrower on some systems.
 	}
 	return s, nil
 }

@@ -107,8 +107,8 @@ func (w *Watcher) Run(ctx context.Context, out chan<- Snapshot) {
 			if w.note(event) {
 				soon(settle)
 			}
-		case <-failures:
-			// Events were lost.
+		case err := <-failures:
+			w.log.Debug("file events were lost, so all manifests are read again", "error", err)
 			contentScan = time.Time{}
 			soon(settle)
 		case <-w.rescan:
