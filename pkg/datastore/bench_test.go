@@ -100,3 +100,18 @@ func BenchmarkOpen(b *testing.B) {
 		}
 	}
 }
+
+// BenchmarkList reads 20 MB of objects of one size.
+func BenchmarkList(b *testing.B) {
+	for _, size := range []int{2000, 200_000} {
+		store := open(b, Options{})
+		fill(b, store, 20e6/size, make([]byte, size), numbered)
+		b.Run(fmt.Sprint("bytes=", size), func(b *testing.B) {
+			b.SetBytes(20e6)
+			for b.Loop() {
+				_, _, err := store.List(b.Context(), "/keys/", "/keys0", 0, 0, false)
+				must(b, err)
+			}
+		})
+	}
+}

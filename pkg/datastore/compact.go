@@ -13,10 +13,10 @@ import (
 const (
 	sweepRows   = 250
 	sweepBytes  = 8 << 20
-	vacuumPages = 256
+	vacuumPages = 1 << 20 / pageSize
 
 	// Free pages up to this many, or a quarter of the file, are kept for reuse.
-	sparePages = 256
+	sparePages = 1 << 20 / pageSize
 )
 
 // history tracks which revisions can still be read.
@@ -64,7 +64,7 @@ func (s *Store) compactLoop(ctx context.Context) {
 		if err == nil {
 			err = s.shrink(ctx, false)
 		}
-		if ctx.Err() == nil {
+		if s.writer.between(ctx, s.writer.retryCheckpoint) == nil && ctx.Err() == nil {
 			s.health.compacted(err)
 		}
 	}

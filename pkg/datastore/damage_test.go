@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"database/sql"
 	"errors"
+	"fmt"
+	"hash/crc32"
 	"log/slog"
 	"os"
 	"path/filepath"
@@ -49,9 +51,13 @@ func TestDamagedDatabaseIsRefusedAndKept(t *testing.T) {
 		"missing":   {func(t *testing.T, path string) { must(t, os.Remove(path)) }, "is missing"},
 		"empty":     {func(t *testing.T, path string) { must(t, os.Truncate(path, 0)) }, "is empty"},
 		"truncated": {func(t *testing.T, path string) { must(t, os.Truncate(path, 100_000)) }, "is damaged"},
-		"header":    {func(t *testing.T, path string) { overwrite(t, path, 0, 100) }, "is damaged"},
-		"middle":    {func(t *testing.T, path string) { overwrite(t, path, 100*4096, 4096) }, "is damaged"},
-		"foreign":   {func(t *testing.T, path string) { execute(t, path, `PRAGMA application_id = 0`) }, "not a database that lite made"},
+		"header": {func(t *testing.T, path string) {
+			// Otherwise the WAL has a good copy of the first page.
+			execute(t, path, `PRAGMA wal_checkpoint(TRUNCATE)`)
+			overwrite(t, path, 0, 100)
+		}, "is damaged"},
+		"middle":  {func(t *testing.T, path string) { overwrite(t, path, 400*pageSize, 8*pageSize) }, "is damaged"},
+		"foreign": {func(t *testing.T, path string) { execute(t, path, `PRAGMA application_id = 0`) }, "not a database that lite made"},
 		"only the marker is left": {func(t *testing.T, path string) {
 			must(t, errors.Join(os.Remove(path), os.Remove(path+"-wal"), os.Remove(path+"-shm")))
 		}, "is missing"},
@@ -107,8 +113,11 @@ func TestLostCommitsAreReported(t *testing.T) {
 			if got := b.Stats().Recovery; !strings.Contains(got, c.recovery) || (got == "") != (c.recovery == "") {
 				t.Errorf("recovery is %q, want %q", got, c.recovery)
 			}
-			if kept, _ := os.ReadFile(wal + ".damaged-1"); c.kept && !bytes.Equal(kept, harmed) {
+			if kept, _ := os.ReadFile(fmt.Sprintf("%s.damaged-%08x", wal, crc32.ChecksumIEEE(harmed))); c.kept && !bytes.Equal(kept, harmed) {
 				t.Error("the damaged WAL was not kept")
+			}
+			if again := open(t, crashImage(t, o.Dir)).Stats().Recovery; again != "" {
+				t.Errorf("the next kill brings it up again: %s", again)
 			}
 			if valueOf(t, b, numbered(1999)) == "" {
 				t.Error("older keys are gone too")
@@ -126,7 +135,7 @@ func TestReadErrorInMidScanIsAnError(t *testing.T) {
 	b := open(t, Options{})
 	fill(t, b, 2000, make([]byte, 500), numbered)
 	must(t, b.Close())
-	overwrite(t, b.opts.path(), fileSize(b.opts.path())/8192*4096, 4096)
+	overwrite(t, b.opts.path(), fileSize(b.opts.path())/pageSize/2*pageSize, 8*pageSize)
 
 	b = open(t, b.opts)
 	c := b.NewClient()

@@ -86,6 +86,15 @@ func volatileOpen(tls *libc.TLS, vfs, name, file uintptr, flags int32, outFlags 
 	return rc
 }
 
+// reset starts from the files in dir, which no store has open.
+func (d *volatileDisk) reset(dir string) {
+	d.names, d.files, d.beforeSync = map[uintptr]string{}, map[string]*volatileFile{}, nil
+	for _, name := range []string{FileName, FileName + "-wal"} {
+		content, _ := os.ReadFile(filepath.Join(dir, name)) // The WAL may be absent.
+		d.files[name] = &volatileFile{synced: content}
+	}
+}
+
 func (d *volatileDisk) record(file uintptr, w diskWrite) {
 	d.Lock()
 	defer d.Unlock()
@@ -143,11 +152,7 @@ func (d *volatileDisk) image(rng *rand.Rand) map[string][]byte {
 // disk kept. It returns what had been acknowledged by then.
 func powerCut(t *testing.T, dir string, mode Sync, round int) map[string]int64 {
 	o, rng := Options{Dir: dir, Sync: mode, History: 50 * time.Millisecond, vfs: volatileVFS()}, random(round)
-	disk.names, disk.files, disk.beforeSync = map[uintptr]string{}, map[string]*volatileFile{}, nil
-	for _, name := range []string{FileName, FileName + "-wal"} {
-		content, _ := os.ReadFile(filepath.Join(dir, name)) // The WAL may be absent.
-		disk.files[name] = &volatileFile{synced: content}
-	}
+	disk.reset(dir)
 	s, err := Open(t.Context(), o)
 	must(t, err)
 	marker, err := os.ReadFile(s.opts.Marker)

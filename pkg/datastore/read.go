@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"runtime"
 	"sync"
 	"time"
 
@@ -84,18 +85,22 @@ type reader struct {
 	db                                  *sql.DB
 	get, list, count, changes, snapshot *sql.Stmt
 
+	// slots has a value for each connection that is in use.
+	slots  chan struct{}
 	mu     sync.RWMutex // held for reading during each query
 	closed bool
 }
 
 func newReader(f *file) (*reader, error) {
+	// More queries than processors would only take time from the writer.
+	connections := min(4, max(2, runtime.GOMAXPROCS(0)))
 	// Any commit empties these connections' caches, so larger ones would not pay.
-	db, err := f.open(4, "busy_timeout(5000)", "query_only(1)", "cache_size(-256)")
+	db, err := f.open(connections, "busy_timeout(5000)", "query_only(1)", "cache_size(-256)")
 	if err != nil {
 		return nil, err
 	}
 	db.SetConnMaxIdleTime(time.Minute)
-	r := &reader{db: db}
+	r := &reader{db: db, slots: make(chan struct{}, connections)}
 	err = prepare(db.Prepare, map[**sql.Stmt]string{
 		&r.get: getSQL, &r.list: listSQL, &r.count: countSQL, &r.changes: changesSQL, &r.snapshot: snapshotSQL,
 	})
@@ -103,6 +108,12 @@ func newReader(f *file) (*reader, error) {
 		return nil, errors.Join(err, db.Close())
 	}
 	return r, nil
+}
+
+// wait returns once the queries that are in flight have ended.
+func (r *reader) wait() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
 }
 
 // drain waits for the queries in flight and refuses new ones.
@@ -118,6 +129,10 @@ func (s *Store) read(ctx context.Context, query func() error) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
+	if err := send(ctx, s.reader.slots, struct{}{}); err != nil {
+		return err
+	}
+	defer func() { <-s.reader.slots }()
 	s.reader.mu.RLock()
 	defer s.reader.mu.RUnlock()
 	if s.reader.closed {

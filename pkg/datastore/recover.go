@@ -5,11 +5,13 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
-	"io"
+	"hash/crc32"
 	"io/fs"
 	"os"
 
 	"modernc.org/sqlite"
+
+	"github.com/lite/lite/pkg/atomicfile"
 )
 
 // revisionLeap is how far the revision moves when the data goes back in time.
@@ -96,25 +98,15 @@ func inspect(ctx context.Context, o Options) (findings, error) {
 	return found, nil
 }
 
-// keepCopy copies a file to the first free name beside it.
+// keepCopy copies a file to a name that follows from its content, so a server
+// that fails to start again and again keeps just one.
 func keepCopy(path string) (string, error) {
-	from, err := os.Open(path)
+	data, err := os.ReadFile(path)
 	if err != nil {
 		return "", err
 	}
-	defer func() { _ = from.Close() }()
-	for n := 1; ; n++ {
-		name := fmt.Sprintf("%s.damaged-%d", path, n)
-		to, err := os.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
-		if errors.Is(err, fs.ErrExist) {
-			continue
-		}
-		if err != nil {
-			return "", err
-		}
-		_, err = io.Copy(to, from)
-		return name, errors.Join(err, to.Sync(), to.Close())
-	}
+	name := fmt.Sprintf("%s.damaged-%08x", path, crc32.ChecksumIEEE(data))
+	return name, atomicfile.Write(name, data, 0o600)
 }
 
 // verify reads the state through a read-only connection. Unlike any other, it
@@ -196,5 +188,9 @@ func (s *Store) leap(ctx context.Context, revision int64) error {
 		return err
 	}
 	// Only a finished compaction is remembered across a restart.
-	return s.compact(ctx, revision)
+	if err := s.compact(ctx, revision); err != nil {
+		return err
+	}
+	// The rest of a damaged WAL must not be found again.
+	return s.writer.between(ctx, s.writer.cutWAL)
 }

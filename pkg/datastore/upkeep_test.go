@@ -16,12 +16,15 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 )
 
-func TestCompactionCatchesUpInStepsWhileServing(t *testing.T) {
-	stale := sized(30_000, 500_000)
-	b := open(t, Options{History: time.Second})
+func TestCompactionCatchesUpOnASlowDisk(t *testing.T) {
+	stale := sized(20_000, 500_000)
+	b := open(t, Options{})
 	fill(t, b, stale, make([]byte, 200), func(i int) string { return numbered(i % 10) })
 	backlog := b.Revision()
-	run(t, b)
+	must(t, b.Close())
+	disk.reset(b.opts.Dir)
+	disk.beforeSync = func() { time.Sleep(20 * time.Millisecond) }
+	b = run(t, open(t, Options{Dir: b.opts.Dir, History: time.Second, vfs: volatileVFS()}))
 	began := time.Now()
 	var slowest time.Duration
 	lags := map[int64]bool{}
@@ -142,7 +145,7 @@ func TestWALStaysBoundedUnderLoad(t *testing.T) {
 	})
 	t.Logf("%d MiB written, %d lists cancelled, largest WAL %.1f MiB, slowest write %v",
 		written.Load()>>20, cancelled.Load(), float64(largest.Load())/(1<<20), time.Duration(slowest.Load()))
-	if largest.Load() >= 64<<20 || b.CompactRevision() == 0 {
+	if largest.Load() >= 64<<20 || b.Stats().Problem != "" || b.CompactRevision() == 0 {
 		t.Errorf("got %+v", b.Stats())
 	}
 	for range stalled {
@@ -150,17 +153,16 @@ func TestWALStaysBoundedUnderLoad(t *testing.T) {
 }
 
 func TestOutsideReaderIsReportedAndWritesGoOn(t *testing.T) {
-	b := open(t, Options{Sync: SyncOff})
-	grow := func(n int) { fill(t, b, n, make([]byte, 1<<20), numbered) }
+	b := run(t, open(t, Options{Sync: SyncOff, History: time.Second}))
 	must(t, withDatabase(b.opts.path(), nil, func(db *sql.DB) error {
 		tx, err := db.Begin()
 		must(t, err)
 		must(t, tx.QueryRow(`SELECT count(*) FROM kine`).Scan(new(int)))
-		grow(10)
+		fill(t, b, 10, make([]byte, 1<<20), numbered)
 		eventually(t, "it is reported", func() bool { return strings.Contains(b.Stats().Problem, "another program is reading") })
 		return tx.Rollback()
 	}))
-	grow(3)
+	eventually(t, "it has cleared", func() bool { return b.Stats().Problem == "" })
 	put(t, b, "/a", nil)
 	if stats := b.Stats(); stats.Problem != "" || stats.WALBytes > walLimit {
 		t.Errorf("afterwards: %+v", stats)

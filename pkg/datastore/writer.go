@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"runtime"
 	"sync/atomic"
 	"time"
 )
@@ -15,14 +14,9 @@ const (
 	// A commit takes no more requests once it has this many, or this many bytes.
 	batchRequests = 256
 	batchBytes    = 4 << 20
-
-	// walLimit is the length at which the WAL is folded into the database. The
-	// file keeps this size, so that a commit overwrites blocks and its sync has
-	// no metadata to write.
-	walLimit = 8 << 20
+	// batchWait is the most that a commit is held back for more requests.
+	batchWait = 2 * time.Millisecond
 )
-
-var errCheckpointBlocked = errors.New("another program is reading the database, so its write-ahead log keeps growing: close that program")
 
 // request is work for the writer. Exactly one of change and alone is set.
 type request struct {
@@ -48,13 +42,14 @@ type writer struct {
 
 	// Only the writer's goroutine uses these.
 	statements map[string]*sql.Stmt
+	callers    int // how many were writing at the last commit
 	clockSaved time.Duration
-	blockedAt  int64 // the WAL's size when a checkpoint last gave up
+	failedAt   int64 // the WAL's size when a checkpoint last failed
 }
 
 func newWriter(s *Store, c *clock) (*writer, error) {
 	db, err := s.file.open(1,
-		"busy_timeout(500)",
+		"busy_timeout(200)",
 		"journal_mode(WAL)",
 		fmt.Sprintf("synchronous(%s)", s.opts.Sync),
 		"wal_autocheckpoint(0)",
@@ -134,15 +129,17 @@ func (w *writer) run(ctx context.Context) {
 			next = nil
 			continue
 		}
-		next = w.batch(next)
-		w.limitWAL()
+		var wrote bool
+		if next, wrote = w.batch(next); wrote {
+			w.limitWAL()
+		}
 	}
 }
 
 // batch commits first together with the requests that arrive while it is being
 // applied. It returns a request that it took but that has to run alone.
-func (w *writer) batch(first *request) (next *request) {
-	members := []*request{first}
+func (w *writer) batch(first *request) (next *request, wrote bool) {
+	members, deadline := []*request{first}, time.Now().Add(batchWait)
 	wrote, err := w.commit(func(tx *tx) error {
 		for r := first; ; {
 			// Nobody waits for a request that has timed out in the queue.
@@ -154,7 +151,7 @@ func (w *writer) batch(first *request) (next *request) {
 			if len(members) == batchRequests || tx.bytes >= batchBytes {
 				return nil
 			}
-			if r = w.waiting(); r == nil || r.alone != nil {
+			if r = w.waiting(len(members), deadline); r == nil || r.alone != nil {
 				next = r
 				return nil
 			}
@@ -164,6 +161,7 @@ func (w *writer) batch(first *request) (next *request) {
 	if err != nil {
 		err = fmt.Errorf("writing to the datastore: %w", explain(w.store.opts.path(), err))
 	}
+	w.callers = len(members) + len(w.requests)
 	if wrote || err != nil {
 		w.store.health.wrote(err)
 	}
@@ -174,20 +172,25 @@ func (w *writer) batch(first *request) (next *request) {
 			r.done <- err
 		}
 	}
-	return next
+	return next, wrote
 }
 
-// waiting returns a queued request, if there is one. It first lets runnable
-// goroutines run, as the callers that the last commit released are likely to be
-// back, and each that joins saves a sync.
-func (w *writer) waiting() *request {
-	if len(w.requests) == 0 {
-		runtime.Gosched()
-	}
+// waiting returns a queued request, or nil. If more callers were writing a
+// moment ago than this batch has, it gives them until the deadline to be back,
+// as each that joins saves a sync and a few pages. A lone caller never waits.
+func (w *writer) waiting(members int, deadline time.Time) *request {
 	select {
 	case r := <-w.requests:
 		return r
 	default:
+	}
+	if members >= w.callers {
+		return nil
+	}
+	select {
+	case r := <-w.requests:
+		return r
+	case <-time.After(time.Until(deadline)):
 		return nil
 	}
 }
@@ -217,55 +220,6 @@ func (w *writer) commit(change func(*tx) error) (wrote bool, err error) {
 		signal(w.expiryAdded)
 	}
 	return t.wrote, nil
-}
-
-// limitWAL checkpoints once the WAL has outgrown its limit. SQLite's automatic
-// checkpoint does not wait for readers, so under overlapping reads it never
-// gets to start the log over.
-func (w *writer) limitWAL() {
-	size := fileSize(w.store.opts.path() + "-wal")
-	if size <= walLimit {
-		w.blockedAt = 0
-		return
-	}
-	// Waiting for a stuck reader at every commit would slow writes to a crawl.
-	if w.blockedAt > 0 && size < w.blockedAt+walLimit/4 {
-		return
-	}
-	err := w.checkpoint()
-	w.blockedAt = 0
-	if errors.Is(err, errCheckpointBlocked) {
-		w.blockedAt = size
-	}
-	w.store.health.checkpointed(explain(w.store.opts.path(), err))
-}
-
-// checkpoint moves the whole WAL into the database and waits for its readers,
-// so that the next commit starts the log over.
-func (w *writer) checkpoint() error {
-	var blocked, frames, moved int
-	err := w.conn.QueryRowContext(context.Background(), `PRAGMA wal_checkpoint(RESTART)`).Scan(&blocked, &frames, &moved)
-	if err == nil && blocked != 0 {
-		return errCheckpointBlocked
-	}
-	return err
-}
-
-// cutWAL leaves only one new commit in the WAL. A truncating checkpoint would
-// leave it empty for a moment, which after a crash looks like a lost log.
-func (w *writer) cutWAL() error {
-	if err := w.checkpoint(); err != nil {
-		return err
-	}
-	limit := func(size int) error {
-		_, err := w.conn.ExecContext(context.Background(), fmt.Sprintf(`PRAGMA journal_size_limit = %d`, size))
-		return err
-	}
-	if err := limit(0); err != nil {
-		return err
-	}
-	_, err := w.commit((*tx).saveClock)
-	return errors.Join(err, limit(walLimit))
 }
 
 func fileSize(path string) int64 {

@@ -66,8 +66,13 @@ func TestBackupAndRestore(t *testing.T) {
 	t.Run("into an empty directory, from what was replaced", func(t *testing.T) {
 		undo := takeBackup(t, dirAt(s.Dir.Join("replaced", "1")), "--output", filepath.Join(outside, "undo"))
 		empty := dirAt(t.TempDir(), "new")
-		restore(t, empty, undo).Expect(t, 0)
-		harness.StartIn(t, empty, port)
+		// The restore fails near its end, and the server finishes it.
+		harness.WriteFile(t, filepath.Join(empty.RestoredMarker(), "obstacle"), "")
+		restore(t, empty, undo).Expect(t, 1, "unfinished")
+		must(t, os.RemoveAll(empty.RestoredMarker()))
+		if log := harness.StartIn(t, empty, port).Log(); !strings.Contains(log, "finished a restore") {
+			t.Error("the server did not finish the restore")
+		}
 		// These are the clients of the old kubeconfig.
 		expect(t, s, map[string]bool{"before": true, "after": true, "declared": true})
 		wantExpiredWatch(t, s, after.ResourceVersion)

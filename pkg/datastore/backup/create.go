@@ -64,8 +64,7 @@ func (s Source) write(ctx context.Context, w io.Writer, kind Kind, dir string, p
 		return h, err
 	}
 
-	// The name is fixed so that the next backup clears what a crash left.
-	scratch := filepath.Join(dir, ".snapshot-"+h.Cluster+".tmp")
+	scratch := s.scratch(dir)
 	if err := errors.Join(os.RemoveAll(scratch), os.Mkdir(scratch, 0o700)); err != nil {
 		return h, err
 	}
@@ -93,6 +92,11 @@ func (s Source) write(ctx context.Context, w io.Writer, kind Kind, dir string, p
 		}
 	}
 	return h, archive.close()
+}
+
+// scratch has a fixed name, so that the next backup clears what a crash left.
+func (s Source) scratch(dir string) string {
+	return filepath.Join(dir, ".snapshot-"+clusterID(s.DataDir)+".tmp")
 }
 
 func addDatabase(ctx context.Context, archive *archiveWriter, snapshot string, progress Progress) error {

@@ -61,7 +61,11 @@ func Restore(ctx context.Context, archive string, dir datadir.Dir) (Restored, er
 		return Restored{}, err
 	}
 
-	p.Parts = []string{dbPart, pkiPart}
+	p.Parts = []string{dbPart}
+	// What --auto-restore sets aside has no keys, and neither has a backup of it.
+	if names, _ := entries(staged(dir, pkiPart)); len(names) > 0 {
+		p.Parts = append(p.Parts, pkiPart)
+	}
 	result := Restored{Archive: archive, Header: h, Unplaced: map[string]string{}}
 	for i, original := range h.OtherManifests {
 		result.Unplaced[original] = dir.Join(otherManifestsPart, strconv.Itoa(i+1))

@@ -53,6 +53,10 @@ func TestRestoreSurvivesAKillAtEveryStep(t *testing.T) {
 			t.Fatalf("step %d: %s", step, output)
 		}
 
+		// A key that something makes afresh meanwhile must displace neither.
+		if _, err := os.Stat(dir.Join("pki", "server-ca.key")); err != nil {
+			write(t, dir.Join("pki", "server-ca.key"), "fresh")
+		}
 		_, err = Resume(dir)
 		must(t, err)
 		switch got := stoppedState(t, dir); {

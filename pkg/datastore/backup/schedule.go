@@ -3,6 +3,7 @@ package backup
 import (
 	"context"
 	"fmt"
+	"os"
 	"time"
 )
 
@@ -44,6 +45,8 @@ func (s Source) CreateIfDue(ctx context.Context, interval time.Duration, keep in
 // records this one. It must run before anything writes to the store. It returns
 // nil if no backup was needed.
 func (s Source) Begin(ctx context.Context) (*Entry, error) {
+	// An export that was killed may be the last for a long time.
+	_ = os.RemoveAll(s.scratch(string(s.DataDir)))
 	last := LastSetup(s.DataDir)
 	if last.Version == "" || last.Version == s.Version {
 		return nil, s.record()

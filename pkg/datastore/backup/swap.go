@@ -95,7 +95,7 @@ func (p plan) finish(dir datadir.Dir) error {
 func (p plan) apply(dir datadir.Dir) error {
 	if !p.Cleared {
 		for _, part := range p.Parts {
-			if err := moveEntries(dir.Join(part), dir.Join(p.Replaced, part)); err != nil {
+			if err := moveEntries(dir.Join(part), dir.Join(p.Replaced, part), setAside); err != nil {
 				return err
 			}
 		}
@@ -105,7 +105,7 @@ func (p plan) apply(dir datadir.Dir) error {
 		}
 	}
 	for _, part := range p.Parts {
-		if err := moveEntries(staged(dir, part), dir.Join(part)); err != nil {
+		if err := moveEntries(staged(dir, part), dir.Join(part), move); err != nil {
 			return err
 		}
 	}
@@ -126,7 +126,15 @@ func (p plan) apply(dir datadir.Dir) error {
 	return discard(dir)
 }
 
-func moveEntries(from, to string) error {
+// setAside is move that never overwrites what an interrupted run has kept.
+func setAside(from, to string) error {
+	if _, err := os.Lstat(to); err == nil {
+		return errors.Join(os.Remove(from), atomicfile.SyncDir(filepath.Dir(from)))
+	}
+	return move(from, to)
+}
+
+func moveEntries(from, to string, move func(from, to string) error) error {
 	names, err := entries(from)
 	if err != nil || len(names) == 0 {
 		return err

@@ -8,6 +8,7 @@ package secrets
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -18,7 +19,6 @@ import (
 	"go.etcd.io/etcd/api/v3/mvccpb"
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.etcd.io/etcd/client/v3/kubernetes"
-	"golang.org/x/sync/errgroup"
 	"k8s.io/apiserver/pkg/storage/value"
 
 	"github.com/lite/lite/pkg/datastore"
@@ -32,6 +32,8 @@ const (
 
 // ErrOff is the answer to rotating a key that does not exist.
 var ErrOff = errors.New("there is no key to rotate: start the server with --secrets-encryption first")
+
+var errUnreadable = errors.New("cannot decrypt Secret")
 
 const (
 	storagePrefix = "/registry/secrets/"
@@ -64,6 +66,11 @@ func Open(ctx context.Context, path string, store *datastore.Store, enable bool)
 		if err := e.checkNothingIsEncrypted(ctx); err != nil || !enable {
 			return nil, err
 		}
+		if status, err := Inspect(ctx, path, store); err != nil {
+			return nil, err
+		} else if status.Foreign > 0 {
+			return nil, fmt.Errorf("%d Secrets are encrypted with keys that are not lite's: decrypt them with the encryption-provider-config that has those keys before you use --secrets-encryption", status.Foreign)
+		}
 		ring = keyring{keys: []key{newKey()}, plaintext: true}
 		if err := ring.write(path); err != nil {
 			return nil, err
@@ -73,7 +80,11 @@ func Open(ctx context.Context, path string, store *datastore.Store, enable bool)
 	if ring.settled() {
 		return e, nil
 	}
-	if err := e.rewrite(ctx); err != nil {
+	switch err := e.rewrite(ctx); {
+	case errors.Is(err, errUnreadable):
+		// Only a running server can delete that Secret. The old keys stay till then.
+		return e, nil
+	case err != nil:
 		return nil, err
 	}
 	return e, e.settle()
@@ -147,18 +158,28 @@ func (e *Encryption) settle() error {
 func (e *Encryption) rewrite(ctx context.Context) error {
 	client := e.store.NewClient()
 	defer func() { _ = client.Close() }()
+	var unreadable error
 	err := eachPage(ctx, client, func(page []*mvccpb.KeyValue) error {
 		// Concurrent writes share a commit.
-		group, ctx := errgroup.WithContext(ctx)
-		for _, kv := range page {
-			group.Go(func() error { return e.rewriteOne(ctx, client, kv) })
+		var writes sync.WaitGroup
+		errs := make([]error, len(page))
+		for i, kv := range page {
+			writes.Go(func() { errs[i] = e.rewriteOne(ctx, client, kv) })
 		}
-		return group.Wait()
+		writes.Wait()
+		for _, err := range errs {
+			if errors.Is(err, errUnreadable) {
+				unreadable = err
+			} else if err != nil {
+				return err
+			}
+		}
+		return nil
 	})
-	if err != nil {
-		return err
+	if err == nil {
+		err = e.store.Purge(ctx)
 	}
-	return e.store.Purge(ctx)
+	return cmp.Or(err, unreadable)
 }
 
 func (e *Encryption) rewriteOne(ctx context.Context, client *kubernetes.Client, kv *mvccpb.KeyValue) error {
@@ -166,7 +187,7 @@ func (e *Encryption) rewriteOne(ctx context.Context, client *kubernetes.Client, 
 		bound := value.DefaultContext(kv.Key)
 		plain, _, err := e.TransformFromStorage(ctx, kv.Value, bound)
 		if err != nil {
-			return fmt.Errorf("reading Secret %s: %w", bytes.TrimPrefix(kv.Key, []byte(storagePrefix)), err)
+			return fmt.Errorf("%w %s: %w", errUnreadable, bytes.TrimPrefix(kv.Key, []byte(storagePrefix)), err)
 		}
 		sealed, err := e.TransformToStorage(ctx, plain, bound)
 		if err != nil {

@@ -163,3 +163,25 @@ func TestLostKeysAreNeverReplaced(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestOneUnreadableSecretHoldsNoOtherBack(t *testing.T) {
+	f := newFixture(t)
+	_, err := f.client.Put(t.Context(), name(0), "k8s:enc:aescbc:v1:theirs:data")
+	f.must(err)
+	if _, err := Open(t.Context(), f.path, f.store, true); err == nil || !strings.Contains(err.Error(), "not lite's") {
+		t.Fatalf("turning encryption on gives %v", err)
+	}
+	_, err = f.client.Put(t.Context(), name(0), name(0))
+	f.must(err)
+
+	e := f.open(true)
+	_, err = f.client.Put(t.Context(), name(0), providerPrefix+e.ring.keys[0].name+":garbled")
+	f.must(err)
+	if err := e.Rotate(t.Context()); err == nil || !strings.Contains(err.Error(), "default/000") {
+		t.Errorf("a rotation gives %v", err)
+	}
+	f.open(false)
+	if status, err := Inspect(t.Context(), f.path, f.store); err != nil || len(status.Keys) != 2 || status.Keys[0].Secrets != count-1 {
+		t.Errorf("got %+v, %v", status, err)
+	}
+}
