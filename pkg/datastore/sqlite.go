@@ -101,14 +101,14 @@ func deriveVFS(name string, modify func(vfs *sqlite3.Tsqlite3_vfs, find func(str
 	tls := libc.NewTLS()
 	defer tls.Close()
 	cString := func(s string) uintptr {
-		p := libc.Xcalloc(tls, 1, libc.Tsize_t(len(s)+1))
-		copy(libc.GoBytes(p, len(s)), s)
+		p := sqlite3.Xsqlite3_malloc(tls, int32(len(s)+1))
+		copy(libc.GoBytes(p, len(s)+1), s+"\x00")
 		return p
 	}
 	find := func(name string) *sqlite3.Tsqlite3_vfs {
 		return cPointer[sqlite3.Tsqlite3_vfs](sqlite3.Xsqlite3_vfs_find(tls, cString(name)))
 	}
-	p := libc.Xcalloc(tls, 1, libc.Tsize_t(unsafe.Sizeof(sqlite3.Tsqlite3_vfs{})))
+	p := sqlite3.Xsqlite3_malloc(tls, int32(unsafe.Sizeof(sqlite3.Tsqlite3_vfs{})))
 	vfs := cPointer[sqlite3.Tsqlite3_vfs](p)
 	*vfs = *find("unix")
 	vfs.FzName = cString(name)
