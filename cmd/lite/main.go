@@ -9,6 +9,7 @@ import (
 	"os/signal"
 	"path/filepath"
 	"slices"
+	"strings"
 	"syscall"
 	"time"
 
@@ -32,7 +33,8 @@ func main() {
 	if filepath.Base(args[0]) == "kubectl" {
 		args = slices.Insert(slices.Clone(args), 1, "kubectl")
 	}
-	err := newApp().Run(args)
+	app := newApp()
+	err := app.Run(flagsFirst(app, args))
 	if err == nil {
 		return
 	}
@@ -63,6 +65,10 @@ func newApp() *cli.App {
 
 // exitCode is exitUsage for a wrong configuration, and exitFailed for any other plain error.
 func exitCode(err error) int {
+	// The library exits 3 for this, which to lite's users means "degraded".
+	if strings.HasPrefix(err.Error(), "No help topic") {
+		return exitUsage
+	}
 	if coder, ok := errors.AsType[cli.ExitCoder](err); ok {
 		return coder.ExitCode()
 	}

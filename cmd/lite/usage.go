@@ -3,6 +3,7 @@ package main
 import (
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/urfave/cli/v2"
@@ -33,6 +34,42 @@ func checkUsage(commands []*cli.Command) {
 			}
 		}
 	}
+}
+
+// flagsFirst lets flags follow a verb's arguments, as in `lite restore FILE
+// --data-dir DIR`. The library would take them for further arguments.
+func flagsFirst(app *cli.App, args []string) []string {
+	command, n := &cli.Command{Subcommands: app.Commands}, 1
+	for ; n < len(args) && command.Command(args[n]) != nil; n++ {
+		command = command.Command(args[n])
+	}
+	// What follows another program's name is that program's.
+	if command.ArgsUsage == "" || command.SkipFlagParsing || strings.HasPrefix(command.ArgsUsage, "-- ") {
+		return args
+	}
+	takesValue := func(arg string) bool {
+		return slices.ContainsFunc(command.Flags, func(flag cli.Flag) bool {
+			return slices.Contains(flag.Names(), strings.TrimLeft(arg, "-")) && flag.(cli.DocGenerationFlag).TakesValue()
+		})
+	}
+	flags, operands := slices.Clone(args[:n]), []string{"--"}
+	for rest := args[n:]; len(rest) > 0; rest = rest[1:] {
+		switch arg := rest[0]; {
+		case arg == "--":
+			return slices.Concat(flags, operands, rest[1:])
+		case arg == "--help" || arg == "-h":
+			return append(flags, arg)
+		case len(arg) < 2 || arg[0] != '-':
+			operands = append(operands, arg)
+		case !takesValue(arg):
+			flags = append(flags, arg)
+		case len(rest) == 1:
+			return append(flags, arg) // for the library to say that its value is missing
+		default:
+			flags, rest = append(flags, arg, rest[1]), rest[1:]
+		}
+	}
+	return append(flags, operands...)
 }
 
 func explainUsage(c *cli.Context, err error, _ bool) error {

@@ -1,6 +1,7 @@
 package server
 
 import (
+	"encoding/json"
 	"net"
 	"os"
 	"os/exec"
@@ -24,7 +25,7 @@ func TestWrongConfigurationTouchesNothing(t *testing.T) {
 		"--service-cidr=10.42.1.0/24":        "overlaps cluster-cidr",
 		"--controllers=*,-garbage-colector":  `did you mean "garbage-collector-controller"?`,
 		"--config=/no/such.yaml":             "/no/such.yaml: no such file",
-		file("\nbind-adress: 0.0.0.0"):       `config.yaml:2: unknown key "bind-adress": did you mean "bind-address"?`,
+		file("\nbind-addr: 0.0.0.0"):         `config.yaml:2: unknown key "bind-addr": did you mean "bind-address"?`,
 		file("tls-san: [a\nlog-level: info"): "config.yaml: line",
 
 		"--kube-apiserver-arg=oidc-isuer-url=x":                `did you mean "oidc-issuer-url"?`,
@@ -91,9 +92,21 @@ func TestConfigVerbs(t *testing.T) {
 		t.Errorf("printed:\n%s\nread back:\n%s", printed, again)
 	}
 	h.Lite(t, "config", "validate").Expect(t, 0, "is valid")
-	bad := h.WriteFile(t, filepath.Join(dir, "bad.yaml"), "log-levle: info\ncluster-cidr: x\nwrite-kubeconfig-mode: 644\nkube-scheduler-arg: nope=1")
+	bad := h.WriteFile(t, filepath.Join(dir, "bad.yaml"), "loglevel: info\ncluster-cidr: x\nwrite-kubeconfig-mode: 644\nkube-scheduler-arg: nope=1")
 	h.Lite(t, "config", "validate", "--config", bad).Expect(t, 2,
 		"error: "+bad+":1: unknown key", "error: "+bad+":2: cluster-cidr", "error: kube-scheduler-arg", "warning: write-kubeconfig-mode")
+}
+
+func TestFlagsMayFollowArguments(t *testing.T) {
+	example := filepath.Join(h.Root(), "manifests/examples")
+	for _, args := range [][]string{{example, "-o", "json"}, {"--output=json", example}, {"-o", "json", "--", example}} {
+		if out := h.Lite(t, append([]string{"manifests", "check"}, args...)...).Expect(t, 0).Stdout; !json.Valid([]byte(out)) {
+			t.Errorf("%v gives %s", args, out)
+		}
+	}
+	h.Lite(t, "help", "nonsense").Expect(t, 2)
+	h.Lite(t, "manifests", "check", example, "-o").Expect(t, 2, "needs an argument")
+	h.Lite(t, "manifests", "check", example, "--help").Expect(t, 0, "USAGE")
 }
 
 func TestCompletion(t *testing.T) {
