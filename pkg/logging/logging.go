@@ -26,9 +26,9 @@ func NewHandler(out *os.File, level slog.Level, format config.LogFormat) slog.Ha
 	case format == config.LogAuto && isJournal(out):
 		return newJournalHandler(out, level)
 	case format == config.LogAuto && term.IsTerminal(int(out.Fd())):
-		return tint.NewHandler(out, &tint.Options{Level: level, TimeFormat: time.TimeOnly, NoColor: os.Getenv("NO_COLOR") != ""})
+		return tint.NewTextHandler(out, &tint.Options{Level: level, TimeFormat: time.TimeOnly, NoColor: os.Getenv("NO_COLOR") != ""})
 	}
-	return tint.NewHandler(out, &tint.Options{Level: level, TimeFormat: "2006-01-02T15:04:05.000Z07:00", NoColor: true})
+	return tint.NewTextHandler(out, &tint.Options{Level: level, TimeFormat: "2006-01-02T15:04:05.000Z07:00", NoColor: true})
 }
 
 // isJournal reports whether out is the stream that systemd connected. The
@@ -58,7 +58,7 @@ func (w *prefixWriter) Write(line []byte) (int, error) {
 
 func newJournalHandler(out io.Writer, level slog.Level) slog.Handler {
 	w := &prefixWriter{out: out}
-	return journalHandler{tint.NewHandler(w, &tint.Options{
+	return journalHandler{tint.NewTextHandler(w, &tint.Options{
 		Level: level, NoColor: true,
 		ReplaceAttr: func(groups []string, a slog.Attr) slog.Attr {
 			if len(groups) == 0 && (a.Key == slog.TimeKey || a.Key == slog.LevelKey) {

@@ -89,7 +89,8 @@ func Run(ctx context.Context, checked Checked, process Process) error {
 	abandonStart()
 	if started != nil {
 		select {
-		case <-started:
+		case startErr := <-started:
+			s.log.Debug("abandoned the start", "err", startErr)
 		case <-time.After(apiGrace):
 		}
 	}
