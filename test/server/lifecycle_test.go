@@ -190,3 +190,28 @@ func TestStatusWaits(t *testing.T) {
 	cmd.Env = append(cmd.Env, "KUBECONFIG="+other, "LITE_DATA_DIR="+string(dir))
 	h.Run(t, cmd).Expect(t, 0, "elsewhere")
 }
+
+func TestStartsPastDeadWebhookAndAggregatedAPI(t *testing.T) {
+	s := h.Start(t, "--node=simulated")
+	s.Apply(t, `
+apiVersion: apiregistration.k8s.io/v1
+kind: APIService
+metadata: {name: v1.dead.example.com}
+spec: {group: dead.example.com, version: v1, groupPriorityMinimum: 1, versionPriority: 1, service: {namespace: default, name: dead}}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata: {name: dead}
+webhooks:
+  - name: dead.example.com
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    clientConfig: {service: {namespace: default, name: dead}}
+    rules: [{operations: ["*"], apiGroups: ["*"], apiVersions: ["*"], resources: ["*/*"]}]`)
+	s.Stop(t)
+
+	s = h.StartIn(t, s.Dir, "--node=simulated")
+	s.Lite(t, "kubectl", "create", "namespace", "after").Expect(t, 1, "dead.example.com")
+	s.Kubectl(t, "delete", "validatingwebhookconfiguration", "dead")
+	s.KubectlShows(t, "created", "create", "namespace", "after")
+}

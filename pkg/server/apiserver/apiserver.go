@@ -69,6 +69,9 @@ func New(ctx context.Context, o Options, parts Parts) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := bootstrapEarly(ctx, chainConfig.KubeAPIs.ControlPlane.Generic); err != nil {
+		return nil, err
+	}
 	completedConfig, err := chainConfig.Complete()
 	if err != nil {
 		return nil, err
