@@ -48,16 +48,6 @@ func callManifests(c *cli.Context, method, path string, in, out any) (*admin.Cli
 	return client, client.Call(c.Context, method, path, in, out)
 }
 
-// manifestPaths returns the arguments. Flag parsing ends at the first of them.
-func manifestPaths(c *cli.Context) ([]string, error) {
-	for _, arg := range c.Args().Slice() {
-		if strings.HasPrefix(arg, "-") {
-			return nil, usageErrorf("%s is not a path: flags go before PATH", arg)
-		}
-	}
-	return c.Args().Slice(), nil
-}
-
 // printManifests prints a result as JSON, or as the text that describe writes.
 func printManifests(c *cli.Context, result any, describe func(*strings.Builder)) error {
 	if wantsJSON(c) {

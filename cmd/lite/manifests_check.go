@@ -22,15 +22,11 @@ func manifestsCheckCommand() *cli.Command {
 }
 
 func checkManifests(c *cli.Context) error {
-	paths, err := manifestPaths(c)
-	if err != nil {
-		return err
-	}
-	if len(paths) == 0 {
+	if c.NArg() == 0 {
 		return usageErrorf("name the file or directory to check")
 	}
-	result := manifests.Check(paths...)
-	err = printManifests(c, result, func(out *strings.Builder) {
+	result := manifests.Check(c.Args().Slice()...)
+	err := printManifests(c, result, func(out *strings.Builder) {
 		for _, p := range result.Warnings {
 			p.Message = "warning: " + p.Message
 			fmt.Fprintln(out, p)

@@ -24,13 +24,10 @@ func manifestsDiffCommand() *cli.Command {
 }
 
 func diffManifests(c *cli.Context) error {
-	paths, err := manifestPaths(c)
 	switch {
-	case err != nil:
-		return err
-	case len(paths) > 1:
-		return usageErrorf("name one file or directory, not %d", len(paths))
-	case len(paths) == 0 && c.IsSet("as"):
+	case c.NArg() > 1:
+		return usageErrorf("name one file or directory, not %d", c.NArg())
+	case c.NArg() == 0 && c.IsSet("as"):
 		return usageErrorf("--as needs a PATH")
 	}
 	var report manifests.Report

@@ -110,9 +110,8 @@ func TestVerbsWithoutServer(t *testing.T) {
 	bad := harness.WriteFile(t, filepath.Join(t.TempDir(), "bad.yaml"), object("v1", "ConfigMap", "bad", "dta: {}"))
 	harness.Lite(t, "manifests", "check", filepath.Join(harness.Root(), "manifests", "examples")).Expect(t, 0, "0 errors")
 	harness.Lite(t, "manifests", "check", bad).Expect(t, 1, bad+":5: ConfigMap/default/bad: dta: unknown field")
-	harness.Lite(t, "manifests", "check", "-o", "json", bad).Expect(t, 1, `"line": 5`)
+	harness.Lite(t, "manifests", "check", bad, "-o", "json").Expect(t, 1, `"line": 5`)
 	harness.Lite(t, "manifests", "check").Expect(t, 2, "name the file")
-	harness.Lite(t, "manifests", "check", bad, "-o", "json").Expect(t, 2, "flags go before")
 	for _, verb := range []string{"list", "diff", "prune"} {
 		harness.Lite(t, "manifests", verb, "--data-dir", t.TempDir()).Expect(t, 1, "no server is running")
 	}
