@@ -26,7 +26,7 @@ func restoreCommand() *cli.Command {
 
 func restoreBackup(c *cli.Context) error {
 	if c.NArg() != 1 {
-		return usageErrorf("give one archive, after any flags: lite restore [--data-dir DIR] FILE")
+		return usageErrorf("give one archive: lite restore FILE; `lite backup list` shows those at hand")
 	}
 	dir, err := dataDir(c)
 	if err != nil {

@@ -56,7 +56,7 @@ func manifest(name string) string {
 	return fmt.Sprintf("apiVersion: v1\nkind: ConfigMap\nmetadata: {name: %s, namespace: default}\n", name)
 }
 
-// in runs a verb that takes no argument on a data directory.
+// in runs a verb on a data directory.
 func in(t *testing.T, dir datadir.Dir, args ...string) harness.Result {
 	t.Helper()
 	return harness.Lite(t, append(args, "--data-dir", string(dir))...)
@@ -64,7 +64,7 @@ func in(t *testing.T, dir datadir.Dir, args ...string) harness.Result {
 
 func restore(t *testing.T, dir datadir.Dir, archive string) harness.Result {
 	t.Helper()
-	return harness.Lite(t, "restore", "--data-dir", string(dir), archive)
+	return in(t, dir, "restore", archive)
 }
 
 func takeBackup(t *testing.T, dir datadir.Dir, flags ...string) string {
