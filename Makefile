@@ -7,10 +7,13 @@ VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo deve
 LDFLAGS := -s -w -X github.com/lite/lite/pkg/version.lite=$(VERSION)
 GOLANGCI_LINT := bin/tools/golangci-lint-v2.15.0
 
-.PHONY: build run test bench fmt-check vet lint clean
+.PHONY: build build-core run test fmt-check vet lint clean
 
 build: ## the static, stripped bin/lite
 	go build -ldflags '$(LDFLAGS)' -o bin/lite ./cmd/lite
+
+build-core: ## bin/lite-core, without kubectl
+	go build -tags core -ldflags '$(LDFLAGS)' -o bin/lite-core ./cmd/lite
 
 run: build ## a server with its data in .lite; pass further flags in ARGS
 	bin/lite server --data-dir .lite $(ARGS)
@@ -19,15 +22,13 @@ run: build ## a server with its data in .lite; pass further flags in ARGS
 test: build ## unit and end-to-end tests
 	LITE_BINARY='$(CURDIR)/bin/lite' go test -count=1 -p 1 -vet=off -timeout 20m ./...
 
-bench: build ## the figures in docs/performance.md
-	LITE_BINARY='$(CURDIR)/bin/lite' go test -p 1 -run '^$$' -bench . -benchtime 9x -timeout 30m ./test/server ./test/ci
-
 fmt-check:
 	@files=$$(gofmt -l $$(git ls-files -co --exclude-standard '*.go')); \
 	test -z "$$files" || { echo "run gofmt -w on:" $$files; exit 1; }
 
 vet:
 	go vet -tags conformance ./...
+	go vet -tags core ./cmd/lite
 
 lint: $(GOLANGCI_LINT)
 	$(GOLANGCI_LINT) run ./...

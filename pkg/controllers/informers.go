@@ -20,7 +20,7 @@ func borrowInformers(to, from informers.SharedInformerFactory) {
 	for kind := range from.WaitForCacheSync(closed) {
 		example := reflect.New(kind.Elem()).Interface().(runtime.Object)
 		to.InformerFor(example, func(kubernetes.Interface, time.Duration) cache.SharedIndexInformer {
-			return &borrowed{from.InformerFor(example, nil), make(chan struct{})}
+			return borrow(from.InformerFor(example, nil))
 		})
 	}
 }
@@ -31,6 +31,10 @@ func borrowInformers(to, from informers.SharedInformerFactory) {
 type borrowed struct {
 	cache.SharedIndexInformer
 	started chan struct{}
+}
+
+func borrow(running cache.SharedIndexInformer) *borrowed {
+	return &borrowed{running, make(chan struct{})}
 }
 
 func (b *borrowed) RunWithContext(context.Context) { close(b.started) }

@@ -26,6 +26,7 @@ import (
 	"k8s.io/klog/v2"
 	"k8s.io/kubernetes/cmd/kube-controller-manager/app"
 	"k8s.io/kubernetes/cmd/kube-controller-manager/names"
+	"k8s.io/kubernetes/pkg/controller/volume/attachdetach"
 
 	"github.com/lite/lite/pkg/config"
 	"github.com/lite/lite/pkg/upstream"
@@ -67,13 +68,17 @@ func New(ctx context.Context, o Options, api API) (*Manager, error) {
 	if err := m.fillContext(o); err != nil {
 		return nil, err
 	}
-	// These four cannot be had from upstream's table as lite needs them.
+	// These cannot be had from upstream's table as lite needs them.
 	own := map[string]func(context.Context) (runFunc, error){
 		names.ServiceAccountTokenController: m.newTokenController,
 		names.NamespaceController:           m.newNamespaceController,
 		names.GarbageCollectorController:    m.newGarbageCollector,
 		names.ResourceQuotaController:       m.newQuotaController,
+
+		names.ValidatingAdmissionPolicyStatusController: m.newPolicyStatusController,
 	}
+	// Upstream looks for volumes to attach ten times a second.
+	attachdetach.DefaultTimerConfig.ReconcilerLoopPeriod = 500 * time.Millisecond
 	descriptors := app.NewControllerDescriptors()
 	// The storage version migrator reads the garbage collector's graph.
 	m.buildGraph(ctx, descriptors[names.GarbageCollectorController])

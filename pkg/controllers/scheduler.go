@@ -3,18 +3,27 @@ package controllers
 import (
 	"context"
 	"fmt"
+	"slices"
+	"time"
 
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apiserver/pkg/authentication/user"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/dynamic/dynamicinformer"
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/tools/events"
 	"k8s.io/klog/v2"
+	plugins "k8s.io/kube-scheduler/framework"
 	"k8s.io/kubernetes/cmd/kube-scheduler/app/options"
 	"k8s.io/kubernetes/pkg/scheduler"
+	schedulerconfig "k8s.io/kubernetes/pkg/scheduler/apis/config"
 	"k8s.io/kubernetes/pkg/scheduler/apis/config/latest"
 	"k8s.io/kubernetes/pkg/scheduler/apis/config/validation"
+	"k8s.io/kubernetes/pkg/scheduler/framework"
+	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/names"
 	"k8s.io/kubernetes/pkg/scheduler/profile"
 
 	"github.com/lite/lite/pkg/config"
@@ -77,13 +86,14 @@ func NewScheduler(ctx context.Context, o SchedulerOptions, api API, running info
 		return nil, err
 	}
 	s := &Scheduler{
-		informers: scheduler.NewInformerFactory(client, 0, nil),
+		informers: informers.NewSharedInformerFactoryWithOptions(client, 0, informers.WithTransform(upstream.DropManagedFields)),
 		dynamic:   dynamicinformer.NewDynamicSharedInformerFactory(dynamicClient, 0),
 		events:    events.NewBroadcaster(&events.EventSinkImpl{Interface: client.EventsV1()}),
 		ready:     make(chan struct{}),
 	}
-	// The scheduler counts every pod it sees against its node, so its factory
-	// comes with a pod informer that leaves out finished ones. That one stays.
+	s.informers.InformerFor(&corev1.Pod{}, func(kubernetes.Interface, time.Duration) cache.SharedIndexInformer {
+		return unfinishedPods{borrow(api.Informers().Core().V1().Pods().Informer())}
+	})
 	borrowInformers(s.informers, running)
 	c := o.upstream.ComponentConfig
 	s.scheduler, err = scheduler.New(ctx, client, s.informers, s.dynamic, profile.NewRecorderFactory(s.events),
@@ -100,7 +110,23 @@ func NewScheduler(ctx context.Context, o SchedulerOptions, api API, running info
 	if err != nil {
 		return nil, fmt.Errorf("building the scheduler: %w", err)
 	}
+	s.scheduler.FailureHandler = awaitFirstNode(s.scheduler.FailureHandler)
 	return s, nil
+}
+
+// awaitFirstNode makes pods wait for a node to be added, as they do for any
+// other change. With no node at all, upstream tries each of them every ten seconds.
+func awaitFirstNode(next scheduler.FailureHandlerFn) scheduler.FailureHandlerFn {
+	return func(ctx context.Context, f framework.Framework, pod *framework.QueuedPodInfo, status *plugins.Status, nominated *plugins.NominatingInfo, began time.Time) {
+		// This plugin has a pod that it rejected tried again at every new node.
+		isWaker := func(p schedulerconfig.Plugin) bool { return p.Name == names.NodeName }
+		if err := status.AsError(); err == scheduler.ErrNoNodesAvailable && slices.ContainsFunc(f.ListPlugins().Filter.Enabled, isWaker) {
+			status = plugins.NewStatus(status.Code()).WithError(&framework.FitError{Pod: pod.Pod, Diagnosis: framework.Diagnosis{
+				PreFilterMsg: err.Error(), UnschedulablePlugins: sets.New(names.NodeName),
+			}})
+		}
+		next(ctx, f, pod, status, nominated, began)
+	}
 }
 
 // Ready is closed once the scheduler knows the cluster.

@@ -15,6 +15,7 @@ import (
 	"github.com/lite/lite/pkg/controllers/manifests"
 	"github.com/lite/lite/pkg/datastore"
 	"github.com/lite/lite/pkg/logging"
+	"github.com/lite/lite/pkg/memory"
 	"github.com/lite/lite/pkg/node/simulated"
 	"github.com/lite/lite/pkg/server/apiserver"
 	"github.com/lite/lite/pkg/status"
@@ -53,7 +54,7 @@ type server struct {
 // Run serves until ctx ends or a part fails.
 func Run(ctx context.Context, checked Checked, process Process) error {
 	s := &server{Checked: checked, log: process.Log, process: process, own: http.NewServeMux(), parts: newParts(process.Log)}
-	systemd := takeNotifySocket()
+	systemd, collector := takeNotifySocket(), memory.Tune(s.log)
 	s.own.HandleFunc("GET "+status.Path, s.serveStatus)
 	s.log.Info("starting lite", "version", version.Lite(), "kubernetes", version.Kubernetes, "dataDir", s.cfg.DataDir)
 
@@ -72,6 +73,7 @@ func Run(ctx context.Context, checked Checked, process Process) error {
 			slow.Stop()
 			if err == nil {
 				s.announce(ctx, systemd)
+				s.parts.add("memory", partGrace).run(collector.Run)
 			}
 		case <-slow.C:
 			s.reportSlowStart(systemd)

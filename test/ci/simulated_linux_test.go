@@ -1,8 +1,12 @@
 package ci
 
 import (
+	"fmt"
 	"strings"
 	"testing"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	h "github.com/lite/lite/test/harness"
 )
@@ -82,6 +86,28 @@ metadata: {name: `+name+`, annotations: {lite.internal/simulate: complete}}
 spec: {restartPolicy: Never, containers: [{name: main, image: app, resources: {requests: {cpu: 200}}}]}`)
 			wait(t, "--for=jsonpath={.status.phase}=Succeeded", "pod/"+name)
 		}
+	})
+	t.Run("runs 200 jobs in the room for one", func(t *testing.T) {
+		var jobs strings.Builder
+		for i := range 200 {
+			fmt.Fprintf(&jobs, `
+---
+apiVersion: batch/v1
+kind: Job
+metadata: {name: turn-%d}
+spec: {template: {spec: {restartPolicy: Never, containers: [{name: main, image: app, resources: {requests: {cpu: 200}}}]}}}`, i)
+		}
+		s := h.Start(t, "--node=simulated", "--kube-api-qps=-1", "--datastore-sync=off")
+		s.Apply(t, jobs.String())
+		h.Eventually(t, "the jobs", func() error {
+			for _, job := range h.Must(s.Client.BatchV1().Jobs("default").List(t.Context(), metav1.ListOptions{})).Items {
+				if job.Status.Succeeded == 0 {
+					time.Sleep(time.Second) // listing them is not cheap
+					return fmt.Errorf("%s has not run", job.Name)
+				}
+			}
+			return nil
+		})
 	})
 	t.Run("comes back", func(t *testing.T) {
 		s.Kubectl(t, "delete", "node", "simulated", "--wait=false")

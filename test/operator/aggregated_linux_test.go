@@ -24,6 +24,7 @@ import (
 func newAggregatedServer(kubeconfig, certDir string) (*genericapiserver.GenericAPIServer, error) {
 	config := genericapiserver.NewConfig(sample.Codecs)
 	config.EffectiveVersion = compatibility.DefaultBuildEffectiveVersion()
+	config.OpenAPIConfig = genericapiserver.DefaultOpenAPIConfig(sampleopenapi.GetOpenAPIDefinitions, openapi.NewDefinitionNamer(sample.Scheme))
 	config.OpenAPIV3Config = genericapiserver.DefaultOpenAPIV3Config(sampleopenapi.GetOpenAPIDefinitions, openapi.NewDefinitionNamer(sample.Scheme))
 
 	serving := options.NewSecureServingOptions().WithLoopback()

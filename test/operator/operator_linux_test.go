@@ -79,6 +79,8 @@ func TestOperator(t *testing.T) {
 	})
 	t.Run("serves an aggregated API", func(t *testing.T) {
 		s.KubectlShows(t, "asked-by: system:admin", "-n", "shop", "get", "flunder", "any", "-o", "yaml")
+		s.KubectlShows(t, "referenceType", "explain", "flunder.spec")
+		s.KubectlShows(t, "/apis/wardle.example.com/v1alpha1/namespaces/{namespace}/flunders/{name}", "get", "--raw", "/openapi/v2")
 		// This user is no administrator, so the operator's server has to ask lite.
 		s.Kubectl(t, "-n", "shop", "create", "role", "reader", "--verb=get", "--resource=flunders.wardle.example.com")
 		s.Kubectl(t, "-n", "shop", "create", "rolebinding", "reader", "--role=reader", "--user=reader")

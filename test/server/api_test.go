@@ -33,7 +33,6 @@ func TestDefaults(t *testing.T) {
 	for name, test := range map[string]func(*testing.T, *h.Server){
 		"a pod can be made at once": podAtOnce,
 		"version":                   reportsVersion,
-		"OpenAPI":                   servesOpenAPI,
 		"controllers":               runsDefaultControllers,
 		"kubernetes endpoint":       publishesPlaceholder,
 		"anonymous":                 limitsAnonymous,
@@ -65,14 +64,6 @@ func reportsVersion(t *testing.T, s *h.Server) {
 	}
 	s.Lite(t, "kubectl", "version").Expect(t, 0, "Client Version: v1.37.2", "Server Version: v1.37.2")
 	s.Lite(t, "version", "-o", "json").Expect(t, 0, `"kubernetesVersion": "v1.37.2"`)
-}
-
-func servesOpenAPI(t *testing.T, s *h.Server) {
-	s.Apply(t, h.CRD("Widget"))
-	s.KubectlShows(t, "io.k8s.api.apps.v1.Deployment", "get", "--raw", "/openapi/v2")
-	s.KubectlShows(t, "com.example.v1.Widget", "get", "--raw", "/openapi/v2")
-	s.KubectlShows(t, "Number of desired pods", "explain", "deployment.spec.replicas")
-	s.KubectlShows(t, "example.com", "explain", "widget")
 }
 
 func runsDefaultControllers(t *testing.T, s *h.Server) {

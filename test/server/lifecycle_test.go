@@ -77,7 +77,7 @@ func TestInterruptedFirstStart(t *testing.T) {
 		"keys":            {exists("pki/client-ca.key"), syscall.SIGKILL},
 		"database":        {exists("db"), syscall.SIGKILL},
 		"API":             {logged("Serving securely"), syscall.SIGKILL},
-		"roles":           {logged("created clusterrole.rbac"), syscall.SIGKILL},
+		"roles":           {logged("Reconciling a built-in role"), syscall.SIGKILL},
 		"controllers":     {logged("serving the API"), syscall.SIGKILL},
 		"API, gently":     {logged("Serving securely"), syscall.SIGTERM},
 		"storage, gently": {exists("db"), syscall.SIGTERM},

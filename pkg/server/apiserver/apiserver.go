@@ -21,6 +21,7 @@ import (
 
 	"github.com/lite/lite/pkg/config"
 	"github.com/lite/lite/pkg/server/loopback"
+	"github.com/lite/lite/pkg/server/openapi"
 )
 
 const (
@@ -54,6 +55,7 @@ type Server struct {
 	loopback  *loopback.Loopback
 	client    kubernetes.Interface
 	informers informers.SharedInformerFactory
+	openAPI   *openapi.Documents
 	writes    writeTracker
 	run       func(context.Context) error
 }
@@ -69,7 +71,7 @@ func New(ctx context.Context, o Options, parts Parts) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := bootstrapEarly(ctx, chainConfig.KubeAPIs.ControlPlane.Generic); err != nil {
+	if err := replaceBootstrap(chainConfig.KubeAPIs.ControlPlane.Generic, s.client); err != nil {
 		return nil, err
 	}
 	completedConfig, err := chainConfig.Complete()
@@ -83,6 +85,9 @@ func New(ctx context.Context, o Options, parts Parts) (*Server, error) {
 	generic := chain.GenericAPIServer
 	generic.ShutdownTimeout = connectionGrace
 	generic.Handler.NonGoRestfulMux.UnlistedHandlePrefix(OwnPrefix, parts.Own)
+	if err := s.openAPI.Install(chain); err != nil {
+		return nil, err
+	}
 	prepared, err := chain.PrepareRun()
 	if err != nil {
 		return nil, err

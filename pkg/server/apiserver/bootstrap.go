@@ -2,45 +2,122 @@ package apiserver
 
 import (
 	"context"
+	"fmt"
+	"time"
 
+	"golang.org/x/sync/errgroup"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
+	"k8s.io/apimachinery/pkg/util/wait"
 	genericapiserver "k8s.io/apiserver/pkg/server"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/component-helpers/auth/rbac/reconciliation"
+	"k8s.io/klog/v2"
+	schedulingv1 "k8s.io/kubernetes/pkg/apis/scheduling/v1"
 	rbacrest "k8s.io/kubernetes/pkg/registry/rbac/rest"
 	schedulingrest "k8s.io/kubernetes/pkg/registry/scheduling/rest"
+	"k8s.io/kubernetes/plugin/pkg/auth/authorizer/rbac/bootstrappolicy"
 )
 
-// bootstrapEarly takes over the hooks that create the built-in roles and
-// priority classes. Each sleeps a second before it begins, and ends the process
-// if it is not done in thirty. Here that second passes while the chain is being
-// built, and a slow disk only costs another try. Readiness still waits for them.
-func bootstrapEarly(ctx context.Context, c *genericapiserver.Config) error {
-	hookContext := genericapiserver.PostStartHookContext{Context: ctx, LoopbackClientConfig: c.LoopbackClientConfig}
-	for _, provider := range []genericapiserver.PostStartHookProvider{rbacrest.RESTStorageProvider{}, schedulingrest.RESTStorageProvider{}} {
-		name, hook, err := provider.PostStartHook()
-		if err != nil {
-			return err
-		}
+// bootstrapWriters work side by side, so that their writes share commits.
+const bootstrapWriters = 16
+
+// replaceBootstrap stands in for upstream's hooks EnsureRBACPolicy and
+// AddSystemPriorityClasses. Each of those sleeps a second before it begins,
+// writes one object at a time, and ends the process if it is not done in thirty.
+func replaceBootstrap(c *genericapiserver.Config, client kubernetes.Interface) error {
+	for name, ensure := range map[string]func(context.Context, kubernetes.Interface) error{
+		rbacrest.PostStartHookName:       ensureRoles,
+		schedulingrest.PostStartHookName: ensurePriorityClasses,
+	} {
 		if c.DisabledPostStartHooks.Has(name) {
 			continue
 		}
 		c.DisabledPostStartHooks.Insert(name)
-		done := make(chan struct{})
-		go func() {
-			for ctx.Err() == nil {
-				err := hook(hookContext)
-				if err == nil {
-					close(done)
-					return
+		if err := c.AddPostStartHook("lite/"+name, func(hook genericapiserver.PostStartHookContext) error {
+			// Only a stop ends this, and an error from a hook is fatal.
+			_ = wait.PollUntilContextCancel(hook, 200*time.Millisecond, true, func(ctx context.Context) (bool, error) {
+				err := ensure(ctx, client)
+				if err != nil {
+					utilruntime.HandleErrorWithContext(ctx, err, "A start-up step will be tried again", "step", name)
 				}
-				utilruntime.HandleErrorWithContext(ctx, err, "A start-up step will be tried again", "step", name)
-			}
-		}()
-		if err := c.AddPostStartHook("lite/"+name, func(genericapiserver.PostStartHookContext) error {
-			<-done
+				return err == nil, nil
+			})
 			return nil
 		}); err != nil {
 			return err
 		}
+	}
+	return nil
+}
+
+// ensureRoles adds what the built-in roles and bindings lack, unless they have opted out.
+func ensureRoles(_ context.Context, client kubernetes.Interface) error {
+	var work errgroup.Group
+	work.SetLimit(bootstrapWriters)
+	role := func(role reconciliation.RuleOwner, modifier reconciliation.RuleOwnerModifier) {
+		work.Go(func() error {
+			result, err := (&reconciliation.ReconcileRoleOptions{Role: role, Client: modifier, Confirm: true}).Run()
+			if err == nil {
+				logReconciled("role", role.GetName(), result.Operation, result.Protected)
+			}
+			return about("role "+role.GetName(), err)
+		})
+	}
+	binding := func(binding reconciliation.RoleBinding, modifier reconciliation.RoleBindingModifier) {
+		work.Go(func() error {
+			result, err := (&reconciliation.ReconcileRoleBindingOptions{RoleBinding: binding, Client: modifier, Confirm: true}).Run()
+			if err == nil {
+				logReconciled("binding", binding.GetName(), result.Operation, result.Protected)
+			}
+			return about("binding "+binding.GetName(), err)
+		})
+	}
+
+	rbac, namespaces := client.RbacV1(), client.CoreV1().Namespaces()
+	for _, r := range append(bootstrappolicy.ClusterRoles(), bootstrappolicy.ControllerRoles()...) {
+		role(reconciliation.ClusterRoleRuleOwner{ClusterRole: &r}, reconciliation.ClusterRoleModifier{Client: rbac.ClusterRoles()})
+	}
+	for _, b := range append(bootstrappolicy.ClusterRoleBindings(), bootstrappolicy.ControllerRoleBindings()...) {
+		binding(reconciliation.ClusterRoleBindingAdapter{ClusterRoleBinding: &b}, reconciliation.ClusterRoleBindingClientAdapter{Client: rbac.ClusterRoleBindings()})
+	}
+	for _, roles := range bootstrappolicy.NamespaceRoles() {
+		for _, r := range roles {
+			role(reconciliation.RoleRuleOwner{Role: &r}, reconciliation.RoleModifier{Client: rbac, NamespaceClient: namespaces})
+		}
+	}
+	for _, bindings := range bootstrappolicy.NamespaceRoleBindings() {
+		for _, b := range bindings {
+			binding(reconciliation.RoleBindingAdapter{RoleBinding: &b}, reconciliation.RoleBindingClientAdapter{Client: rbac, NamespaceClient: namespaces})
+		}
+	}
+	return work.Wait()
+}
+
+func logReconciled(kind, name string, operation reconciliation.ReconcileOperation, optedOut bool) {
+	if operation != reconciliation.ReconcileNone {
+		klog.InfoS("Reconciling a built-in "+kind, "name", name, "operation", operation, "optedOut", optedOut)
+	}
+}
+
+func ensurePriorityClasses(ctx context.Context, client kubernetes.Interface) error {
+	classes := client.SchedulingV1().PriorityClasses()
+	for _, class := range schedulingv1.SystemPriorityClasses() {
+		_, err := classes.Get(ctx, class.Name, metav1.GetOptions{})
+		if apierrors.IsNotFound(err) {
+			_, err = classes.Create(ctx, class, metav1.CreateOptions{})
+		}
+		if err != nil {
+			return about("priority class "+class.Name, err)
+		}
+	}
+	return nil
+}
+
+func about(object string, err error) error {
+	if err != nil {
+		return fmt.Errorf("%s: %w", object, err)
 	}
 	return nil
 }

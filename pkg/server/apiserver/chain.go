@@ -20,6 +20,7 @@ import (
 
 	"github.com/lite/lite/pkg/config"
 	"github.com/lite/lite/pkg/datastore"
+	"github.com/lite/lite/pkg/server/openapi"
 )
 
 // complete adds what is known only at run time, and runs all of upstream's checks.
@@ -97,6 +98,7 @@ func (s *Server) chainConfig(o options.CompletedOptions, cfg config.Config, part
 	if err != nil {
 		return nil, err
 	}
+	openapi.ForAggregator(&aggregator.GenericConfig.Config)
 
 	for _, getter := range []*registry.RESTOptionsGetter{&generic.RESTOptionsGetter, &extensions.GenericConfig.RESTOptionsGetter, &aggregator.GenericConfig.RESTOptionsGetter} {
 		*getter = inProcess(*getter, parts.Datastore, 0)

@@ -1,11 +1,11 @@
 package apiserver
 
 import (
+	"fmt"
 	"net/http"
 	"strings"
 	"time"
 
-	extensionsapiserver "k8s.io/apiextensions-apiserver/pkg/apiserver"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/serializer"
 	"k8s.io/apimachinery/pkg/runtime/serializer/cbor"
@@ -13,27 +13,25 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apiserver/pkg/authentication/user"
 	"k8s.io/apiserver/pkg/endpoints/discovery/aggregated"
-	openapinamer "k8s.io/apiserver/pkg/endpoints/openapi"
 	"k8s.io/apiserver/pkg/endpoints/request"
 	"k8s.io/apiserver/pkg/features"
 	genericapiserver "k8s.io/apiserver/pkg/server"
 	"k8s.io/apiserver/pkg/server/filters"
 	serverstorage "k8s.io/apiserver/pkg/server/storage"
 	utilfeature "k8s.io/apiserver/pkg/util/feature"
-	"k8s.io/apiserver/pkg/util/openapi"
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes"
-	aggregatorscheme "k8s.io/kube-aggregator/pkg/apiserver/scheme"
 	"k8s.io/kubernetes/cmd/kube-apiserver/app/options"
 	"k8s.io/kubernetes/pkg/api/legacyscheme"
 	"k8s.io/kubernetes/pkg/controlplane"
 	controlplaneapiserver "k8s.io/kubernetes/pkg/controlplane/apiserver"
-	generatedopenapi "k8s.io/kubernetes/pkg/generated/openapi"
 	"k8s.io/kubernetes/pkg/kubeapiserver"
 	rbacrest "k8s.io/kubernetes/pkg/registry/rbac/rest"
 
 	"github.com/lite/lite/pkg/config"
+	"github.com/lite/lite/pkg/server/openapi"
 	"github.com/lite/lite/pkg/upstream"
+	"github.com/lite/lite/pkg/version"
 )
 
 // informerResync is the controller manager's period. The API server's own, ten
@@ -48,13 +46,13 @@ func (s *Server) genericConfig(o options.CompletedOptions, cfg config.Config, pa
 	c.AggregatedDiscoveryGroupManager = aggregated.NewResourceManager("apis")
 	c.LongRunningFunc = longRunning
 	c.ResourceTransformers = parts.Transformers
+	s.openAPI = openapi.New(c, fmt.Sprint(version.Lite(), version.Kubernetes, cfg.APIServerArgs, cfg.ControllerManagerArgs, cfg.SchedulerArgs))
 	c.BuildHandlerChainFunc = func(handler http.Handler, c *genericapiserver.Config) http.Handler {
 		if parts.Filter != nil {
 			handler = parts.Filter(handler)
 		}
-		return genericapiserver.DefaultBuildHandlerChain(s.writes.filter(handler), c)
+		return genericapiserver.DefaultBuildHandlerChain(s.writes.filter(s.openAPI.Filter(handler)), c)
 	}
-	describeOpenAPI(c)
 
 	c.LoopbackClientConfig = s.loopback.Config(user.APIServerUser, user.SystemPrivilegedGroup)
 	c.LoopbackClientConfig.ContentType = runtime.ContentTypeProtobuf
@@ -96,14 +94,6 @@ var streams = filters.BasicLongRunningRequestCheck(sets.NewString("watch", "prox
 
 func longRunning(r *http.Request, info *request.RequestInfo) bool {
 	return streams(r, info) || strings.HasPrefix(info.Path, OwnPrefix)
-}
-
-func describeOpenAPI(c *genericapiserver.Config) {
-	definitions := openapi.GetOpenAPIDefinitionsWithoutDisabledFeatures(generatedopenapi.GetOpenAPIDefinitions)
-	namer := openapinamer.NewDefinitionNamer(legacyscheme.Scheme, extensionsapiserver.Scheme, aggregatorscheme.Scheme)
-	c.OpenAPIConfig = genericapiserver.DefaultOpenAPIConfig(definitions, namer)
-	c.OpenAPIV3Config = genericapiserver.DefaultOpenAPIV3Config(definitions, namer)
-	c.OpenAPIConfig.Info.Title, c.OpenAPIV3Config.Info.Title = "Kubernetes", "Kubernetes"
 }
 
 func applyStorage(o options.CompletedOptions, c *genericapiserver.Config) (*serverstorage.DefaultStorageFactory, error) {

@@ -1,0 +1,25 @@
+ROUNDS ?= 3
+STOCK := $(addprefix bin/stock/,etcd kube-apiserver kube-controller-manager kube-scheduler)
+KUBERNETES = $(shell go list -m -f '{{.Version}}' k8s.io/kubernetes)
+BENCH := LITE_BINARY='$(CURDIR)/bin/lite' go test -vet=off -run '^$$' -timeout 0
+
+.PHONY: bench bench-cgroup bench-waits
+
+bench: build $(STOCK) ## lite beside stock Kubernetes, ROUNDS times; about 12 minutes each
+	cd test/footprint && $(BENCH) -bench AgainstStock -benchtime $(ROUNDS)x -stock '$(CURDIR)/bin/stock' -output '$(CURDIR)/bin'
+
+bench-cgroup: build ## lite in a small memory cgroup, made inside CGROUP
+	$(BENCH) ./test/footprint -bench InCgroup -benchtime 1x -cgroup '$(CGROUP)'
+
+bench-waits: build ## stops, refusals, namespace deletion and new kinds
+	$(BENCH) -p 1 ./test/server ./test/ci -bench . -benchtime 9x
+
+# A copy of go.mod takes stock's further modules, and resolves the same versions.
+bin/stock/go.mod: go.mod
+	mkdir -p bin/stock && cp go.mod go.sum bin/stock
+
+bin/stock/etcd: bin/stock/go.mod
+	go build -mod=mod -modfile=$< -ldflags '-s -w' -o $@ go.etcd.io/etcd/server/v3
+
+bin/stock/kube-%: bin/stock/go.mod
+	go build -mod=mod -modfile=$< -ldflags '-s -w -X k8s.io/component-base/version.gitVersion=$(KUBERNETES)' -o $@ k8s.io/kubernetes/cmd/kube-$*

@@ -1,0 +1,121 @@
+// Package memory fits Go's collector to the machine, and hands memory back
+// when work is done.
+package memory
+
+import (
+	"context"
+	"log/slog"
+	"os"
+	"runtime"
+	"runtime/debug"
+	"runtime/metrics"
+	"sync/atomic"
+	"time"
+)
+
+const (
+	mib = 1 << 20
+	// period is how often the Tuner looks for memory to hand back.
+	period = 5 * time.Second
+)
+
+// Tuner keeps the collector's settings in step with the heap.
+type Tuner struct {
+	log *slog.Logger
+	// available is 0 if it is unknown, or the user has set GOMEMLIMIT.
+	available  int64
+	setPercent bool
+	warned     atomic.Bool
+}
+
+// Tune takes over the collector's settings, but for those that the user has set.
+func Tune(log *slog.Logger) *Tuner {
+	t := &Tuner{log: log, setPercent: os.Getenv("GOGC") == ""}
+	if os.Getenv("GOMEMLIMIT") == "" {
+		t.available = Available(os.DirFS("/"))
+	}
+	t.follow()
+	return t
+}
+
+// follow adjusts the settings now, and after every collection.
+func (t *Tuner) follow() {
+	t.adjust()
+	runtime.AddCleanup(new(*Tuner), (*Tuner).follow, t)
+}
+
+func (t *Tuner) adjust() {
+	now := read()
+	if t.setPercent {
+		debug.SetGCPercent(percent(now.live))
+	}
+	if t.available > 0 {
+		debug.SetMemoryLimit(limit(t.available, now.needed))
+		if now.needed > t.available/2 && !t.warned.Swap(true) {
+			t.log.Warn("lite needs over half of the memory that the machine or its cgroup allows: give it more, or keep fewer objects",
+				"neededMiB", now.needed/mib, "allowedMiB", t.available/mib)
+		}
+	}
+}
+
+// percent is GOGC. A small heap may double between collections, as by default,
+// and a large one grows by less. That also leaves it less fragmented.
+func percent(live int64) int { return int(min(max(100*64*mib/max(live, 1), 40), 100)) }
+
+// limit is the soft limit. It leaves half of the memory to lite's code, which is
+// paged in from its file, and to whatever else runs. But it stays a quarter above
+// what is needed: any closer, the collector would run without pause and gain nothing.
+func limit(available, needed int64) int64 { return max(available/2, needed+needed/4) }
+
+// Run hands memory back whenever the server has grown and then calmed down,
+// until ctx ends. By itself, Go takes many minutes over that.
+func (t *Tuner) Run(ctx context.Context) error {
+	ticker := time.NewTicker(period)
+	defer ticker.Stop()
+	before, settled := read(), int64(0)
+	for {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-ticker.C:
+		}
+		now := read()
+		if worthReleasing(before, now, settled) {
+			// What pools hold outlives the first collection.
+			runtime.GC()
+			debug.FreeOSMemory()
+			now = read()
+			settled = now.held
+		}
+		before, settled = now, min(settled, now.held)
+	}
+}
+
+// worthReleasing is true once a period has been calm, and more is held than after
+// the last release. Both bounds grow with the heap, as the cost of collecting does.
+func worthReleasing(before, now usage, settled int64) bool {
+	return now.allocated-before.allocated < max(4*mib, now.live/16) && now.held-settled > max(3*mib, settled/16)
+}
+
+type usage struct {
+	allocated int64 // ever
+	live      int64 // on the heap, at the last collection
+	needed    int64 // that, with stacks and the runtime's own
+	held      int64 // from the system
+}
+
+func read() usage {
+	samples := []metrics.Sample{
+		{Name: "/gc/heap/allocs:bytes"},
+		{Name: "/gc/heap/live:bytes"},
+		{Name: "/memory/classes/total:bytes"},
+		{Name: "/memory/classes/heap/released:bytes"},
+		{Name: "/memory/classes/heap/free:bytes"},
+		{Name: "/memory/classes/heap/unused:bytes"},
+		{Name: "/memory/classes/heap/objects:bytes"},
+	}
+	metrics.Read(samples)
+	value := func(i int) int64 { return int64(samples[i].Value.Uint64()) }
+	live, held, heap := value(1), value(2)-value(3), value(4)+value(5)+value(6)
+	return usage{allocated: value(0), live: live, needed: held - heap + live, held: held}
+}
