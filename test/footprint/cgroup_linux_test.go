@@ -1,0 +1,88 @@
+package footprint
+
+import (
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	h "github.com/lite/lite/test/harness"
+)
+
+var parent = flag.String("cgroup", "", "a memory cgroup in which the benchmark may make one (default: its own, under version 1)")
+
+// BenchmarkInCgroup starts lite with little memory, and has it serve kubectl,
+// OpenAPI v2 and 100 Deployments at the default request rate. It fails if lite is killed.
+func BenchmarkInCgroup(b *testing.B) {
+	for _, mib := range []int{192, 128} {
+		b.Run(fmt.Sprintf("%dMiB", mib), func(b *testing.B) {
+			var ready, served time.Duration
+			for b.Loop() {
+				c := newLite(b)
+				join := makeCgroup(b, mib)
+				cmd := h.ServerCommand(b, c.dir, "--https-listen-port="+c.port)
+				cmd.Args = append([]string{"sh", "-c", `echo $$ > "$0" && exec "$@"`, join, uncachedCopy(b, cmd.Path)}, cmd.Args[1:]...)
+				cmd.Path = "/bin/sh"
+				c.launch = func(bool) {
+					c.run(cmd)
+					c.processes[0].WaitReady(b)
+					c.connect()
+				}
+				ready += c.start(false)
+				began := time.Now()
+				c.use()
+				c.addDeployments(0, 100)
+				h.Must(c.client.Discovery().OpenAPISchema())
+				served += time.Since(began)
+				c.stop()
+			}
+			b.ReportMetric(0, "ns/op")
+			b.ReportMetric(ready.Seconds()/float64(b.N), "ready-s")
+			b.ReportMetric(served.Seconds()/float64(b.N), "served-s")
+		})
+	}
+}
+
+// makeCgroup returns the file that moves a process into a new group without swap.
+func makeCgroup(b *testing.B, mib int) string {
+	dir := *parent
+	if _, own, ok := strings.Cut(string(h.Must(os.ReadFile("/proc/self/cgroup"))), ":memory:"); ok && dir == "" {
+		own, _, _ = strings.Cut(own, "\n")
+		dir = filepath.Join("/sys/fs/cgroup/memory", own)
+	}
+	if dir == "" {
+		b.Fatal("name a delegated cgroup with the memory controller: make bench CGROUP=/sys/fs/cgroup/...")
+	}
+	group, err := os.MkdirTemp(dir, "lite-bench-")
+	if err != nil {
+		b.Fatalf("%v: run as root, or name a delegated cgroup in CGROUP", err)
+	}
+	b.Cleanup(func() { h.Eventually(b, "the cgroup to go", func() error { return unix.Rmdir(group) }) })
+	limit := strconv.Itoa(mib << 20)
+	settings := [][2]string{{"memory.max", limit}, {"memory.swap.max", "0"}}
+	if _, err := os.Stat(filepath.Join(group, "memory.limit_in_bytes")); err == nil {
+		settings = [][2]string{{"memory.limit_in_bytes", limit}, {"memory.swappiness", "0"}}
+	}
+	for _, setting := range settings {
+		h.WriteFile(b, filepath.Join(group, setting[0]), setting[1])
+	}
+	return filepath.Join(group, "cgroup.procs")
+}
+
+// uncachedCopy makes the program's pages count against the group: those in the
+// page cache already are charged to whoever read them first.
+func uncachedCopy(b *testing.B, program string) string {
+	f := h.Must(os.OpenFile(filepath.Join(b.TempDir(), "lite"), os.O_CREATE|os.O_WRONLY, 0o700))
+	h.Must(f.Write(h.Must(os.ReadFile(program))))
+	if err := errors.Join(f.Sync(), unix.Fadvise(int(f.Fd()), 0, 0, unix.FADV_DONTNEED), f.Close()); err != nil {
+		b.Fatal(err)
+	}
+	return f.Name()
+}

@@ -1,0 +1,66 @@
+package footprint
+
+import (
+	"fmt"
+	"os"
+	"regexp"
+	"strconv"
+	"testing"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	h "github.com/lite/lite/test/harness"
+)
+
+const (
+	maxBinaryBytes = 160e6
+	maxGoroutines  = 3400
+)
+
+func TestBinarySize(t *testing.T) {
+	if size := h.Must(os.Stat(h.Binary(t))).Size(); size > maxBinaryBytes {
+		t.Errorf("the binary has %d bytes, over the limit of %d", size, int(maxBinaryBytes))
+	}
+}
+
+// metric adds up the series of a metric.
+func metric(t *testing.T, s *h.Server, name string) (total float64) {
+	series := regexp.MustCompile(`(?m)^` + name + `(?:\{.*\})? (\S+)$`)
+	text := h.Must(s.Client.Discovery().RESTClient().Get().AbsPath("/metrics").DoRaw(t.Context()))
+	matches := series.FindAllSubmatch(text, -1)
+	if len(matches) == 0 {
+		t.Fatalf("there is no metric %s", name)
+	}
+	for _, match := range matches {
+		total += h.Must(strconv.ParseFloat(string(match[1]), 64))
+	}
+	return total
+}
+
+func TestIdleClusterDoesNothing(t *testing.T) {
+	s := h.Start(t)
+	h.Must(s.Client.CoreV1().Pods("default").Create(t.Context(), h.Pod("waiting"), metav1.CreateOptions{}))
+	s.KubectlShows(t, "no nodes available", "get", "events")
+
+	// Leases, endpoints and the scheduler's retries all come round within this
+	// window. The start's last writes may fall into the first.
+	const window = 11 * time.Second
+	h.Eventually(t, "a window with no write", func() error {
+		before := revision(t, s.Client)
+		time.Sleep(window)
+		if after := revision(t, s.Client); after != before {
+			return fmt.Errorf("the revision went from %v to %v", before, after)
+		}
+		return nil
+	})
+	if tries := metric(t, s, "scheduler_schedule_attempts_total"); tries != 1 {
+		t.Errorf("with no node, the pod was tried %v times", tries)
+	}
+	if n := metric(t, s, "go_goroutines"); n > maxGoroutines {
+		t.Errorf("%v goroutines run, over the limit of %d", n, maxGoroutines)
+	}
+
+	s.Apply(t, `{apiVersion: v1, kind: Node, metadata: {name: first}}`)
+	s.KubectlShows(t, "0/1 nodes are available", "get", "events")
+}
