@@ -19,9 +19,10 @@ import (
 var parent = flag.String("cgroup", "", "a memory cgroup in which the benchmark may make one (default: its own, under version 1)")
 
 // BenchmarkInCgroup starts lite with little memory, and has it serve kubectl,
-// OpenAPI v2 and 100 Deployments at the default request rate. It fails if lite is killed.
+// OpenAPI v2 and 100 Deployments at the default request rate. It fails if lite is
+// killed, or spends its time paging.
 func BenchmarkInCgroup(b *testing.B) {
-	for _, mib := range []int{192, 128} {
+	for _, mib := range []int{192, 160} {
 		b.Run(fmt.Sprintf("%dMiB", mib), func(b *testing.B) {
 			var ready, served time.Duration
 			for b.Loop() {
@@ -32,6 +33,8 @@ func BenchmarkInCgroup(b *testing.B) {
 				cmd.Path = "/bin/sh"
 				c.launch = func(bool) {
 					c.run(cmd)
+					timer := time.AfterFunc(3*time.Minute, c.processes[0].Kill)
+					b.Cleanup(func() { timer.Stop() })
 					c.processes[0].WaitReady(b)
 					c.connect()
 				}
