@@ -17,6 +17,8 @@ const (
 	mib = 1 << 20
 	// period is how often the Tuner looks for memory to hand back.
 	period = 5 * time.Second
+	// rest is the least time between releases under a steady, light load.
+	rest = time.Minute
 )
 
 // Tuner keeps the collector's settings in step with the heap.
@@ -73,28 +75,27 @@ func (t *Tuner) Run(ctx context.Context) error {
 	ticker := time.NewTicker(period)
 	defer ticker.Stop()
 	before, settled := read(), int64(0)
+	var restUntil time.Time
 	for {
 		select {
 		case <-ctx.Done():
 			return nil
 		case <-ticker.C:
 		}
+		// Both bounds grow with the heap, as the cost of collecting does.
 		now := read()
-		if worthReleasing(before, now, settled) {
+		switch {
+		case now.allocated-before.allocated > max(4*mib, now.live/16):
+			restUntil = time.Time{}
+		case now.held-settled > max(3*mib, settled/16) && time.Now().After(restUntil):
 			// What pools hold outlives the first collection.
 			runtime.GC()
 			debug.FreeOSMemory()
 			now = read()
-			settled = now.held
+			settled, restUntil = now.held, time.Now().Add(rest)
 		}
 		before, settled = now, min(settled, now.held)
 	}
-}
-
-// worthReleasing is true once a period has been calm, and more is held than after
-// the last release. Both bounds grow with the heap, as the cost of collecting does.
-func worthReleasing(before, now usage, settled int64) bool {
-	return now.allocated-before.allocated < max(4*mib, now.live/16) && now.held-settled > max(3*mib, settled/16)
 }
 
 type usage struct {

@@ -3,8 +3,11 @@ package memory
 import (
 	"context"
 	"log/slog"
+	"os"
+	"os/exec"
 	"runtime"
 	"runtime/debug"
+	"runtime/metrics"
 	"strings"
 	"testing"
 	"testing/fstest"
@@ -69,6 +72,26 @@ func TestLimitGivesWayToALargerHeap(t *testing.T) {
 	runtime.KeepAlive(live)
 }
 
+func TestPercentFollowsTheHeap(t *testing.T) {
+	// The tuner outlives its test, so it gets a process of its own.
+	if os.Getenv("TUNED") == "" {
+		self := exec.Command(os.Args[0], "-test.run=^"+t.Name()+"$", "-test.timeout=1m")
+		self.Env = []string{"TUNED=1"}
+		if out, err := self.CombinedOutput(); err != nil {
+			t.Errorf("%v: %s", err, out)
+		}
+		return
+	}
+	Tune(slog.Default())
+	percent := []metrics.Sample{{Name: "/gc/gogc:percent"}}
+	for _, step := range []struct{ live, want uint64 }{{200 * mib, 40}, {1, 100}} {
+		sink = make([]byte, step.live)
+		for metrics.Read(percent); percent[0].Value.Uint64() != step.want; metrics.Read(percent) {
+			runtime.GC()
+		}
+	}
+}
+
 var sink []byte
 
 func TestMemoryGoesBackOnceAfterABurst(t *testing.T) {
@@ -88,6 +111,17 @@ func TestMemoryGoesBackOnceAfterABurst(t *testing.T) {
 		time.Sleep(20 * period)
 		if debug.ReadGCStats(&after); after.NumGC != before.NumGC {
 			t.Errorf("%d collections ran while idle", after.NumGC-before.NumGC)
+		}
+
+		// With Go's own collections off, each that runs is one of a release's two.
+		defer debug.SetGCPercent(debug.SetGCPercent(-1))
+		time.Sleep(period / 2)
+		for range 2 * rest / period {
+			sink = make([]byte, 3*mib)
+			time.Sleep(period)
+		}
+		if debug.ReadGCStats(&before); before.NumGC == after.NumGC || before.NumGC-after.NumGC > 4 {
+			t.Errorf("%d collections ran in two rests' time under a light load", before.NumGC-after.NumGC)
 		}
 	})
 }

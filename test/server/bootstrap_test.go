@@ -21,9 +21,15 @@ func TestStartMendsBuiltInRoles(t *testing.T) {
 	if after := s.Kubectl(t, all...); after != before {
 		t.Errorf("before:\n%s\nafter:\n%s", before, after)
 	}
+	s.Kubectl(t, "get", "--raw", "/healthz/poststarthook/rbac/bootstrap-roles")
 	for role, mended := range map[string]bool{"system:heapster": true, "system:kube-dns": false} {
 		if rules := s.Kubectl(t, "get", "clusterrole", role, "-o", "jsonpath={.rules}"); strings.Contains(rules, "watch") != mended {
 			t.Errorf("%s has the rules %s", role, rules)
 		}
 	}
+}
+
+func TestStartsWithoutPriorityClasses(t *testing.T) {
+	s := h.Start(t, "--kube-apiserver-arg=runtime-config=scheduling.k8s.io/v1=false", "--kube-apiserver-arg=disable-admission-plugins=Priority")
+	s.Lite(t, "kubectl", "get", "priorityclasses").Expect(t, 1, "doesn't have a resource type")
 }

@@ -65,6 +65,9 @@ func TestOpenAPI(t *testing.T) {
 			}
 			return nil
 		})
+		// A URL follows from the schema alone, so another cluster's cannot mislead.
+		s.Apply(t, withField("firstField"))
+		s.KubectlShows(t, old, "get", "--raw", "/openapi/v3")
 	})
 	t.Run("version 2 is what upstream's converter makes of the JSON", func(t *testing.T) {
 		got := h.Must(discovery.OpenAPISchema())
@@ -99,12 +102,15 @@ spec:
 	})
 	t.Run("a URL outlives a restart, but not a change of flags", func(t *testing.T) {
 		url := urlOf(s, "api/v1")
-		for _, flags := range [][]string{nil, {"--kube-apiserver-arg=feature-gates=OpenAPIEnums=false"}} {
+		for _, flags := range [][]string{nil, {"--kube-apiserver-arg=feature-gates=StorageVersionAPI=true,APIServerIdentity=true",
+			"--kube-apiserver-arg=runtime-config=internal.apiserver.k8s.io/v1alpha1=true"}} {
 			s.Stop(t)
 			s = h.StartIn(t, s.Dir, flags...)
 			if now := urlOf(s, "api/v1"); (now == url) != (flags == nil) {
 				t.Errorf("with flags %v, %s became %s", flags, url, now)
 			}
 		}
+		// Those gates make upstream replace the chain of filters.
+		s.KubectlShows(t, "io.k8s.api.apps.v1.Deployment", "get", "--raw", "/openapi/v2")
 	})
 }

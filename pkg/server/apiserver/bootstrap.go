@@ -2,15 +2,21 @@ package apiserver
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"net/http"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
+	rbacv1 "k8s.io/api/rbac/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/apimachinery/pkg/util/wait"
 	genericapiserver "k8s.io/apiserver/pkg/server"
+	"k8s.io/apiserver/pkg/server/healthz"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/component-helpers/auth/rbac/reconciliation"
 	"k8s.io/klog/v2"
@@ -27,21 +33,34 @@ const bootstrapWriters = 16
 // AddSystemPriorityClasses. Each of those sleeps a second before it begins,
 // writes one object at a time, and ends the process if it is not done in thirty.
 func replaceBootstrap(c *genericapiserver.Config, client kubernetes.Interface) error {
-	for name, ensure := range map[string]func(context.Context, kubernetes.Interface) error{
-		rbacrest.PostStartHookName:       ensureRoles,
-		schedulingrest.PostStartHookName: ensurePriorityClasses,
+	for _, step := range []struct {
+		name     string
+		resource schema.GroupVersionResource
+		ensure   func(context.Context, kubernetes.Interface) error
+	}{
+		{rbacrest.PostStartHookName, rbacv1.SchemeGroupVersion.WithResource("clusterroles"), ensureRoles},
+		{schedulingrest.PostStartHookName, schedulingv1.SchemeGroupVersion.WithResource("priorityclasses"), ensurePriorityClasses},
 	} {
-		if c.DisabledPostStartHooks.Has(name) {
+		wanted := !c.DisabledPostStartHooks.Has(step.name) && c.MergedResourceConfig.ResourceEnabled(step.resource)
+		if c.DisabledPostStartHooks.Insert(step.name); !wanted {
 			continue
 		}
-		c.DisabledPostStartHooks.Insert(name)
-		if err := c.AddPostStartHook("lite/"+name, func(hook genericapiserver.PostStartHookContext) error {
+		var done atomic.Bool
+		// No hook can have a disabled one's name, but probes may ask for its check.
+		c.AddHealthChecks(healthz.NamedCheck("poststarthook/"+step.name, func(*http.Request) error {
+			if !done.Load() {
+				return errors.New("not finished")
+			}
+			return nil
+		}))
+		if err := c.AddPostStartHook("lite/"+step.name, func(hook genericapiserver.PostStartHookContext) error {
 			// Only a stop ends this, and an error from a hook is fatal.
 			_ = wait.PollUntilContextCancel(hook, 200*time.Millisecond, true, func(ctx context.Context) (bool, error) {
-				err := ensure(ctx, client)
+				err := step.ensure(ctx, client)
 				if err != nil {
-					utilruntime.HandleErrorWithContext(ctx, err, "A start-up step will be tried again", "step", name)
+					utilruntime.HandleErrorWithContext(ctx, err, "A start-up step will be tried again", "step", step.name)
 				}
+				done.Store(err == nil)
 				return err == nil, nil
 			})
 			return nil

@@ -8,6 +8,7 @@ import (
 	"net/url"
 
 	registry "k8s.io/apiserver/pkg/registry/generic"
+	genericapiserver "k8s.io/apiserver/pkg/server"
 	"k8s.io/apiserver/pkg/server/egressselector"
 	"k8s.io/apiserver/pkg/util/proxy"
 	"k8s.io/apiserver/pkg/util/webhook"
@@ -99,6 +100,7 @@ func (s *Server) chainConfig(o options.CompletedOptions, cfg config.Config, part
 		return nil, err
 	}
 	openapi.ForAggregator(&aggregator.GenericConfig.Config)
+	s.addFilters(&aggregator.GenericConfig.Config, parts)
 
 	for _, getter := range []*registry.RESTOptionsGetter{&generic.RESTOptionsGetter, &extensions.GenericConfig.RESTOptionsGetter, &aggregator.GenericConfig.RESTOptionsGetter} {
 		*getter = inProcess(*getter, parts.Datastore, 0)
@@ -107,6 +109,18 @@ func (s *Server) chainConfig(o options.CompletedOptions, cfg config.Config, part
 	// watch and the cache is not filled, the client is sent away for a second.
 	extensions.ExtraConfig.CRDRESTOptionsGetter = inProcess(extensions.ExtraConfig.CRDRESTOptionsGetter, parts.Datastore, customCacheWait)
 	return &app.Config{Options: o, KubeAPIs: builtIn, ApiExtensions: extensions, Aggregator: aggregator}, nil
+}
+
+// addFilters puts lite's filters behind upstream's. Requests pass only those of
+// the aggregator, which some feature gates give another set than the rest.
+func (s *Server) addFilters(c *genericapiserver.Config, parts Parts) {
+	upstream := c.BuildHandlerChainFunc
+	c.BuildHandlerChainFunc = func(handler http.Handler, c *genericapiserver.Config) http.Handler {
+		if parts.Filter != nil {
+			handler = parts.Filter(handler)
+		}
+		return upstream(s.writes.filter(s.openAPI.Filter(handler)), c)
+	}
 }
 
 func checkDials(transport *http.Transport, check func(netip.Addr) error) {

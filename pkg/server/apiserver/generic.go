@@ -47,12 +47,6 @@ func (s *Server) genericConfig(o options.CompletedOptions, cfg config.Config, pa
 	c.LongRunningFunc = longRunning
 	c.ResourceTransformers = parts.Transformers
 	s.openAPI = openapi.New(c, fmt.Sprint(version.Lite(), version.Kubernetes, cfg.APIServerArgs, cfg.ControllerManagerArgs, cfg.SchedulerArgs))
-	c.BuildHandlerChainFunc = func(handler http.Handler, c *genericapiserver.Config) http.Handler {
-		if parts.Filter != nil {
-			handler = parts.Filter(handler)
-		}
-		return genericapiserver.DefaultBuildHandlerChain(s.writes.filter(s.openAPI.Filter(handler)), c)
-	}
 
 	c.LoopbackClientConfig = s.loopback.Config(user.APIServerUser, user.SystemPrivilegedGroup)
 	c.LoopbackClientConfig.ContentType = runtime.ContentTypeProtobuf

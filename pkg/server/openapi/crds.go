@@ -2,6 +2,7 @@ package openapi
 
 import (
 	"context"
+	"crypto/sha256"
 	"maps"
 	"slices"
 	"strings"
@@ -31,10 +32,14 @@ type outline struct {
 	metav1.ObjectMeta
 	group    string
 	versions []string // those that are served
+	spec     [sha256.Size]byte
 }
 
 // customKind is one served version of a CRD.
-type customKind struct{ crd, version, resourceVersion string }
+type customKind struct {
+	crd, version string
+	spec         [sha256.Size]byte
+}
 
 func watchCRDs(server *genericapiserver.GenericAPIServer) (*crds, error) {
 	client, err := clientset.NewForConfig(server.LoopbackClientConfig)
@@ -56,7 +61,11 @@ func toOutline(object any) (any, error) {
 	if !ok {
 		return object, nil
 	}
-	o := &outline{ObjectMeta: metav1.ObjectMeta{Name: crd.Name, ResourceVersion: crd.ResourceVersion}, group: crd.Spec.Group}
+	spec, err := crd.Spec.Marshal()
+	if err != nil {
+		return nil, err
+	}
+	o := &outline{ObjectMeta: metav1.ObjectMeta{Name: crd.Name, ResourceVersion: crd.ResourceVersion}, group: crd.Spec.Group, spec: sha256.Sum256(spec)}
 	for _, version := range crd.Spec.Versions {
 		if version.Served && apihelpers.IsCRDConditionTrue(crd, extensionsv1.Established) {
 			o.versions = append(o.versions, version.Name)
@@ -72,7 +81,7 @@ func (c *crds) byPath() map[string][]customKind {
 		o := object.(*outline)
 		for _, version := range o.versions {
 			path := "apis/" + o.group + "/" + version
-			paths[path] = append(paths[path], customKind{o.Name, version, o.ResourceVersion})
+			paths[path] = append(paths[path], customKind{o.Name, version, o.spec})
 		}
 	}
 	for _, kinds := range paths {
@@ -95,9 +104,12 @@ func (c *crds) all() (kinds []customKind) {
 func buildEach[Document any](ctx context.Context, c *crds, kinds []customKind, options builder.Options,
 	build func(*extensionsv1.CustomResourceDefinition, string, builder.Options) (Document, error),
 ) (documents []Document, err error) {
+	// A client that gives up finds the document built when it tries again.
+	ctx = context.WithoutCancel(ctx)
 	options.IncludeSelectableFields = utilfeature.DefaultFeatureGate.Enabled(features.CustomResourceFieldSelectors)
 	for _, kind := range kinds {
-		crd, err := c.client.ApiextensionsV1().CustomResourceDefinitions().Get(ctx, kind.crd, metav1.GetOptions{ResourceVersion: kind.resourceVersion})
+		// The watch cache feeds the outlines, so it is never behind them.
+		crd, err := c.client.ApiextensionsV1().CustomResourceDefinitions().Get(ctx, kind.crd, metav1.GetOptions{ResourceVersion: "0"})
 		if apierrors.IsNotFound(err) {
 			continue
 		}
