@@ -36,6 +36,7 @@ func measure(b *testing.B, newCluster func(*testing.B) *cluster, record func(nam
 		time.Sleep(*settle)
 		record(name+": RssAnon (MiB)", sum(c.processes, "status", "RssAnon")/1024)
 		record(name+": VmRSS (MiB)", sum(c.processes, "status", "VmRSS")/1024)
+		record(name+": peak VmRSS so far (MiB)", sum(c.processes, "status", "VmHWM")/1024)
 	}
 
 	c = newCluster(b)
@@ -57,6 +58,7 @@ func measure(b *testing.B, newCluster func(*testing.B) *cluster, record func(nam
 	// At either's default request rate, 10,000 pods would take a quarter of an hour.
 	c = newCluster(b)
 	c.start(true)
+	c.addCordonedNode()
 	c.addCRDs(0, 20)
 	c.addDeployments(0, 200)
 	memory("1,000 pods")
@@ -65,6 +67,8 @@ func measure(b *testing.B, newCluster func(*testing.B) *cluster, record func(nam
 	c.addCRDs(20, 200)
 	c.addDeployments(200, 2000)
 	memory("10,000 pods")
+	record("OpenAPI v3 of apps/v1, after a pause (ms)", c.fetchTime("/openapi/v3/apis/apps/v1").Seconds()*1000)
+	record("First OpenAPI v2, with 200 CRDs (ms)", c.fetchTime("/openapi/v2").Seconds()*1000)
 	c.stop()
 	fmt.Println("measured one system at", time.Now().Format(time.TimeOnly))
 }

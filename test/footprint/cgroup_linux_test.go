@@ -61,7 +61,7 @@ func makeCgroup(b *testing.B, mib int) string {
 		dir = filepath.Join("/sys/fs/cgroup/memory", own)
 	}
 	if dir == "" {
-		b.Fatal("name a delegated cgroup with the memory controller: make bench CGROUP=/sys/fs/cgroup/...")
+		b.Fatal("name a delegated cgroup with the memory controller: make bench-cgroup CGROUP=/sys/fs/cgroup/...")
 	}
 	group, err := os.MkdirTemp(dir, "lite-bench-")
 	if err != nil {

@@ -15,6 +15,7 @@ import (
 
 const (
 	maxBinaryBytes = 160e6
+	maxLiveHeap    = 64 << 20
 	maxGoroutines  = 3400
 )
 
@@ -43,6 +44,9 @@ func TestIdleClusterDoesNothing(t *testing.T) {
 	h.Must(s.Client.CoreV1().Pods("default").Create(t.Context(), h.Pod("waiting"), metav1.CreateOptions{}))
 	s.KubectlShows(t, "no nodes available", "get", "events")
 
+	s.Kubectl(t, "explain", "pod")
+	h.Must(s.Client.Discovery().OpenAPISchema())
+
 	// Leases, endpoints and the scheduler's retries all come round within this
 	// window. The start's last writes may fall into the first.
 	const window = 11 * time.Second
@@ -60,6 +64,13 @@ func TestIdleClusterDoesNothing(t *testing.T) {
 	if n := metric(t, s, "go_goroutines"); n > maxGoroutines {
 		t.Errorf("%v goroutines run, over the limit of %d", n, maxGoroutines)
 	}
+	h.Eventually(t, "the OpenAPI documents to be dropped", func() error {
+		time.Sleep(time.Second) // reading the metrics is not cheap
+		if live := metric(t, s, "go_gc_heap_live_bytes"); live > maxLiveHeap {
+			return fmt.Errorf("%.0f bytes are live, over the limit of %d", live, maxLiveHeap)
+		}
+		return nil
+	})
 
 	s.Apply(t, `{apiVersion: v1, kind: Node, metadata: {name: first}}`)
 	s.KubectlShows(t, "0/1 nodes are available", "get", "events")

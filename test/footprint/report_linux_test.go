@@ -64,16 +64,16 @@ func (r report) write(b *testing.B, dir string) {
 	fmt.Println("wrote", h.WriteFile(b, filepath.Join(dir, "footprint.svg"), r.chart()))
 }
 
-// chart draws each cost as a share of stock's.
+// chart draws start time, memory and CPU, each as a share of stock's.
 func (r report) chart() string {
 	const left, full, step = 250, 400, 24
 	var bars strings.Builder
 	y := 36
 	for _, w := range r {
-		if strings.HasSuffix(w.Name, "a second") {
-			continue // more is better
+		name, unit, _ := strings.Cut(w.Name, " (")
+		if !slices.Contains([]string{"s)", "MiB)", "% of a core)"}, unit) {
+			continue
 		}
-		name, _, _ := strings.Cut(w.Name, " (")
 		width := min(w.Ratio, 1.15) * full
 		fmt.Fprintf(&bars, `<text x="%d" y="%d" text-anchor="end">%s</text>`, left-8, y+13, name)
 		fmt.Fprintf(&bars, `<rect x="%d" y="%d" width="%d" height="16" fill="#e2e5e9"/>`, left, y, full)

@@ -43,7 +43,14 @@ func (c *cluster) side(from, to int, job func(int) error) {
 	}
 }
 
-// addDeployments returns once their pods exist. With no node, those stay Pending.
+// addCordonedNode lets the pods rest. With no node at all, stock's scheduler
+// would be trying them again while it is measured.
+func (c *cluster) addCordonedNode() {
+	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "cordoned"}, Spec: corev1.NodeSpec{Unschedulable: true}}
+	h.Must(c.client.CoreV1().Nodes().Create(c.b.Context(), node, metav1.CreateOptions{}))
+}
+
+// addDeployments returns once their pods exist. Those stay Pending.
 func (c *cluster) addDeployments(from, to int) {
 	ctx, deployments := c.b.Context(), c.client.AppsV1().Deployments("default")
 	c.side(from, to, func(i int) error {
@@ -105,6 +112,12 @@ func (c *cluster) listLatency() time.Duration {
 	return medianTime(51, func() {
 		h.Must(c.client.CoreV1().RESTClient().Get().Resource("pods").SetHeader("Accept", "application/vnd.kubernetes.protobuf").DoRaw(c.b.Context()))
 	})
+}
+
+func (c *cluster) fetchTime(path string) time.Duration {
+	began := time.Now()
+	h.Must(c.client.Discovery().RESTClient().Get().AbsPath(path).SetHeader("Accept", "application/json").DoRaw(c.b.Context()))
+	return time.Since(began)
 }
 
 // watchLatency is the median time from sending a create to getting its event.
