@@ -7,6 +7,8 @@ import (
 	"os/exec"
 	"path/filepath"
 	"syscall"
+
+	"github.com/lite/lite/pkg/shell"
 )
 
 // scratchDir is the directory that `lite run` made, and the only one it deletes.
@@ -44,7 +46,7 @@ func (d *scratchDir) startJanitor() {
 
 func (d *scratchDir) finish(out io.Writer) error {
 	if d.keep {
-		_, err := fmt.Fprintf(out, "lite: kept the cluster; open it with: lite server --node=simulated --data-dir %s\n", shellQuote(d.path))
+		_, err := fmt.Fprintf(out, "lite: kept the cluster; open it with: lite server --node=simulated --data-dir %s\n", shell.Quote(d.path))
 		return err
 	}
 	err := os.RemoveAll(d.path)

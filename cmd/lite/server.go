@@ -4,8 +4,6 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
-	"regexp"
-	"strings"
 	"time"
 
 	"github.com/urfave/cli/v2"
@@ -13,6 +11,7 @@ import (
 	"github.com/lite/lite/pkg/config"
 	"github.com/lite/lite/pkg/logging"
 	"github.com/lite/lite/pkg/server"
+	"github.com/lite/lite/pkg/shell"
 	"github.com/lite/lite/pkg/status"
 )
 
@@ -38,7 +37,7 @@ func serverCommand() *cli.Command {
 				}
 				// A JSON log must hold nothing else, and the journal merges both streams.
 				if cfg.LogFormat != config.LogJSON {
-					_, _ = fmt.Fprintf(c.App.Writer, "export KUBECONFIG=%s\n", shellQuote(report.Kubeconfig))
+					_, _ = fmt.Fprintf(c.App.Writer, "export KUBECONFIG=%s\n", shell.Quote(report.Kubeconfig))
 				}
 			}
 			err = server.Run(ctx, checked, process)
@@ -60,13 +59,4 @@ func prepareServer(cfg config.Config, problems *config.Problems) (server.Checked
 		process.Log.Warn(warning)
 	}
 	return checked, process, problems.Err()
-}
-
-var shellSafe = regexp.MustCompile(`^[\w@%+=:,./-]+$`)
-
-func shellQuote(s string) string {
-	if shellSafe.MatchString(s) {
-		return s
-	}
-	return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'"
 }

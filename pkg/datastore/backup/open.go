@@ -4,12 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"regexp"
-	"strings"
 	"time"
 
 	"github.com/lite/lite/pkg/datadir"
 	"github.com/lite/lite/pkg/datastore"
+	"github.com/lite/lite/pkg/shell"
 )
 
 // Open opens the database of a data directory whose lock the caller holds. If it
@@ -35,11 +34,11 @@ func (s Setup) Open(ctx context.Context, dir datadir.Dir, o datastore.Options, a
 }
 
 func (s Setup) advice(ctx context.Context, dir datadir.Dir) string {
-	restore := "lite restore --data-dir " + quote(string(dir))
+	restore := "lite restore --data-dir " + shell.Quote(string(dir))
 	afresh := fmt.Sprintf("To start an empty cluster instead, move away %s and %s.", dir.DB(), StoreOptions(dir).Marker)
 	if e := s.newestGood(ctx, dir); e != nil {
 		return fmt.Sprintf("Nothing was changed. To go back to the newest good backup, of %s, run\n  %s %s\nor start the server with --auto-restore, which keeps the current manifests.\n%s",
-			e.Created.Format(time.RFC3339), restore, quote(e.Path), afresh)
+			e.Created.Format(time.RFC3339), restore, shell.Quote(e.Path), afresh)
 	}
 	return fmt.Sprintf("Nothing was changed. %s holds no good backup of this cluster. If you have one elsewhere, run\n  %s FILE\n%s",
 		s.Dir(dir), restore, afresh)
@@ -54,14 +53,4 @@ func (s Setup) newestGood(ctx context.Context, dir datadir.Dir) *Entry {
 		}
 	}
 	return nil
-}
-
-var plainWord = regexp.MustCompile(`^[\w@%+=:,./-]+$`)
-
-// quote makes a path safe to paste into a shell.
-func quote(path string) string {
-	if plainWord.MatchString(path) {
-		return path
-	}
-	return "'" + strings.ReplaceAll(path, "'", `'\''`) + "'"
 }
