@@ -33,6 +33,15 @@ func TestSimulatedNode(t *testing.T) {
 		s.Lite(t, "kubectl", "logs", "deployment/web", "--as=nobody").Expect(t, 1, "Forbidden")
 		s.Kubectl(t, "delete", "deployment", "web", "--cascade=foreground")
 	})
+	t.Run("lets a deleted pod terminate", func(t *testing.T) {
+		s.Kubectl(t, "run", "leaving", "--image=app")
+		wait(t, "--for=condition=Ready", "pod/leaving")
+		began := time.Now()
+		s.Kubectl(t, "delete", "pod", "leaving")
+		if took := time.Since(began); took < time.Second {
+			t.Errorf("it was gone in %v", took)
+		}
+	})
 	t.Run("completes jobs", func(t *testing.T) {
 		s.Kubectl(t, "create", "job", "done", "--image=app")
 		wait(t, "--for=condition=Complete", "job/done")

@@ -30,7 +30,8 @@ func (n *Node) recallAddresses() error {
 	return err
 }
 
-func (n *Node) syncPod(ctx context.Context, name cache.ObjectName) error {
+// syncPod takes a pod's next step. stopped says that, if it is deleted, it has had its time to stop.
+func (n *Node) syncPod(ctx context.Context, name cache.ObjectName, stopped bool) error {
 	pod, err := n.informers.Core().V1().Pods().Lister().Pods(name.Namespace).Get(name.Name)
 	if apierrors.IsNotFound(err) || (err == nil && pod.Spec.NodeName != Name) {
 		n.addresses.release(name)
@@ -55,6 +56,10 @@ func (n *Node) syncPod(ctx context.Context, name cache.ObjectName) error {
 		if grace := pod.DeletionGracePeriodSeconds; grace != nil && *grace == 0 {
 			return nil // only finalizers are left
 		}
+		if !stopped && !n.namespaceIsGoing(name.Namespace) {
+			n.queue.AddAfter(task{stoppedPodKind, name}, stopTime)
+			return nil
+		}
 		options := metav1.NewDeleteOptions(0)
 		options.Preconditions = metav1.NewUIDPreconditions(string(pod.UID))
 		return pods.Delete(ctx, pod.Name, *options)
@@ -63,4 +68,9 @@ func (n *Node) syncPod(ctx context.Context, name cache.ObjectName) error {
 		n.queue.AddAfter(task{podKind, name}, time.Until(deadline))
 	}
 	return nil
+}
+
+func (n *Node) namespaceIsGoing(name string) bool {
+	namespace, err := n.informers.Core().V1().Namespaces().Lister().Get(name)
+	return err != nil || namespace.DeletionTimestamp != nil
 }

@@ -32,6 +32,10 @@ const (
 	leaseSeconds = 40
 	leaseRenewal = 10 * time.Second
 
+	// stopTime is how long a deleted pod stays. Clients of a real kubelet count on
+	// seeing it terminate.
+	stopTime = time.Second
+
 	workers = 4
 )
 
@@ -56,6 +60,7 @@ type kind int
 const (
 	nodeKind kind = iota
 	podKind
+	stoppedPodKind
 	claimKind
 	volumeKind
 )
@@ -88,6 +93,7 @@ func (n *Node) Run(ctx context.Context, config *rest.Config, factory informers.S
 			return err
 		}
 	}
+	core.Namespaces().Informer()
 	factory.Storage().V1().StorageClasses().Informer()
 	factory.StartWithContext(ctx)
 	factory.WaitForCacheSyncWithContext(ctx)
@@ -151,8 +157,8 @@ func (n *Node) processNext(ctx context.Context) bool {
 
 func (n *Node) sync(ctx context.Context, t task) error {
 	switch {
-	case t.kind == podKind:
-		return n.syncPod(ctx, t.ObjectName)
+	case t.kind == podKind || t.kind == stoppedPodKind:
+		return n.syncPod(ctx, t.ObjectName, t.kind == stoppedPodKind)
 	case t.kind == claimKind:
 		return n.syncClaim(ctx, t.ObjectName)
 	case t.kind == volumeKind:
