@@ -5,7 +5,7 @@ BENCH := LITE_BINARY='$(CURDIR)/bin/lite' go test -vet=off -run '^$$' -timeout 0
 
 .PHONY: bench bench-cgroup bench-waits
 
-bench: build $(STOCK) ## lite beside stock Kubernetes, ROUNDS times; about 12 minutes each
+bench: build $(STOCK) ## lite beside stock Kubernetes, ROUNDS times; about 13 minutes each
 	cd test/footprint && $(BENCH) -bench AgainstStock -benchtime $(ROUNDS)x -stock '$(CURDIR)/bin/stock' -output '$(CURDIR)/bin'
 
 bench-cgroup: build ## lite in a small memory cgroup, made inside CGROUP
