@@ -7,7 +7,7 @@ VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo deve
 LDFLAGS := -s -w -X github.com/lite/lite/pkg/version.lite=$(VERSION)
 GOLANGCI_LINT := bin/tools/golangci-lint-v2.15.0
 
-.PHONY: build build-core run test fmt-check vet lint clean
+.PHONY: build build-core run test docs fmt-check vet lint clean
 
 build: ## the static, stripped bin/lite
 	go build -ldflags '$(LDFLAGS)' -o bin/lite ./cmd/lite
@@ -21,6 +21,9 @@ run: build ## a server with its data in .lite; pass further flags in ARGS
 # Packages run one at a time, since each starts servers of its own.
 test: build ## unit and end-to-end tests
 	LITE_BINARY='$(CURDIR)/bin/lite' go test -count=1 -p 1 -vet=off -timeout 20m ./...
+
+docs: ## docs/flags.md, from the code
+	go test -vet=off ./cmd/lite -run FlagReference -update
 
 fmt-check:
 	@files=$$(gofmt -l $$(git ls-files -co --exclude-standard '*.go')); \

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/urfave/cli/v2"
+	"golang.org/x/sys/unix"
 	"golang.org/x/term"
 
 	"github.com/lite/lite/pkg/admin"
@@ -92,6 +93,10 @@ func takeBackup(ctx context.Context, c *cli.Context, dir datadir.Dir, archive io
 			if archive == nil {
 				entry, err = source.Create(ctx, backup.Manual, progress)
 			} else {
+				// Under sudo, this runs as the directory's owner, who may not write where root can.
+				if unix.Faccessat(unix.AT_FDCWD, scratch, unix.W_OK|unix.X_OK, unix.AT_EACCESS) != nil {
+					scratch = string(dir)
+				}
 				entry.Header, err = source.Export(ctx, archive, scratch, progress)
 			}
 			return err

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"fmt"
 	"io"
 	"strings"
 	"text/tabwriter"
@@ -10,7 +9,6 @@ import (
 
 	"github.com/lite/lite/pkg/admin"
 	"github.com/lite/lite/pkg/controllers/manifests"
-	"github.com/lite/lite/pkg/status"
 )
 
 // manifestsCommands are the verbs that look after the manifests directory.
@@ -20,19 +18,6 @@ func manifestsCommands() []*cli.Command {
 		Usage:       "Inspect the manifests directory, and try out changes to it",
 		Subcommands: []*cli.Command{manifestsListCommand(), manifestsDiffCommand(), manifestsCheckCommand(), manifestsPruneCommand()},
 	}}
-}
-
-// manifestsStatus describes the manifests of a server that is up.
-func manifestsStatus(r status.Report) []statusLine {
-	s := r.Manifests
-	if s == nil {
-		return nil
-	}
-	text := fmt.Sprintf("%s, %d of %s applied", manifests.Count(s.Files, "file"), s.Applied, manifests.Count(s.Objects, "object"))
-	if s.Held > 0 {
-		text += fmt.Sprintf(", %d held back from pruning: see `lite manifests list`", s.Held)
-	}
-	return []statusLine{{"Manifests", text}}
 }
 
 // callManifests sends one request to the server of --data-dir.

@@ -32,9 +32,6 @@ func restoreBackup(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := checkOwner(dir); err != nil {
-		return err
-	}
 	restored, err := backup.Restore(untilSignal(c.Context), c.Args().First(), dir)
 	if errors.Is(err, datadir.ErrLocked) {
 		return fmt.Errorf("cannot restore while a server runs: %w", err)

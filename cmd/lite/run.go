@@ -95,8 +95,9 @@ func runThrowaway(c *cli.Context) (err error) {
 	case s := <-signals:
 		return cli.Exit("", signalExitCode(s.(syscall.Signal)))
 	case report := <-ready:
-		if report.State != status.Ready {
-			return fmt.Errorf("the cluster is not as its manifests ask, so the command was not run:\n  %s", strings.Join(report.Problems, "\n  "))
+		// A webhook without a backend is no reason, as the command may be that backend.
+		if problems := report.Manifests.Problems(); len(problems) > 0 {
+			return fmt.Errorf("the cluster is not as its manifests ask, so the command was not run:\n  %s", strings.Join(problems, "\n  "))
 		}
 		if c.Bool("hold") {
 			return hold(c.App.Writer, report.Kubeconfig, signals, stopped)

@@ -28,6 +28,12 @@ func serverCommand() *cli.Command {
 			if err != nil {
 				return err
 			}
+			if owner, other := cfg.DataDir.OtherOwner(); other {
+				process.Log.Info("running as the owner of the data directory", "uid", owner.UID)
+				if err := owner.Become(); err != nil {
+					return err
+				}
+			}
 			process.OnReady = func(report status.Report) {
 				took := time.Since(started).Round(10 * time.Millisecond).String()
 				if report.State == status.Degraded {
@@ -53,7 +59,7 @@ func serverCommand() *cli.Command {
 // prepareServer sets up the log and finishes checking the configuration.
 func prepareServer(cfg config.Config, problems *config.Problems) (server.Checked, server.Process, error) {
 	handler := logging.NewHandler(os.Stderr, cfg.LogLevel, cfg.LogFormat)
-	process := server.Process{Log: slog.New(handler), Upstream: logging.CaptureUpstream(handler), Started: started}
+	process := server.Process{Log: slog.New(logging.LimitRepeats(handler)), Upstream: logging.CaptureUpstream(handler), Started: started}
 	checked := server.Check(cfg, problems)
 	for _, warning := range problems.Warnings {
 		process.Log.Warn(warning)

@@ -13,6 +13,7 @@ import (
 	"net/url"
 	"strings"
 
+	utilnet "k8s.io/apimachinery/pkg/util/net"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 
@@ -48,9 +49,14 @@ func Connect(dir datadir.Dir) (*Client, error) {
 	// The server is on this host, whatever HTTPS_PROXY says.
 	config.Proxy = func(*http.Request) (*url.URL, error) { return nil, nil }
 	config.QPS = -1
+	// Root may be asking, and must not run a program that the server's user names.
+	config.ExecProvider, config.AuthProvider = nil, nil
 	client, err := rest.HTTPClientFor(config)
 	return &Client{config, client}, err
 }
+
+// Close ends the client's connections.
+func (c *Client) Close() { utilnet.CloseIdleConnectionsFor(c.http.Transport) }
 
 // Open sends a request and returns the body of a successful answer. The body
 // of any other answer becomes the error.

@@ -67,7 +67,7 @@ func managerComponent(cfg config.Config, keys pki.Files) upstream.Component {
 		"kubelet-client": keys.ClientCA, "kube-apiserver-client": keys.ClientCA,
 	} {
 		c.Defaults = append(c.Defaults,
-			upstream.Default{Name: "cluster-signing-" + signer + "-cert-file", Value: ca.Cert, Unless: oneSigner},
+			upstream.Default{Name: "cluster-signing-" + signer + "-cert-file", Value: ca.Signer, Unless: oneSigner},
 			upstream.Default{Name: "cluster-signing-" + signer + "-key-file", Value: ca.Key, Unless: oneSigner})
 	}
 	c.Refused["controllers"] = "use --controllers"

@@ -31,6 +31,9 @@ func (d Dir) Kubeconfig() string { return d.Join("kubeconfig") }
 // recorded that it must not prune on the strength of the restored state.
 func (d Dir) RestoredMarker() string { return d.Join("restored") }
 
+// LastError holds why the last server ended, until another is ready.
+func (d Dir) LastError() string { return d.Join("last-error") }
+
 // VolumePlugins is where upstream looks for FlexVolume drivers.
 func (d Dir) VolumePlugins() string { return d.Join("volume-plugins") }
 

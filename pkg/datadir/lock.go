@@ -88,7 +88,7 @@ func (d Dir) makePrivate() error {
 	if err != nil {
 		return err
 	}
-	own := []string{d.DB(), d.PKI(), d.Manifests(), d.Backups(), d.Kubeconfig(), d.RestoredMarker(), d.VolumePlugins(), d.formatFile(), d.lockFile(), d.Join("lost+found")}
+	own := []string{d.DB(), d.PKI(), d.Manifests(), d.Backups(), d.Kubeconfig(), d.RestoredMarker(), d.LastError(), d.VolumePlugins(), d.formatFile(), d.lockFile(), d.Join("lost+found")}
 	for _, entry := range entries {
 		if !slices.Contains(own, d.Join(entry.Name())) && !strings.HasSuffix(entry.Name(), ".tmp") {
 			return nil

@@ -2,6 +2,7 @@ package datastore
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"log/slog"
 	"sync"
@@ -10,7 +11,7 @@ import (
 
 // Stats describes the store at one moment.
 type Stats struct {
-	Sync            Sync  `json:"sync"`
+	Sync            Sync  `json:"sync,omitempty"`
 	SizeBytes       int64 `json:"sizeBytes"`
 	WALBytes        int64 `json:"walBytes"`
 	Revision        int64 `json:"revision"`
@@ -41,6 +42,24 @@ func (s *Store) Stats() Stats {
 		Problem:         s.health.problem(),
 		Recovery:        s.recovery,
 	}
+}
+
+// StatsAtRest describes a database from its files, without opening it. clean
+// says whether the last store on it closed.
+func StatsAtRest(o Options) (stats Stats, clean bool) {
+	o = o.withDefaults()
+	stats = Stats{SizeBytes: fileSize(o.path()), WALBytes: fileSize(o.path() + "-wal")}
+	m, _ := readMarker(o.Marker) // Open reports one that cannot be read
+	if m == nil {
+		return stats, true
+	}
+	stats.Revision = m.Revision
+	return stats, m.Open == ""
+}
+
+// Ping returns once the writer has got through the requests before it. It does not use the disk.
+func (s *Store) Ping(ctx context.Context) error {
+	return s.writer.between(ctx, func() error { return nil })
 }
 
 // NoteBackup takes the outcome of each round of scheduled backups, so that a

@@ -3,9 +3,11 @@ package logging
 import (
 	"bytes"
 	"errors"
+	"log"
 	"log/slog"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/sirupsen/logrus"
@@ -30,7 +32,10 @@ func TestUpstreamInTheJournal(t *testing.T) {
 		klog.ErrorS(errors.New("no route"), "webhook failed")
 	}
 	logrus.Error("from kine")
-	want := "<6>own a=1\n<3>own error\n<4>webhook failed err=\"no route\"\n<4>from kine logger=kine\n"
+	for port := range 100 {
+		log.Printf("handshake error from 127.0.0.1:%d", port)
+	}
+	want := "<6>own a=1\n<3>own error\n<4>webhook failed err=\"no route\"\n<4>from kine logger=kine\n<4>handshake error from 127.0.0.1:0\n"
 	if out.String() != want {
 		t.Errorf("got:\n%swant:\n%s", &out, want)
 	}
@@ -42,14 +47,19 @@ func TestUpstreamInTheJournal(t *testing.T) {
 }
 
 func TestAnUnfixedErrorIsAFewLinesAnHour(t *testing.T) {
-	var r repeats
-	lines, counted, start := 0, 0, time.Now()
-	for second := range 3601 {
-		if skipped, ok := r.admit("same", start.Add(time.Duration(second)*time.Second)); ok {
-			lines, counted = lines+1, counted+skipped+1
+	synctest.Test(t, func(t *testing.T) {
+		var out bytes.Buffer
+		own := slog.New(LimitRepeats(newJournalHandler(&out, slog.LevelInfo)))
+		own.Warn("broken", "file", "1.yaml")
+		own.Warn("broken", "file", "2.yaml")
+		for range 3601 {
+			own.Error("cannot renew", "err", "disk full")
+			time.Sleep(time.Second)
 		}
-	}
-	if lines != 5 || counted != 3601 {
-		t.Errorf("%d lines account for %d errors", lines, counted)
-	}
+		want := "<4>broken file=1.yaml\n<4>broken file=2.yaml\n<3>cannot renew err=\"disk full\"\n" +
+			strings.Repeat("<3>cannot renew err=\"disk full\" repeats=899\n", 4)
+		if out.String() != want {
+			t.Errorf("got:\n%swant:\n%s", &out, want)
+		}
+	})
 }

@@ -1,6 +1,8 @@
 package logging
 
 import (
+	"context"
+	"log/slog"
 	"sync"
 	"time"
 )
@@ -22,6 +24,16 @@ type repeat struct {
 	skipped int
 }
 
+// pass returns the record to log in place of one of this kind, unless it is too soon for another.
+func (r *repeats) pass(record slog.Record, kind string) (slog.Record, bool) {
+	skipped, ok := r.admit(kind, time.Now())
+	if skipped > 0 {
+		record = record.Clone()
+		record.Add("repeats", skipped)
+	}
+	return record, ok
+}
+
 // admit reports whether to log this kind now, and how many were skipped since it last was.
 func (r *repeats) admit(kind string, now time.Time) (skipped int, ok bool) {
 	r.mu.Lock()
@@ -37,4 +49,40 @@ func (r *repeats) admit(kind string, now time.Time) (skipped int, ok bool) {
 	}
 	r.kinds[kind] = &repeat{logged: now}
 	return skipped, true
+}
+
+// LimitRepeats returns a handler for lite's own lines. It moves a warning or an
+// error that has just been logged to debug level.
+func LimitRepeats(out slog.Handler) slog.Handler { return limitHandler{out, &repeats{}} }
+
+type limitHandler struct {
+	slog.Handler
+	repeats *repeats
+}
+
+func (h limitHandler) Handle(ctx context.Context, r slog.Record) error {
+	if r.Level < slog.LevelWarn {
+		return h.Handler.Handle(ctx, r)
+	}
+	// lite's lines name their file or object, so they differ unless they are the same.
+	line := r.Message
+	r.Attrs(func(a slog.Attr) bool {
+		line += " " + a.String()
+		return true
+	})
+	r, ok := h.repeats.pass(r, line)
+	if !ok {
+		if r.Level = slog.LevelDebug; !h.Enabled(ctx, r.Level) {
+			return nil
+		}
+	}
+	return h.Handler.Handle(ctx, r)
+}
+
+func (h limitHandler) WithAttrs(attrs []slog.Attr) slog.Handler {
+	return limitHandler{h.Handler.WithAttrs(attrs), h.repeats}
+}
+
+func (h limitHandler) WithGroup(name string) slog.Handler {
+	return limitHandler{h.Handler.WithGroup(name), h.repeats}
 }

@@ -1,16 +1,17 @@
 package logging
 
 import (
+	"cmp"
 	"context"
 	"flag"
 	"fmt"
 	"io"
 	"log"
 	"log/slog"
+	"regexp"
 	"strconv"
 	"strings"
 	"sync/atomic"
-	"time"
 
 	"github.com/go-logr/logr"
 	"github.com/sirupsen/logrus"
@@ -26,8 +27,9 @@ type Upstream struct {
 	out     slog.Handler
 	quiet   atomic.Bool
 	repeats repeats
-	last    atomic.Pointer[string] // the latest error, which explains an exit
-	fatal   chan error
+	// Either of these explains an exit.
+	lastError, lastFatal atomic.Pointer[string]
+	fatal                chan error
 }
 
 // CaptureUpstream redirects klog, logrus and the standard logger to out. It starts quiet.
@@ -43,7 +45,7 @@ func CaptureUpstream(out slog.Handler) *Upstream {
 		_ = flags.Set("v", strconv.Itoa(debugVerbosity)) // a number always parses
 	}
 	klog.SetLoggerWithOptions(logr.FromSlogHandler(handler), klog.ContextualLogger(true),
-		klog.WriteKlogBuffer(func(line []byte) { logKlogLine(logger, string(line)) }))
+		klog.WriteKlogBuffer(func(line []byte) { u.logKlogLine(logger, string(line)) }))
 	klog.OsExit = u.exit
 
 	logrus.SetOutput(io.Discard)
@@ -62,12 +64,20 @@ func (u *Upstream) SetQuiet(quiet bool) { u.quiet.Store(quiet) }
 // Fatal delivers the reason when a library tries to end the process.
 func (u *Upstream) Fatal() <-chan error { return u.fatal }
 
+// impatientHook is how one start-up hook gives up after a minute, which a
+// stalled disk can outlast. Its work goes on in the background, and its caller
+// marks it done if klog.Fatal returns.
+const impatientHook = `PostStartHook "start-service-ip-repair-controllers" failed: unable to perform initial IP and Port allocation check (timeout)`
+
 // exit stands in for os.Exit, so that the server can stop in order. Its
 // callers do not expect it to return.
 func (u *Upstream) exit(int) {
 	reason := "no reason given"
-	if last := u.last.Load(); last != nil {
+	if last := cmp.Or(u.lastFatal.Swap(nil), u.lastError.Load()); last != nil {
 		reason = *last
+	}
+	if reason == impatientHook {
+		return
 	}
 	select {
 	case u.fatal <- fmt.Errorf("an upstream component gave up: %s: --log-level=debug shows what led to it", reason):
@@ -78,11 +88,14 @@ func (u *Upstream) exit(int) {
 
 // logKlogLine logs "E0102 15:04:05.000000 1 file.go:12] message". Only this
 // form tells klog.Fatal from klog.Info.
-func logKlogLine(logger *slog.Logger, line string) {
+func (u *Upstream) logKlogLine(logger *slog.Logger, line string) {
 	header, message, _ := strings.Cut(strings.TrimSpace(line), "] ")
 	level := slog.LevelInfo
 	if strings.HasPrefix(header, "E") || strings.HasPrefix(header, "F") {
 		level = slog.LevelError
+	}
+	if strings.HasPrefix(header, "F") {
+		u.lastFatal.Store(&message)
 	}
 	logger.Log(context.Background(), level, message, sourceKey, header[strings.LastIndexByte(header, ' ')+1:])
 }
@@ -116,14 +129,11 @@ func (h upstreamHandler) Handle(ctx context.Context, r slog.Record) error {
 	r.Level = slog.LevelDebug
 	if isError {
 		text, kind := describe(r)
-		h.last.Store(&text)
+		h.lastError.Store(&text)
 		if !h.quiet.Load() && !routine(text) {
-			if skipped, ok := h.repeats.admit(kind, time.Now()); ok {
+			var ok bool
+			if r, ok = h.repeats.pass(r, kind); ok {
 				r.Level = slog.LevelWarn
-				if skipped > 0 {
-					r = r.Clone()
-					r.Add("repeats", skipped)
-				}
 			}
 		}
 	}
@@ -141,14 +151,18 @@ func (h upstreamHandler) WithGroup(name string) slog.Handler {
 	return upstreamHandler{h.out.WithGroup(name), h.Upstream}
 }
 
+// numbers differ between the repeats of one error: ports, counts, times and ids.
+var numbers = regexp.MustCompile(`[0-9a-f]*[0-9][0-9a-f]*`)
+
 // describe returns an error record's text, and what its repeats have in common.
 func describe(r slog.Record) (text, kind string) {
-	text, kind = r.Message, r.Message
+	text, kind = r.Message, numbers.ReplaceAllString(r.Message, "0")
 	r.Attrs(func(a slog.Attr) bool {
 		switch a.Key {
 		case "err":
 			text += ": " + a.Value.String()
-			kind = text[:min(len(text), len(r.Message)+32)]
+			cause := numbers.ReplaceAllString(a.Value.String(), "0")
+			kind += ": " + cause[:min(len(cause), 32)]
 		case sourceKey:
 			kind = a.Value.String()
 		}

@@ -4,7 +4,9 @@ package memory
 
 import (
 	"context"
+	"fmt"
 	"log/slog"
+	"math"
 	"os"
 	"runtime"
 	"runtime/debug"
@@ -24,17 +26,22 @@ const (
 // Tuner keeps the collector's settings in step with the heap.
 type Tuner struct {
 	log *slog.Logger
-	// available is 0 if it is unknown, or the user has set GOMEMLIMIT.
-	available  int64
+	// available is 0 if it is unknown.
+	available int64
+	// soft is the limit to keep to if the heap lets it, or 0 for none.
+	soft       int64
+	chosen     bool // by the user
 	setPercent bool
 	warned     atomic.Bool
 }
 
 // Tune takes over the collector's settings, but for those that the user has set.
 func Tune(log *slog.Logger) *Tuner {
-	t := &Tuner{log: log, setPercent: os.Getenv("GOGC") == ""}
-	if os.Getenv("GOMEMLIMIT") == "" {
-		t.available = Available(os.DirFS("/"))
+	t := &Tuner{log: log, available: Available(os.DirFS("/")), chosen: os.Getenv("GOMEMLIMIT") != "", setPercent: os.Getenv("GOGC") == ""}
+	// Half is left to lite's code, which is paged in from its file, and to whatever else runs.
+	t.soft = t.available / 2
+	if t.chosen {
+		t.soft = debug.SetMemoryLimit(-1)
 	}
 	t.follow()
 	return t
@@ -51,23 +58,48 @@ func (t *Tuner) adjust() {
 	if t.setPercent {
 		debug.SetGCPercent(percent(now.live))
 	}
-	if t.available > 0 {
-		debug.SetMemoryLimit(limit(t.available, now.needed))
-		if now.needed > t.available/2 && !t.warned.Swap(true) {
-			t.log.Warn("lite needs over half of the memory that the machine or its cgroup allows: give it more, or keep fewer objects",
-				"neededMiB", now.needed/mib, "allowedMiB", t.available/mib)
-		}
+	if t.soft > 0 {
+		// Any closer to what is needed, the collector would run without pause and gain nothing.
+		debug.SetMemoryLimit(max(t.soft, now.needed+now.needed/4))
 	}
+	if warning := t.warning(now.needed); warning != "" && !t.warned.Swap(true) {
+		t.log.Warn(warning)
+	}
+}
+
+func (t *Tuner) warning(needed int64) string {
+	switch {
+	case t.soft == 0 || needed <= t.soft:
+		return ""
+	case t.chosen:
+		return fmt.Sprintf("lite needs %d MiB, so it cannot keep to the GOMEMLIMIT of %d MiB: raise that, or keep fewer objects", needed/mib, t.soft/mib)
+	}
+	return fmt.Sprintf("lite needs %d MiB, over half of the %d MiB that the machine or its cgroup allows: give it more, or keep fewer objects", needed/mib, t.available/mib)
+}
+
+// Stats describes the process's memory.
+type Stats struct {
+	// UsedBytes is what Go holds. The program's own file is not in it.
+	UsedBytes int64 `json:"usedBytes"`
+	// AvailableBytes is the machine's memory or the cgroup's limit, whichever is lower.
+	AvailableBytes int64 `json:"availableBytes,omitempty"`
+	// SoftLimitBytes is what the collector tries to stay under.
+	SoftLimitBytes int64 `json:"softLimitBytes,omitempty"`
+}
+
+// Stats also returns a warning while the heap is over the soft limit.
+func (t *Tuner) Stats() (Stats, string) {
+	now, stats := read(), Stats{AvailableBytes: t.available}
+	stats.UsedBytes = now.held
+	if t.soft != math.MaxInt64 { // GOMEMLIMIT=off
+		stats.SoftLimitBytes = t.soft
+	}
+	return stats, t.warning(now.needed)
 }
 
 // percent is GOGC. A small heap may double between collections, as by default,
 // and a large one grows by less. That also leaves it less fragmented.
 func percent(live int64) int { return int(min(max(100*64*mib/max(live, 1), 40), 100)) }
-
-// limit is the soft limit. It leaves half of the memory to lite's code, which is
-// paged in from its file, and to whatever else runs. But it stays a quarter above
-// what is needed: any closer, the collector would run without pause and gain nothing.
-func limit(available, needed int64) int64 { return max(available/2, needed+needed/4) }
 
 // Run hands memory back whenever the server has grown and then calmed down,
 // until ctx ends. By itself, Go takes many minutes over that.

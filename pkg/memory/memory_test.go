@@ -58,7 +58,7 @@ func TestTheUsersSettingsWin(t *testing.T) {
 func TestLimitGivesWayToALargerHeap(t *testing.T) {
 	defer debug.SetMemoryLimit(debug.SetMemoryLimit(-1))
 	var log strings.Builder
-	tuner := &Tuner{log: slog.New(slog.NewTextHandler(&log, nil)), available: 64 * mib}
+	tuner := &Tuner{log: slog.New(slog.NewTextHandler(&log, nil)), available: 64 * mib, soft: 32 * mib}
 	runtime.GC()
 	if tuner.adjust(); debug.SetMemoryLimit(-1) != 32*mib || log.Len() > 0 {
 		t.Errorf("a small heap has the limit %d, and the log %q", debug.SetMemoryLimit(-1), &log)

@@ -1,15 +1,19 @@
 package pki
 
 import (
+	"crypto/x509"
+	"crypto/x509/pkix"
 	"encoding/pem"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"time"
 
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+	certutil "k8s.io/client-go/util/cert"
 
 	"github.com/lite/lite/pkg/atomicfile"
 )
@@ -19,10 +23,6 @@ const Context = "lite"
 
 // Kubeconfig returns the administrator's self-contained kubeconfig for the API at url.
 func (f Files) Kubeconfig(url string) ([]byte, error) {
-	ca, err := os.ReadFile(f.ServerCA.Cert)
-	if err != nil {
-		return nil, err
-	}
 	admin, err := os.ReadFile(f.Admin)
 	if err != nil {
 		return nil, err
@@ -31,12 +31,57 @@ func (f Files) Kubeconfig(url string) ([]byte, error) {
 	if cert == nil {
 		return nil, fmt.Errorf("%s holds no certificate", f.Admin)
 	}
+	return f.kubeconfig(url, Context, pem.EncodeToMemory(cert), key)
+}
+
+// Credential is an identity, and how long it lasts.
+type Credential struct {
+	User   string
+	Groups []string
+	TTL    time.Duration
+}
+
+// KubeconfigFor returns a self-contained kubeconfig with a new certificate. No copy is kept.
+func (f Files) KubeconfigFor(url string, c Credential, now time.Time) ([]byte, error) {
+	if ClockIsUnset(now) {
+		return nil, fmt.Errorf("the clock says %s, so the credential would have expired already: set the clock first", now.UTC().Format(time.DateOnly))
+	}
+	signer, err := f.ClientCA.load()
+	if err != nil {
+		return nil, err
+	}
+	subject := pkix.Name{CommonName: c.User, Organization: c.Groups}
+	cert, key, err := signer.issue(leaf{signer: f.ClientCA, subject: subject, usage: x509.ExtKeyUsageClientAuth}, now.Add(c.TTL))
+	if err != nil {
+		return nil, err
+	}
+	return f.kubeconfig(url, c.User, encode(cert), key)
+}
+
+func (f Files) kubeconfig(url, user string, cert, key []byte) ([]byte, error) {
+	// Only certificates are passed on, even if the user's file holds a key too.
+	trusted, err := certutil.CertsFromFile(f.ServerCA.Cert)
+	if err != nil {
+		return nil, err
+	}
 	return clientcmd.Write(clientcmdapi.Config{
-		Clusters:       map[string]*clientcmdapi.Cluster{Context: {Server: url, CertificateAuthorityData: ca}},
-		AuthInfos:      map[string]*clientcmdapi.AuthInfo{Context: {ClientCertificateData: pem.EncodeToMemory(cert), ClientKeyData: key}},
-		Contexts:       map[string]*clientcmdapi.Context{Context: {Cluster: Context, AuthInfo: Context}},
+		Clusters:       map[string]*clientcmdapi.Cluster{Context: {Server: url, CertificateAuthorityData: encode(trusted...)}},
+		AuthInfos:      map[string]*clientcmdapi.AuthInfo{user: {ClientCertificateData: cert, ClientKeyData: key}},
+		Contexts:       map[string]*clientcmdapi.Context{Context: {Cluster: Context, AuthInfo: user}},
 		CurrentContext: Context,
 	})
+}
+
+// URL returns the address of the API in a kubeconfig that lite wrote.
+func URL(kubeconfig string) (string, error) {
+	loaded, err := clientcmd.LoadFromFile(kubeconfig)
+	if err != nil {
+		return "", err
+	}
+	if cluster := loaded.Clusters[Context]; cluster != nil {
+		return cluster.Server, nil
+	}
+	return "", fmt.Errorf("%s is not lite's kubeconfig", kubeconfig)
 }
 
 // ExportKubeconfig writes a kubeconfig outside the data directory. It follows
@@ -53,7 +98,7 @@ func ExportKubeconfig(path string, data []byte, mode fs.FileMode) error {
 		err = atomicfile.Write(path, data, mode)
 	}
 	if err != nil {
-		return fmt.Errorf("cannot write the kubeconfig to %s: %w: pass another --write-kubeconfig", path, err)
+		return fmt.Errorf("cannot write the kubeconfig to %s: %w", path, err)
 	}
 	return nil
 }

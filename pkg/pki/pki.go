@@ -1,10 +1,10 @@
 // Package pki makes and keeps the cluster's authorities, certificates and
-// kubeconfig.
+// kubeconfigs.
 //
 // Only four files cannot be made again: the keys of the three authorities and
 // the service account key. Every other file follows from them, and is
-// reissued at start if it is missing, damaged, ageing or out of date. So a
-// crash between any two writes leaves a directory that loads.
+// reissued if it is missing, damaged, ageing or out of date. So a crash
+// between any two writes leaves a directory that loads.
 package pki
 
 import (
@@ -12,6 +12,7 @@ import (
 	"crypto/x509/pkix"
 	"fmt"
 	"log/slog"
+	"os"
 	"path/filepath"
 	"time"
 
@@ -21,8 +22,13 @@ import (
 // FrontProxyName is the name that aggregated API servers know lite by.
 const FrontProxyName = "system:auth-proxy"
 
-// AuthorityFiles are the paths of an authority's certificate and key.
-type AuthorityFiles struct{ Cert, Key string }
+// AuthorityFiles are the paths of an authority.
+type AuthorityFiles struct {
+	// Cert holds the authority's certificate, and then any others to trust.
+	Cert, Key string
+	// Signer holds the first of those alone, as upstream's signers take no more.
+	Signer string
+}
 
 // Files are the paths that upstream reads. A leaf's file holds both its
 // certificate and its key, so that the two change together.
@@ -38,7 +44,9 @@ type Files struct {
 // In names the files of a directory, which need not exist yet.
 func In(dir string) Files {
 	path := func(name string) string { return filepath.Join(dir, name) }
-	authority := func(name string) AuthorityFiles { return AuthorityFiles{path(name + ".crt"), path(name + ".key")} }
+	authority := func(name string) AuthorityFiles {
+		return AuthorityFiles{path(name + ".crt"), path(name + ".key"), path(name + ".signer.crt")}
+	}
 	return Files{
 		dir:               dir,
 		ServerCA:          authority("server-ca"),
@@ -52,39 +60,71 @@ func In(dir string) Files {
 	}
 }
 
-// Ensure makes whatever is missing. The serving certificate covers hosts,
-// which are names or IP addresses.
+func (f Files) authorities() []AuthorityFiles {
+	return []AuthorityFiles{f.ServerCA, f.ClientCA, f.FrontProxyCA}
+}
+
+func (f Files) leaves(hosts []string) []leaf {
+	masters := []string{"system:masters"}
+	return []leaf{
+		{f.Serving, f.ServerCA, pkix.Name{CommonName: "kube-apiserver"}, x509.ExtKeyUsageServerAuth, hosts},
+		{f.FrontProxyClient, f.FrontProxyCA, pkix.Name{CommonName: FrontProxyName}, x509.ExtKeyUsageClientAuth, nil},
+		{f.KubeletClient, f.ClientCA, pkix.Name{CommonName: "system:apiserver", Organization: masters}, x509.ExtKeyUsageClientAuth, nil},
+		{f.Admin, f.ClientCA, pkix.Name{CommonName: "system:admin", Organization: masters}, x509.ExtKeyUsageClientAuth, nil},
+	}
+}
+
+// Exist reports whether a server has made its keys here. The first leaf is
+// written after every key, so from then on a missing key is a lost key.
+func (f Files) Exist() bool { return exists(f.Serving) }
+
+// Ensure makes whatever is missing or due. The serving certificate covers
+// hosts, which are names or IP addresses.
 func (f Files) Ensure(hosts []string, now time.Time, log *slog.Logger) error {
+	return f.ensure(hosts, issuer{now: now, log: log})
+}
+
+// Rotate is Ensure, but gives every leaf a new key and certificate.
+func (f Files) Rotate(hosts []string, now time.Time, log *slog.Logger) error {
+	return f.ensure(hosts, issuer{now: now, log: log, rotate: true})
+}
+
+func (f Files) ensure(hosts []string, i issuer) error {
 	if err := atomicfile.MkdirAll(f.dir, 0o700); err != nil {
 		return fmt.Errorf("creating the key directory: %w", err)
 	}
-	// The first leaf is written after every key, so from then on a missing key is a lost key.
-	i := issuer{now: now, log: log, established: exists(f.Serving)}
-	server, err := i.authority(f.ServerCA, "lite-server-ca")
-	if err != nil {
-		return err
+	i.established = f.Exist()
+	signers := map[AuthorityFiles]authority{}
+	for _, files := range f.authorities() {
+		signer, err := i.authority(files)
+		if err != nil {
+			return err
+		}
+		signers[files] = signer
 	}
-	client, err := i.authority(f.ClientCA, "lite-client-ca")
-	if err != nil {
-		return err
-	}
-	frontProxy, err := i.authority(f.FrontProxyCA, "lite-front-proxy-ca")
-	if err != nil {
-		return err
+	if signers[f.FrontProxyCA].trusts(signers[f.ClientCA]) {
+		return fmt.Errorf("%s trusts the authority of %s, so a client could pass for any user: give the front proxy an authority of its own", f.FrontProxyCA.Cert, f.ClientCA.Cert)
 	}
 	if _, err := i.key(f.ServiceAccountKey); err != nil {
 		return err
 	}
-	masters := []string{"system:masters"}
-	for _, l := range []leaf{
-		{f.Serving, server, pkix.Name{CommonName: "kube-apiserver"}, x509.ExtKeyUsageServerAuth, hosts},
-		{f.FrontProxyClient, frontProxy, pkix.Name{CommonName: FrontProxyName}, x509.ExtKeyUsageClientAuth, nil},
-		{f.KubeletClient, client, pkix.Name{CommonName: "system:apiserver", Organization: masters}, x509.ExtKeyUsageClientAuth, nil},
-		{f.Admin, client, pkix.Name{CommonName: "system:admin", Organization: masters}, x509.ExtKeyUsageClientAuth, nil},
-	} {
-		if err := i.leaf(l); err != nil {
+	for _, l := range f.leaves(hosts) {
+		if err := i.leaf(l, signers[l.signer]); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// issuer makes the files of one pass.
+type issuer struct {
+	now         time.Time
+	log         *slog.Logger
+	established bool // the first start got past making keys
+	rotate      bool
+}
+
+func exists(path string) bool {
+	_, err := os.Lstat(path)
+	return err == nil
 }

@@ -2,12 +2,18 @@ package pki
 
 import (
 	"bytes"
+	"context"
 	"crypto/tls"
 	"crypto/x509"
+	"crypto/x509/pkix"
 	"log/slog"
 	"os"
+	"path/filepath"
+	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	certutil "k8s.io/client-go/util/cert"
@@ -127,4 +133,86 @@ func TestLostKeyIsNotQuietlyReplaced(t *testing.T) {
 	if err := f.Ensure(hosts, today, quiet); err == nil || !strings.Contains(err.Error(), "backup") {
 		t.Errorf("got %v", err)
 	}
+}
+
+func TestABadClockNeverShortensACertificate(t *testing.T) {
+	later := today.AddDate(20, 0, 0)
+	f := ensure(t, In(t.TempDir()), hosts, later)
+	expectValid(t, ensure(t, f, append(hosts, "new.test"), time.Unix(0, 0)), later)
+	if _, err := f.KubeconfigFor("https://localhost", Credential{User: "a", TTL: time.Hour}, time.Unix(0, 0)); err == nil || !strings.Contains(err.Error(), "set the clock") {
+		t.Errorf("a credential from 1970: %v", err)
+	}
+}
+
+func TestAWrongAuthorityIsRefusedAndKept(t *testing.T) {
+	donor := ensure(t, In(t.TempDir()), hosts, today)
+	read := func(path string) []byte { return must(os.ReadFile(path)) }
+	key := must(loadKey(donor.ServerCA.Key))
+	constrained := &x509.Certificate{Subject: pkix.Name{CommonName: "a"}, NotAfter: noExpiry, IsCA: true, BasicConstraintsValid: true, PermittedDNSDomains: []string{"example.com"}}
+	constrained = must(authority{[]*x509.Certificate{constrained}, key}.sign(constrained, key.Public()))
+
+	for phrase, files := range map[string]map[string][]byte{
+		"has no key":              {"server-ca.crt": read(donor.ServerCA.Cert)},
+		"is not that of the key":  {"server-ca.crt": read(donor.ServerCA.Cert), "server-ca.key": read(donor.ClientCA.Key)},
+		"may not sign":            {"server-ca.crt": read(donor.Admin)[:bytes.Index(read(donor.Admin), []byte("-----BEGIN EC"))], "server-ca.key": read(donor.Admin)},
+		"holds a private key":     {"server-ca.crt": append(read(donor.ServerCA.Cert), read(donor.ServerCA.Key)...), "server-ca.key": read(donor.ServerCA.Key)},
+		"without that constraint": {"server-ca.crt": encode(constrained), "server-ca.key": read(donor.ServerCA.Key)},
+		"could pass for any user": {
+			"client-ca.crt": read(donor.ClientCA.Cert), "client-ca.key": read(donor.ClientCA.Key),
+			"front-proxy-ca.crt": read(donor.ClientCA.Cert), "front-proxy-ca.key": read(donor.ClientCA.Key),
+		},
+	} {
+		dir := t.TempDir()
+		for name, data := range files {
+			if err := os.WriteFile(filepath.Join(dir, name), data, 0o600); err != nil {
+				t.Fatal(err)
+			}
+		}
+		if err := In(dir).Ensure(hosts, today, quiet); err == nil || !strings.Contains(err.Error(), phrase) {
+			t.Errorf("want %q, got %v", phrase, err)
+		}
+		for name, data := range files {
+			if !bytes.Equal(read(filepath.Join(dir, name)), data) {
+				t.Errorf("%s: %s was changed", phrase, name)
+			}
+		}
+	}
+}
+
+func TestInspect(t *testing.T) {
+	f := ensure(t, In(t.TempDir()), hosts, today)
+	for at, want := range map[time.Time]string{
+		today:                           "",
+		today.Add(leafLifetime - 9*day): "serving expires on 2037-02-26",
+		today.Add(leafLifetime + day):   "serving expired on 2037-02-26",
+	} {
+		if got, _, _ := strings.Cut(strings.Join(Problems(f.Inspect(at)), "\n"), ":"); got != want {
+			t.Errorf("at %v: %q", at, got)
+		}
+	}
+}
+
+func TestKeeperWritesOnlyForANewHost(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var now atomic.Pointer[[]string]
+		var published atomic.Int32
+		now.Store(&hosts)
+		k := &Keeper{Files: In(t.TempDir()), Log: quiet, Hosts: func() []string { return *now.Load() }, Publish: func() error { published.Add(1); return nil }}
+		ctx, cancel := context.WithCancel(t.Context())
+		defer cancel()
+		go func() { _ = k.Run(ctx) }()
+		withAddress := append(slices.Clone(hosts), "2001:DB8:0::7")
+		for i, step := range []struct {
+			hosts  *[]string
+			passes int32
+		}{{&hosts, 1}, {&withAddress, 2}, {&hosts, 2}, {&withAddress, 2}} {
+			now.Store(step.hosts)
+			if time.Sleep(time.Minute); published.Load() != step.passes {
+				t.Errorf("%d passes after step %d", published.Load(), i)
+			}
+		}
+		if !k.Files.Covers("2001:db8::7") {
+			t.Errorf("it covers %v", k.Files.Hosts())
+		}
+	})
 }

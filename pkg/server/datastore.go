@@ -12,21 +12,7 @@ import (
 	"github.com/lite/lite/pkg/version"
 )
 
-// finishRestore completes a restore that was interrupted. That replaces the
-// keys, so they are prepared again.
-func (s *server) finishRestore(ctx context.Context) error {
-	finished, err := backup.Resume(s.cfg.DataDir)
-	if err != nil || !finished {
-		return err
-	}
-	s.log.Warn("finished a restore that was interrupted")
-	return s.prepareKeys(ctx)
-}
-
 func (s *server) startDatastore(ctx context.Context) (err error) {
-	if err := s.finishRestore(ctx); err != nil {
-		return err
-	}
 	cfg, dir := s.cfg.Datastore, s.cfg.DataDir
 	setup := backup.Setup{Version: version.Lite(), BackupDir: cfg.BackupDir, ManifestsDirs: s.cfg.ManifestsDirs}
 	options := backup.StoreOptions(dir)
@@ -41,12 +27,13 @@ func (s *server) startDatastore(ctx context.Context) (err error) {
 	return nil
 }
 
-func (s *server) reportDatastore(r *status.Report) {
+func (s *server) reportDatastore(_ context.Context, r *status.Report) []string {
 	stats := s.store.Stats()
 	r.Datastore = &stats
-	if stats.Problem != "" {
-		r.Problems = append(r.Problems, "datastore: "+stats.Problem)
+	if stats.Problem == "" {
+		return nil
 	}
+	return []string{"datastore: " + stats.Problem}
 }
 
 func datastoreMetric(name, help string) *metrics.Desc {

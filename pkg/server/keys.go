@@ -1,11 +1,15 @@
 package server
 
 import (
+	"bytes"
 	"context"
+	"errors"
 	"fmt"
+	"net/http"
 	"os"
 	"slices"
 	"strings"
+	"syscall"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/validation"
@@ -13,31 +17,71 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/lite/lite/pkg/atomicfile"
+	"github.com/lite/lite/pkg/datastore/backup"
 	"github.com/lite/lite/pkg/pki"
+	"github.com/lite/lite/pkg/status"
 	"github.com/lite/lite/pkg/version"
 )
 
-func (s *server) prepareKeys(context.Context) error {
-	if err := s.keys.Ensure(s.servingHosts(), time.Now(), s.log); err != nil {
+func (s *server) startKeeper(context.Context) error {
+	// A restore that was interrupted brings its own keys.
+	if finished, err := backup.Resume(s.cfg.DataDir); err != nil {
+		return err
+	} else if finished {
+		s.log.Warn("finished a restore that was interrupted")
+	}
+	s.keeper = &pki.Keeper{
+		Files: s.keys, Hosts: s.servingHosts, Log: s.log,
+		Publish: s.writeKubeconfigs, Published: []string{s.cfg.DataDir.Kubeconfig(), s.cfg.WriteKubeconfig},
+	}
+	// On a full disk, the certificates of the last run serve until there is room.
+	if err := s.keeper.Ensure(); errors.Is(err, syscall.ENOSPC) && len(pki.Problems(s.keys.Inspect(time.Now()))) == 0 {
+		s.log.Error("cannot renew the certificates", "err", err)
+	} else if err != nil {
 		return err
 	}
+	var err error
+	if s.publishedCA, err = os.ReadFile(s.keys.ServerCA.Cert); err != nil {
+		return err
+	}
+	s.own.HandleFunc("POST "+pki.RotatePath, func(w http.ResponseWriter, _ *http.Request) {
+		if err := s.keeper.Rotate(); err != nil {
+			http.Error(w, err.Error(), http.StatusInternalServerError)
+		}
+	})
+	s.parts.add("certificates", partGrace).run(s.keeper.Run)
+	s.log.Info("keys are in place", "kubeconfig", s.cfg.WriteKubeconfig)
+	return nil
+}
+
+func (s *server) writeKubeconfigs() error {
 	kubeconfig, err := s.keys.Kubeconfig(s.url)
 	if err != nil {
 		return err
 	}
 	// lite's verbs use the data directory's kubeconfig, wherever else one goes.
 	own, mode := s.cfg.DataDir.Kubeconfig(), s.cfg.WriteKubeconfigMode
-	if s.cfg.WriteKubeconfig != own {
-		if err := pki.ExportKubeconfig(s.cfg.WriteKubeconfig, kubeconfig, mode); err != nil {
-			return err
-		}
+	exported := s.cfg.WriteKubeconfig != own
+	if exported {
 		mode = 0o600
 	}
 	if err := atomicfile.Write(own, kubeconfig, mode); err != nil {
 		return fmt.Errorf("writing the kubeconfig: %w", err)
 	}
-	s.log.Info("keys are in place", "kubeconfig", s.cfg.WriteKubeconfig)
+	if exported {
+		if err := pki.ExportKubeconfig(s.cfg.WriteKubeconfig, kubeconfig, s.cfg.WriteKubeconfigMode); err != nil {
+			return fmt.Errorf("%w: pass another --write-kubeconfig", err)
+		}
+	}
 	return nil
+}
+
+func (s *server) reportCertificates(_ context.Context, r *status.Report) (problems []string) {
+	r.Certificates, problems = s.keeper.Report()
+	if now, err := os.ReadFile(s.keys.ServerCA.Cert); err == nil && !bytes.Equal(now, s.publishedCA) {
+		problems = append(problems, s.keys.ServerCA.Cert+" has changed, and pods still trust the old one: restart lite")
+	}
+	return problems
 }
 
 // servingHosts are the names and addresses that clients may know the API by.

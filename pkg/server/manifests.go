@@ -51,8 +51,8 @@ func (s *server) servePrune(w http.ResponseWriter, r *http.Request) {
 	writeJSON(w, result)
 }
 
-func (s *server) reportManifests(r *status.Report) {
+func (s *server) reportManifests(_ context.Context, r *status.Report) []string {
 	summary := s.manifests.Summary()
 	r.Manifests = &summary
-	r.Problems = append(r.Problems, summary.Problems()...)
+	return summary.Problems()
 }

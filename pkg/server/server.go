@@ -10,6 +10,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"k8s.io/component-base/metrics/legacyregistry"
+
 	"github.com/lite/lite/pkg/config"
 	"github.com/lite/lite/pkg/controllers"
 	"github.com/lite/lite/pkg/controllers/manifests"
@@ -17,6 +19,7 @@ import (
 	"github.com/lite/lite/pkg/logging"
 	"github.com/lite/lite/pkg/memory"
 	"github.com/lite/lite/pkg/node/simulated"
+	"github.com/lite/lite/pkg/pki"
 	"github.com/lite/lite/pkg/server/apiserver"
 	"github.com/lite/lite/pkg/status"
 	"github.com/lite/lite/pkg/version"
@@ -36,47 +39,55 @@ type server struct {
 	log     *slog.Logger
 	process Process
 	parts   parts
+	systemd systemd
+	memory  *memory.Tuner
 	// own serves the paths under /lite/. Parts add to it as they start.
 	own *http.ServeMux
 
 	listener    net.Listener
 	url         string
+	keeper      *pki.Keeper
+	publishedCA []byte // the server authority that pods are told to trust
 	store       *datastore.Store
 	api         *apiserver.Server
 	controllers *controllers.Manager
 	node        *simulated.Node
 	manifests   *manifests.Controller
 
-	step  atomic.Pointer[string] // what the start is waiting for
-	ready atomic.Bool            // every field above is set for good
+	steps []step
+	done  atomic.Int32 // how many of the steps are
+	ready atomic.Bool  // every field above is set for good
 }
 
 // Run serves until ctx ends or a part fails.
 func Run(ctx context.Context, checked Checked, process Process) error {
-	s := &server{Checked: checked, log: process.Log, process: process, own: http.NewServeMux(), parts: newParts(process.Log)}
-	systemd, collector := takeNotifySocket(), memory.Tune(s.log)
+	s := &server{
+		Checked: checked, log: process.Log, process: process, own: http.NewServeMux(),
+		parts: newParts(process.Log), systemd: takeSystemd(), memory: memory.Tune(process.Log),
+	}
+	s.steps = s.startOrder()
 	s.own.HandleFunc("GET "+status.Path, s.serveStatus)
+	legacyregistry.CustomMustRegister(&statusCollector{server: s})
 	s.log.Info("starting lite", "version", version.Lite(), "kubernetes", version.Kubernetes, "dataDir", s.cfg.DataDir)
 
 	// Upstream may call klog.Fatal in any constructor, and that call never returns.
 	startCtx, abandonStart := context.WithCancel(ctx)
 	started := make(chan error, 1)
 	go func() { started <- s.start(startCtx) }()
-	slow := time.NewTicker(slowStart)
-	defer slow.Stop()
+	watch := s.watchStart()
+	defer watch.ticker.Stop()
 
 	var err error
 	for err == nil && ctx.Err() == nil {
 		select {
 		case err = <-started:
 			started = nil
-			slow.Stop()
+			watch.ticker.Stop()
 			if err == nil {
-				s.announce(ctx, systemd)
-				s.parts.add("memory", partGrace).run(collector.Run)
+				s.announce(ctx)
 			}
-		case <-slow.C:
-			s.reportSlowStart(systemd)
+		case <-watch.ticker.C:
+			watch.look()
 		case err = <-s.parts.failed:
 		case err = <-process.Upstream.Fatal():
 		case <-ctx.Done():
@@ -87,7 +98,7 @@ func Run(ctx context.Context, checked Checked, process Process) error {
 		err = nil
 		s.log.Info("stopping")
 	}
-	systemd.notify("STOPPING=1")
+	s.announceStop(err)
 	abandonStart()
 	if started != nil {
 		select {
@@ -99,28 +110,41 @@ func Run(ctx context.Context, checked Checked, process Process) error {
 	return s.parts.stop(err)
 }
 
-// start is the start-up order.
+// A step of the start leaves one part running. Its name is the part's in
+// `lite status` and in /readyz.
+type step struct {
+	name string
+	run  func(context.Context) error
+	// report adds what is known of the running part, and returns its problems.
+	report func(context.Context, *status.Report) []string
+}
+
+func (s *server) startOrder() []step {
+	steps := []step{
+		{"data-dir", s.lockDataDir, s.reportDataDir},
+		{"listener", s.listen, nil},
+		{"certificates", s.startKeeper, s.reportCertificates},
+		{"datastore", s.startDatastore, s.reportDatastore},
+		{"api", s.startAPIServer, s.reportAPI},
+		{"controllers", s.startControllers, s.reportControllers},
+		{"scheduler", s.startScheduler, s.reportPods},
+	}
+	if s.cfg.Node != config.NodeNone {
+		steps = append(steps, step{"node", s.startNode, nil})
+	}
+	return append(steps, step{"manifests", s.startManifests, s.reportManifests})
+}
+
 func (s *server) start(ctx context.Context) error {
-	for _, step := range []struct {
-		name string
-		run  func(context.Context) error
-	}{
-		{"the data directory", s.lockDataDir},
-		{"the port", s.listen},
-		{"the keys", s.prepareKeys},
-		{"the datastore", s.startDatastore},
-		{"the API server", s.startAPIServer},
-		{"the controllers", s.startControllers},
-		{"the node", s.startNode},
-		{"the manifests", s.startManifests},
-	} {
-		s.step.Store(&step.name)
+	for _, step := range s.steps {
+		s.systemd.setStatus("starting: " + step.name)
 		if err := step.run(ctx); err != nil {
 			return err
 		}
 		if err := ctx.Err(); err != nil {
 			return err
 		}
+		s.done.Add(1)
 	}
 	return nil
 }
@@ -140,7 +164,7 @@ func (s *server) startAPIServer(ctx context.Context) error {
 	}
 	given := apiserver.Parts{
 		Listener: s.listener, URL: s.url, Endpoint: s.endpoint,
-		Datastore: s.store, Transformers: transformers, Own: s.own,
+		Datastore: s.store, Transformers: transformers, Own: s.own, Readiness: s.readiness(),
 	}
 	if s.cfg.Node == config.NodeSimulated {
 		s.node = simulated.New(s.cfg.ClusterCIDRs)
@@ -164,11 +188,11 @@ func (s *server) startControllers(ctx context.Context) (err error) {
 		return err
 	}
 	part.run(s.controllers.Run)
-	if err := await(ctx, s.controllers.Ready()); err != nil {
-		return err
-	}
+	return await(ctx, s.controllers.Ready())
+}
 
-	part = s.parts.add("scheduler", partGrace)
+func (s *server) startScheduler(ctx context.Context) error {
+	part := s.parts.add("scheduler", partGrace)
 	scheduler, err := controllers.NewScheduler(part.ctx, s.schedulerOptions, s.api, s.controllers.Informers())
 	if err != nil {
 		return err
@@ -183,9 +207,6 @@ func (s *server) startControllers(ctx context.Context) (err error) {
 }
 
 func (s *server) startNode(ctx context.Context) error {
-	if s.node == nil {
-		return nil
-	}
 	s.parts.add("simulated node", partGrace).run(func(ctx context.Context) error {
 		return s.node.Run(ctx, s.adminConfig("simulated-node"), s.controllers.Informers())
 	})

@@ -8,47 +8,107 @@ import (
 	"os"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/lite/lite/pkg/controllers/manifests"
+	"github.com/lite/lite/pkg/server/apiserver"
 	"github.com/lite/lite/pkg/status"
 	"github.com/lite/lite/pkg/version"
 )
 
-// slowStart is how often a start that drags on says what it is waiting for.
-const slowStart = 20 * time.Second
-
-func (s *server) announce(ctx context.Context, systemd notifySocket) {
-	s.process.Upstream.SetQuiet(false)
-	s.ready.Store(true)
-	systemd.notify("READY=1\nSTATUS=")
-	s.process.OnReady(s.report(ctx))
-}
-
-func (s *server) reportSlowStart(systemd notifySocket) {
-	s.process.Upstream.SetQuiet(false)
-	s.log.Warn("still starting", "waitingFor", *s.step.Load())
-	systemd.notify(fmt.Sprintf("STATUS=waiting for %s\nEXTEND_TIMEOUT_USEC=%d", *s.step.Load(), (3 * slowStart).Microseconds()))
-}
-
 func (s *server) report(ctx context.Context) status.Report {
 	r := status.Report{
-		State: status.Ready, Problems: []string{},
+		State: status.Ready, Problems: []string{}, Warnings: []string{},
 		DataDir: string(s.cfg.DataDir), PID: os.Getpid(), URL: s.url, Kubeconfig: s.cfg.WriteKubeconfig, Node: string(s.cfg.Node),
 		Version: version.Lite(), KubernetesVersion: version.Kubernetes,
 		UptimeSeconds: int64(time.Since(s.process.Started).Seconds()),
 	}
+	// A start is asked after many times a second, and has no CPU to spare.
 	if !s.ready.Load() {
-		r.State, r.Problems = status.Starting, []string{"waiting for " + *s.step.Load()}
+		r.State, r.Problems = status.Starting, []string{"waiting for the part " + s.waitingFor()}
+		for i, step := range s.steps {
+			r.Parts = append(r.Parts, status.Part{Name: step.name, State: status.Starting})
+			if s.isDone(i) {
+				r.Parts[i].State = status.Ready
+			}
+		}
 		return r
 	}
-	r.Controllers = s.controllers.Names()
-	if err := s.api.Health(ctx); err != nil {
-		r.Problems = append(r.Problems, "API server: "+err.Error())
+	for _, step := range s.steps {
+		part := status.Part{Name: step.name, State: status.Ready}
+		if step.report != nil {
+			part.Problems = step.report(ctx, &r)
+		}
+		if len(part.Problems) > 0 {
+			part.State, r.State = status.Degraded, status.Degraded
+		}
+		r.Parts, r.Problems = append(r.Parts, part), append(r.Problems, part.Problems...)
 	}
-	s.reportDatastore(&r)
-	s.reportManifests(&r)
-	if len(r.Problems) > 0 {
-		r.State = status.Degraded
+	stats, warning := s.memory.Stats()
+	if r.Memory = &stats; warning != "" {
+		r.Warnings = append(r.Warnings, warning)
 	}
 	return r
+}
+
+// isDone holds the last step back until the server is ready, so that both are seen at once.
+func (s *server) isDone(step int) bool {
+	return s.ready.Load() || step < min(int(s.done.Load()), len(s.steps)-1)
+}
+
+func (s *server) waitingFor() string { return s.steps[min(int(s.done.Load()), len(s.steps)-1)].name }
+
+// readiness makes /readyz pass when lite is ready, and not before.
+func (s *server) readiness() (parts []apiserver.Readiness) {
+	for i, step := range s.steps {
+		parts = append(parts, apiserver.Readiness{Name: step.name, Ready: func() bool { return s.isDone(i) }})
+	}
+	return parts
+}
+
+func (s *server) reportDataDir(_ context.Context, r *status.Report) []string {
+	r.AddHost(s.cfg.DataDir)
+	return nil
+}
+
+func (s *server) reportAPI(ctx context.Context, _ *status.Report) []string {
+	problems := s.api.Blockers(ctx)
+	if err := s.api.Health(ctx); err != nil {
+		problems = append(problems, "API server: "+err.Error()+": see lite's log, and `lite kubectl get --raw '/readyz?verbose'`")
+	}
+	return problems
+}
+
+func (s *server) reportControllers(_ context.Context, r *status.Report) []string {
+	r.Controllers = s.controllers.Names()
+	return nil
+}
+
+func (s *server) reportPods(_ context.Context, r *status.Report) []string {
+	// Listing a cache by no label cannot fail.
+	cached := s.api.Informers().Core().V1()
+	pods, _ := cached.Pods().Lister().List(labels.Everything())
+	nodes, _ := s.controllers.Informers().Core().V1().Nodes().Lister().List(labels.Everything())
+	r.Pods = &status.Pods{}
+	for _, pod := range pods {
+		switch pod.Status.Phase {
+		case corev1.PodPending:
+			r.Pods.Pending++
+		case corev1.PodRunning:
+			r.Pods.Running++
+		case corev1.PodSucceeded:
+			r.Pods.Succeeded++
+		case corev1.PodFailed:
+			r.Pods.Failed++
+		default:
+			r.Pods.Unknown++
+		}
+	}
+	if r.Pods.Pending > 0 && len(nodes) == 0 {
+		r.Warnings = append(r.Warnings, fmt.Sprintf("there is no node for %s: start lite with --node=simulated to have pods reported as running", manifests.Count(r.Pods.Pending, "pending pod")))
+	}
+	return nil
 }
 
 func (s *server) serveStatus(w http.ResponseWriter, r *http.Request) {

@@ -11,6 +11,8 @@ import (
 	"github.com/lite/lite/pkg/controllers/manifests"
 	"github.com/lite/lite/pkg/datadir"
 	"github.com/lite/lite/pkg/datastore"
+	"github.com/lite/lite/pkg/memory"
+	"github.com/lite/lite/pkg/pki"
 )
 
 // Path is where a running server gives its Report.
@@ -29,23 +31,51 @@ const (
 	Degraded State = "degraded"
 )
 
-// Report is the output of `lite status -o json`.
+// Report is the output of `lite status -o json`, so fields are only ever added.
 type Report struct {
 	State State `json:"state"`
 	// Problems says why the state is not Ready, one line for each cause.
 	Problems []string `json:"problems"`
+	// Warnings are worth knowing, but do not change the state.
+	Warnings []string `json:"warnings"`
 	DataDir  string   `json:"dataDir"`
 
+	// Only a server that answers gives these.
 	PID               int                `json:"pid,omitempty"`
-	Version           string             `json:"version,omitempty"`
 	KubernetesVersion string             `json:"kubernetesVersion,omitempty"`
 	URL               string             `json:"url,omitempty"`
 	Kubeconfig        string             `json:"kubeconfig,omitempty"`
 	UptimeSeconds     int64              `json:"uptimeSeconds,omitempty"`
 	Node              string             `json:"node,omitempty"`
+	Parts             []Part             `json:"parts,omitempty"`
 	Controllers       []string           `json:"controllers,omitempty"`
-	Datastore         *datastore.Stats   `json:"datastore,omitempty"`
 	Manifests         *manifests.Summary `json:"manifests,omitempty"`
+	Pods              *Pods              `json:"pods,omitempty"`
+	Memory            *memory.Stats      `json:"memory,omitempty"`
+
+	// The data directory gives these too.
+	Version      string            `json:"version,omitempty"`
+	Datastore    *datastore.Stats  `json:"datastore,omitempty"`
+	Disk         *Disk             `json:"disk,omitempty"`
+	Backups      *Backups          `json:"backups,omitempty"`
+	Certificates []pki.Certificate `json:"certificates,omitempty"`
+}
+
+// Part is the state of one part of a server: Starting, Ready or Degraded.
+type Part struct {
+	Name  string `json:"name"`
+	State State  `json:"state"`
+	// Problems are among those of the Report.
+	Problems []string `json:"problems,omitempty"`
+}
+
+// Pods counts the pods by phase.
+type Pods struct {
+	Pending   int `json:"pending"`
+	Running   int `json:"running"`
+	Succeeded int `json:"succeeded"`
+	Failed    int `json:"failed"`
+	Unknown   int `json:"unknown"`
 }
 
 // Up reports whether the server has finished starting.
@@ -54,45 +84,56 @@ func (r Report) Up() bool { return r.State == Ready || r.State == Degraded }
 // answerTimeout bounds one question, since a starting server has a port that does not answer yet.
 const answerTimeout = 5 * time.Second
 
-// Get asks the server that has the data directory. It fails only if the
-// directory cannot be read.
+// Get asks the server that has the data directory, or else reads the
+// directory. It fails only if that cannot be read.
 func Get(ctx context.Context, dir datadir.Dir) (Report, error) {
+	report, answered, err := ask(ctx, dir)
+	if err == nil && !answered {
+		report.addAtRest(dir)
+	}
+	return report, err
+}
+
+func ask(ctx context.Context, dir datadir.Dir) (report Report, answered bool, err error) {
 	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
 	defer cancel()
-	pid, held, err := dir.Holder()
+	pid, _, err := dir.Holder()
 	if err != nil {
-		return Report{}, err
+		return Report{}, false, err
 	}
-	if !held {
-		return Report{State: Down, DataDir: string(dir), Problems: []string{admin.NotRunning(dir).Error()}}, nil
-	}
-	var report Report
 	client, err := admin.Connect(dir)
 	if err == nil {
-		err = client.Call(ctx, http.MethodGet, Path, nil, &report)
-	}
-	if err != nil {
-		report = Report{State: Starting, DataDir: string(dir), PID: pid, Problems: []string{"the API does not answer yet: " + err.Error()}}
-		if errors.Is(err, admin.ErrNotRunning) {
-			report.State = Down
+		defer client.Close()
+		if err = client.Call(ctx, http.MethodGet, Path, nil, &report); err == nil {
+			return report, true, nil
 		}
 	}
-	return report, nil
+	report = Report{State: Down, DataDir: string(dir), Problems: []string{err.Error()}, Warnings: []string{}}
+	if !errors.Is(err, admin.ErrNotRunning) {
+		report.State, report.PID = Starting, pid
+		report.Problems[0] = "the API does not answer: " + err.Error() + ": if this lasts, see lite's log (`journalctl -u lite`)"
+	}
+	return report, false, nil
 }
+
+// waitEvery is the pause between the questions of Wait.
+const waitEvery = 50 * time.Millisecond
 
 // Wait asks until the server is up or ctx ends, and returns the last answer.
 func Wait(ctx context.Context, dir datadir.Dir) (Report, error) {
-	report, err := Get(ctx, dir)
-	for err == nil && !report.Up() {
+	report, answered, err := ask(ctx, dir)
+	for err == nil && !report.Up() && ctx.Err() == nil {
 		select {
 		case <-ctx.Done():
-			return report, nil
-		case <-time.After(50 * time.Millisecond):
+		case <-time.After(waitEvery):
+			// A question that the deadline cut short says nothing new.
+			if next, ok, failure := ask(ctx, dir); ctx.Err() == nil || ok {
+				report, answered, err = next, ok, failure
+			}
 		}
-		var next Report
-		if next, err = Get(ctx, dir); ctx.Err() == nil || next.Up() {
-			report = next
-		}
+	}
+	if err == nil && !answered {
+		report.addAtRest(dir)
 	}
 	return report, err
 }

@@ -35,16 +35,6 @@ func wantExpiredWatch(t *testing.T, s *harness.Server, resourceVersion string) {
 	}
 }
 
-func metric(t *testing.T, s *harness.Server, name string) float64 {
-	t.Helper()
-	_, rest, found := strings.Cut(s.Kubectl(t, "get", "--raw", "/metrics"), "\n"+name+" ")
-	value, err := strconv.ParseFloat(strings.Fields(rest + " -")[0], 64)
-	if !found || err != nil {
-		t.Fatalf("no metric %s", name)
-	}
-	return value
-}
-
 // The watch cache is on, as it is by default.
 func TestHistoryThroughTheAPI(t *testing.T) {
 	s := harness.Start(t, "--datastore-history=2s")
@@ -109,11 +99,11 @@ func TestHistoryThroughTheAPI(t *testing.T) {
 		s.Lite(t, "status").Expect(t, 0, "Datastore:", "WAL", "compaction lag")
 		s.Lite(t, "status", "-o", "json").Expect(t, 0, `"sizeBytes"`, `"walBytes"`, `"compactionLag"`)
 		for _, name := range []string{"size_bytes", "wal_size_bytes", "revision", "compact_revision", "commits_total"} {
-			if metric(t, s, "lite_datastore_"+name) == 0 {
+			if s.Metric(t, "lite_datastore_"+name) == 0 {
 				t.Errorf("%s is zero", name)
 			}
 		}
-		metric(t, s, "lite_datastore_compaction_lag_revisions")
+		s.Metric(t, "lite_datastore_compaction_lag_revisions")
 	})
 
 	t.Run("only an administrator gets a backup or a rotation", func(t *testing.T) {

@@ -3,8 +3,6 @@ package footprint
 import (
 	"fmt"
 	"os"
-	"regexp"
-	"strconv"
 	"testing"
 	"time"
 
@@ -23,20 +21,6 @@ func TestBinarySize(t *testing.T) {
 	if size := h.Must(os.Stat(h.Binary(t))).Size(); size > maxBinaryBytes {
 		t.Errorf("the binary has %d bytes, over the limit of %d", size, int(maxBinaryBytes))
 	}
-}
-
-// metric adds up the series of a metric.
-func metric(t *testing.T, s *h.Server, name string) (total float64) {
-	series := regexp.MustCompile(`(?m)^` + name + `(?:\{.*\})? (\S+)$`)
-	text := h.Must(s.Client.Discovery().RESTClient().Get().AbsPath("/metrics").DoRaw(t.Context()))
-	matches := series.FindAllSubmatch(text, -1)
-	if len(matches) == 0 {
-		t.Fatalf("there is no metric %s", name)
-	}
-	for _, match := range matches {
-		total += h.Must(strconv.ParseFloat(string(match[1]), 64))
-	}
-	return total
 }
 
 func TestIdleClusterDoesNothing(t *testing.T) {
@@ -58,15 +42,15 @@ func TestIdleClusterDoesNothing(t *testing.T) {
 		}
 		return nil
 	})
-	if tries := metric(t, s, "scheduler_schedule_attempts_total"); tries != 1 {
+	if tries := s.Metric(t, "scheduler_schedule_attempts_total"); tries != 1 {
 		t.Errorf("with no node, the pod was tried %v times", tries)
 	}
-	if n := metric(t, s, "go_goroutines"); n > maxGoroutines {
+	if n := s.Metric(t, "go_goroutines"); n > maxGoroutines {
 		t.Errorf("%v goroutines run, over the limit of %d", n, maxGoroutines)
 	}
 	h.Eventually(t, "the OpenAPI documents to be dropped", func() error {
 		time.Sleep(time.Second) // reading the metrics is not cheap
-		if live := metric(t, s, "go_gc_heap_live_bytes"); live > maxLiveHeap {
+		if live := s.Metric(t, "go_gc_heap_live_bytes"); live > maxLiveHeap {
 			return fmt.Errorf("%.0f bytes are live, over the limit of %d", live, maxLiveHeap)
 		}
 		return nil

@@ -6,11 +6,15 @@ import (
 	"encoding/pem"
 	"fmt"
 	"net/http/httptest"
+	"regexp"
+	"strconv"
 	"strings"
 	"testing"
 
+	authenticationv1 "k8s.io/api/authentication/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 )
 
@@ -43,6 +47,29 @@ func (s *Server) KubectlShows(t testing.TB, phrase string, args ...string) {
 		}
 		return nil
 	})
+}
+
+// Metric adds up the series whose name and labels start with a match of pattern.
+func (s *Server) Metric(t testing.TB, pattern string) (sum float64) {
+	t.Helper()
+	text := Must(s.Client.Discovery().RESTClient().Get().AbsPath("/metrics").DoRaw(t.Context()))
+	matches := regexp.MustCompile(`(?m)^`+pattern+`(?:\W.*)? (\S+)$`).FindAllSubmatch(text, -1)
+	if len(matches) == 0 {
+		t.Fatalf("there is no metric %s", pattern)
+	}
+	for _, match := range matches {
+		sum += Must(strconv.ParseFloat(string(match[len(match)-1]), 64))
+	}
+	return sum
+}
+
+// WhoAmI returns the name that the API knows a client by, or else the error's text.
+func WhoAmI(t testing.TB, config *rest.Config) string {
+	review, err := kubernetes.NewForConfigOrDie(config).AuthenticationV1().SelfSubjectReviews().Create(t.Context(), &authenticationv1.SelfSubjectReview{}, metav1.CreateOptions{})
+	if err != nil {
+		return err.Error()
+	}
+	return review.Status.UserInfo.Username
 }
 
 // WithToken returns a client configuration whose only credential is the token.

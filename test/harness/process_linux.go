@@ -17,7 +17,8 @@ func endWithTest() *syscall.SysProcAttr { return &syscall.SysProcAttr{Pdeathsig:
 const insideVar = "IN_TEST_NAMESPACE"
 
 // InNetworkNamespace runs the calling top-level test again, as an ordinary user
-// in a network namespace that has only loopback. It reports true in that run.
+// in a network namespace that has only loopback, with a host name and mounts of
+// its own. It reports true in that run.
 func InNetworkNamespace(t *testing.T) bool {
 	t.Helper()
 	if os.Getenv(insideVar) != "" {
@@ -30,10 +31,10 @@ func InNetworkNamespace(t *testing.T) bool {
 	self.Stdout, self.Stderr = os.Stdout, os.Stderr
 	self.SysProcAttr = &syscall.SysProcAttr{
 		Pdeathsig:   syscall.SIGKILL,
-		Cloneflags:  syscall.CLONE_NEWUSER | syscall.CLONE_NEWNET,
+		Cloneflags:  syscall.CLONE_NEWUSER | syscall.CLONE_NEWNET | syscall.CLONE_NEWUTS | syscall.CLONE_NEWNS,
 		UidMappings: []syscall.SysProcIDMap{{ContainerID: 1000, HostID: os.Geteuid(), Size: 1}},
 		GidMappings: []syscall.SysProcIDMap{{ContainerID: 1000, HostID: os.Getegid(), Size: 1}},
-		AmbientCaps: []uintptr{unix.CAP_NET_ADMIN},
+		AmbientCaps: []uintptr{unix.CAP_NET_ADMIN, unix.CAP_SYS_ADMIN, unix.CAP_SYS_CHROOT},
 	}
 	if err := self.Start(); err != nil {
 		t.Fatalf("this test needs user namespaces: %v", err)

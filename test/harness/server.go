@@ -41,8 +41,11 @@ type Server struct {
 // Start starts a server in a new directory on a free port, and waits until it is ready.
 func Start(t testing.TB, flags ...string) *Server {
 	t.Helper()
-	return StartIn(t, datadir.Dir(filepath.Join(t.TempDir(), "data")), flags...)
+	return StartIn(t, NewDir(t), flags...)
 }
+
+// NewDir names a data directory that does not exist yet.
+func NewDir(t testing.TB) datadir.Dir { return datadir.Dir(filepath.Join(t.TempDir(), "data")) }
 
 // StartIn is Start for a given directory, as for a restart.
 func StartIn(t testing.TB, dir datadir.Dir, flags ...string) *Server {
@@ -58,14 +61,23 @@ func ServerCommand(t testing.TB, dir datadir.Dir, flags ...string) *exec.Cmd {
 	return Command(t, slices.Concat([]string{"server", "--data-dir", string(dir), "--https-listen-port=0"}, flags)...)
 }
 
-// Launch starts a prepared command and does not wait.
+// Launch starts a prepared command and does not wait. Log gets the output that has no other place.
 func Launch(t testing.TB, dir datadir.Dir, cmd *exec.Cmd) *Server {
 	t.Helper()
+	return LaunchThen(t, dir, cmd, func() {})
+}
+
+// LaunchThen is Launch, and calls started before anything else waits for the process.
+func LaunchThen(t testing.TB, dir datadir.Dir, cmd *exec.Cmd, started func()) *Server {
+	t.Helper()
 	s := &Server{Dir: dir, Cmd: cmd, exited: make(chan struct{})}
-	cmd.Stdout, cmd.Stderr = &s.log, &s.log
+	if cmd.Stdout = &s.log; cmd.Stderr == nil {
+		cmd.Stderr = &s.log
+	}
 	if err := cmd.Start(); err != nil {
 		t.Fatal(err)
 	}
+	started()
 	go func() {
 		defer close(s.exited)
 		_ = cmd.Wait() // ProcessState has the outcome
@@ -93,6 +105,12 @@ func (s *Server) WaitReady(t testing.TB) {
 		}
 		return nil
 	})
+	s.Connect(t)
+}
+
+// Connect makes the clients from the kubeconfig as it is now.
+func (s *Server) Connect(t testing.TB) {
+	t.Helper()
 	var err error
 	if s.REST, err = clientcmd.BuildConfigFromFlags("", s.Dir.Kubeconfig()); err != nil {
 		t.Fatal(err)

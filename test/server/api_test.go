@@ -194,15 +194,7 @@ metadata: {name: legacy, annotations: {kubernetes.io/service-account.name: defau
 	if ca := h.Must(os.ReadFile(filepath.Join(s.Dir.PKI(), "server-ca.crt"))); string(data["ca.crt"]) != string(ca) {
 		t.Error("the secret does not hold the serving authority")
 	}
-	if got := whoAmI(t, s.WithToken(string(data["token"]))); got != "system:serviceaccount:default:default" {
+	if got := h.WhoAmI(t, s.WithToken(string(data["token"]))); got != "system:serviceaccount:default:default" {
 		t.Errorf("the token is %s's", got)
 	}
-}
-
-func whoAmI(t *testing.T, config *rest.Config) string {
-	review, err := kubernetes.NewForConfigOrDie(config).AuthenticationV1().SelfSubjectReviews().Create(t.Context(), &authenticationv1.SelfSubjectReview{}, metav1.CreateOptions{})
-	if err != nil {
-		return err.Error()
-	}
-	return review.Status.UserInfo.Username
 }

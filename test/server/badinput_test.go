@@ -38,7 +38,7 @@ func TestWrongConfigurationTouchesNothing(t *testing.T) {
 		"--kube-controller-manager-arg=leader-elect=true":      "leader-elect cannot be honoured",
 		"--kube-scheduler-arg=secure-port=10259":               "no port of its own",
 	} {
-		dir := newDir(t)
+		dir := h.NewDir(t)
 		result := h.Run(t, h.ServerCommand(t, dir, arg)).Expect(t, 2, want)
 		if strings.Count(result.Stderr, "\n") != 1 {
 			t.Errorf("%s: want one line, got %v", arg, result)
@@ -54,7 +54,7 @@ func TestRefusedStarts(t *testing.T) {
 		taken := h.Must(net.Listen("tcp", "127.0.0.1:0"))
 		defer func() { _ = taken.Close() }()
 		port := strconv.Itoa(taken.Addr().(*net.TCPAddr).Port)
-		h.Run(t, h.ServerCommand(t, newDir(t), "--https-listen-port", port)).Expect(t, 1, "port "+port+" is in use", "--https-listen-port")
+		h.Run(t, h.ServerCommand(t, h.NewDir(t), "--https-listen-port", port)).Expect(t, 1, "port "+port+" is in use", "--https-listen-port")
 	})
 	t.Run("second server", func(t *testing.T) {
 		s := h.Start(t)
@@ -62,7 +62,7 @@ func TestRefusedStarts(t *testing.T) {
 		s.Lite(t, "status").Expect(t, 0)
 	})
 	t.Run("newer format", func(t *testing.T) {
-		dir := newDir(t)
+		dir := h.NewDir(t)
 		format := h.WriteFile(t, dir.Join("format"), "2\n")
 		h.Run(t, h.ServerCommand(t, dir)).Expect(t, 1, "has format 2", "newer lite")
 		if entries := h.Must(os.ReadDir(string(dir))); len(entries) != 1 || string(h.Must(os.ReadFile(format))) != "2\n" {
@@ -70,14 +70,14 @@ func TestRefusedStarts(t *testing.T) {
 		}
 	})
 	t.Run("a file for a directory", func(t *testing.T) {
-		dir := newDir(t)
+		dir := h.NewDir(t)
 		h.WriteFile(t, string(dir), "")
 		h.Run(t, h.ServerCommand(t, dir)).Expect(t, 1, "cannot use data directory", "--data-dir")
 	})
 	t.Run("someone else's kubeconfig", func(t *testing.T) {
 		const theirs = "apiVersion: v1\nkind: Config\nclusters: [{name: production, cluster: {server: x}}]\n"
 		path := h.WriteFile(t, filepath.Join(t.TempDir(), "config"), theirs)
-		h.Run(t, h.ServerCommand(t, newDir(t), "--write-kubeconfig", path)).Expect(t, 1, "would be lost")
+		h.Run(t, h.ServerCommand(t, h.NewDir(t), "--write-kubeconfig", path)).Expect(t, 1, "would be lost")
 		if string(h.Must(os.ReadFile(path))) != theirs {
 			t.Error("it was overwritten")
 		}

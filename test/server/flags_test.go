@@ -69,12 +69,12 @@ kube-scheduler-arg: [config=scheduler.yaml]
 	}
 	named := h.Must(clientcmd.BuildConfigFromFlags("", exported))
 	named.ServerName = "lite.example.com"
-	if got := whoAmI(t, named); got != "system:admin" {
+	if got := h.WhoAmI(t, named); got != "system:admin" {
 		t.Errorf("by the extra name: %s", got)
 	}
 
 	h.Eventually(t, "OIDC", func() error {
-		if got := whoAmI(t, rest.CopyConfig(s.WithToken(idToken))); got != "oidc:someone" {
+		if got := h.WhoAmI(t, rest.CopyConfig(s.WithToken(idToken))); got != "oidc:someone" {
 			return fmt.Errorf("got %s", got)
 		}
 		return nil

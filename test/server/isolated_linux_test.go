@@ -3,7 +3,6 @@ package server
 import (
 	"os"
 	"path/filepath"
-	"strings"
 	"testing"
 
 	h "github.com/lite/lite/test/harness"
@@ -29,17 +28,4 @@ func TestNoFlagsNoRootNoNetwork(t *testing.T) {
 		h.Lite(t, "kubectl", "get", "endpointslices").Expect(t, 0, "192.0.2.1")
 		s.Stop(t)
 	}
-}
-
-func TestOutwardAddressWithoutDefaultRoute(t *testing.T) {
-	if !h.InNetworkNamespace(t) {
-		return
-	}
-	h.AddAddress(t, "198.51.100.1")
-	s := h.Start(t, "--bind-address=0.0.0.0")
-	expectEndpoint(t, s, "198.51.100.1")
-	s.Kubectl(t, "--server", strings.Replace(s.REST.Host, "127.0.0.1", "198.51.100.1", 1), "--kubeconfig", s.Dir.Kubeconfig(), "get", "namespaces")
-
-	h.AddAddress(t, "198.51.100.2") // replaces the first
-	expectEndpoint(t, s, "198.51.100.2")
 }

@@ -2,7 +2,6 @@ package server
 
 import (
 	"fmt"
-	"net"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -19,8 +18,6 @@ import (
 	"github.com/lite/lite/pkg/datadir"
 	h "github.com/lite/lite/test/harness"
 )
-
-func newDir(t *testing.T) datadir.Dir { return datadir.Dir(filepath.Join(t.TempDir(), "data")) }
 
 func TestRestartKeepsEverything(t *testing.T) {
 	// Longer than a socket's path may be, and full of what a URI would misread.
@@ -48,7 +45,7 @@ func TestRestartKeepsEverything(t *testing.T) {
 			return err
 		})
 	}
-	if got := whoAmI(t, s.WithToken(token)); got != "system:serviceaccount:default:default" {
+	if got := h.WhoAmI(t, s.WithToken(token)); got != "system:serviceaccount:default:default" {
 		t.Errorf("the old token: %s", got)
 	}
 	if string(h.Must(os.ReadFile(dir.Kubeconfig()))) != string(kubeconfig) {
@@ -84,7 +81,7 @@ func TestInterruptedFirstStart(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			dir := newDir(t)
+			dir := h.NewDir(t)
 			s := h.Launch(t, dir, h.ServerCommand(t, dir, "--log-level=debug"))
 			for began := time.Now(); !c.reached(s); time.Sleep(200 * time.Microsecond) {
 				if time.Since(began) > h.Patience {
@@ -141,37 +138,8 @@ func TestStopWithStuckRequest(t *testing.T) {
 	}
 }
 
-func TestSystemdHearsReadyOnlyWhenReady(t *testing.T) {
-	socketDir := h.Must(os.MkdirTemp("", "notify")) // short enough for a socket
-	defer func() { _ = os.RemoveAll(socketDir) }()
-	socket := h.Must(net.ListenPacket("unixgram", filepath.Join(socketDir, "s")))
-	defer func() { _ = socket.Close() }()
-	next := func(want string) {
-		t.Helper()
-		_ = socket.SetReadDeadline(time.Now().Add(h.Patience))
-		for message := make([]byte, 1024); ; {
-			n, _, err := socket.ReadFrom(message)
-			if got := string(message[:n]); strings.HasPrefix(got, want) {
-				return
-			} else if err != nil || !strings.HasPrefix(got, "STATUS=") {
-				t.Fatalf("want %s, got %q, %v", want, got, err)
-			}
-		}
-	}
-	dir := newDir(t)
-	cmd := h.ServerCommand(t, dir)
-	cmd.Env = append(cmd.Env, "NOTIFY_SOCKET="+socket.LocalAddr().String())
-	s := h.Launch(t, dir, cmd)
-	next("READY=1")
-	if report := s.Status(t); !report.Up() {
-		t.Errorf("READY=1 came while %v", report)
-	}
-	s.Stop(t)
-	next("STOPPING=1")
-}
-
 func TestStatusWaits(t *testing.T) {
-	dir := newDir(t)
+	dir := h.NewDir(t)
 	h.Lite(t, "status", "--data-dir", string(dir), "-o", "json").Expect(t, 1, `"state": "down"`)
 	h.Lite(t, "status", "--data-dir", string(dir), "--wait", "--timeout=100ms").Expect(t, 1, "no server is running", "not ready after 100ms")
 	h.Lite(t, "kubectl", "--data-dir", string(dir), "get", "pods").Expect(t, 1, "no server is running")
@@ -189,29 +157,4 @@ func TestStatusWaits(t *testing.T) {
 	cmd := h.Command(t, "kubectl", "config", "current-context")
 	cmd.Env = append(cmd.Env, "KUBECONFIG="+other, "LITE_DATA_DIR="+string(dir))
 	h.Run(t, cmd).Expect(t, 0, "elsewhere")
-}
-
-func TestStartsPastDeadWebhookAndAggregatedAPI(t *testing.T) {
-	s := h.Start(t, "--node=simulated")
-	s.Apply(t, `
-apiVersion: apiregistration.k8s.io/v1
-kind: APIService
-metadata: {name: v1.dead.example.com}
-spec: {group: dead.example.com, version: v1, groupPriorityMinimum: 1, versionPriority: 1, service: {namespace: default, name: dead}}
----
-apiVersion: admissionregistration.k8s.io/v1
-kind: ValidatingWebhookConfiguration
-metadata: {name: dead}
-webhooks:
-  - name: dead.example.com
-    admissionReviewVersions: [v1]
-    sideEffects: None
-    clientConfig: {service: {namespace: default, name: dead}}
-    rules: [{operations: ["*"], apiGroups: ["*"], apiVersions: ["*"], resources: ["*/*"]}]`)
-	s.Stop(t)
-
-	s = h.StartIn(t, s.Dir, "--node=simulated")
-	s.Lite(t, "kubectl", "create", "namespace", "after").Expect(t, 1, "dead.example.com")
-	s.Kubectl(t, "delete", "validatingwebhookconfiguration", "dead")
-	s.KubectlShows(t, "created", "create", "namespace", "after")
 }

@@ -30,21 +30,43 @@ type Restored struct {
 
 // Verify checks a whole archive against its checksums, and writes nothing. It
 // returns the header and the size of the contents.
-func Verify(ctx context.Context, archive string) (h Header, size int64, err error) {
-	err = withArchive(archive, func(a *archiveReader) error {
+func Verify(ctx context.Context, path string) (h Header, size int64, err error) {
+	archive, err := openArchive(path)
+	if err != nil {
+		return h, 0, fmt.Errorf("cannot use %s: %w", path, err)
+	}
+	defer func() { _ = archive.Close() }()
+	return verify(ctx, archive)
+}
+
+func verify(ctx context.Context, archive *os.File) (h Header, size int64, err error) {
+	err = readArchive(archive, func(a *archiveReader) error {
 		h = a.header
 		return a.walk(ctx, func(_ string, n int64, _ io.Reader) error { size += n; return nil })
 	})
 	if err != nil {
-		return h, 0, fmt.Errorf("cannot use %s: %w", archive, err)
+		return h, 0, fmt.Errorf("cannot use %s: %w", archive.Name(), err)
 	}
 	return h, size, nil
 }
 
 // Restore replaces the database, the keys and the manifests of a data directory
-// with those of an archive. It takes the directory's lock.
-func Restore(ctx context.Context, archive string, dir datadir.Dir) (Restored, error) {
-	_, size, err := Verify(ctx, archive)
+// with those of an archive. It takes the directory's lock, and acts as its owner.
+func Restore(ctx context.Context, path string, dir datadir.Dir) (restored Restored, err error) {
+	archive, err := openArchive(path)
+	if err != nil {
+		return Restored{}, fmt.Errorf("cannot use %s: %w", path, err)
+	}
+	defer func() { _ = archive.Close() }()
+	err = dir.AsOwner(func() error {
+		restored, err = restore(ctx, archive, dir)
+		return err
+	})
+	return restored, err
+}
+
+func restore(ctx context.Context, archive *os.File, dir datadir.Dir) (Restored, error) {
+	_, size, err := verify(ctx, archive)
 	if err != nil {
 		return Restored{}, err
 	}
@@ -66,7 +88,7 @@ func Restore(ctx context.Context, archive string, dir datadir.Dir) (Restored, er
 	if names, _ := entries(staged(dir, pkiPart)); len(names) > 0 {
 		p.Parts = append(p.Parts, pkiPart)
 	}
-	result := Restored{Archive: archive, Header: h, Unplaced: map[string]string{}}
+	result := Restored{Archive: archive.Name(), Header: h, Unplaced: map[string]string{}}
 	for i, original := range h.OtherManifests {
 		result.Unplaced[original] = dir.Join(otherManifestsPart, strconv.Itoa(i+1))
 	}
@@ -106,16 +128,16 @@ func replaceable(dir datadir.Dir, manifests string) bool {
 }
 
 // stage unpacks and checks an archive beside the live files.
-func stage(ctx context.Context, archive string, size int64, dir datadir.Dir) (p plan, h Header, err error) {
+func stage(ctx context.Context, archive *os.File, size int64, dir datadir.Dir) (p plan, h Header, err error) {
 	if err := needSpace(string(dir), size); err != nil {
 		return p, h, err
 	}
 	defer func() {
 		if err != nil {
-			err = errors.Join(fmt.Errorf("cannot use %s: %w", archive, err), discard(dir))
+			err = errors.Join(fmt.Errorf("cannot use %s: %w", archive.Name(), err), discard(dir))
 		}
 	}()
-	err = withArchive(archive, func(a *archiveReader) error {
+	err = readArchive(archive, func(a *archiveReader) error {
 		h = a.header
 		return a.walk(ctx, func(name string, _ int64, content io.Reader) error {
 			path := staged(dir, name)
@@ -139,6 +161,19 @@ func stage(ctx context.Context, archive string, size int64, dir datadir.Dir) (p 
 	return p, h, err
 }
 
+func stageFile(ctx context.Context, path string, dir datadir.Dir) (p plan, err error) {
+	archive, err := openArchive(path)
+	if err != nil {
+		return p, err
+	}
+	defer func() { _ = archive.Close() }()
+	_, size, err := verify(ctx, archive)
+	if err == nil {
+		p, _, err = stage(ctx, archive, size, dir)
+	}
+	return p, err
+}
+
 // restoreDatabase replaces only the database, with that of the newest backup of
 // this cluster that proves good. The caller holds the directory's lock.
 func (s Setup) restoreDatabase(ctx context.Context, dir datadir.Dir, rejected func(error)) (Restored, error) {
@@ -147,11 +182,7 @@ func (s Setup) restoreDatabase(ctx context.Context, dir datadir.Dir, rejected fu
 		return Restored{}, err
 	}
 	for _, e := range list {
-		var p plan
-		_, size, err := Verify(ctx, e.Path)
-		if err == nil {
-			p, _, err = stage(ctx, e.Path, size, dir)
-		}
+		p, err := stageFile(ctx, e.Path, dir)
 		// An older backup is no answer to a lack of room.
 		if ctx.Err() != nil || errors.Is(err, errNoSpace) || errors.Is(err, unix.ENOSPC) {
 			return Restored{}, err

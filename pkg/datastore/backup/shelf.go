@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -48,8 +49,7 @@ func (s Setup) List(dataDir datadir.Dir) ([]Entry, error) {
 		}
 		e := Entry{Path: filepath.Join(dir, name)}
 		e.Sequence, _ = strconv.ParseInt(match[1], 10, 64) // The pattern admits only numbers that fit.
-		err := withArchive(e.Path, func(a *archiveReader) error { e.Header = a.header; return nil })
-		if err != nil {
+		if e.Header, err = readHeader(e.Path); err != nil {
 			e.Problem = err.Error()
 		}
 		if info, err := os.Stat(e.Path); err == nil {
@@ -61,21 +61,31 @@ func (s Setup) List(dataDir datadir.Dir) ([]Entry, error) {
 	return list, nil
 }
 
-func withArchive(path string, use func(*archiveReader) error) error {
+func openArchive(path string) (*os.File, error) {
 	// Opening a pipe would block, and a restore reads the file twice.
 	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
-		return errors.New("it is not a regular file")
+		return nil, errors.New("it is not a regular file")
 	}
-	f, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	defer func() { _ = f.Close() }()
-	a, err := newArchiveReader(f)
+	return os.Open(path)
+}
+
+// readArchive reads from the file's start.
+func readArchive(f *os.File, use func(*archiveReader) error) error {
+	a, err := newArchiveReader(io.NewSectionReader(f, 0, math.MaxInt64))
 	if err != nil {
 		return err
 	}
 	return use(a)
+}
+
+func readHeader(path string) (h Header, err error) {
+	f, err := openArchive(path)
+	if err != nil {
+		return h, err
+	}
+	defer func() { _ = f.Close() }()
+	err = readArchive(f, func(a *archiveReader) error { h = a.header; return nil })
+	return h, err
 }
 
 // own lists the backups of this cluster, newest first. A cluster that starts

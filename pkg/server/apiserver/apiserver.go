@@ -5,14 +5,11 @@ package apiserver
 import (
 	"context"
 	"errors"
-	"fmt"
 	"net"
 	"net/http"
 	"net/netip"
-	"strings"
 	"time"
 
-	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apiserver/pkg/storage/value"
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes"
@@ -48,6 +45,8 @@ type Parts struct {
 	Filter func(http.Handler) http.Handler
 	// CheckDial, if set, can refuse a connection to a pod, a Service or a webhook.
 	CheckDial func(netip.Addr) error
+	// Readiness is what /readyz asks of lite's other parts.
+	Readiness []Readiness
 }
 
 // Server is the API server.
@@ -57,6 +56,7 @@ type Server struct {
 	informers informers.SharedInformerFactory
 	openAPI   *openapi.Documents
 	writes    writeTracker
+	backends  backends
 	run       func(context.Context) error
 }
 
@@ -85,6 +85,10 @@ func New(ctx context.Context, o Options, parts Parts) (*Server, error) {
 	generic := chain.GenericAPIServer
 	generic.ShutdownTimeout = connectionGrace
 	generic.Handler.NonGoRestfulMux.UnlistedHandlePrefix(OwnPrefix, parts.Own)
+	if err := generic.AddReadyzChecks(readyzChecks(parts.Readiness)...); err != nil {
+		return nil, err
+	}
+	s.backends.apiServices = chain.APIRegistrationInformers.Apiregistration().V1().APIServices().Lister()
 	if err := s.openAPI.Install(chain); err != nil {
 		return nil, err
 	}
@@ -101,34 +105,6 @@ func New(ctx context.Context, o Options, parts Parts) (*Server, error) {
 
 // Run serves until ctx ends.
 func (s *Server) Run(ctx context.Context) error { return s.run(ctx) }
-
-// WaitUntilHealthy returns once /readyz passes and the kubernetes Service has its endpoint.
-func (s *Server) WaitUntilHealthy(ctx context.Context) error {
-	for _, path := range []string{"/readyz", "/apis/discovery.k8s.io/v1/namespaces/default/endpointslices/kubernetes"} {
-		if err := wait.PollUntilContextCancel(ctx, 25*time.Millisecond, true, func(ctx context.Context) (bool, error) {
-			return s.client.Discovery().RESTClient().Get().AbsPath(path).MaxRetries(0).Do(ctx).Error() == nil, nil
-		}); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// Health returns an error that names the readiness checks that fail, if any do.
-func (s *Server) Health(ctx context.Context) error {
-	body, err := s.client.Discovery().RESTClient().Get().AbsPath("/readyz").MaxRetries(0).DoRaw(ctx)
-	var failing []string
-	for line := range strings.Lines(string(body)) {
-		if rest, ok := strings.CutPrefix(line, "[-]"); ok {
-			name, _, _ := strings.Cut(rest, " ")
-			failing = append(failing, name)
-		}
-	}
-	if len(failing) > 0 {
-		return fmt.Errorf("failing readiness checks: %s", strings.Join(failing, ", "))
-	}
-	return err
-}
 
 // ClientConfig returns an unthrottled, in-process client configuration for a user.
 func (s *Server) ClientConfig(user string, groups ...string) *rest.Config {

@@ -60,6 +60,8 @@ func (s *Server) chainConfig(o options.CompletedOptions, cfg config.Config, part
 		return nil, err
 	}
 	resolver := newServiceResolver(s.informers, endpointSlices, self, o.EnableAggregatorRouting)
+	s.backends.resolver, s.backends.checkDial = resolver, parts.CheckDial
+	s.backends.watchWebhooks(s.informers)
 	kubeInitializers, err := (&kubeadmission.Config{}).New()
 	if err != nil {
 		return nil, err
