@@ -42,8 +42,9 @@ type Config struct {
 	ControllerManagerArgs []Arg
 	SchedulerArgs         []Arg
 
-	LogLevel  slog.Level
-	LogFormat LogFormat
+	WorkqueueMetrics bool
+	LogLevel         slog.Level
+	LogFormat        LogFormat
 }
 
 // Node says what runs pods.

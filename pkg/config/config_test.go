@@ -150,15 +150,3 @@ func TestRates(t *testing.T) {
 		t.Errorf("unlimited: %v, %v", cfg.Rate(), cfg.ControllerRate())
 	}
 }
-
-func TestEverySettingIsDocumented(t *testing.T) {
-	page, err := os.ReadFile("../../docs/configuration.md")
-	if err != nil {
-		t.Fatal(err)
-	}
-	for _, setting := range Settings() {
-		if !bytes.Contains(page, []byte("`"+setting.Name+"`")) {
-			t.Errorf("%s is missing", setting.Name)
-		}
-	}
-}

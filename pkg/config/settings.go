@@ -54,6 +54,8 @@ func Settings() []Setting {
 			upstreamArg, func(c *Config) *[]Arg { return &c.ControllerManagerArgs }),
 		list("kube-scheduler-arg", "`NAME=VALUE` flag of kube-scheduler; repeatable",
 			upstreamArg, func(c *Config) *[]Arg { return &c.SchedulerArgs }),
+		scalar("workqueue-metrics", "add upstream's workqueue_* series to /metrics, which doubles the CPU that an idle server uses",
+			boolean, func(c *Config) *bool { return &c.WorkqueueMetrics }),
 		scalar("log-level", "`LEVEL` is debug, info, warn or error",
 			logLevel, func(c *Config) *slog.Level { return &c.LogLevel }),
 		scalar("log-format", "`FORMAT` is auto, text or json",

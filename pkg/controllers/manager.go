@@ -98,6 +98,9 @@ func New(ctx context.Context, o Options, api API) (*Manager, error) {
 			m.runs[name] = run
 		}
 	}
+	if run := m.runs[names.NodeLifecycleController]; run != nil {
+		m.runs[names.NodeLifecycleController] = m.fromFirstNode(run)
+	}
 	return m, nil
 }
 

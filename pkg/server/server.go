@@ -22,6 +22,7 @@ import (
 	"github.com/lite/lite/pkg/pki"
 	"github.com/lite/lite/pkg/server/apiserver"
 	"github.com/lite/lite/pkg/status"
+	"github.com/lite/lite/pkg/upstream/queuemetrics"
 	"github.com/lite/lite/pkg/version"
 )
 
@@ -64,6 +65,9 @@ func Run(ctx context.Context, checked Checked, process Process) error {
 	s := &server{
 		Checked: checked, log: process.Log, process: process, own: http.NewServeMux(),
 		parts: newParts(process.Log), systemd: takeSystemd(), memory: memory.Tune(process.Log),
+	}
+	if !s.cfg.WorkqueueMetrics {
+		queuemetrics.Disable()
 	}
 	s.steps = s.startOrder()
 	s.own.HandleFunc("GET "+status.Path, s.serveStatus)

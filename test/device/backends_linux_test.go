@@ -127,8 +127,14 @@ func TestHeapOutgrowsTheSoftLimit(t *testing.T) {
 	if n := strings.Count(s.Log(), "GOMEMLIMIT"); n != 1 {
 		t.Errorf("%d warnings", n)
 	}
-	// Against its limit, the collector would start again after every few kilobytes.
-	if goal, live := s.Metric(t, "go_gc_heap_goal_bytes"), s.Metric(t, "go_gc_heap_live_bytes"); goal < 1.05*live {
-		t.Errorf("with %.0f bytes live, the next collection is at %.0f", live, goal)
+	// Held to its limit, the collector would start again after every few hundred kilobytes.
+	const allocated, cycles = "go_gc_heap_allocs_bytes_total", "go_gc_cycles_total_gc_cycles_total"
+	bytes, collections := s.Metric(t, allocated), s.Metric(t, cycles)
+	for range 200 {
+		h.Must(s.Client.RbacV1().RESTClient().Get().Resource("clusterroles").SetHeader("Accept", "application/json").DoRaw(t.Context()))
+	}
+	bytes, collections = s.Metric(t, allocated)-bytes, s.Metric(t, cycles)-collections
+	if t.Logf("%.0f collections for %.0f MiB", collections, bytes/(1<<20)); bytes/collections < 3<<20 {
+		t.Error("the collector runs without pause")
 	}
 }

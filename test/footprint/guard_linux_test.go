@@ -3,6 +3,7 @@ package footprint
 import (
 	"fmt"
 	"os"
+	"strings"
 	"testing"
 	"time"
 
@@ -56,6 +57,18 @@ func TestIdleClusterDoesNothing(t *testing.T) {
 		return nil
 	})
 
-	s.Apply(t, `{apiVersion: v1, kind: Node, metadata: {name: first}}`)
+	s.Apply(t, `{apiVersion: v1, kind: Node, metadata: {name: first}, spec: {unschedulable: true}}`)
 	s.KubectlShows(t, "0/1 nodes are available", "get", "events")
+	s.KubectlShows(t, "node.kubernetes.io/unschedulable", "get", "node", "first", "-o", "jsonpath={.spec.taints}")
+}
+
+func TestWorkqueueMetricsAreAskedFor(t *testing.T) {
+	if h.Start(t, "--workqueue-metrics").Metric(t, `workqueue_adds_total{name="serviceaccount"}`) == 0 {
+		t.Error("nothing was counted")
+	}
+	// This is the goroutine that wakes for them.
+	s := h.Start(t, "--kube-apiserver-arg=profiling=true")
+	if stacks := s.Kubectl(t, "get", "--raw", "/debug/pprof/goroutine?debug=1"); strings.Contains(stacks, "updateUnfinishedWorkLoop") || !strings.Contains(stacks, "workqueue") {
+		t.Error("by default, queues still wake for their metrics")
+	}
 }
