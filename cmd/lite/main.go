@@ -52,7 +52,7 @@ func newApp() *cli.App {
 		Commands: slices.Concat(
 			[]*cli.Command{serverCommand(), runCommand(), statusCommand(), kubectlCommand()},
 			manifestsCommands(), datastoreCommands(), []*cli.Command{kubeconfigCommand(), certificateCommand()},
-			[]*cli.Command{configCommand(), versionCommand(), completionCommand(), completeCommand()},
+			[]*cli.Command{installCommand(), uninstallCommand(), configCommand(), versionCommand(), completionCommand(), completeCommand()},
 		),
 		DisableSliceFlagSeparator: true, // commas belong to values such as feature-gates=A=true,B=true
 		ExitErrHandler:            func(*cli.Context, error) {},

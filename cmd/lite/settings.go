@@ -14,7 +14,7 @@ import (
 
 // settingFlags returns --config and the named settings as flags, or all of them if none is named.
 func settingFlags(names ...string) []cli.Flag {
-	return flagsWithDefaults(config.Default(), config.DefaultFile, func(name string) bool { return len(names) == 0 || slices.Contains(names, name) })
+	return flagsWithDefaults(config.Default(), config.FallbackFile(), func(name string) bool { return len(names) == 0 || slices.Contains(names, name) })
 }
 
 func flagsWithDefaults(defaults config.Config, file string, wanted func(name string) bool) []cli.Flag {
@@ -51,7 +51,7 @@ func sources(c *cli.Context) config.Sources {
 			given[name] = []string{c.String(name)}
 		}
 	}
-	return config.Sources{Base: config.Default(), File: c.String("config"), FallbackFile: config.DefaultFile, Environ: os.Environ(), Flags: given}
+	return config.Sources{Base: config.Default(), File: c.String("config"), FallbackFile: config.FallbackFile(), Environ: os.Environ(), Flags: given}
 }
 
 // loadConfig is for verbs other than server that depend on settings. They list

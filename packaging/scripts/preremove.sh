@@ -1,0 +1,16 @@
+#!/bin/sh
+# dpkg passes "remove" and rpm 0, unless this is an upgrade.
+set -e
+case "$1" in
+remove | 0) ;;
+*) exit 0 ;;
+esac
+
+if [ -d /run/systemd/system ]; then
+	systemctl stop lite.service || true
+fi
+if command -v systemctl >/dev/null; then
+	systemctl disable lite.service || true
+fi
+rm -f /etc/systemd/system/lite.service.d/10-install.conf
+rmdir /etc/systemd/system/lite.service.d 2>/dev/null || true

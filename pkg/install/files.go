@@ -1,0 +1,124 @@
+package install
+
+import (
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+
+	"github.com/lite/lite/pkg/atomicfile"
+)
+
+func exists(path string) bool {
+	_, err := os.Lstat(path)
+	return err == nil
+}
+
+func isLink(path string) bool {
+	_, err := os.Readlink(path)
+	return err == nil
+}
+
+func owner(info fs.FileInfo) (uid, gid int) {
+	stat := info.Sys().(*syscall.Stat_t)
+	return int(stat.Uid), int(stat.Gid)
+}
+
+// within reports whether path is one of dirs, or below one.
+func within(path string, dirs ...string) bool {
+	for _, dir := range dirs {
+		if path == dir || strings.HasPrefix(path, strings.TrimSuffix(dir, "/")+"/") {
+			return true
+		}
+	}
+	return false
+}
+
+// resolve follows the links in as much of a path as exists.
+func resolve(path string) string {
+	if real, err := filepath.EvalSymlinks(path); err == nil {
+		return real
+	}
+	return filepath.Join(resolve(filepath.Dir(path)), filepath.Base(path))
+}
+
+// makeDir makes a directory and those above it, with modes that no umask narrows.
+func makeDir(path string, mode fs.FileMode) error {
+	if exists(path) {
+		return nil
+	}
+	if err := makeDir(filepath.Dir(path), 0o755); err != nil {
+		return err
+	}
+	if err := atomicfile.MkdirAll(path, mode); err != nil {
+		return err
+	}
+	return os.Chmod(path, mode)
+}
+
+// writeFile keeps the mode and owner of the file that it replaces, and a link to that file.
+func writeFile(path, text string) error {
+	path = resolve(path)
+	if err := makeDir(filepath.Dir(path), 0o755); err != nil {
+		return err
+	}
+	info, err := os.Stat(path)
+	if err != nil {
+		return atomicfile.Write(path, []byte(text), 0o644)
+	}
+	if err := atomicfile.Write(path, []byte(text), info.Mode().Perm()); err != nil || os.Geteuid() != 0 {
+		return err
+	}
+	uid, gid := owner(info)
+	return os.Lchown(path, uid, gid)
+}
+
+// copySelf replaces path with the running program, in one step. Unlike
+// atomicfile it streams: a small machine has no room for lite in its memory twice.
+func copySelf(path string) error {
+	self, err := os.Open("/proc/self/exe")
+	if err != nil {
+		return err
+	}
+	defer func() { _ = self.Close() }()
+	own, err := self.Stat()
+	if err != nil {
+		return err
+	}
+	if old, err := os.Lstat(path); err == nil && os.SameFile(own, old) {
+		return os.Chmod(path, 0o755)
+	}
+	dir := filepath.Dir(path)
+	temp := filepath.Join(dir, ".lite.tmp")
+	if err := errors.Join(makeDir(dir, 0o755), remove(temp)); err != nil {
+		return err
+	}
+	f, err := os.OpenFile(temp, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
+		return err
+	}
+	_, err = io.Copy(f, self)
+	if err = errors.Join(err, f.Chmod(0o755), f.Sync(), f.Close()); err == nil {
+		err = os.Rename(temp, path)
+	}
+	if err != nil {
+		return errors.Join(err, remove(temp))
+	}
+	return atomicfile.SyncDir(dir)
+}
+
+// remove deletes files that may be gone already.
+func remove(paths ...string) error {
+	for _, path := range paths {
+		if err := os.Remove(path); err != nil && exists(path) {
+			return err
+		}
+	}
+	return nil
+}
+
+// removeIfEmpty leaves links and mount points too.
+func removeIfEmpty(dir string) { _ = syscall.Rmdir(dir) }

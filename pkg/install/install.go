@@ -1,0 +1,182 @@
+package install
+
+import (
+	"fmt"
+	"os/user"
+	"path/filepath"
+
+	"github.com/lite/lite/pkg/config"
+)
+
+// Request is what `lite install` was given.
+type Request struct {
+	Flags map[string][]string // the values, by setting name
+	File  string              // a configuration file to copy settings from
+	// Check adds what upstream's components find wrong.
+	Check func(config.Config, *config.Problems)
+}
+
+// Plan is an installation that has passed every check.
+type Plan struct {
+	Config   config.Config
+	Warnings []string
+
+	layout  Layout
+	hadUnit bool
+	sources []source
+	places  []place
+	dropIn  string
+}
+
+// Prepare checks a request against the installed settings and the machine. It changes nothing.
+func (l Layout) Prepare(r Request) (p *Plan, err error) {
+	p = &Plan{layout: l}
+	if p.hadUnit, err = l.hasUnit(); err != nil {
+		return nil, err
+	}
+	if r.File != "" {
+		if r.Flags, err = l.withFile(r.Flags, r.File); err != nil {
+			return nil, err
+		}
+	}
+	from := l.defaults()
+	installed, _ := config.Load(from)
+	from.Flags = r.Flags
+	cfg, problems := config.Load(from)
+	if r.Check(cfg, problems); problems.Err() != nil {
+		return nil, problems
+	}
+	p.Config = cfg
+	if old := installed.DataDir; hasData(string(old)) && resolve(string(old)) != resolve(string(cfg.DataDir)) {
+		problems.Warnf("data-dir: the cluster in %s stays there, and is not moved to %s", old, cfg.DataDir)
+	}
+	if within(resolve(string(cfg.DataDir)), "/tmp", "/var/tmp") {
+		problems.Warnf("data-dir: the system clears out %s, at a reboot or by age", cfg.DataDir)
+	}
+
+	if l.User {
+		problems.Add("https-listen-port", checkUserPort(cfg.HTTPSListenPort))
+		p.dropIn = userDropIn(l.Config)
+	} else if err := p.fitSandbox(problems); err != nil {
+		return nil, err
+	}
+	if problems.Err() != nil {
+		return nil, problems
+	}
+	if err := cfg.DataDir.CheckFormat(); err != nil {
+		return nil, err
+	}
+	if err := l.checkHolder(cfg.DataDir); err != nil {
+		return nil, err
+	}
+	if p.sources, err = readSources(l.Config); err != nil {
+		return nil, err
+	}
+	p.Warnings = problems.Warnings
+	return p, record(p.sources, cfg, r.Flags)
+}
+
+// fitSandbox works out what the system's service must reach, and checks that it can.
+func (p *Plan) fitSandbox(problems *config.Problems) error {
+	a, _, err := p.layout.findAccount()
+	if err != nil {
+		return err
+	}
+	p.places = placesOf(p.Config, resolve)
+	for _, path := range p.layout.configPaths() {
+		if isLink(path) {
+			p.places = append(p.places, place{setting: "config", path: path, real: resolve(path)})
+		}
+	}
+	for _, place := range p.places {
+		problems.Add(place.setting, p.layout.checkPlace(place, a))
+	}
+	p.dropIn = systemDropIn(p.places, p.Config.HTTPSListenPort)
+	return nil
+}
+
+// Apply installs the service, and returns once it is ready. Every step can be
+// repeated, so a second run finishes one that was cut short.
+func (p *Plan) Apply(say func(format string, args ...any)) error {
+	l := p.layout
+	a, err := l.ensureAccount()
+	if err != nil {
+		return err
+	}
+	if err := p.writeProgram(say); err != nil {
+		return fmt.Errorf("%w: mend that and run `%s` again", err, l.command("lite install"))
+	}
+	for _, place := range p.places {
+		if !place.written() {
+			continue
+		}
+		left, err := provide(place, a)
+		if err != nil {
+			return fmt.Errorf("cannot give %s to the user %s: %w: choose another %s", place.path, accountName, err, place.setting)
+		}
+		for _, what := range left {
+			say("kept the owner of %s", what)
+		}
+	}
+	if err := p.writeSettings(a, say); err != nil {
+		return fmt.Errorf("%w: mend that and run `%s` again", err, l.command("lite install"))
+	}
+	// Enabling also has systemd read the unit again.
+	if _, err := l.systemctl("enable", "--force", unitName); err != nil {
+		return err
+	}
+	if err := l.restart(); err != nil {
+		return err
+	}
+	say("%s is enabled and running, with its data in %s", unitName, p.Config.DataDir)
+	if me, err := user.Current(); l.User && (err != nil || !exists("/var/lib/systemd/linger/"+me.Username)) {
+		say("it stops when you log out; to run it from boot, run `loginctl enable-linger`")
+	}
+	return nil
+}
+
+func (p *Plan) writeProgram(say func(string, ...any)) error {
+	l := p.layout
+	if l.Packaged {
+		say("the package's binary and unit are used: upgrade those with the package manager")
+		if !p.hadUnit {
+			return nil
+		}
+		say("removing %s and %s, which hide them", l.Binary, l.Unit)
+		return remove(l.Binary, l.Unit)
+	}
+	if err := copySelf(l.Binary); err != nil {
+		return err
+	}
+	if err := writeFile(l.Unit, l.unitText()); err != nil {
+		return err
+	}
+	say("installed %s and %s", l.Binary, l.Unit)
+	return nil
+}
+
+func (p *Plan) writeSettings(a account, say func(string, ...any)) error {
+	l := p.layout
+	for _, s := range p.sources {
+		if s.changed {
+			if err := writeFile(s.path, string(s.text)); err != nil {
+				return err
+			}
+			say("wrote the settings to %s", s.path)
+		}
+	}
+	for _, path := range l.configPaths() {
+		if err := a.share(path); err != nil {
+			return err
+		}
+	}
+	if p.dropIn != "" {
+		return writeFile(l.dropIn(), p.dropIn)
+	}
+	return l.removeDropIn()
+}
+
+func (l Layout) removeDropIn() error {
+	defer removeIfEmpty(filepath.Dir(l.dropIn()))
+	return remove(l.dropIn())
+}

@@ -1,0 +1,87 @@
+package install
+
+import (
+	"io/fs"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/lite/lite/pkg/config"
+)
+
+// A place is a path that a setting has the service use.
+type place struct {
+	setting string
+	path    string
+	// real is path with its links followed.
+	real string
+
+	// The rest is set for a directory that is written to.
+	owns func(name string) bool // tells lite's entries from other people's
+	mode fs.FileMode            // if it has to be made
+}
+
+func (p place) written() bool { return p.owns != nil }
+
+// placesOf lists the data directory, and then the places outside it. resolve follows links.
+func placesOf(cfg config.Config, resolve func(string) string) []place {
+	places := []place{
+		{setting: "data-dir", path: string(cfg.DataDir), owns: isData, mode: 0o700},
+		{setting: "backup-dir", path: cfg.Datastore.BackupDir, owns: isBackup, mode: 0o700},
+		// Its own mode decides who may read the kubeconfig.
+		dirOf("write-kubeconfig", resolve(cfg.WriteKubeconfig), 0o755),
+	}
+	for _, dir := range cfg.ManifestsDirs {
+		places = append(places, place{setting: "manifests-dir", path: dir})
+	}
+	for _, arg := range slices.Concat(cfg.APIServerArgs, cfg.ControllerManagerArgs, cfg.SchedulerArgs) {
+		switch {
+		case !filepath.IsAbs(arg.Value):
+		case arg.Name == "audit-log-path":
+			places = append(places, dirOf(arg.Name, resolve(arg.Value), 0o700))
+		default:
+			places = append(places, place{setting: arg.Name, path: arg.Value})
+		}
+	}
+	for i := range places {
+		places[i].real = resolve(places[i].path)
+	}
+
+	// Settings may share a directory, and then each must know the others' files.
+	each := slices.Clone(places)
+	for i, p := range each {
+		if p.written() {
+			places[i].owns = func(name string) bool {
+				return slices.ContainsFunc(each, func(other place) bool {
+					return other.written() && (other.real == p.real && other.owns(name) || within(other.real, filepath.Join(p.real, name)))
+				})
+			}
+		}
+	}
+	data := places[0]
+	return slices.DeleteFunc(places, func(p place) bool { return p.setting != data.setting && within(p.real, data.real) })
+}
+
+// dirOf is the place of a file that is replaced by renaming, which takes its whole directory.
+func dirOf(setting, file string, mode fs.FileMode) place {
+	base := filepath.Base(file)
+	ext := filepath.Ext(base)
+	return place{setting: setting, path: filepath.Dir(file), mode: mode, owns: func(name string) bool {
+		// Upstream puts the time into the name of a rotated log.
+		rotated, _ := filepath.Match("-[0-9]*T[0-9]*", strings.TrimPrefix(name, strings.TrimSuffix(base, ext)))
+		return name == base || name == "."+base+".tmp" || rotated
+	}}
+}
+
+// isBackup matches archives, and what an interrupted backup leaves.
+var isBackup = regexp.MustCompile(`^lite-\d+-[a-z]+\.tar\.gz$|^\.(backup|snapshot)-.*\.tmp`).MatchString
+
+// isShared reports whether a directory is everyone's, however empty it is now.
+func isShared(dir string) bool {
+	return within(dir, "/usr/bin", "/usr/sbin", "/usr/lib", "/etc/systemd") || slices.Contains([]string{
+		"/", "/boot", "/etc", "/etc/opt", "/home", "/media", "/mnt", "/opt", "/root", "/srv", "/tmp", "/usr", "/usr/share", "/usr/src",
+		"/usr/local", "/usr/local/bin", "/usr/local/etc", "/usr/local/lib", "/usr/local/sbin", "/usr/local/share", "/usr/local/src",
+		"/var", "/var/backups", "/var/cache", "/var/lib", "/var/local", "/var/log", "/var/mail", "/var/opt", "/var/spool", "/var/tmp",
+	}, dir)
+}

@@ -1,0 +1,120 @@
+package install
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"github.com/lite/lite/pkg/config"
+)
+
+// Uninstall stops the service and removes it. With purge, the settings and the data go too.
+func (l Layout) Uninstall(purge bool, say func(format string, args ...any)) error {
+	hasUnit, err := l.hasUnit()
+	if err != nil {
+		return err
+	}
+	// With no settings, the default data directory is not the service's.
+	if !hasUnit && !l.Packaged && !exists(l.Config) {
+		say("lite is not installed: there is neither %s nor %s", l.Unit, l.Config)
+		return nil
+	}
+	cfg, problems := config.Load(l.defaults())
+	if purge {
+		if err := l.checkPurge(cfg, problems); err != nil {
+			return err
+		}
+	}
+	if hasUnit || l.Packaged {
+		if _, err := l.systemctl("disable", "--now", unitName); err != nil {
+			return err
+		}
+		_, _ = l.systemctl("reset-failed", unitName) // fails if there is no failure to forget
+		say("stopped and disabled %s", unitName)
+	}
+	if purge {
+		// Before the binary goes, so that a purge that fails can be repeated.
+		if err := l.purge(cfg, say); err != nil {
+			return fmt.Errorf("%w: mend that and run `%s --purge` again", err, l.command("lite uninstall"))
+		}
+	} else {
+		say("kept the settings in %s and the data in %s, which --purge deletes", l.Config, cfg.DataDir)
+	}
+	if err := l.removeDropIn(); err != nil {
+		return err
+	}
+	if hasUnit {
+		if err := remove(l.Binary, l.Unit); err != nil {
+			return err
+		}
+		say("removed %s and %s", l.Binary, l.Unit)
+	}
+	if l.Packaged {
+		say("kept the package's binary and unit: remove those with the package manager")
+	}
+	_, err = l.systemctl("daemon-reload")
+	return err
+}
+
+func (l Layout) checkPurge(cfg config.Config, problems *config.Problems) error {
+	if problems.Err() != nil {
+		return fmt.Errorf("--purge must be sure which data to delete, so mend the settings first: %w", problems)
+	}
+	if !exists(l.Config) {
+		return fmt.Errorf("without %s, nothing says that %s is the service's data: delete it yourself, and leave out --purge", l.Config, cfg.DataDir)
+	}
+	if err := cfg.DataDir.CheckFormat(); err != nil {
+		return err
+	}
+	return l.checkHolder(cfg.DataDir)
+}
+
+func (l Layout) purge(cfg config.Config, say func(string, ...any)) error {
+	// Another server may have been waiting for the service to let go.
+	if err := l.checkHolder(cfg.DataDir); err != nil {
+		return err
+	}
+	var left []string
+	for _, p := range placesOf(cfg, resolve)[1:] {
+		if p.written() && exists(p.real) {
+			left = append(left, fmt.Sprintf("%s, for %s is outside the data directory", p.real, p.setting))
+		}
+	}
+	inside, err := purgeData(string(cfg.DataDir))
+	if err != nil {
+		return err
+	}
+	if len(inside) == 0 {
+		say("deleted the data in %s", cfg.DataDir)
+	} else {
+		say("deleted the data in %s, but for what follows", cfg.DataDir)
+	}
+	for _, what := range append(inside, left...) {
+		say("kept %s", what)
+	}
+	return l.purgeSettings(say)
+}
+
+func (l Layout) purgeSettings(say func(string, ...any)) error {
+	dir := filepath.Dir(l.Config)
+	if isLink(dir) {
+		say("kept %s, a link to %s", dir, resolve(dir))
+		return nil
+	}
+	top, err := openTree(dir)
+	if err != nil {
+		return err
+	}
+	defer top.close()
+	file := filepath.Base(l.Config)
+	if err := top.remove(func(name string) bool { return name == file || name == file+".d" }); err != nil {
+		return err
+	}
+	say("deleted the settings in %s", l.Config)
+	entries, err := os.ReadDir(dir)
+	for _, entry := range entries {
+		say("kept %s", filepath.Join(dir, entry.Name()))
+	}
+	removeIfEmpty(dir)
+	return err
+}

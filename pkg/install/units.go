@@ -1,0 +1,102 @@
+package install
+
+import (
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/lite/lite/packaging"
+)
+
+const dropInHead = "# `lite install` derives this file from the settings, and replaces it each time.\n"
+
+// unitText is the packages' unit, for a binary in this layout's place.
+func (l Layout) unitText() string {
+	text := packaging.SystemUnit
+	if l.User {
+		text = packaging.UserUnit
+	}
+	return strings.Replace(text, "ExecStart="+packaging.Binary, "ExecStart="+unitWord(l.Binary), 1)
+}
+
+// userDropIn names the file, as the manager's XDG_CONFIG_HOME may not be the shell's.
+func userDropIn(configFile string) string {
+	return dropInHead + "\n[Service]\nEnvironment=" + unitWord("LITE_CONFIG="+configFile) + "\n"
+}
+
+// systemDropIn opens the sandbox as far as the places and the port need. The first place is the data directory.
+func systemDropIn(places []place, port int) string {
+	var unit, service []string
+	add := func(section *[]string, line string) {
+		if !slices.Contains(*section, line) {
+			*section = append(*section, line)
+		}
+	}
+	for i, p := range places {
+		if i == 0 && p.real == stateDir {
+			continue
+		}
+		for _, path := range []string{p.path, p.real} {
+			if i == 0 {
+				// Starting before the disk is there would begin a new cluster beneath it.
+				add(&unit, "RequiresMountsFor="+unitWord(path))
+				add(&service, "StateDirectory=")
+			} else if units := mountUnits(path); len(units) > 0 {
+				// A missing backup disk must not keep the cluster down.
+				add(&unit, "After="+strings.Join(units, " "))
+			}
+			if within(path, "/home", "/root", "/run/user") {
+				add(&service, "ProtectHome=read-only")
+			}
+			if within(path, "/tmp", "/var/tmp") {
+				add(&service, "PrivateTmp=no")
+				add(&service, "ReadWritePaths=/tmp /var/tmp")
+			}
+		}
+		if p.written() {
+			// With the dash, it is lite that reports a missing directory, in plain words.
+			add(&service, "ReadWritePaths="+unitWord("-"+p.real))
+		}
+	}
+	if port > 0 && port < 1024 {
+		service = append(service, "CapabilityBoundingSet=CAP_NET_BIND_SERVICE", "AmbientCapabilities=CAP_NET_BIND_SERVICE")
+	}
+	if len(unit)+len(service) == 0 {
+		return ""
+	}
+	return strings.Join(slices.Concat([]string{dropInHead, "[Unit]"}, unit, []string{"", "[Service]"}, service), "\n") + "\n"
+}
+
+// unitWord makes one word of s for a unit file.
+func unitWord(s string) string {
+	s = strings.ReplaceAll(s, "%", "%%")
+	if !strings.ContainsAny(s, ` "'\`) {
+		return s
+	}
+	return `"` + strings.NewReplacer(`\`, `\\`, `"`, `\"`).Replace(s) + `"`
+}
+
+// mountUnits names the units that would mount path or a directory above it.
+func mountUnits(path string) []string {
+	const longestName = 255
+	if path == "/" {
+		return nil
+	}
+	var name strings.Builder
+	for i, c := range []byte(path[1:]) {
+		switch {
+		case c == '/':
+			name.WriteByte('-')
+		case c >= 'a' && c <= 'z', c >= 'A' && c <= 'Z', c >= '0' && c <= '9', c == '_', c == ':', c == '.' && i > 0:
+			name.WriteByte(c)
+		default:
+			fmt.Fprintf(&name, `\x%02x`, c)
+		}
+	}
+	units := mountUnits(filepath.Dir(path))
+	if name.WriteString(".mount"); name.Len() <= longestName {
+		units = append(units, name.String())
+	}
+	return units
+}
