@@ -1,6 +1,7 @@
 package install
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -20,8 +21,8 @@ func (l Layout) checkPlace(p place, a account) error {
 	if both := p.path + p.real; strings.ContainsFunc(both, unicode.IsControl) || !utf8.ValidString(both) {
 		return fmt.Errorf("a systemd unit cannot name %q: choose a path of printable characters", p.path)
 	}
-	if err := errors.Join(checkWayTo(p.path, a), checkWayTo(p.real, a)); err != nil {
-		return errors.New(strings.SplitN(err.Error(), "\n", 2)[0])
+	if err := cmp.Or(checkWayTo(p.path, a), checkWayTo(p.real, a)); err != nil {
+		return err
 	}
 	info, err := os.Stat(p.real)
 	missing := errors.Is(err, fs.ErrNotExist)
@@ -102,7 +103,8 @@ func provide(p place, a account) (left []string, err error) {
 		return nil, err
 	}
 	defer top.close()
-	if err := top.chown(a, p.owns); err != nil || a.may("rwx", p.real) {
+	// If systemd found another owner on the state directory, it would chown all below it, across mounts.
+	if err := top.chown(a, p.owns); err != nil || p.real != stateDir && a.may("rwx", p.real) {
 		return *top.left, err
 	}
 	return *top.left, top.file.Chown(a.uid, a.gid)

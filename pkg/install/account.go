@@ -13,7 +13,10 @@ import (
 	"github.com/lite/lite/packaging"
 )
 
-const accountName = "lite"
+const (
+	accountName   = "lite"
+	firstLoginUID = 1000
+)
 
 // account is who the service runs as.
 type account struct {

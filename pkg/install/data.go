@@ -28,13 +28,8 @@ func hasData(dir string) bool { return exists(filepath.Join(dir, formatFile)) }
 // purgeData deletes lite's entries of a data directory, and the directory
 // unless it is a mount point. It returns what is left, and why.
 func purgeData(dir string) (left []string, err error) {
-	switch {
-	case !exists(dir):
+	if !exists(dir) {
 		return nil, nil
-	case isLink(dir):
-		return []string{dir + ", a link to " + resolve(dir)}, nil
-	case isShared(resolve(dir)):
-		return []string{dir + ", which other programs share"}, nil
 	}
 	top, err := openTree(dir)
 	if err != nil {

@@ -78,9 +78,12 @@ func (l Layout) Prepare(r Request) (p *Plan, err error) {
 
 // fitSandbox works out what the system's service must reach, and checks that it can.
 func (p *Plan) fitSandbox(problems *config.Problems) error {
-	a, _, err := p.layout.findAccount()
+	a, found, err := p.layout.findAccount()
 	if err != nil {
 		return err
+	}
+	if found && a.uid >= firstLoginUID {
+		problems.Warnf("the service runs as the existing user %s, which is not a system user: whoever logs in as it administers the cluster", accountName)
 	}
 	p.places = placesOf(p.Config, resolve)
 	for _, path := range p.layout.configPaths() {

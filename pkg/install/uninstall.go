@@ -60,8 +60,13 @@ func (l Layout) checkPurge(cfg config.Config, problems *config.Problems) error {
 	if problems.Err() != nil {
 		return fmt.Errorf("--purge must be sure which data to delete, so mend the settings first: %w", problems)
 	}
-	if !exists(l.Config) {
-		return fmt.Errorf("without %s, nothing says that %s is the service's data: delete it yourself, and leave out --purge", l.Config, cfg.DataDir)
+	switch dir := string(cfg.DataDir); {
+	case !exists(l.Config):
+		return fmt.Errorf("without %s, nothing says that %s is the service's data: delete it yourself, and leave out --purge", l.Config, dir)
+	case isLink(dir):
+		return fmt.Errorf("--purge follows no link, and %s is one: set data-dir to %s in %s", dir, resolve(dir), l.Config)
+	case isShared(resolve(dir)):
+		return fmt.Errorf("%s is shared with other programs: delete lite's files yourself, and leave out --purge", dir)
 	}
 	if err := cfg.DataDir.CheckFormat(); err != nil {
 		return err

@@ -1,0 +1,4 @@
+// Command panic stands in for a lite with a bug.
+package main
+
+func main() { panic("a bug") }
