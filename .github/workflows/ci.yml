@@ -22,7 +22,7 @@ jobs:
           go-version-file: go.mod
       - name: Let tests make user namespaces
         run: sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0
-      - run: .ci/run
+      - run: sudo --preserve-env env "PATH=$PATH" .ci/run
       - name: Conformance, which is too slow for every change
         if: github.event_name == 'schedule' || github.event_name == 'workflow_dispatch'
-        run: make conformance
+        run: sudo --preserve-env env "PATH=$PATH" make conformance

@@ -1,0 +1,34 @@
+PREFIX ?= /usr/local
+DIST ?= bin/release
+PLATFORMS ?= linux/amd64 linux/arm64 linux/arm darwin/arm64
+# The archives' and the packages'. XZ_PRESET=0 COMPRESSION=gzip is much quicker.
+XZ_PRESET ?= 6
+COMPRESSION ?= xz
+NFPM ?= bin/tools/nfpm-v2.48.0
+PACKAGING = NFPM='$(NFPM)' VERSION='$(VERSION)'
+
+.PHONY: install release test-release test-deb note-skipped
+
+install: build ## the binary alone, to DESTDIR and PREFIX
+	install -d '$(DESTDIR)$(PREFIX)/bin'
+	install -m 755 bin/lite '$(DESTDIR)$(PREFIX)/bin/lite'
+
+release: $(NFPM) ## archives, packages and checksums for PLATFORMS, in DIST; each platform is a cold build
+	$(PACKAGING) LDFLAGS='$(LDFLAGS)' XZ_PRESET=$(XZ_PRESET) COMPRESSION=$(COMPRESSION) scripts/release.sh '$(DIST)' $(PLATFORMS)
+
+test-release: $(NFPM) ## checks what `make release` left in DIST, and the container image; needs root; ONLY=REGEXP picks tests
+	CI=true NFPM='$(abspath $(NFPM))' go test -C test/release -count=1 -vet=off -timeout 90m -v -run '$(ONLY)' -dist '$(abspath $(DIST))'
+
+# go test shows a skip only with -v.
+test: note-skipped
+note-skipped:
+	@[ "$$(id -u)" = 0 ] && command -v systemd-nspawn >/dev/null && command -v dbus-daemon >/dev/null || \
+		echo "test/install cannot run, and is skipped outside CI: it needs root, systemd-nspawn and dbus-daemon"
+
+# For test/install: BINARY, packed quickly as DEB.
+test-deb: $(NFPM)
+	$(PACKAGING) COMPRESSION=none scripts/package.sh '$(BINARY)' $(shell go env GOARCH) '$(DEB)'
+
+bin/tools/nfpm-%:
+	GOBIN='$(CURDIR)/bin/tools' go install github.com/goreleaser/nfpm/v2/cmd/nfpm@$*
+	mv bin/tools/nfpm $@

@@ -1,0 +1,39 @@
+#!/usr/bin/env bash
+# Builds a release: release.sh OUTPUT-DIR OS/ARCH...
+# The Makefile sets VERSION, LDFLAGS, XZ_PRESET and what package.sh needs.
+set -euo pipefail
+
+dist=$1
+shift
+
+# Nothing of this machine or this moment may reach the files.
+umask 022
+export LC_ALL=C TZ=UTC GOAMD64=v1 GOARM64=v8.0 GOARM=7
+export SOURCE_DATE_EPOCH=${SOURCE_DATE_EPOCH:-$(git log -1 --format=%ct)}
+unset XZ_OPT XZ_DEFAULTS TAR_OPTIONS
+
+mkdir -p "$dist"
+rm -f "$dist"/lite-* "$dist"/SHA256SUMS
+stage=$(mktemp -d)
+trap 'rm -rf "$stage"' EXIT
+
+for platform; do
+	os=${platform%/*} arch=${platform#*/}
+	name=lite-$VERSION-$os-${arch/%arm/armv7}
+	echo "building $name"
+	mkdir "$stage/$name"
+	GOOS=$os GOARCH=$arch go build -buildvcs=false -ldflags "$LDFLAGS" -o "$stage/$name/lite" ./cmd/lite
+	cp LICENSE README.md manifests/examples/quickstart.yaml "$stage/$name"
+	if [[ $os == linux ]]; then
+		cp -R packaging/systemd "$stage/$name"
+		scripts/package.sh "$stage/$name/lite" "$arch" "$dist/$name.deb"
+		scripts/package.sh "$stage/$name/lite" "$arch" "$dist/$name.rpm"
+	fi
+	# One thread, as xz's output depends on whether it has more.
+	tar -C "$stage" --create --format=ustar --sort=name --mtime="@$SOURCE_DATE_EPOCH" \
+		--owner=0 --group=0 --numeric-owner --mode=u=rwX,go=rX,a-s "$name" | xz -T1 "-$XZ_PRESET" >"$dist/$name.tar.xz"
+	rm -r "${stage:?}/$name"
+done
+
+cd "$dist"
+sha256sum lite-* >SHA256SUMS
