@@ -21,6 +21,7 @@ const (
 
 func boot(t *testing.T) *machine.Machine {
 	t.Helper()
+	t.Parallel()
 	m := machine.Boot(t)
 	m.Copy(t, h.Binary(t), download)
 	m.Copy(t, filepath.Join(h.Root(), "manifests/examples/quickstart.yaml"), example)
