@@ -18,7 +18,7 @@ func installCommand() *cli.Command {
 	flags := append([]cli.Flag{
 		userFlag(),
 		&cli.StringFlag{Name: "config", Aliases: []string{"c"}, Usage: "copy the settings of this configuration `FILE`"},
-	}, settingFlags()[1:]...)
+	}, settingFlags()[1:]...) // all but the server's --config
 	return &cli.Command{
 		Name:  "install",
 		Usage: "Install or upgrade lite as a systemd service, and start it",

@@ -4,7 +4,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 )
 
 // formatFile shows that a server has used a directory.
@@ -12,15 +11,13 @@ const formatFile = "format"
 
 var dataNames = []string{
 	formatFile, "lock", "db", "pki", "kubeconfig", "manifests", "backups", "volume-plugins",
-	"datastore.json", "last-run.json", "restore.tmp", "restored", "replaced", "other-manifests",
+	"datastore.json", "last-run.json", "last-error", "restored", "replaced", "other-manifests",
+	"restore.tmp", ".probe.tmp",
 }
 
 // isData reports whether lite writes an entry of this name to a data directory.
 func isData(name string) bool {
-	if temp, ok := strings.CutSuffix(name, ".tmp"); ok && strings.HasPrefix(temp, ".") {
-		name = temp[1:]
-	}
-	return slices.Contains(dataNames, name)
+	return slices.ContainsFunc(dataNames, func(own string) bool { return name == own || name == "."+own+".tmp" })
 }
 
 func hasData(dir string) bool { return exists(filepath.Join(dir, formatFile)) }

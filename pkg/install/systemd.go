@@ -52,11 +52,9 @@ func (l Layout) checkHolder(dir datadir.Dir) error {
 
 // restart returns once the service is ready, or has failed to get there.
 func (l Layout) restart() error {
-	if _, err := l.systemctl("stop", unitName); err != nil {
-		return err
-	}
 	since := time.Now()
-	_, err := l.systemctl("start", unitName)
+	// One job, which systemd finishes even if the caller's SSH connection drops.
+	_, err := l.systemctl("restart", unitName)
 	if err == nil {
 		return nil
 	}

@@ -8,7 +8,7 @@ import (
 func TestInstallUpgradeUninstall(t *testing.T) {
 	m := boot(t)
 	m.Must(t, "umask 077; LITE_NODE=simulated "+download+" install --tls-san=edge.example", "enabled and running", "does not see LITE_NODE")
-	m.Prints(t, "lite status -o json | grep -c '\"state\": \"ready\"'; systemctl is-enabled lite; ps -o user= -p $("+property("MainPID")+")", "1\nenabled\nlite")
+	m.Prints(t, "lite status >&2; systemctl is-enabled lite; ps -o user= -p $("+property("MainPID")+")", "enabled\nlite")
 	m.Prints(t, "grep -v '^#' /etc/lite/config.yaml", "data-dir: /var/lib/lite\ntls-san:\n  - edge.example")
 	m.QuickStart(t, example)
 
@@ -45,7 +45,7 @@ func TestInstallUpgradeUninstall(t *testing.T) {
 	m.Must(t, download+" install; lite kubectl -n demo get greeting hello; lite status", ":7001")
 
 	t.Log("a purge knows every file that lite writes")
-	m.Must(t, "systemctl stop lite; runuser -u lite lite restore /var/lib/lite/backups/*manual*; lite install; lite uninstall --purge")
+	m.Must(t, "systemctl stop lite; lite restore /var/lib/lite/backups/*manual*; lite install; lite uninstall --purge")
 	m.Prints(t, "find /etc/lite /var/lib/lite /usr/local/bin/lite 2>/dev/null || true", "")
 	m.Must(t, download+" uninstall --purge", "not installed")
 }

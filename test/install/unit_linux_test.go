@@ -58,7 +58,8 @@ func TestNodeDropIn(t *testing.T) {
 		t.Fatal("the service is unconfined to begin with")
 	}
 
-	m.Must(t, "install -m 644 /opt/node.conf /etc/systemd/system/lite.service.d; systemctl daemon-reload; systemctl restart lite; lite status")
+	// A server that starts as root goes on as the owner of its keys.
+	m.Must(t, "chown root /var/lib/lite/pki; install -m 644 /opt/node.conf /etc/systemd/system/lite.service.d; systemctl daemon-reload; systemctl restart lite; lite status")
 	m.Prints(t, "systemd-analyze verify /etc/systemd/system/lite.service 2>&1", "")
 	m.Prints(t, service, free)
 	m.Prints(t, property("Delegate")+"; stat -c %U /var/lib/lite/db", "yes\nlite")
