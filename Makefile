@@ -1,13 +1,16 @@
 # One set of build flags for build, test, vet and lint: each further set costs
 # a cold build of Kubernetes.
 export CGO_ENABLED := 0
-export GOFLAGS := $(sort $(shell go env GOFLAGS) -trimpath)
+PLAIN_GOFLAGS := $(sort $(filter-out -gcflags=%,$(shell go env GOFLAGS)) -trimpath)
+# Inlining makes the binary much larger, so only what every request runs through has it.
+INLINED := std golang.org/x/... modernc.org/... k8s.io/apimachinery/... k8s.io/apiserver/... sigs.k8s.io/structured-merge-diff/...
+export GOFLAGS := $(PLAIN_GOFLAGS) -gcflags=all=-l $(INLINED:%=-gcflags=%=)
 
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo devel)
 LDFLAGS := -s -w -X github.com/lite/lite/pkg/version.lite=$(VERSION)
 GOLANGCI_LINT := bin/tools/golangci-lint-v2.15.0
 
-.PHONY: build build-core run test docs fmt-check vet lint clean
+.PHONY: build build-core run test env docs fmt-check vet lint clean
 
 build: ## the static, stripped bin/lite
 	go build -ldflags '$(LDFLAGS)' -o bin/lite ./cmd/lite
@@ -21,6 +24,9 @@ run: build ## a server with its data in .lite; pass further flags in ARGS
 # Packages run one at a time, since each starts servers of its own.
 test: build ## unit and end-to-end tests
 	LITE_BINARY='$(CURDIR)/bin/lite' go test -count=1 -p 1 -vet=off -timeout 20m ./...
+
+env: ## the variables with which your own go commands share this build's cache
+	@echo "export CGO_ENABLED=$$CGO_ENABLED GOFLAGS='$$GOFLAGS'"
 
 docs: ## docs/flags.md, from the code
 	go test -vet=off ./cmd/lite -run FlagReference -update

@@ -18,6 +18,9 @@ bench-waits: build ## stops, refusals, namespace deletion and new kinds
 bin/stock/go.mod: go.mod
 	mkdir -p bin/stock && cp go.mod go.sum bin/stock
 
+# Stock is compiled as upstream compiles it.
+$(STOCK): GOFLAGS := $(PLAIN_GOFLAGS)
+
 bin/stock/etcd: bin/stock/go.mod
 	go build -mod=mod -modfile=$< -ldflags '-s -w' -o $@ go.etcd.io/etcd/server/v3
 

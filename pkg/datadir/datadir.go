@@ -2,7 +2,10 @@
 // lock and a format version.
 package datadir
 
-import "path/filepath"
+import (
+	"path/filepath"
+	"slices"
+)
 
 // Dir is the absolute path of a data directory.
 type Dir string
@@ -37,5 +40,20 @@ func (d Dir) LastError() string { return d.Join("last-error") }
 // VolumePlugins is where upstream looks for FlexVolume drivers.
 func (d Dir) VolumePlugins() string { return d.Join("volume-plugins") }
 
-func (d Dir) formatFile() string { return d.Join("format") }
+// FormatName is the file that shows that a server has used a directory.
+const FormatName = "format"
+
+func (d Dir) formatFile() string { return d.Join(FormatName) }
 func (d Dir) lockFile() string   { return d.Join("lock") }
+
+// names are all the entries that any part of lite writes.
+var names = []string{
+	FormatName, "lock", "db", "pki", "kubeconfig", "manifests", "backups", "volume-plugins",
+	"datastore.json", "last-run.json", "last-error", "restored", "replaced", "other-manifests",
+	"restore.tmp", ".probe.tmp",
+}
+
+// IsOwn reports whether lite writes an entry of this name to a data directory.
+func IsOwn(name string) bool {
+	return slices.ContainsFunc(names, func(own string) bool { return name == own || name == "."+own+".tmp" })
+}

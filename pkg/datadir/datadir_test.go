@@ -8,7 +8,7 @@ import (
 )
 
 func TestOnlyLitesOwnDirectoryIsMadePrivate(t *testing.T) {
-	for entry, want := range map[string]fs.FileMode{"manifests": 0o700, "lost+found": 0o700, "postgresql": 0o755} {
+	for entry, want := range map[string]fs.FileMode{"manifests": 0o700, "replaced": 0o700, "lost+found": 0o700, "postgresql": 0o755} {
 		dir := Dir(t.TempDir())
 		if err := os.Mkdir(dir.Join(entry), 0o755); err != nil {
 			t.Fatal(err)

@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"slices"
-	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -88,9 +86,8 @@ func (d Dir) makePrivate() error {
 	if err != nil {
 		return err
 	}
-	own := []string{d.DB(), d.PKI(), d.Manifests(), d.Backups(), d.Kubeconfig(), d.RestoredMarker(), d.LastError(), d.VolumePlugins(), d.formatFile(), d.lockFile(), d.Join("lost+found")}
 	for _, entry := range entries {
-		if !slices.Contains(own, d.Join(entry.Name())) && !strings.HasSuffix(entry.Name(), ".tmp") {
+		if !IsOwn(entry.Name()) && entry.Name() != "lost+found" {
 			return nil
 		}
 	}

@@ -1,12 +1,10 @@
 package datastore
 
 import (
-	"bytes"
 	"context"
 	"crypto/rand"
 	"flag"
 	"fmt"
-	"net"
 	"os"
 	"os/exec"
 	"sync/atomic"
@@ -16,6 +14,8 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.etcd.io/etcd/client/v3/kubernetes"
 	"go.uber.org/zap"
+
+	"github.com/lite/lite/test/harness"
 )
 
 var etcdBinary = flag.String("etcd", "", "an etcd binary for BenchmarkCreate to compare with")
@@ -33,7 +33,7 @@ func BenchmarkCreate(b *testing.B) {
 		return
 	}
 	b.Run("etcd", func(b *testing.B) {
-		clients, peers := freeURL(b), freeURL(b)
+		clients, peers := "http://127.0.0.1:"+harness.FreePort(b), "http://127.0.0.1:"+harness.FreePort(b)
 		etcd := exec.Command(*etcdBinary, "--data-dir", b.TempDir(), "--listen-client-urls", clients, "--advertise-client-urls", clients,
 			"--listen-peer-urls", peers, "--initial-advertise-peer-urls", peers, "--initial-cluster", "default="+peers)
 		etcd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
@@ -51,7 +51,8 @@ func creates(b *testing.B, c *kubernetes.Client, pid int, flush func() error) {
 	defer func() { _ = c.Close() }()
 	value := make([]byte, 1024)
 	_, _ = rand.Read(value)
-	before := diskWrites(b, pid)
+	diskWrites := func() float64 { return harness.ProcField(pid, "io", "write_bytes") }
+	before := diskWrites()
 	var started atomic.Int64
 	b.ResetTimer()
 	inParallel(b, 16, func(int) error {
@@ -64,23 +65,7 @@ func creates(b *testing.B, c *kubernetes.Client, pid int, flush func() error) {
 	})
 	must(b, flush())
 	b.ReportMetric(float64(b.N)/b.Elapsed().Seconds(), "creates/s")
-	b.ReportMetric(float64(diskWrites(b, pid)-before)/float64(b.N), "disk-B/op")
-}
-
-func diskWrites(b *testing.B, pid int) (n int64) {
-	text, err := os.ReadFile(fmt.Sprintf("/proc/%d/io", pid))
-	must(b, err)
-	_, rest, _ := bytes.Cut(text, []byte("\nwrite_bytes:"))
-	_, err = fmt.Sscan(string(rest), &n)
-	must(b, err)
-	return n
-}
-
-func freeURL(b *testing.B) string {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	must(b, err)
-	must(b, listener.Close())
-	return "http://" + listener.Addr().String()
+	b.ReportMetric((diskWrites()-before)/float64(b.N), "disk-B/op")
 }
 
 // BenchmarkOpen opens databases with more and more history, after a clean stop

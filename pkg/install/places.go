@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/lite/lite/pkg/config"
+	"github.com/lite/lite/pkg/datadir"
 )
 
 // A place is a path that a setting has the service use.
@@ -27,7 +28,7 @@ func (p place) written() bool { return p.owns != nil }
 // placesOf lists the data directory, and then the places outside it. resolve follows links.
 func placesOf(cfg config.Config, resolve func(string) string) []place {
 	places := []place{
-		{setting: "data-dir", path: string(cfg.DataDir), owns: isData, mode: 0o700},
+		{setting: "data-dir", path: string(cfg.DataDir), owns: datadir.IsOwn, mode: 0o700},
 		{setting: "backup-dir", path: cfg.Datastore.BackupDir, owns: isBackup, mode: 0o700},
 		// Its own mode decides who may read the kubeconfig.
 		dirOf("write-kubeconfig", resolve(cfg.WriteKubeconfig), 0o755),

@@ -2,14 +2,11 @@ package footprint
 
 import (
 	"fmt"
-	"net"
 	"net/http"
-	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
 	"strconv"
-	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -38,7 +35,7 @@ type cluster struct {
 }
 
 func newLite(b *testing.B) *cluster {
-	c := &cluster{b: b, dir: datadir.Dir(b.TempDir()), port: freePort(b)}
+	c := &cluster{b: b, dir: datadir.Dir(b.TempDir()), port: h.FreePort(b)}
 	c.launch = func(unthrottled bool) {
 		cmd := h.ServerCommand(b, c.dir, "--https-listen-port="+c.port)
 		if unthrottled {
@@ -58,7 +55,7 @@ func newStock(b *testing.B) *cluster {
 	c.start(false)
 	c.stop()
 	keys, data := pki.In(c.dir.PKI()), b.TempDir()
-	clients, peers := "http://127.0.0.1:"+freePort(b), "http://127.0.0.1:"+freePort(b)
+	clients, peers := "http://127.0.0.1:"+h.FreePort(b), "http://127.0.0.1:"+h.FreePort(b)
 	program := func(name string, args ...string) {
 		cmd := exec.Command(filepath.Join(*stock, name), args...)
 		cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
@@ -125,8 +122,7 @@ func (c *cluster) kubectl(args ...string) { c.processes[0].Kubectl(c.b, args...)
 // sum adds up a field of a file in /proc/PID.
 func sum(processes []*h.Server, file, field string) (total float64) {
 	for _, p := range processes {
-		_, rest, _ := strings.Cut(string(h.Must(os.ReadFile(fmt.Sprintf("/proc/%d/%s", p.Cmd.Process.Pid, file)))), "\n"+field+":")
-		total += h.Must(strconv.ParseFloat(strings.Fields(rest)[0], 64))
+		total += h.ProcField(p.Cmd.Process.Pid, file, field)
 	}
 	return total
 }
@@ -159,12 +155,4 @@ func get(url string) error {
 		return err
 	}
 	return fmt.Errorf("%s: %s", url, response.Status)
-}
-
-func freePort(b *testing.B) string {
-	listener := h.Must(net.Listen("tcp", "127.0.0.1:0"))
-	if err := listener.Close(); err != nil {
-		b.Fatal(err)
-	}
-	return strconv.Itoa(listener.Addr().(*net.TCPAddr).Port)
 }
