@@ -15,7 +15,7 @@ import (
 	"go.etcd.io/etcd/client/v3/kubernetes"
 	"go.uber.org/zap"
 
-	"github.com/lite/lite/test/harness"
+	"github.com/lite/lite/test/harness/bench"
 )
 
 var etcdBinary = flag.String("etcd", "", "an etcd binary for BenchmarkCreate to compare with")
@@ -33,7 +33,7 @@ func BenchmarkCreate(b *testing.B) {
 		return
 	}
 	b.Run("etcd", func(b *testing.B) {
-		clients, peers := "http://127.0.0.1:"+harness.FreePort(b), "http://127.0.0.1:"+harness.FreePort(b)
+		clients, peers := "http://127.0.0.1:"+bench.FreePort(b), "http://127.0.0.1:"+bench.FreePort(b)
 		etcd := exec.Command(*etcdBinary, "--data-dir", b.TempDir(), "--listen-client-urls", clients, "--advertise-client-urls", clients,
 			"--listen-peer-urls", peers, "--initial-advertise-peer-urls", peers, "--initial-cluster", "default="+peers)
 		etcd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
@@ -51,7 +51,7 @@ func creates(b *testing.B, c *kubernetes.Client, pid int, flush func() error) {
 	defer func() { _ = c.Close() }()
 	value := make([]byte, 1024)
 	_, _ = rand.Read(value)
-	diskWrites := func() float64 { return harness.ProcField(pid, "io", "write_bytes") }
+	diskWrites := func() float64 { return bench.ProcField(b, pid, "io", "write_bytes") }
 	before := diskWrites()
 	var started atomic.Int64
 	b.ResetTimer()

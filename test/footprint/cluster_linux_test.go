@@ -20,6 +20,7 @@ import (
 	"github.com/lite/lite/pkg/datadir"
 	"github.com/lite/lite/pkg/pki"
 	h "github.com/lite/lite/test/harness"
+	"github.com/lite/lite/test/harness/bench"
 )
 
 // A cluster is lite or stock Kubernetes. It keeps its data from start to start.
@@ -35,7 +36,7 @@ type cluster struct {
 }
 
 func newLite(b *testing.B) *cluster {
-	c := &cluster{b: b, dir: datadir.Dir(b.TempDir()), port: h.FreePort(b)}
+	c := &cluster{b: b, dir: datadir.Dir(b.TempDir()), port: bench.FreePort(b)}
 	c.launch = func(unthrottled bool) {
 		cmd := h.ServerCommand(b, c.dir, "--https-listen-port="+c.port)
 		if unthrottled {
@@ -55,7 +56,7 @@ func newStock(b *testing.B) *cluster {
 	c.start(false)
 	c.stop()
 	keys, data := pki.In(c.dir.PKI()), b.TempDir()
-	clients, peers := "http://127.0.0.1:"+h.FreePort(b), "http://127.0.0.1:"+h.FreePort(b)
+	clients, peers := "http://127.0.0.1:"+bench.FreePort(b), "http://127.0.0.1:"+bench.FreePort(b)
 	program := func(name string, args ...string) {
 		cmd := exec.Command(filepath.Join(*stock, name), args...)
 		cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
@@ -120,9 +121,9 @@ func (c *cluster) stop() {
 func (c *cluster) kubectl(args ...string) { c.processes[0].Kubectl(c.b, args...) }
 
 // sum adds up a field of a file in /proc/PID.
-func sum(processes []*h.Server, file, field string) (total float64) {
+func (c *cluster) sum(processes []*h.Server, file, field string) (total float64) {
 	for _, p := range processes {
-		total += h.ProcField(p.Cmd.Process.Pid, file, field)
+		total += bench.ProcField(c.b, p.Cmd.Process.Pid, file, field)
 	}
 	return total
 }

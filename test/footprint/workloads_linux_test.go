@@ -102,9 +102,9 @@ func (c *cluster) create(namespace string) error {
 // burst returns the creates a second, and the bytes that each wrote to the disk.
 func (c *cluster) burst() (rate, bytes float64) {
 	const creates = 10_000
-	written, began := sum(c.processes[:1], "io", "write_bytes"), time.Now()
+	written, began := c.sum(c.processes[:1], "io", "write_bytes"), time.Now()
 	c.side(0, creates, func(int) error { return c.create("default") })
-	return creates / time.Since(began).Seconds(), (sum(c.processes[:1], "io", "write_bytes") - written) / creates
+	return creates / time.Since(began).Seconds(), (c.sum(c.processes[:1], "io", "write_bytes") - written) / creates
 }
 
 // listLatency is the median time to fetch all pods, undecoded.

@@ -61,7 +61,7 @@ func TestWebhookWithoutBackend(t *testing.T) {
 	c.remove("a.yaml")
 	c.awaitGone("webhook/guard")
 	c.awaitFile("c.yaml", manifests.StateApplied)
-	c.awaitOutput("status", "State:       ready")
+	c.awaitOutput("status", "State:        ready")
 }
 
 func TestSecretValuesAreNeverShown(t *testing.T) {
