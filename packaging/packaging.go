@@ -15,6 +15,10 @@ var (
 	//go:embed systemd/user/lite.service
 	UserUnit string
 
+	// NodeDropIn turns SystemUnit into one that can run containers.
+	//go:embed systemd/node.conf
+	NodeDropIn string
+
 	// Account is the system user, in the format of sysusers.d.
 	//go:embed systemd/sysusers.conf
 	Account string

@@ -30,14 +30,18 @@ func installCommand() *cli.Command {
 }
 
 func installService(c *cli.Context) error {
-	layout, err := install.Find(c.Bool("user"))
+	layout, err := findLayout(c)
 	if err != nil {
 		return err
 	}
 	logging.CaptureUpstream(slog.DiscardHandler)
 	plan, err := layout.Prepare(install.Request{
 		Flags: sources(c).Flags, File: c.String("config"),
-		Check: func(cfg config.Config, problems *config.Problems) { server.Check(cfg, problems) },
+		Check: func(cfg config.Config, problems *config.Problems) {
+			if server.Check(cfg, problems); problems.Err() == nil && !layout.User {
+				problems.Add("node", server.CheckHost(cfg))
+			}
+		},
 	})
 	if err != nil {
 		return err
@@ -52,6 +56,15 @@ func installService(c *cli.Context) error {
 		}
 	}
 	return plan.Apply(lineWriter(c.App.Writer))
+}
+
+func findLayout(c *cli.Context) (install.Layout, error) {
+	layout, err := install.Find(c.Bool("user"))
+	layout.RemoveNode = func() error {
+		_, err := removeNode(c)
+		return err
+	}
+	return layout, err
 }
 
 func userFlag() cli.Flag {

@@ -30,6 +30,12 @@ var started = time.Now()
 
 func main() {
 	args := os.Args
+	if run := cniPlugin(filepath.Base(args[0])); run != nil {
+		if !run() {
+			os.Exit(exitFailed)
+		}
+		return
+	}
 	if filepath.Base(args[0]) == "kubectl" {
 		args = slices.Insert(slices.Clone(args), 1, "kubectl")
 	}
@@ -51,7 +57,7 @@ func newApp() *cli.App {
 		Name: "lite", HelpName: "lite", Usage: "Kubernetes for small machines", Version: version.Lite(),
 		Commands: slices.Concat(
 			[]*cli.Command{serverCommand(), runCommand(), statusCommand(), kubectlCommand()},
-			manifestsCommands(), datastoreCommands(), []*cli.Command{kubeconfigCommand(), certificateCommand()},
+			manifestsCommands(), nodeCommands(), datastoreCommands(), []*cli.Command{kubeconfigCommand(), certificateCommand()},
 			[]*cli.Command{installCommand(), uninstallCommand(), configCommand(), versionCommand(), completionCommand(), completeCommand()},
 		),
 		DisableSliceFlagSeparator: true, // commas belong to values such as feature-gates=A=true,B=true

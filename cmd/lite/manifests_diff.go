@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/http"
 	"strings"
+	"testing/fstest"
 
 	"github.com/urfave/cli/v2"
 
@@ -35,8 +36,12 @@ func diffManifests(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
+	var bundled fstest.MapFS
+	if err := client.Call(c.Context, http.MethodGet, manifests.BundledPath, nil, &bundled); err != nil {
+		return err
+	}
 	// The files are read here: the server may not be allowed to see PATH.
-	options := manifests.Options{REST: client.REST}
+	options := manifests.Options{REST: client.REST, Bundled: bundled}
 	for _, dir := range report.Directories {
 		options.Dirs = append(options.Dirs, dir.Path)
 	}

@@ -70,7 +70,11 @@ func runThrowaway(c *cli.Context) (err error) {
 		return err
 	}
 	defer func() { err = joinExit(err, dir.finish(c.App.ErrWriter)) }()
-	checked, process, err := prepareServer(config.Load(throwawaySources(c, dir.path)))
+	cfg, problems := config.Load(throwawaySources(c, dir.path))
+	if cfg.Node == config.NodeLocal {
+		return usageErrorf("the pods of --node=local would outlive a throwaway cluster: use `lite server`")
+	}
+	checked, process, err := prepareServer(cfg, problems)
 	if err != nil {
 		return err
 	}

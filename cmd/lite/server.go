@@ -18,7 +18,7 @@ import (
 func serverCommand() *cli.Command {
 	return &cli.Command{
 		Name:        "server",
-		Usage:       "Run the control plane",
+		Usage:       "Run the control plane, and with --node=local the pods too",
 		Description: "Every flag is also a key of the configuration file and a variable: --data-dir is data-dir and LITE_DATA_DIR.",
 		Flags:       settingFlags(),
 		Action: func(c *cli.Context) error {
@@ -28,7 +28,9 @@ func serverCommand() *cli.Command {
 			if err != nil {
 				return err
 			}
-			if owner, other := cfg.DataDir.OtherOwner(); other {
+			if owner, other := cfg.DataDir.OtherOwner(); other && cfg.Node == config.NodeLocal {
+				return usageErrorf("--node=local runs as root, but %s belongs to user %d, who could then take over the machine: run `lite install --node=local`, or `chown -R root:` on it", cfg.DataDir, owner.UID)
+			} else if other {
 				process.Log.Info("running as the owner of the data directory", "uid", owner.UID)
 				if err := owner.Become(); err != nil {
 					return err

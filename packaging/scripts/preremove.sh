@@ -9,8 +9,12 @@ esac
 if [ -d /run/systemd/system ]; then
 	systemctl stop lite.service || true
 fi
+# Without the binary, nothing could end the pods of a local node.
+if [ -e /run/lite/node.json ]; then
+	/usr/bin/lite uninstall || true
+fi
 if command -v systemctl >/dev/null; then
 	systemctl disable lite.service || true
 fi
-rm -f /etc/systemd/system/lite.service.d/10-install.conf
+rm -f /etc/systemd/system/lite.service.d/10-install.conf /etc/systemd/system/lite.service.d/node.conf
 rmdir /etc/systemd/system/lite.service.d 2>/dev/null || true

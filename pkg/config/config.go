@@ -29,6 +29,7 @@ type Config struct {
 	Datastore Datastore
 
 	Node            Node
+	Local           Local
 	AllowPrivileged bool
 	Controllers     []string
 	KubeAPIQPS      int
@@ -53,6 +54,7 @@ type Node string
 // The values of --node.
 const (
 	NodeNone      Node = "none"
+	NodeLocal     Node = "local"
 	NodeSimulated Node = "simulated"
 )
 

@@ -31,9 +31,7 @@ func Settings() []Setting {
 			pathOf[string](), func(c *Config) *string { return &c.WriteKubeconfig }),
 		scalar("write-kubeconfig-mode", "octal `MODE` of that file",
 			fileMode, func(c *Config) *fs.FileMode { return &c.WriteKubeconfigMode }),
-	}, datastoreSettings(), []Setting{
-		scalar("node", "what runs pods: `KIND` is none or simulated",
-			oneOf(NodeNone, NodeSimulated), func(c *Config) *Node { return &c.Node }),
+	}, datastoreSettings(), nodeSettings(), []Setting{
 		scalar("allow-privileged", "accept pods with privileged containers",
 			boolean, func(c *Config) *bool { return &c.AllowPrivileged }),
 		commaList("controllers", "`LIST` of upstream controllers: * is the default set, NAME adds one, -NAME drops one",

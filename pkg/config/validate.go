@@ -32,6 +32,7 @@ func (c Config) validate(p *Problems) {
 		}
 	}
 	c.Datastore.validate(p)
+	c.validateNode(p)
 }
 
 func (c Config) validateRanges(p *Problems) {

@@ -27,6 +27,15 @@ func (d Dir) Manifests() string { return d.Join("manifests") }
 // Backups is the default backup directory.
 func (d Dir) Backups() string { return d.Join("backups") }
 
+// Node holds the local node's containers, images and pods' files.
+func (d Dir) Node() string { return d.Join("node") }
+
+// Images holds archives for the local node to import.
+func (d Dir) Images() string { return d.Join("images") }
+
+// Storage holds the local node's persistent volumes.
+func (d Dir) Storage() string { return d.Join("storage") }
+
 // Kubeconfig is the administrator's kubeconfig, which lite's own verbs use.
 func (d Dir) Kubeconfig() string { return d.Join("kubeconfig") }
 
@@ -50,7 +59,7 @@ func (d Dir) lockFile() string   { return d.Join("lock") }
 var names = []string{
 	FormatName, "lock", "db", "pki", "kubeconfig", "manifests", "backups", "volume-plugins",
 	"datastore.json", "last-run.json", "last-error", "restored", "replaced", "other-manifests",
-	"restore.tmp", ".probe.tmp",
+	"node", "images", "storage", "restore.tmp", ".probe.tmp",
 }
 
 // IsOwn reports whether lite writes an entry of this name to a data directory.

@@ -91,7 +91,7 @@ func checkTakeOver(p place, info fs.FileInfo) error {
 
 // provide makes a directory that checkPlace has passed, or takes it over. It
 // returns what it had to leave as it was.
-func provide(p place, a account) (left []string, err error) {
+func provide(p place, from, a account) (left []string, err error) {
 	if isLink(p.path) || isShared(p.real) {
 		return nil, nil
 	}
@@ -104,8 +104,17 @@ func provide(p place, a account) (left []string, err error) {
 	}
 	defer top.close()
 	// If systemd found another owner on the state directory, it would chown all below it, across mounts.
-	if err := top.chown(a, p.owns); err != nil || p.real != stateDir && a.may("rwx", p.real) {
+	// The owners of files in images and volumes are the pods' business.
+	own := func(name string) bool {
+		return p.owns(name) && (p.setting != "data-dir" || name != "node" && name != "storage")
+	}
+	if err := top.chown(from, a, own); err != nil || p.real != stateDir && a.uid != 0 && a.may("rwx", p.real) {
 		return *top.left, err
+	}
+	if info, err := top.file.Stat(); err != nil {
+		return *top.left, err
+	} else if uid, _ := owner(info); a.uid == 0 && uid != from.uid {
+		return *top.left, nil
 	}
 	return *top.left, top.file.Chown(a.uid, a.gid)
 }

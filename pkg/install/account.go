@@ -27,6 +27,9 @@ type account struct {
 // stranger stands in for the account until it is made: it owns nothing, and is in no group.
 var stranger = account{uid: 65533, gid: 65533}
 
+// root is who a service with the local node runs as.
+var root = account{}
+
 func (l Layout) findAccount() (a account, found bool, err error) {
 	if l.User {
 		return account{uid: os.Geteuid(), gid: os.Getegid()}, true, nil

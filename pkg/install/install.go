@@ -1,10 +1,12 @@
 package install
 
 import (
+	"errors"
 	"fmt"
 	"os/user"
 	"path/filepath"
 
+	"github.com/lite/lite/packaging"
 	"github.com/lite/lite/pkg/config"
 )
 
@@ -55,6 +57,9 @@ func (l Layout) Prepare(r Request) (p *Plan, err error) {
 	}
 
 	if l.User {
+		if p.hasNode() {
+			problems.Errorf("node: a user's service cannot run pods: use sudo, and leave out --user")
+		}
 		problems.Add("https-listen-port", checkUserPort(cfg.HTTPSListenPort))
 		p.dropIn = userDropIn(l.Config)
 	} else if err := p.fitSandbox(problems); err != nil {
@@ -76,13 +81,20 @@ func (l Layout) Prepare(r Request) (p *Plan, err error) {
 	return p, record(p.sources, cfg, r.Flags)
 }
 
+func (p *Plan) hasNode() bool { return p.Config.Node == config.NodeLocal }
+
 // fitSandbox works out what the system's service must reach, and checks that it can.
 func (p *Plan) fitSandbox(problems *config.Problems) error {
 	a, found, err := p.layout.findAccount()
 	if err != nil {
 		return err
 	}
-	if found && a.uid >= firstLoginUID {
+	if p.hasNode() {
+		if owner, other := p.Config.DataDir.OtherOwner(); other && (owner.UID != a.uid || isLink(string(p.Config.DataDir))) {
+			problems.Errorf("data-dir: the local node runs as root, but %s belongs to user %d: run `chown -R root:` on it", p.Config.DataDir, owner.UID)
+		}
+		a = root
+	} else if found && a.uid >= firstLoginUID {
 		problems.Warnf("the service runs as the existing user %s, which is not a system user: whoever logs in as it administers the cluster", accountName)
 	}
 	p.places = placesOf(p.Config, resolve)
@@ -109,13 +121,26 @@ func (p *Plan) Apply(say func(format string, args ...any)) error {
 	if err := p.writeProgram(say); err != nil {
 		return fmt.Errorf("%w: mend that and run `%s` again", err, l.command("lite install"))
 	}
+	from, to := root, a
+	if p.hasNode() {
+		from, to = a, root
+	}
+	// The files are about to change hands, or the pods to lose their node.
+	if !l.User && p.hasNode() != exists(l.nodeDropIn()) {
+		_, _ = l.systemctl("stop", unitName) // it fails if there is no unit yet
+		if !p.hasNode() {
+			if err := l.RemoveNode(); err != nil {
+				return err
+			}
+		}
+	}
 	for _, place := range p.places {
 		if !place.written() {
 			continue
 		}
-		left, err := provide(place, a)
+		left, err := provide(place, from, to)
 		if err != nil {
-			return fmt.Errorf("cannot give %s to the user %s: %w: choose another %s", place.path, accountName, err, place.setting)
+			return fmt.Errorf("cannot give %s to the service's user: %w: choose another %s", place.path, err, place.setting)
 		}
 		for _, what := range left {
 			say("kept the owner of %s", what)
@@ -173,13 +198,21 @@ func (p *Plan) writeSettings(a account, say func(string, ...any)) error {
 			return err
 		}
 	}
-	if p.dropIn != "" {
-		return writeFile(l.dropIn(), p.dropIn)
+	node := ""
+	if p.hasNode() {
+		node = packaging.NodeDropIn
 	}
-	return l.removeDropIn()
+	return l.setDropIns(p.dropIn, node)
 }
 
-func (l Layout) removeDropIn() error {
+// setDropIns removes one whose text is empty.
+func (l Layout) setDropIns(own, node string) error {
 	defer removeIfEmpty(filepath.Dir(l.dropIn()))
-	return remove(l.dropIn())
+	set := func(path, text string) error {
+		if text == "" {
+			return remove(path)
+		}
+		return writeFile(path, text)
+	}
+	return errors.Join(set(l.dropIn(), own), set(l.nodeDropIn(), node))
 }

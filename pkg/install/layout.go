@@ -33,12 +33,18 @@ type Layout struct {
 	Binary, Unit, Config string
 	// DataDir is the default.
 	DataDir datadir.Dir
+
+	// RemoveNode takes the pods of any local node off the host, once its server has stopped.
+	RemoveNode func() error
 }
+
+// ErrNoSystemd is Find's error on a machine with another service manager.
+var ErrNoSystemd = errors.New("systemd does not run this machine: have its own service manager run `lite server`")
 
 // Find returns this machine's layout, if the caller is able to manage the service.
 func Find(user bool) (Layout, error) {
 	if _, err := os.Stat("/run/systemd/system"); err != nil {
-		return Layout{}, errors.New("systemd does not run this machine: have its own service manager run `lite server`")
+		return Layout{}, ErrNoSystemd
 	}
 	switch root := os.Geteuid() == 0; {
 	case user && root:
@@ -82,6 +88,8 @@ func packaged(manager string) bool {
 
 // dropIn sorts before node.conf and override.conf, so that those win.
 func (l Layout) dropIn() string { return l.Unit + ".d/10-install.conf" }
+
+func (l Layout) nodeDropIn() string { return l.Unit + ".d/node.conf" }
 
 // hasUnit reports whether lite's unit is at l.Unit. Anyone else's is an error.
 func (l Layout) hasUnit() (bool, error) {

@@ -99,16 +99,16 @@ func isDir(stat unix.Stat_t) bool { return stat.Mode&unix.S_IFMT == unix.S_IFDIR
 
 func everything(string) bool { return true }
 
-// chown gives the account what is root's, in and below the chosen entries.
-func (t tree) chown(a account, chosen func(name string) bool) error {
+// chown gives one account what is the other's, in and below the chosen entries.
+func (t tree) chown(from, a account, chosen func(name string) bool) error {
 	return t.each(chosen, func(name string, entry *tree, stat unix.Stat_t) error {
 		if entry != nil && isDir(stat) {
-			if err := entry.chown(a, everything); err != nil {
+			if err := entry.chown(from, a, everything); err != nil {
 				return err
 			}
 		}
 		switch {
-		case entry == nil || stat.Uid != 0:
+		case entry == nil || int(stat.Uid) != from.uid:
 			return nil
 		case !isDir(stat) && stat.Nlink > 1:
 			t.leave(name, "a hard link")

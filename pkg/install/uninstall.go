@@ -17,7 +17,7 @@ func (l Layout) Uninstall(purge bool, say func(format string, args ...any)) erro
 	// With no settings, the default data directory is not the service's.
 	if !hasUnit && !l.Packaged && !exists(l.Config) {
 		say("lite is not installed: there is neither %s nor %s", l.Unit, l.Config)
-		return nil
+		return l.RemoveNode()
 	}
 	cfg, problems := config.Load(l.defaults())
 	if purge {
@@ -32,6 +32,9 @@ func (l Layout) Uninstall(purge bool, say func(format string, args ...any)) erro
 		_, _ = l.systemctl("reset-failed", unitName) // fails if there is no failure to forget
 		say("stopped and disabled %s", unitName)
 	}
+	if err := l.RemoveNode(); err != nil {
+		return err
+	}
 	if purge {
 		// Before the binary goes, so that a purge that fails can be repeated.
 		if err := l.purge(cfg, say); err != nil {
@@ -40,7 +43,7 @@ func (l Layout) Uninstall(purge bool, say func(format string, args ...any)) erro
 	} else {
 		say("kept the settings in %s and the data in %s, which --purge deletes", l.Config, cfg.DataDir)
 	}
-	if err := l.removeDropIn(); err != nil {
+	if err := l.setDropIns("", ""); err != nil {
 		return err
 	}
 	if hasUnit {

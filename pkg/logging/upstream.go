@@ -9,6 +9,7 @@ import (
 	"log"
 	"log/slog"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -68,6 +69,13 @@ func (u *Upstream) Fatal() <-chan error { return u.fatal }
 // stalled disk can outlast. Its work goes on in the background, and its caller
 // marks it done if klog.Fatal returns.
 const impatientHook = `PostStartHook "start-service-ip-repair-controllers" failed: unable to perform initial IP and Port allocation check (timeout)`
+
+// lastWords are what the kubelet logs just before it calls os.Exit itself.
+var lastWords = []string{
+	"Failed to start cAdvisor", "Failed to start ContainerManager", "Failed to initialize internal modules",
+	"Kubelet failed to get node info", "Failed to listen and serve", "Failed to create listener for podResources endpoint",
+	"Failed to create listener for pods API endpoint",
+}
 
 // exit stands in for os.Exit, so that the server can stop in order. Its
 // callers do not expect it to return.
@@ -130,6 +138,9 @@ func (h upstreamHandler) Handle(ctx context.Context, r slog.Record) error {
 	if isError {
 		text, kind := describe(r)
 		h.lastError.Store(&text)
+		if slices.Contains(lastWords, r.Message) {
+			h.exit(1)
+		}
 		if !h.quiet.Load() && !routine(text) {
 			var ok bool
 			if r, ok = h.repeats.pass(r, kind); ok {
@@ -185,6 +196,14 @@ func routine(text string) bool {
 		"timed out waiting for dependency graph builder sync",
 		"Timed out waiting for quota monitor sync",
 		"Unable to sync caches",
+		// The kubelet and the proxy say these at every start, and at the end of every exec.
+		"container runtime status check may not have completed yet",
+		"checkpoint is not found",
+		"no imagefs label for configured runtime",
+		"Failed to list existing sets: receiveAckAware: netlink receive: no such file",
+		"use of closed network connection",
+		// The kubelet may hear of a pod just before the authorizer does, or just after it has gone.
+		"no relationship found between node",
 	} {
 		if strings.Contains(text, phrase) {
 			return true

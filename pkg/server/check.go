@@ -15,6 +15,7 @@ type Checked struct {
 	apiOptions        apiserver.Options
 	controllerOptions controllers.Options
 	schedulerOptions  controllers.SchedulerOptions
+	localOptions      localOptions
 }
 
 // Check parses the arguments for upstream's components, and adds what is wrong
@@ -36,5 +37,9 @@ func Check(cfg config.Config, problems *config.Problems) Checked {
 	problems.Add("kube-apiserver-arg", c.apiOptions.Validate())
 	c.controllerOptions.Validate(problems)
 	problems.Add("kube-scheduler-arg", c.schedulerOptions.Validate())
+	// The node's addresses follow from ranges that must have passed.
+	if cfg.Node == config.NodeLocal && problems.Err() == nil {
+		c.checkLocal(problems)
+	}
 	return c
 }

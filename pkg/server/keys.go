@@ -90,7 +90,10 @@ func (s *server) servingHosts() []string {
 		"localhost", "127.0.0.1", "::1",
 		"kubernetes", "kubernetes.default", "kubernetes.default.svc", "kubernetes.default.svc." + s.cfg.ClusterDomain,
 	})
-	addresses := append(s.outwardAddresses(), s.cfg.BindAddress, s.cfg.AdvertiseAddress)
+	addresses := append(s.outwardAddresses(), s.cfg.BindAddress, s.cfg.AdvertiseAddress, s.podsAddress)
+	if s.nodeAddress != nil {
+		addresses = append(addresses, s.nodeAddress()) // the kubelet has this certificate too
+	}
 	for _, services := range s.cfg.ServiceCIDRs {
 		addresses = append(addresses, services.Addr().Next())
 	}

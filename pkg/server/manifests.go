@@ -12,14 +12,19 @@ import (
 	"github.com/lite/lite/pkg/status"
 )
 
-func (s *server) startManifests(ctx context.Context) (err error) {
+func (s *server) startManifests(ctx context.Context) error {
 	// Any other directory may be a mount point that is late, and is not lite's to make.
 	if dir := s.cfg.DataDir.Manifests(); slices.Contains(s.cfg.ManifestsDirs, dir) {
 		if err := atomicfile.MkdirAll(dir, 0o700); err != nil {
 			s.log.Warn(fmt.Sprintf("cannot create the manifests directory: %v", err))
 		}
 	}
+	own, err := bundled(s.cfg)
+	if err != nil {
+		return err
+	}
 	s.manifests, err = manifests.New(manifests.Options{
+		Bundled:        own,
 		Dirs:           s.cfg.ManifestsDirs,
 		REST:           s.adminConfig("manifests"),
 		RestoredMarker: s.cfg.DataDir.RestoredMarker(),
@@ -29,6 +34,7 @@ func (s *server) startManifests(ctx context.Context) (err error) {
 		return err
 	}
 	s.own.HandleFunc("GET "+manifests.ReportPath, func(w http.ResponseWriter, _ *http.Request) { writeJSON(w, s.manifests.Report()) })
+	s.own.HandleFunc("GET "+manifests.BundledPath, func(w http.ResponseWriter, _ *http.Request) { writeJSON(w, own) })
 	s.own.HandleFunc("POST "+manifests.PrunePath, s.servePrune)
 	s.parts.add("manifests", partGrace).run(s.manifests.Run)
 	return await(ctx, s.manifests.Ready())

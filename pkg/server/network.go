@@ -32,11 +32,19 @@ func (s *server) listen(context.Context) (err error) {
 	case err != nil:
 		return fmt.Errorf("%w: check --bind-address and --https-listen-port", err)
 	}
+	port = s.listener.Addr().(*net.TCPAddr).Port
+	if s.podsAddress.IsValid() && !bind.IsUnspecified() && bind != s.podsAddress {
+		forPods, err := net.Listen("tcp", netip.AddrPortFrom(s.podsAddress, uint16(port)).String())
+		if err != nil {
+			return fmt.Errorf("listening for pods: %w: pass another --https-listen-port", err)
+		}
+		s.listener = join(s.listener, forPods)
+	}
 	host := bind
 	if bind.IsUnspecified() {
 		host = netip.MustParseAddr("127.0.0.1") // Go's wildcard listeners take both families
 	}
-	s.url = "https://" + netip.AddrPortFrom(host, uint16(s.listener.Addr().(*net.TCPAddr).Port)).String()
+	s.url = "https://" + netip.AddrPortFrom(host, uint16(port)).String()
 	return nil
 }
 
@@ -44,6 +52,9 @@ func (s *server) listen(context.Context) (err error) {
 func (s *server) endpoint() netip.Addr {
 	if s.cfg.AdvertiseAddress.IsValid() {
 		return s.cfg.AdvertiseAddress
+	}
+	if s.podsAddress.IsValid() {
+		return s.podsAddress
 	}
 	return chooseEndpoint(s.outwardAddresses(), s.cfg.ServiceCIDRs[0].Addr().Is4())
 }

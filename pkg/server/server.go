@@ -7,6 +7,8 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"net/netip"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -52,8 +54,13 @@ type server struct {
 	store       *datastore.Store
 	api         *apiserver.Server
 	controllers *controllers.Manager
-	node        *simulated.Node
+	simulated   *simulated.Node
 	manifests   *manifests.Controller
+
+	// The local node sets these, before the parts that read them start.
+	podsAddress netip.Addr // where pods find the API
+	nodeAddress func() netip.Addr
+	apiGroup    apiserver.Group
 
 	steps []step
 	done  atomic.Int32 // how many of the steps are
@@ -123,20 +130,32 @@ type step struct {
 	report func(context.Context, *status.Report) []string
 }
 
+// localSteps are those that --node=local adds.
+type localSteps struct{ first, beforeListener, afterScheduler []step }
+
 func (s *server) startOrder() []step {
-	steps := []step{
-		{"data-dir", s.lockDataDir, s.reportDataDir},
-		{"listener", s.listen, nil},
-		{"certificates", s.startKeeper, s.reportCertificates},
-		{"datastore", s.startDatastore, s.reportDatastore},
-		{"api", s.startAPIServer, s.reportAPI},
-		{"controllers", s.startControllers, s.reportControllers},
-		{"scheduler", s.startScheduler, s.reportPods},
+	var node localSteps
+	switch s.cfg.Node {
+	case config.NodeLocal:
+		node = s.localSteps()
+	case config.NodeSimulated:
+		node.afterScheduler = []step{{"node", s.startSimulatedNode, nil}}
 	}
-	if s.cfg.Node != config.NodeNone {
-		steps = append(steps, step{"node", s.startNode, nil})
-	}
-	return append(steps, step{"manifests", s.startManifests, s.reportManifests})
+	return slices.Concat(
+		node.first,
+		[]step{{"data-dir", s.lockDataDir, s.reportDataDir}},
+		node.beforeListener,
+		[]step{
+			{"listener", s.listen, nil},
+			{"certificates", s.startKeeper, s.reportCertificates},
+			{"datastore", s.startDatastore, s.reportDatastore},
+			{"api", s.startAPIServer, s.reportAPI},
+			{"controllers", s.startControllers, s.reportControllers},
+			{"scheduler", s.startScheduler, s.reportPods},
+		},
+		node.afterScheduler,
+		[]step{{"manifests", s.startManifests, s.reportManifests}},
+	)
 }
 
 func (s *server) start(ctx context.Context) error {
@@ -168,11 +187,11 @@ func (s *server) startAPIServer(ctx context.Context) error {
 	}
 	given := apiserver.Parts{
 		Listener: s.listener, URL: s.url, Endpoint: s.endpoint,
-		Datastore: s.store, Transformers: transformers, Own: s.own, Readiness: s.readiness(),
+		Datastore: s.store, Transformers: transformers, Own: s.own, Readiness: s.readiness(), Group: s.apiGroup,
 	}
 	if s.cfg.Node == config.NodeSimulated {
-		s.node = simulated.New(s.cfg.ClusterCIDRs)
-		given.Filter, given.CheckDial = s.node.Filter, s.node.CheckDial
+		s.simulated = simulated.New(s.cfg.ClusterCIDRs)
+		given.Filter, given.CheckDial = s.simulated.Filter, s.simulated.CheckDial
 	}
 	part := s.parts.add("API server", apiGrace)
 	if s.api, err = apiserver.New(part.ctx, s.apiOptions, given); err != nil {
@@ -210,11 +229,11 @@ func (s *server) startScheduler(ctx context.Context) error {
 	return nil
 }
 
-func (s *server) startNode(ctx context.Context) error {
+func (s *server) startSimulatedNode(ctx context.Context) error {
 	s.parts.add("simulated node", partGrace).run(func(ctx context.Context) error {
-		return s.node.Run(ctx, s.adminConfig("simulated-node"), s.controllers.Informers())
+		return s.simulated.Run(ctx, s.adminConfig("simulated-node"), s.controllers.Informers())
 	})
-	if err := await(ctx, s.node.Ready()); err != nil {
+	if err := await(ctx, s.simulated.Ready()); err != nil {
 		return err
 	}
 	s.log.Info("simulating a node: no container runs", "node", simulated.Name)

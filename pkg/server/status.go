@@ -106,7 +106,7 @@ func (s *server) reportPods(_ context.Context, r *status.Report) []string {
 		}
 	}
 	if r.Pods.Pending > 0 && len(nodes) == 0 {
-		r.Warnings = append(r.Warnings, fmt.Sprintf("there is no node for %s: start lite with --node=simulated to have pods reported as running", manifests.Count(r.Pods.Pending, "pending pod")))
+		r.Warnings = append(r.Warnings, fmt.Sprintf("there is no node for %s: start lite as root with --node=local to run them, or with --node=simulated to have them reported as running", manifests.Count(r.Pods.Pending, "pending pod")))
 	}
 	return nil
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"net/netip"
 	"time"
 
 	"github.com/lite/lite/pkg/admin"
@@ -47,6 +48,7 @@ type Report struct {
 	Kubeconfig        string             `json:"kubeconfig,omitempty"`
 	UptimeSeconds     int64              `json:"uptimeSeconds,omitempty"`
 	Node              string             `json:"node,omitempty"`
+	LocalNode         *LocalNode         `json:"localNode,omitempty"`
 	Parts             []Part             `json:"parts,omitempty"`
 	Controllers       []string           `json:"controllers,omitempty"`
 	Manifests         *manifests.Summary `json:"manifests,omitempty"`
@@ -67,6 +69,16 @@ type Part struct {
 	State State  `json:"state"`
 	// Problems are among those of the Report.
 	Problems []string `json:"problems,omitempty"`
+}
+
+// LocalNode describes the node of --node=local.
+type LocalNode struct {
+	Name    string     `json:"name"`
+	Address netip.Addr `json:"address"`
+	// Runtime is its name and version, if it answers.
+	Runtime string `json:"runtime,omitempty"`
+	// OwnNetwork means that lite connects the pods, and so no NetworkPolicy is enforced.
+	OwnNetwork bool `json:"ownNetwork"`
 }
 
 // Pods counts the pods by phase.

@@ -1,6 +1,7 @@
 package status
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 	"time"
@@ -30,7 +31,7 @@ func (r Report) Text() string {
 	}
 	line("Kubeconfig", r.Kubeconfig)
 	line("Parts", r.partsText())
-	line("Node", r.Node)
+	line("Node", r.nodeText())
 	line("Manifests", r.manifestsText())
 	line("Pods", r.podsText())
 	line("Datastore", r.datastoreText())
@@ -82,6 +83,18 @@ func (r Report) partsText() string {
 		}
 	}
 	return strings.Join(groups, "\n")
+}
+
+func (r Report) nodeText() string {
+	n := r.LocalNode
+	if n == nil {
+		return r.Node
+	}
+	text := fmt.Sprintf("%s at %s, with %s", n.Name, n.Address, cmp.Or(n.Runtime, "no runtime"))
+	if n.OwnNetwork {
+		text += "; NetworkPolicy is not enforced"
+	}
+	return text
 }
 
 func (r Report) manifestsText() string {

@@ -15,21 +15,47 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/lite/lite/pkg/config"
 	h "github.com/lite/lite/test/harness"
+	"github.com/lite/lite/test/node/box"
 )
 
 var (
-	tools = flag.String("tools", "", "the directory of e2e.test and ginkgo, which also gets the report")
-	only  = flag.String("only", "", "run just the listed tests that match this regular expression")
+	tools      = flag.String("tools", "", "the directory of e2e.test and ginkgo, which also gets the report")
+	only       = flag.String("only", "", "run just the listed tests that match this regular expression")
+	kubernetes = flag.String("kubernetes", "", "the directory of the module k8s.io/kubernetes")
 )
 
-func TestConformance(t *testing.T) {
+func TestLocalNode(t *testing.T) {
+	if !box.Enter(t, t.TempDir()) {
+		return
+	}
+	box.WriteArchive(t, filepath.Join(box.Data.Images(), "suite.tar"), suiteImages(t)...)
+	// A few tests need the node to have an address outside the pods' range.
+	box.Sh(t, "ip link add eth0 type veth peer name peer; ip address add 198.51.100.2/24 dev eth0; ip link set eth0 up; ip link set peer up")
+	s := box.Start(t)
+	runSuite(t, config.NodeLocal, func(args ...string) *exec.Cmd {
+		cmd := exec.Command(args[0], args[1:]...)
+		cmd.Env = append(os.Environ(), "KUBECONFIG="+s.Dir.Kubeconfig())
+		return cmd
+	})
+	h.WriteFile(t, filepath.Join(*tools, "server.log"), s.Log())
+}
+
+func TestSimulatedNode(t *testing.T) {
 	// Some tests dial a pod's or a Service's address. Here that reaches no one.
 	if !h.InNetworkNamespace(t) {
 		return
 	}
-	suite, report := filepath.Join(*tools, "e2e.test"), filepath.Join(*tools, "report.json")
-	toRun, listed := readList(t)
+	runSuite(t, config.NodeSimulated, func(args ...string) *exec.Cmd {
+		return h.Command(t, append([]string{"run", "--manifests-dir=manifests", "--"}, args...)...)
+	})
+}
+
+// runSuite runs the node's tests by a command that has the cluster's KUBECONFIG.
+func runSuite(t *testing.T, node config.Node, command func(args ...string) *exec.Cmd) {
+	suite, report := filepath.Join(*tools, "e2e.test"), filepath.Join(*tools, string(node)+".json")
+	toRun, listed := readList(t, node)
 
 	h.Run(t, exec.Command(suite, "--ginkgo.dry-run", `--ginkgo.focus=\[Conformance\]`, "--ginkgo.json-report="+report)).Expect(t, 0)
 	for name, state := range readReport(report) {
@@ -43,8 +69,8 @@ func TestConformance(t *testing.T) {
 	}
 
 	toRun = slices.DeleteFunc(toRun, func(name string) bool { return !regexp.MustCompile(*only).MatchString(name) })
-	args := []string{"run", "--manifests-dir=manifests", "--", filepath.Join(*tools, "ginkgo"),
-		"--procs=12", "--timeout=1h", "--no-color", "--silence-skips", "--output-dir=" + *tools, "--json-report=report.json"}
+	args := []string{filepath.Join(*tools, "ginkgo"),
+		"--procs=12", "--timeout=2h", "--no-color", "--silence-skips", "--output-dir=" + *tools, "--json-report=" + filepath.Base(report)}
 	for _, name := range toRun {
 		args = append(args, "--focus="+regexp.QuoteMeta(name)+"$")
 	}
@@ -53,7 +79,7 @@ func TestConformance(t *testing.T) {
 	if err := os.Symlink(h.Binary(t), kubectl); err != nil {
 		t.Fatal(err)
 	}
-	cmd := h.Command(t, append(args, suite, "--", "--provider=skeleton", "--kubectl-path="+kubectl, "--dump-logs-on-failure=false")...)
+	cmd := command(append(args, suite, "--", "--provider=skeleton", "--kubectl-path="+kubectl, "--dump-logs-on-failure=false")...)
 	cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
 	if err := cmd.Run(); err != nil {
 		t.Errorf("the suite: %v", err)
@@ -74,7 +100,8 @@ func TestConformance(t *testing.T) {
 	}
 }
 
-func readList(t *testing.T) (toRun []string, listed map[string]bool) {
+func readList(t *testing.T, node config.Node) (toRun []string, listed map[string]bool) {
+	const notSimulated = "== not on the simulated node: "
 	listed = map[string]bool{}
 	var section string
 	for line := range strings.Lines(string(h.Must(os.ReadFile("tests.txt")))) {
@@ -82,9 +109,9 @@ func readList(t *testing.T) (toRun []string, listed map[string]bool) {
 		case line == "" || line[0] == '#':
 		case strings.HasPrefix(line, "== "):
 			section = line
-		case section == "== run":
+		case section == "== run", strings.HasPrefix(section, notSimulated) && node == config.NodeLocal:
 			toRun, listed[line] = append(toRun, line), true
-		case strings.HasPrefix(section, "== left out: "):
+		case strings.HasPrefix(section, notSimulated), strings.HasPrefix(section, "== left out: "):
 			listed[line] = true
 		default:
 			t.Fatalf("tests.txt gives no reason for: %s", line)

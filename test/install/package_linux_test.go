@@ -6,11 +6,10 @@ import (
 	"testing"
 
 	h "github.com/lite/lite/test/harness"
-	"github.com/lite/lite/test/install/machine"
 )
 
 func TestDebianPackage(t *testing.T) {
-	machine.Require(t, "dpkg")
+	h.RequireRoot(t, "dpkg")
 	m := boot(t)
 	deb := filepath.Join(t.TempDir(), "lite.deb")
 	h.Run(t, exec.Command("make", "-C", h.Root(), "test-deb", "BINARY="+h.Binary(t), "DEB="+deb)).Expect(t, 0)

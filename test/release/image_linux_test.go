@@ -18,7 +18,6 @@ import (
 
 	"github.com/lite/lite/pkg/datadir"
 	h "github.com/lite/lite/test/harness"
-	"github.com/lite/lite/test/install/machine"
 )
 
 // containerAddress exists only in the container's own network namespace.
@@ -68,7 +67,7 @@ func (i image) command(prefix []string, args ...string) *exec.Cmd {
 
 func TestImage(t *testing.T) {
 	needRelease(t)
-	machine.Require(t, "buildah", "ip", "unshare", "nsenter")
+	h.RequireRoot(t, "buildah", "ip", "unshare", "nsenter")
 	i := buildImage(t)
 	if _, ok := i.Volumes["/var/lib/lite"]; !ok || len(i.Healthcheck.Test) < 2 {
 		t.Fatalf("want a volume and a health check, got %+v", i)

@@ -20,10 +20,11 @@ import (
 	"github.com/lite/lite/pkg/controllers/manifests/source"
 )
 
-// Where a running server gives its Report, and takes PruneOptions.
+// Where a running server gives its Report and its bundled files, and takes PruneOptions.
 const (
-	ReportPath = "/lite/manifests"
-	PrunePath  = "/lite/manifests/prune"
+	ReportPath  = "/lite/manifests"
+	BundledPath = "/lite/manifests/bundled"
+	PrunePath   = "/lite/manifests/prune"
 )
 
 // Options configure a Controller.

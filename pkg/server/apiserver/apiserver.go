@@ -10,6 +10,7 @@ import (
 	"net/netip"
 	"time"
 
+	genericapiserver "k8s.io/apiserver/pkg/server"
 	"k8s.io/apiserver/pkg/storage/value"
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes"
@@ -47,7 +48,12 @@ type Parts struct {
 	CheckDial func(netip.Addr) error
 	// Readiness is what /readyz asks of lite's other parts.
 	Readiness []Readiness
+	// Group, if set, is served beside the built-in ones.
+	Group Group
 }
+
+// Group makes an API group from the server's own client and informers.
+type Group func(kubernetes.Interface, informers.SharedInformerFactory) *genericapiserver.APIGroupInfo
 
 // Server is the API server.
 type Server struct {
@@ -89,6 +95,11 @@ func New(ctx context.Context, o Options, parts Parts) (*Server, error) {
 		return nil, err
 	}
 	s.backends.apiServices = chain.APIRegistrationInformers.Apiregistration().V1().APIServices().Lister()
+	if parts.Group != nil {
+		if err := generic.NextDelegate().(*genericapiserver.GenericAPIServer).InstallAPIGroup(parts.Group(s.client, s.informers)); err != nil {
+			return nil, err
+		}
+	}
 	if err := s.openAPI.Install(chain); err != nil {
 		return nil, err
 	}

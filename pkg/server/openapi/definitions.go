@@ -2,6 +2,7 @@ package openapi
 
 import (
 	extensions "k8s.io/apiextensions-apiserver/pkg/apiserver"
+	"k8s.io/apimachinery/pkg/runtime"
 	namer "k8s.io/apiserver/pkg/endpoints/openapi"
 	genericapiserver "k8s.io/apiserver/pkg/server"
 	"k8s.io/apiserver/pkg/util/openapi"
@@ -11,11 +12,14 @@ import (
 	"k8s.io/kube-openapi/pkg/validation/spec"
 	"k8s.io/kubernetes/pkg/api/legacyscheme"
 	alldefinitions "k8s.io/kubernetes/pkg/generated/openapi"
+	metrics "k8s.io/metrics/pkg/apis/metrics/install"
 )
 
 func configure(c *genericapiserver.Config) {
 	all := prepare(alldefinitions.GetOpenAPIDefinitions)
-	names := namer.NewDefinitionNamer(legacyscheme.Scheme, extensions.Scheme, aggregatorscheme.Scheme)
+	usage := runtime.NewScheme()
+	metrics.Install(usage)
+	names := namer.NewDefinitionNamer(legacyscheme.Scheme, extensions.Scheme, aggregatorscheme.Scheme, usage)
 	c.OpenAPIConfig = genericapiserver.DefaultOpenAPIConfig(all, names)
 	c.OpenAPIV3Config = genericapiserver.DefaultOpenAPIV3Config(all, names)
 	c.OpenAPIConfig.Info.Title, c.OpenAPIV3Config.Info.Title = "Kubernetes", "Kubernetes"

@@ -6,16 +6,12 @@ import (
 	_ "embed"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"strings"
 	"syscall"
 	"testing"
-
-	"golang.org/x/sys/unix"
 
 	h "github.com/lite/lite/test/harness"
 )
@@ -26,28 +22,11 @@ var boot string
 // Machine is one booted system. It is gone when its test ends.
 type Machine struct{ init string }
 
-// Require skips the test without root or one of the programs. With CI set, it fails instead.
-func Require(t *testing.T, programs ...string) {
-	t.Helper()
-	stop := t.Skipf
-	if os.Getenv("CI") != "" {
-		stop = t.Fatalf
-	}
-	if os.Geteuid() != 0 {
-		stop("this test needs root")
-	}
-	for _, program := range programs {
-		if _, err := exec.LookPath(program); err != nil {
-			stop("this test needs %s", program)
-		}
-	}
-}
-
 // Boot returns once the machine is up.
 func Boot(t *testing.T) *Machine {
 	t.Helper()
-	Require(t, "systemd-nspawn", "dbus-daemon", "nsenter", "unshare")
-	scratch, cgroup := t.TempDir(), newCgroup(t)
+	h.RequireRoot(t, "systemd-nspawn", "dbus-daemon", "nsenter", "unshare")
+	scratch, cgroup := t.TempDir(), h.NewCgroup(t, h.UnifiedCgroups())
 	var console h.Buffer
 	cmd := exec.Command("sh", "-c", `echo 0 >"$1/cgroup.procs" && exec unshare --mount --cgroup --pid --mount-proc --kill-child sh -c "$2" boot "$3"`, "sh", cgroup, boot, scratch)
 	cmd.Stdout, cmd.Stderr = &console, &console
@@ -100,36 +79,6 @@ func child(of int, program string) int {
 		}
 	}
 	return 0
-}
-
-// newCgroup makes the cgroup that the machine sees as its root.
-func newCgroup(t *testing.T) string {
-	t.Helper()
-	root := "/sys/fs/cgroup"
-	var stat unix.Statfs_t
-	if err := unix.Statfs(root, &stat); err != nil || stat.Type != unix.CGROUP2_SUPER_MAGIC {
-		root += "/unified"
-	}
-	cgroup, err := os.MkdirTemp(root, "lite-test-")
-	if err != nil {
-		t.Fatalf("this test needs a writable cgroup2 hierarchy: %v", err)
-	}
-	t.Cleanup(func() {
-		h.Eventually(t, "the machine's cgroups to empty", func() error {
-			var dirs []string
-			err := filepath.WalkDir(cgroup, func(path string, entry fs.DirEntry, err error) error {
-				if err == nil && entry.IsDir() {
-					dirs = append(dirs, path)
-				}
-				return err
-			})
-			for _, dir := range slices.Backward(dirs) {
-				err = errors.Join(err, os.Remove(dir))
-			}
-			return err
-		})
-	})
-	return cgroup
 }
 
 func (m *Machine) command(script string) *exec.Cmd {

@@ -1,0 +1,113 @@
+//go:build linux && !core
+
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize"
+	"github.com/urfave/cli/v2"
+
+	"github.com/lite/lite/pkg/datadir"
+	"github.com/lite/lite/pkg/node/host"
+	"github.com/lite/lite/pkg/node/images"
+)
+
+func imagesCommand() *cli.Command {
+	return &cli.Command{
+		Name:  "images",
+		Usage: "Give the local node container images, with no registry",
+		Subcommands: []*cli.Command{{
+			Name: "import", Usage: "Copy archives into <data-dir>/images, and wait until a running node has their images", ArgsUsage: "FILE...",
+			Description: "An archive is as `docker save` writes it, or an OCI one; plain, or in gzip, bzip2, xz or zstd.",
+			Flags:       settingFlags("data-dir"),
+			Action:      importImages,
+		}, {
+			Name: "list", Usage: "List the archives in <data-dir>/images, and their images",
+			Flags:  append(settingFlags("data-dir"), outputFlag()),
+			Action: listImages,
+		}},
+	}
+}
+
+func importImages(c *cli.Context) error {
+	if c.NArg() == 0 {
+		return usageErrorf("name an archive, as in `lite images import app.tar`")
+	}
+	dir, err := dataDir(c)
+	if err != nil {
+		return err
+	}
+	for _, file := range c.Args().Slice() {
+		if err := importArchive(c, dir, file); err != nil {
+			return fmt.Errorf("%s: %w", file, err)
+		}
+	}
+	return nil
+}
+
+func importArchive(c *cli.Context, dir datadir.Dir, file string) error {
+	source, err := os.Open(file)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = source.Close() }()
+	if info, err := source.Stat(); err != nil || !info.Mode().IsRegular() {
+		return cmp.Or(err, fmt.Errorf("is not a plain file: save the archive to one first"))
+	}
+	contents, err := images.Inspect(file)
+	if err != nil {
+		return err
+	}
+	name, names := filepath.Base(file), strings.Join(contents.Names, ", ")
+	if err := dir.AsOwner(func() error { return images.Add(dir, source, name) }); err != nil {
+		return err
+	}
+	for say := lineWriter(c.App.Writer); ; time.Sleep(100 * time.Millisecond) {
+		if !host.ImportsFor(dir) {
+			say("copied %s: the next start with --node=local and lite's own containerd imports %s", name, names)
+			return nil
+		}
+		archives, err := images.List(dir)
+		if err != nil {
+			return err
+		}
+		switch i := slices.IndexFunc(archives, func(a images.Archive) bool { return a.File == name }); {
+		case i < 0:
+			return fmt.Errorf("its copy was removed from %s", dir.Images())
+		case archives[i].State == images.Failed:
+			return fmt.Errorf("%s; its copy is in %s", archives[i].Error, dir.Images())
+		case archives[i].State == images.Imported:
+			say("imported %s", names)
+			return nil
+		}
+	}
+}
+
+func listImages(c *cli.Context) error {
+	dir, err := dataDir(c)
+	if err != nil {
+		return err
+	}
+	archives, err := images.List(dir)
+	if err != nil {
+		return err
+	}
+	if wantsJSON(c) {
+		return printJSON(c, archives)
+	}
+	rows := []string{"FILE\tSIZE\tSTATE\tIMAGES"}
+	for _, a := range archives {
+		rows = append(rows, strings.Join([]string{a.File, humanize.IBytes(uint64(a.SizeBytes)), string(a.State), cmp.Or(a.Error, strings.Join(a.Images, ", "), "-")}, "\t"))
+	}
+	var out strings.Builder
+	writeColumns(&out, rows)
+	_, err = fmt.Fprint(c.App.Writer, out.String())
+	return err
+}

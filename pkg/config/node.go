@@ -1,0 +1,108 @@
+package config
+
+import (
+	"errors"
+	"net/netip"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+// Local holds the settings of --node=local.
+type Local struct {
+	Name            string     // empty means the one on record, or the host's
+	IP              netip.Addr // the zero value means detect
+	RuntimeEndpoint string     // empty means a containerd of lite's own
+	Disabled        []Part
+	KubeletArgs     []Arg
+	ProxyArgs       []Arg
+}
+
+// Part is one of the node's that the user may want to supply.
+type Part string
+
+// The values of --disable.
+const (
+	PartCNI          Part = "cni"
+	PartDNS          Part = "dns"
+	PartLocalStorage Part = "local-storage"
+	PartMetrics      Part = "metrics"
+	PartProxy        Part = "proxy"
+	PartServiceLB    Part = "servicelb"
+)
+
+// Runs reports whether lite supplies the part. Another runtime's own configuration picks its CNI.
+func (c Config) Runs(part Part) bool {
+	return c.Node == NodeLocal && !slices.Contains(c.Local.Disabled, part) && (part != PartCNI || c.Local.RuntimeEndpoint == "")
+}
+
+// DNSAddress is the tenth of the Services' range, as is the custom.
+func (c Config) DNSAddress() netip.Addr {
+	addr := c.ServiceCIDRs[0].Addr()
+	for range 10 {
+		addr = addr.Next()
+	}
+	return addr
+}
+
+func nodeSettings() []Setting {
+	return []Setting{
+		scalar("node", "what runs pods: `KIND` is none, local or simulated",
+			oneOf(NodeNone, NodeLocal, NodeSimulated), func(c *Config) *Node { return &c.Node }),
+		scalar("node-name", "`NAME` of the local node (default: the host's name at the first start)",
+			orEmpty(domain), func(c *Config) *string { return &c.Local.Name }),
+		scalar("node-ip", "`IP` address of the local node (default: detected, and followed)",
+			address, func(c *Config) *netip.Addr { return &c.Local.IP }),
+		scalar("container-runtime-endpoint", "`SOCKET` of a CRI runtime for the local node (default: a containerd of lite's own)",
+			orEmpty(socket), func(c *Config) *string { return &c.Local.RuntimeEndpoint }),
+		commaList("disable", "`PART` of the local node to leave out: cni, dns, local-storage, metrics, proxy or servicelb; repeatable",
+			oneOf(PartCNI, PartDNS, PartLocalStorage, PartMetrics, PartProxy, PartServiceLB), func(c *Config) *[]Part { return &c.Local.Disabled }),
+		list("kubelet-arg", "`NAME=VALUE` flag of the local node's kubelet; repeatable",
+			upstreamArg, func(c *Config) *[]Arg { return &c.Local.KubeletArgs }),
+		list("kube-proxy-arg", "`NAME=VALUE` flag of its kube-proxy; repeatable",
+			upstreamArg, func(c *Config) *[]Arg { return &c.Local.ProxyArgs }),
+	}
+}
+
+var socket = codec[string]{
+	parse: func(s, _ string) (string, error) {
+		path := strings.TrimPrefix(s, "unix://")
+		if !filepath.IsAbs(path) {
+			return "", errors.New("is not a socket such as unix:///run/containerd/containerd.sock")
+		}
+		return "unix://" + path, nil
+	},
+	format: same,
+}
+
+func orEmpty(k codec[string]) codec[string] {
+	parse := k.parse
+	k.parse = func(s, base string) (string, error) {
+		if s == "" {
+			return "", nil
+		}
+		return parse(s, base)
+	}
+	return k
+}
+
+func (c Config) validateNode(p *Problems) {
+	l := c.Local
+	if c.Node != NodeLocal {
+		if l.Name != "" || l.IP.IsValid() || l.RuntimeEndpoint != "" || len(l.KubeletArgs)+len(l.ProxyArgs) > 0 {
+			p.Warnf("node: is %s, so the settings of the local node have no effect: set it to local", c.Node)
+		}
+		return
+	}
+	if slices.ContainsFunc(slices.Concat(c.ServiceCIDRs, c.ClusterCIDRs), func(r netip.Prefix) bool { return !r.Addr().Is4() }) {
+		p.Errorf("node: the local node has only IPv4: give one IPv4 range each as service-cidr and cluster-cidr")
+	} else if len(c.ServiceCIDRs) > 0 && !c.ServiceCIDRs[0].Contains(c.DNSAddress()) {
+		p.Errorf("service-cidr: %s has no tenth address for DNS: it must be /28 or larger", c.ServiceCIDRs[0])
+	}
+	if l.IP.IsValid() && (!l.IP.Is4() || !l.IP.IsGlobalUnicast()) {
+		p.Errorf("node-ip: pods could not reach %s: give an IPv4 address of this host that is not loopback, or none", l.IP)
+	}
+	if len(l.Name) > 63 {
+		p.Errorf("node-name: is also a label, so it may have 63 characters at most")
+	}
+}

@@ -1,0 +1,93 @@
+//go:build linux
+
+package containerd
+
+import (
+	"bufio"
+	"context"
+	"fmt"
+	"io"
+	"log/slog"
+	"os/exec"
+	"runtime"
+	"strings"
+	"sync/atomic"
+	"syscall"
+	"time"
+)
+
+const (
+	// StopGrace is how long containerd gets before it is killed. Containers outlive it either way.
+	StopGrace    = time.Second
+	firstPause   = 200 * time.Millisecond
+	longestPause = 30 * time.Second
+)
+
+// Daemon keeps containerd running.
+type Daemon struct {
+	RunDir string
+	Log    *slog.Logger
+
+	failure atomic.Pointer[error]
+}
+
+// LastFailure is why containerd last ended by itself, or nil.
+func (d *Daemon) LastFailure() error {
+	if failure := d.failure.Load(); failure != nil {
+		return *failure
+	}
+	return nil
+}
+
+// Run starts containerd, and again whenever it ends, until ctx does.
+func (d *Daemon) Run(ctx context.Context) error {
+	// Pdeathsig comes when the thread ends that started the child.
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	for pause := firstPause; ; pause = min(2*pause, longestPause) {
+		began := time.Now()
+		err := d.once(ctx)
+		if ctx.Err() != nil {
+			return nil
+		}
+		d.failure.Store(&err)
+		d.Log.Error("starting containerd again", "err", err)
+		if time.Since(began) > longestPause {
+			pause = firstPause
+		}
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-time.After(pause):
+		}
+	}
+}
+
+func (d *Daemon) once(ctx context.Context) error {
+	cmd := exec.CommandContext(ctx, "containerd", "--config", ConfigFile(d.RunDir))
+	// Its own group keeps a terminal's Ctrl-C from it.
+	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL, Setpgid: true}
+	cmd.Cancel, cmd.WaitDelay = func() error { return cmd.Process.Signal(syscall.SIGTERM) }, StopGrace
+	output, writer := io.Pipe()
+	cmd.Stdout, cmd.Stderr = writer, writer
+	last := make(chan string)
+	go func() { last <- d.relay(output) }()
+	err := cmd.Run()
+	_ = writer.Close()
+	return fmt.Errorf("containerd ended (%v), and last said: %s", err, <-last)
+}
+
+// relay logs at debug level, since the kubelet reports what fails for a pod. It returns the last line.
+func (d *Daemon) relay(output io.Reader) string {
+	last := "nothing"
+	for lines := bufio.NewReader(output); ; {
+		line, err := lines.ReadString('\n')
+		if line = strings.TrimSpace(line); line != "" {
+			last = line
+			d.Log.Debug(line, "logger", "containerd")
+		}
+		if err != nil {
+			return last
+		}
+	}
+}

@@ -1,0 +1,35 @@
+//go:build linux
+
+package containerd
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"strings"
+
+	"golang.org/x/sys/unix"
+)
+
+// Import reads an uncompressed image archive into containerd. An image that has only a tag is named after base.
+func (c Config) Import(ctx context.Context, archive io.Reader, base string) error {
+	args := []string{"--address", Socket(c.RunDir), "--namespace", "k8s.io", "images", "import", "--snapshotter", c.Snapshotter()}
+	if base != "" {
+		args = append(args, "--base-name", base)
+	}
+	cmd := exec.CommandContext(ctx, "ctr", append(args, "-")...)
+	var stderr strings.Builder
+	cmd.Stdin, cmd.Stderr = archive, &stderr
+	if err := cmd.Run(); err != nil {
+		return fmt.Errorf("%s (%w)", strings.TrimSpace(stderr.String()), err)
+	}
+	// containerd does not sync what it unpacks, and a power cut would leave empty files.
+	root, err := os.Open(c.Root)
+	if err != nil {
+		return err
+	}
+	return errors.Join(unix.Syncfs(int(root.Fd())), root.Close())
+}

@@ -1,0 +1,68 @@
+// Package cri connects to a container runtime, for what lite asks of it beside the kubelet.
+package cri
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/backoff"
+	"google.golang.org/grpc/credentials/insecure"
+	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
+)
+
+const (
+	// MaxMessage is the kubelet's own limit.
+	MaxMessage    = 16 << 20
+	answerTimeout = 2 * time.Second
+	askEvery      = 20 * time.Millisecond
+)
+
+// Client reconnects by itself.
+type Client struct {
+	Endpoint string
+	Runtime  runtimeapi.RuntimeServiceClient
+	Images   runtimeapi.ImageServiceClient
+	Close    func() error
+}
+
+// Dial does not wait for the runtime at endpoint, a unix:// URL.
+func Dial(endpoint string) (*Client, error) {
+	conn, err := grpc.NewClient(endpoint, grpc.WithTransportCredentials(insecure.NewCredentials()),
+		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(MaxMessage)),
+		grpc.WithConnectParams(grpc.ConnectParams{Backoff: backoff.Config{BaseDelay: askEvery, Multiplier: 1.3, MaxDelay: time.Second}, MinConnectTimeout: answerTimeout}))
+	if err != nil {
+		return nil, err
+	}
+	return &Client{endpoint, runtimeapi.NewRuntimeServiceClient(conn), runtimeapi.NewImageServiceClient(conn), conn.Close}, nil
+}
+
+// Version names the runtime, if it answers.
+func (c *Client) Version(ctx context.Context) (string, error) {
+	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
+	defer cancel()
+	v, err := c.Runtime.Version(ctx, &runtimeapi.VersionRequest{})
+	if err != nil {
+		return "", fmt.Errorf("the container runtime at %s does not answer: %w", c.Endpoint, err)
+	}
+	return v.RuntimeName + " " + v.RuntimeVersion, nil
+}
+
+// Await asks until the runtime answers, ctx ends, or giveUp returns an error.
+func (c *Client) Await(ctx context.Context, giveUp func(cause error) error) error {
+	for {
+		_, err := c.Version(ctx)
+		if err == nil {
+			return nil
+		}
+		if err := giveUp(err); err != nil {
+			return err
+		}
+		select {
+		case <-ctx.Done():
+			return err
+		case <-time.After(askEvery):
+		}
+	}
+}

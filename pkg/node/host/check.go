@@ -1,0 +1,117 @@
+//go:build linux
+
+package host
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+
+	"github.com/opencontainers/cgroups"
+	"golang.org/x/sys/unix"
+	"k8s.io/apimachinery/pkg/util/version"
+	"k8s.io/kubernetes/pkg/util/kernel"
+
+	"github.com/lite/lite/pkg/config"
+)
+
+// longestDataDir leaves room for the kubelet's sockets, whose paths end at 107 bytes.
+const longestDataDir = 60
+
+// Check lists everything that keeps this host from running pods. It changes nothing.
+func Check(cfg config.Config) error {
+	var lacks []string
+	if os.Geteuid() != 0 {
+		lacks = append(lacks, "root: use sudo")
+	}
+	lacks = slices.Concat(lacks, lackingPrograms(cfg), lackingCgroups())
+	if running, err := kernel.GetVersion(); err == nil && cfg.Runs(config.PartProxy) && running.LessThan(version.MajorMinor(5, 13)) {
+		lacks = append(lacks, fmt.Sprintf("Linux 5.13 or later, not %s: upgrade the kernel", running))
+	}
+	if _, err := os.Stat("/dev/kmsg"); err != nil {
+		lacks = append(lacks, "/dev/kmsg, from which the kubelet learns of OOM kills: in a container, pass that device in")
+	}
+	if dir := string(cfg.DataDir); len(dir) > longestDataDir || strings.ContainsAny(dir, ",:\\") {
+		lacks = append(lacks, fmt.Sprintf(`a data directory of at most %d bytes and without , : or \, for its sockets and mounts: pass another --data-dir`, longestDataDir))
+	}
+	if len(lacks) == 0 {
+		return nil
+	}
+	return fmt.Errorf("--node=local needs:\n  - %s", strings.Join(lacks, "\n  - "))
+}
+
+func lackingPrograms(cfg config.Config) []string {
+	type need struct{ program, from string }
+	needs := []need{{"nft", "nftables"}, {"mount", "mount"}, {"umount", "mount"}}
+	if cfg.Local.RuntimeEndpoint == "" {
+		needs = append(needs, need{"containerd", "containerd"}, need{"containerd-shim-runc-v2", "containerd"}, need{"ctr", "containerd"}, need{"runc", "runc"})
+	}
+	var programs, packages []string
+	for _, n := range needs {
+		if _, err := exec.LookPath(n.program); err != nil {
+			programs, packages = append(programs, n.program), append(packages, n.from)
+		}
+	}
+	if programs == nil {
+		return nil
+	}
+	return []string{fmt.Sprintf("%s on the PATH: run `%s %s`", strings.Join(programs, ", "), installer(), strings.Join(slices.Compact(packages), " "))}
+}
+
+func installer() string {
+	for _, command := range []string{"dnf install", "apk add", "zypper install", "pacman -S"} {
+		if _, err := exec.LookPath(strings.Fields(command)[0]); err == nil {
+			return command
+		}
+	}
+	return "apt install"
+}
+
+func lackingCgroups() []string {
+	var stat unix.Statfs_t
+	if unix.Statfs("/sys/fs/cgroup", &stat) != nil {
+		return []string{"cgroups: run `mount -t cgroup2 none /sys/fs/cgroup`"}
+	}
+	needed := []string{"cpu", "cpuset", "memory", "pids"}
+	if cgroups.IsCgroup2UnifiedMode() {
+		text, _ := os.ReadFile("/sys/fs/cgroup/cgroup.controllers") // then all are lacking
+		needed = slices.DeleteFunc(needed, func(name string) bool { return slices.Contains(strings.Fields(string(text)), name) })
+	} else {
+		needed = slices.DeleteFunc(append(needed, "cpuacct"), func(name string) bool {
+			_, err := cgroups.FindCgroupMountpoint("", name)
+			return err == nil
+		})
+	}
+	if len(needed) == 0 {
+		return nil
+	}
+	return []string{fmt.Sprintf("the cgroup controllers %s: add cgroup_enable=%s to the kernel's command line (on a Raspberry Pi, /boot/firmware/cmdline.txt), and reboot",
+		strings.Join(needed, ", "), strings.Join(needed, " cgroup_enable="))}
+}
+
+// UsesSystemd reports whether systemd manages the cgroups, so that those of pods must be made through it.
+func UsesSystemd() bool {
+	_, err := os.Stat("/run/systemd/system")
+	return err == nil
+}
+
+// MayLowerOOMScore reports whether this process may shield itself and others from the OOM killer.
+func MayLowerOOMScore() bool {
+	header, sets := unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, [2]unix.CapUserData{}
+	return unix.Capget(&header, &sets[0]) == nil && sets[0].Effective&(1<<unix.CAP_SYS_RESOURCE) != 0
+}
+
+// PodResolvConf is the file whose name servers a pod with dnsPolicy Default can reach, or empty.
+func PodResolvConf() string {
+	const own, resolved = "/etc/resolv.conf", "/run/systemd/resolve/resolv.conf"
+	text, err := os.ReadFile(own)
+	if _, missing := os.Stat(resolved); missing == nil && (err != nil || strings.Contains(string(text), "127.0.0.53")) {
+		return resolved
+	}
+	if err != nil {
+		return ""
+	}
+	return own
+}

@@ -1,0 +1,108 @@
+package images
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+
+	"github.com/lite/lite/pkg/atomicfile"
+	"github.com/lite/lite/pkg/datadir"
+)
+
+// State says how far an archive has got.
+type State string
+
+// The states.
+const (
+	Waiting  State = "waiting"
+	Imported State = "imported"
+	Failed   State = "failed"
+)
+
+// Archive is one file of the images directory. `lite images list -o json`
+// prints it, so fields are only ever added.
+type Archive struct {
+	File      string `json:"file"`
+	SizeBytes int64  `json:"sizeBytes"`
+	// Modified is in nanoseconds since 1970.
+	Modified int64    `json:"modified"`
+	State    State    `json:"state"`
+	Images   []string `json:"images,omitempty"`
+	Error    string   `json:"error,omitempty"`
+}
+
+// ignored matches hidden files, unfinished downloads, and what comes along with an archive.
+var ignored = regexp.MustCompile(`(?i)^[.#]|~$|\.(tmp|part|partial|crdownload|md|txt|sha256|sha256sum|sig|asc)$|^(readme|sha256sums)$`)
+
+func recordFile(dir datadir.Dir) string { return filepath.Join(dir.Node(), "images.json") }
+
+// List describes the archives of a data directory, with what a server last made of each.
+func List(dir datadir.Dir) ([]Archive, error) {
+	entries, err := os.ReadDir(dir.Images())
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	// A lost record only costs importing again.
+	var record []Archive
+	if text, err := os.ReadFile(recordFile(dir)); err == nil && json.Unmarshal(text, &record) != nil {
+		record = nil
+	}
+	archives := []Archive{}
+	for _, entry := range entries {
+		if ignored.MatchString(entry.Name()) {
+			continue
+		}
+		a := Archive{File: entry.Name(), State: Waiting}
+		if info, err := os.Stat(filepath.Join(dir.Images(), a.File)); err != nil {
+			a.State, a.Error = Failed, err.Error()
+		} else if !info.Mode().IsRegular() {
+			continue
+		} else {
+			a.SizeBytes, a.Modified = info.Size(), info.ModTime().UnixNano()
+		}
+		if i := slices.IndexFunc(record, func(r Archive) bool {
+			return r.File == a.File && r.SizeBytes == a.SizeBytes && r.Modified == a.Modified
+		}); i >= 0 {
+			a = record[i]
+		}
+		archives = append(archives, a)
+	}
+	return archives, nil
+}
+
+func save(dir datadir.Dir, archives []Archive) error {
+	text, err := json.Marshal(archives)
+	if err != nil {
+		return err
+	}
+	return atomicfile.Write(recordFile(dir), text, 0o600)
+}
+
+// Add copies an archive into the images directory, in place of any of its name.
+func Add(dir datadir.Dir, source io.Reader, name string) error {
+	if ignored.MatchString(name) {
+		return fmt.Errorf("lite passes over files with a name like %s: rename it", name)
+	}
+	if err := atomicfile.MkdirAll(dir.Images(), 0o700); err != nil {
+		return err
+	}
+	temp, err := os.CreateTemp(dir.Images(), ".import-*.tmp")
+	if err != nil {
+		return err
+	}
+	defer func() { _ = os.Remove(temp.Name()) }()
+	_, err = io.Copy(temp, source)
+	if err = errors.Join(err, temp.Sync(), temp.Close()); err != nil {
+		return err
+	}
+	if err := os.Rename(temp.Name(), filepath.Join(dir.Images(), name)); err != nil {
+		return err
+	}
+	return atomicfile.SyncDir(dir.Images())
+}

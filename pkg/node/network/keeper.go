@@ -1,0 +1,102 @@
+//go:build linux
+
+package network
+
+import (
+	"context"
+	"log/slog"
+	"net/netip"
+	"sync"
+	"time"
+)
+
+const keepEvery = 5 * time.Second
+
+// Keeper follows the host's address, and puts back what others take away.
+type Keeper struct {
+	network Network
+	fixed   netip.Addr
+	log     *slog.Logger
+
+	mu        sync.Mutex
+	address   netip.Addr
+	opened    bool // iptables
+	failure   error
+	listeners []func()
+}
+
+// Keep sets the network up. If fixed is valid, it is the host's address for good.
+func Keep(n Network, fixed netip.Addr, log *slog.Logger) (*Keeper, error) {
+	if err := n.SetUp(); err != nil {
+		return nil, err
+	}
+	k := &Keeper{network: n, fixed: fixed, log: log}
+	k.look()
+	return k, nil
+}
+
+// HostAddress is as of the last look.
+func (k *Keeper) HostAddress() netip.Addr {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	return k.address
+}
+
+// OnChange has f called when the address has changed, or the rules were lost. It must not block.
+func (k *Keeper) OnChange(f func()) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	k.listeners = append(k.listeners, f)
+}
+
+// Problem is why the network is not as it should be, or nil.
+func (k *Keeper) Problem() error {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	return k.failure
+}
+
+// Run looks until ctx ends.
+func (k *Keeper) Run(ctx context.Context) error {
+	ticker := time.NewTicker(keepEvery)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-ticker.C:
+			for _, f := range k.look() {
+				f()
+			}
+		}
+	}
+}
+
+// look returns the listeners to call.
+func (k *Keeper) look() []func() {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	lost := !k.network.Intact()
+	if k.failure = nil; lost {
+		k.log.Warn("another program has removed the pods' bridge or rules: putting them back")
+		k.failure, k.opened = k.network.SetUp(), false
+	}
+	// Docker may start long after lite.
+	if k.failure == nil && k.network.OwnCNI && !k.opened && FiltersWithIptables() {
+		k.failure = OpenForwarding()
+		k.opened = k.failure == nil
+	}
+	if k.failure != nil {
+		k.log.Error("cannot set up the pods' network", "err", k.failure)
+	}
+	before := k.address
+	if k.address = k.fixed; !k.fixed.IsValid() {
+		k.address = k.network.HostAddress()
+	}
+	if before.IsValid() && before != k.address {
+		k.log.Info("the node has a new address", "address", k.address)
+	} else if !lost {
+		return nil
+	}
+	return k.listeners
+}

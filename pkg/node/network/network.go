@@ -1,0 +1,177 @@
+//go:build linux
+
+// Package network gives pods their addresses, and routes their traffic.
+//
+// Pods hang on one bridge, but reach even each other through its address. So
+// every packet passes the host's nftables, with no need for br_netfilter,
+// which would change how the host's other bridges behave.
+package network
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"os"
+
+	"github.com/containernetworking/plugins/pkg/ip"
+	"github.com/containernetworking/plugins/pkg/netlinksafe"
+	"github.com/vishvananda/netlink"
+	"golang.org/x/sys/unix"
+)
+
+// Bridge is the name of lite's link.
+const Bridge = "lite0"
+
+// Network is IPv4 alone. The CNI plugin reads it as JSON.
+type Network struct {
+	Cluster  netip.Prefix `json:"cluster"`
+	Services netip.Prefix `json:"services"`
+	// OwnCNI is false if another plugin connects the pods.
+	OwnCNI bool `json:"ownCNI"`
+	// KubeletPort, if set, leads from the host's addresses to that port of Address, for the host and its pods.
+	KubeletPort int `json:"kubeletPort"`
+	// StateDir is on a tmpfs.
+	StateDir string `json:"stateDir"`
+}
+
+// Pods is this node's share of the cluster's range.
+func (n Network) Pods() netip.Prefix { return netip.PrefixFrom(n.Cluster.Addr(), 24) }
+
+// Address is where pods find the API, the kubelet and DNS. It does not depend
+// on any uplink, and no other host is let through to it.
+func (n Network) Address() netip.Addr {
+	if n.OwnCNI {
+		return n.Pods().Addr().Next()
+	}
+	// Another plugin will want the first address, and is least likely to get to the last.
+	last := n.Cluster.Addr().As4()
+	for bit := n.Cluster.Bits(); bit < 31; bit++ {
+		last[bit/8] |= 0x80 >> (bit % 8)
+	}
+	return netip.AddrFrom4(last)
+}
+
+func (n Network) bridgePrefix() netip.Prefix {
+	if n.OwnCNI {
+		return netip.PrefixFrom(n.Address(), n.Pods().Bits())
+	}
+	return netip.PrefixFrom(n.Address(), 32)
+}
+
+// CheckRoutes refuses ranges that would cut the host off from a network of its own.
+func (n Network) CheckRoutes() error {
+	routes, err := netlinksafe.RouteList(nil, netlink.FAMILY_V4)
+	if err != nil {
+		return fmt.Errorf("reading the routes: %w", err)
+	}
+	for _, route := range routes {
+		link, err := netlink.LinkByIndex(route.LinkIndex)
+		if err != nil || link.Attrs().Name == Bridge || route.Dst == nil {
+			continue
+		}
+		bits, _ := route.Dst.Mask.Size()
+		to := netip.PrefixFrom(toAddr(route.Dst.IP), bits)
+		// A wider route, such as a VPN's, just loses a part.
+		clash := func(own netip.Prefix) bool { return to.Overlaps(own) && bits >= own.Bits() }
+		if n.OwnCNI && (clash(n.Pods()) || to.Overlaps(n.Pods()) && route.Gw == nil && bits >= 16) {
+			return fmt.Errorf("the pods' range %s overlaps the route to %s on %s: pass another --cluster-cidr, or remove that link if it is left from another cluster", n.Pods(), to, link.Attrs().Name)
+		}
+		if clash(n.Services) {
+			return fmt.Errorf("the Services' range %s overlaps the route to %s on %s: pass another --service-cidr", n.Services, to, link.Attrs().Name)
+		}
+	}
+	return nil
+}
+
+// SetUp makes the bridge and the rules, or puts them right.
+func (n Network) SetUp() error {
+	// The rules come first, as they guard the address.
+	if err := n.applyRules(); err != nil {
+		return err
+	}
+	if err := n.ensureBridge(); err != nil {
+		return fmt.Errorf("setting up the bridge %s: %w: the kernel needs the modules bridge and veth", Bridge, err)
+	}
+	if !n.OwnCNI {
+		return nil
+	}
+	if err := ip.EnableIP4Forward(); err != nil {
+		return fmt.Errorf("turning on net.ipv4.ip_forward: %w", err)
+	}
+	// For host ports on 127.0.0.1. The rules keep pods from the host's loopback.
+	return os.WriteFile("/proc/sys/net/ipv4/conf/"+Bridge+"/route_localnet", []byte("1"), 0)
+}
+
+func (n Network) ensureBridge() error {
+	// Left alone, a bridge's MAC address changes as pods come and go.
+	err := netlink.LinkAdd(&netlink.Bridge{LinkAttrs: netlink.LinkAttrs{Name: Bridge, HardwareAddr: macOf(n.Address()), TxQLen: -1}})
+	if err != nil && !errors.Is(err, unix.EEXIST) {
+		return err
+	}
+	bridge, err := netlinksafe.LinkByName(Bridge)
+	if err != nil {
+		return err
+	}
+	wanted := netlink.Addr{IPNet: toIPNet(n.bridgePrefix())}
+	assigned, err := netlinksafe.AddrList(bridge, netlink.FAMILY_V4)
+	for _, addr := range assigned {
+		if !addr.Equal(wanted) {
+			err = errors.Join(err, netlink.AddrDel(bridge, &addr))
+		}
+	}
+	// With no default route, the host could not even send to a Service's address.
+	services := netlink.Route{LinkIndex: bridge.Attrs().Index, Dst: toIPNet(n.Services), Scope: netlink.SCOPE_LINK}
+	return errors.Join(err, netlink.AddrReplace(bridge, &wanted), netlink.LinkSetUp(bridge), netlink.RouteReplace(&services))
+}
+
+// Intact reports whether the bridge and the rules are still there. A
+// firewall's reload may flush every table.
+func (n Network) Intact() bool {
+	bridge, err := netlinksafe.LinkByName(Bridge)
+	return err == nil && bridge.Attrs().Flags&net.FlagUp != 0 && hasTable(table)
+}
+
+// Remove deletes the bridge and the rules.
+func Remove() error {
+	bridge, err := netlinksafe.LinkByName(Bridge)
+	if err == nil {
+		err = netlink.LinkDel(bridge)
+	} else if errors.As(err, new(netlink.LinkNotFoundError)) {
+		err = nil
+	}
+	return errors.Join(err, RemoveTable(table), closeForwarding())
+}
+
+// HostAddress is the address by which others know this host: that of the
+// default route, or else of any link with a carrier, or else Address.
+func (n Network) HostAddress() netip.Addr {
+	usable := func(ip net.IP) bool { return ip.IsGlobalUnicast() && !n.Cluster.Contains(toAddr(ip)) }
+	// This only asks the routing table, about an address that is reserved for documentation.
+	if routes, err := netlink.RouteGet(net.IPv4(203, 0, 113, 255)); err == nil && len(routes) > 0 && usable(routes[0].Src) {
+		return toAddr(routes[0].Src)
+	}
+	assigned, _ := netlinksafe.AddrList(nil, netlink.FAMILY_V4) // a host that will not tell has none to offer
+	for _, addr := range assigned {
+		if usable(addr.IP) {
+			if link, err := netlink.LinkByIndex(addr.LinkIndex); err == nil && link.Attrs().RawFlags&unix.IFF_RUNNING != 0 {
+				return toAddr(addr.IP)
+			}
+		}
+	}
+	return n.Address()
+}
+
+// macOf keeps neighbour caches right when an address passes to a new pod.
+func macOf(addr netip.Addr) net.HardwareAddr {
+	return append(net.HardwareAddr{0x0a, 0x6c}, addr.AsSlice()...)
+}
+
+func toAddr(ip net.IP) netip.Addr {
+	addr, _ := netip.AddrFromSlice(ip)
+	return addr.Unmap()
+}
+
+func toIPNet(prefix netip.Prefix) *net.IPNet {
+	return &net.IPNet{IP: prefix.Addr().AsSlice(), Mask: net.CIDRMask(prefix.Bits(), 32)}
+}

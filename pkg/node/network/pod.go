@@ -1,0 +1,104 @@
+//go:build linux
+
+package network
+
+import (
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"net/netip"
+
+	"github.com/containernetworking/cni/pkg/skel"
+	"github.com/containernetworking/cni/pkg/types"
+	cni "github.com/containernetworking/cni/pkg/types/100"
+	"github.com/containernetworking/plugins/pkg/ip"
+	"github.com/containernetworking/plugins/pkg/netlinksafe"
+	"github.com/containernetworking/plugins/pkg/ns"
+	"github.com/containernetworking/plugins/plugins/ipam/host-local/backend/allocator"
+	"github.com/containernetworking/plugins/plugins/ipam/host-local/backend/disk"
+	"github.com/vishvananda/netlink"
+	"golang.org/x/sys/unix"
+)
+
+const mtu = 1500
+
+// connect needs no undoing when it fails, as the runtime then calls disconnect.
+func connect(args *skel.CmdArgs, c pluginConfig, result *cni.Result) error {
+	n := c.Network
+	var given *cni.IPConfig
+	if err := n.withAddresses(func(addresses *allocator.IPAllocator) (err error) {
+		given, err = addresses.Get(args.ContainerID, args.IfName, nil)
+		return err
+	}); err != nil {
+		return err
+	}
+	addr := toAddr(given.Address.IP)
+	if err := ns.WithNetNSPath(args.Netns, func(host ns.NetNS) error {
+		if _, _, err := ip.SetupVethWithName(args.IfName, hostEnd(args), mtu, macOf(addr).String(), host); err != nil {
+			return err
+		}
+		return n.configurePod(args.IfName, addr)
+	}); err != nil {
+		return err
+	}
+	bridge, err := netlinksafe.LinkByName(Bridge)
+	if err != nil {
+		return fmt.Errorf("%s: %w", Bridge, err)
+	}
+	end, err := netlinksafe.LinkByName(hostEnd(args))
+	if err != nil {
+		return err
+	}
+	// Where br_netfilter is loaded, a pod's packet to its own Service leaves by the port that it came from.
+	if err := errors.Join(netlink.LinkSetMaster(end, bridge), netlink.LinkSetHairpin(end, true)); err != nil {
+		return err
+	}
+	given.Interface = new(0)
+	result.Interfaces, result.IPs = []*cni.Interface{{Name: args.IfName, Mac: macOf(addr).String(), Sandbox: args.Netns}}, []*cni.IPConfig{given}
+	return n.addHostPorts(args.ContainerID, addr, c.RuntimeConfig.PortMappings)
+}
+
+// configurePod runs in the pod's namespace, and leaves it no route but through the bridge's address.
+func (n Network) configurePod(name string, addr netip.Addr) error {
+	link, err := netlinksafe.LinkByName(name)
+	if err != nil {
+		return err
+	}
+	index := link.Attrs().Index
+	return errors.Join(
+		netlink.AddrAdd(link, &netlink.Addr{IPNet: toIPNet(netip.PrefixFrom(addr, n.Pods().Bits())), Flags: unix.IFA_F_NOPREFIXROUTE}),
+		netlink.LinkSetUp(link),
+		netlink.RouteAdd(&netlink.Route{LinkIndex: index, Dst: toIPNet(netip.PrefixFrom(n.Address(), 32)), Scope: netlink.SCOPE_LINK}),
+		netlink.RouteAdd(&netlink.Route{LinkIndex: index, Gw: n.Address().AsSlice()}),
+	)
+}
+
+// disconnect may be called twice, or after a reboot.
+func disconnect(args *skel.CmdArgs, c pluginConfig) error {
+	if err := c.Network.removeHostPorts(args.ContainerID); err != nil {
+		return err
+	}
+	if err := ip.DelLinkByName(hostEnd(args)); err != nil && !errors.Is(err, ip.ErrLinkNotFound) {
+		return err
+	}
+	return c.Network.withAddresses(func(addresses *allocator.IPAllocator) error {
+		return addresses.Release(args.ContainerID, args.IfName)
+	})
+}
+
+func hostEnd(args *skel.CmdArgs) string {
+	// Network managers leave links alone whose names start like this.
+	return fmt.Sprintf("veth%x", sha256.Sum256([]byte(args.ContainerID+args.IfName)))[:unix.IFNAMSIZ-1]
+}
+
+func (n Network) withAddresses(use func(*allocator.IPAllocator) error) error {
+	ranges := allocator.RangeSet{{Subnet: types.IPNet(*toIPNet(n.Pods())), Gateway: n.Address().AsSlice()}}
+	if err := ranges.Canonicalize(); err != nil {
+		return err
+	}
+	store, err := disk.New("addresses", n.StateDir)
+	if err != nil {
+		return err
+	}
+	return errors.Join(use(allocator.NewIPAllocator(&ranges, store, 0)), store.Close())
+}

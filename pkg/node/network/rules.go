@@ -1,0 +1,70 @@
+//go:build linux
+
+package network
+
+import (
+	_ "embed"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"text/template"
+
+	"github.com/alexflint/go-filemutex"
+	"github.com/google/nftables"
+)
+
+const table = "lite"
+
+//go:embed rules.nft
+var rulesText string
+
+// applyRules replaces lite's table in one transaction. Both the server and the
+// plugin call it, so it reads the host ports under a lock.
+func (n Network) applyRules() error {
+	if err := os.MkdirAll(n.portsDir(), 0o700); err != nil {
+		return err
+	}
+	lock, err := filemutex.New(filepath.Join(n.StateDir, "rules.lock"))
+	if err != nil {
+		return err
+	}
+	defer func() { _ = lock.Close() }()
+	if err := lock.Lock(); err != nil {
+		return err
+	}
+	ports, err := n.hostPorts()
+	if err != nil {
+		return err
+	}
+	var rules strings.Builder
+	if err := template.Must(template.New("").Parse(rulesText)).Execute(&rules, struct {
+		Network
+		Bridge, Table string
+		Ports         []hostPort
+	}{n, Bridge, table, ports}); err != nil {
+		return err
+	}
+	return nft(rules.String())
+}
+
+// RemoveTable deletes an IPv4 table, if it exists.
+func RemoveTable(name string) error {
+	return nft(fmt.Sprintf("table ip %s\ndelete table ip %[1]s\n", name))
+}
+
+func nft(script string) error {
+	cmd := exec.Command("nft", "-f", "-")
+	cmd.Stdin = strings.NewReader(script)
+	if out, err := cmd.CombinedOutput(); err != nil {
+		return fmt.Errorf("nft: %w: %s: the kernel needs nftables, with NAT and fib", err, strings.Join(strings.Fields(string(out)), " "))
+	}
+	return nil
+}
+
+// hasTable asks the kernel, which costs far less than running nft.
+func hasTable(name string) bool {
+	_, err := new(nftables.Conn).ListTableOfFamily(name, nftables.TableFamilyIPv4)
+	return err == nil
+}

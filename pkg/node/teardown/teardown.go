@@ -1,0 +1,184 @@
+//go:build linux
+
+// Package teardown takes off the host what the local node has put there: pods,
+// mounts, cgroups, the bridge and the rules. It keeps the data.
+package teardown
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/moby/sys/mountinfo"
+	"golang.org/x/sync/errgroup"
+	"golang.org/x/sys/unix"
+	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
+
+	"github.com/lite/lite/pkg/node/containerd"
+	"github.com/lite/lite/pkg/node/cri"
+	"github.com/lite/lite/pkg/node/host"
+	"github.com/lite/lite/pkg/node/network"
+	"github.com/lite/lite/pkg/node/proxy"
+)
+
+const (
+	patience = 3 * time.Minute
+	// graceSeconds is what containers get to end by themselves.
+	graceSeconds = 10
+)
+
+// Run reports whether a node had run since the last boot. It can be repeated after a failure.
+func Run(ctx context.Context) (bool, error) {
+	record, found, err := host.Current()
+	if !found {
+		return false, err
+	}
+	lock, err := host.Lock()
+	if err != nil {
+		return true, err
+	}
+	defer func() { _ = lock.Close() }()
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	if err := removePods(ctx, record); err != nil {
+		return true, fmt.Errorf("ending the pods: %w", err)
+	}
+	if err := errors.Join(unmountBelow(record.KubeletRoot), unmountBelow(host.RunDir), network.Remove()); err != nil {
+		return true, err
+	}
+	if record.Proxy {
+		if err := network.RemoveTable(proxy.Table); err != nil {
+			return true, err
+		}
+	}
+	removeCgroups(ctx)
+	return true, os.RemoveAll(host.RunDir)
+}
+
+func removePods(ctx context.Context, record host.Record) error {
+	daemon := &containerd.Daemon{RunDir: host.RunDir, Log: slog.New(slog.DiscardHandler)}
+	endpoint := record.Endpoint
+	if endpoint == "" {
+		if _, err := os.Stat(containerd.ConfigFile(host.RunDir)); errors.Is(err, fs.ErrNotExist) {
+			return nil // the start did not get that far
+		}
+		var running sync.WaitGroup
+		defer running.Wait()
+		ctx, stop := context.WithCancel(ctx)
+		defer stop()
+		running.Go(func() { _ = daemon.Run(ctx) })
+		endpoint = "unix://" + containerd.Socket(host.RunDir)
+	}
+	runtime, err := cri.Dial(endpoint)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = runtime.Close() }()
+	if err := runtime.Await(ctx, func(cause error) error {
+		if record.Endpoint != "" {
+			return fmt.Errorf("%w: start it, or reboot", cause)
+		}
+		return daemon.LastFailure()
+	}); err != nil {
+		return err
+	}
+	pods, err := runtime.Runtime.ListPodSandbox(ctx, &runtimeapi.ListPodSandboxRequest{})
+	if err != nil {
+		return err
+	}
+	var removing errgroup.Group
+	removing.SetLimit(8)
+	for _, pod := range pods.Items {
+		// Another's runtime may have other pods.
+		if _, err := os.Stat(filepath.Join(record.KubeletRoot, "pods", pod.Metadata.Uid)); record.Endpoint == "" || err == nil {
+			removing.Go(func() error { return removePod(ctx, runtime.Runtime, pod, record.PodLogs) })
+		}
+	}
+	return removing.Wait()
+}
+
+func removePod(ctx context.Context, runtime runtimeapi.RuntimeServiceClient, pod *runtimeapi.PodSandbox, logs string) error {
+	containers, err := runtime.ListContainers(ctx, &runtimeapi.ListContainersRequest{Filter: &runtimeapi.ContainerFilter{PodSandboxId: pod.Id}})
+	if err != nil {
+		return err
+	}
+	for _, container := range containers.Containers {
+		// Whatever is left is killed with the sandbox.
+		_, _ = runtime.StopContainer(ctx, &runtimeapi.StopContainerRequest{ContainerId: container.Id, Timeout: graceSeconds})
+		links, _ := filepath.Glob("/var/log/containers/*-" + container.Id + ".log")
+		for _, link := range links {
+			_ = os.Remove(link)
+		}
+	}
+	if _, err := runtime.StopPodSandbox(ctx, &runtimeapi.StopPodSandboxRequest{PodSandboxId: pod.Id}); err != nil {
+		return err
+	}
+	if _, err := runtime.RemovePodSandbox(ctx, &runtimeapi.RemovePodSandboxRequest{PodSandboxId: pod.Id}); err != nil {
+		return err
+	}
+	return os.RemoveAll(filepath.Join(logs, pod.Metadata.Namespace+"_"+pod.Metadata.Name+"_"+pod.Metadata.Uid))
+}
+
+// unmountBelow leaves dir itself, which may be the user's disk.
+func unmountBelow(dir string) error {
+	real, err := filepath.EvalSymlinks(dir)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	mounts, err := mountinfo.GetMounts(nil)
+	for _, m := range slices.Backward(mounts) {
+		// The kubelet binds its directory onto itself where the mount above is not shared.
+		bound := m.Mountpoint == real && m.Root != "/" && strings.HasSuffix(m.Root, "/"+filepath.Base(real)) &&
+			slices.ContainsFunc(mounts, func(above *mountinfo.Info) bool {
+				return above.ID == m.Parent && above.Major == m.Major && above.Minor == m.Minor && filepath.Join(above.Root, strings.TrimPrefix(real, above.Mountpoint)) == m.Root
+			})
+		if !bound && !strings.HasPrefix(m.Mountpoint, real+"/") {
+			continue
+		}
+		// Propagation may have taken it along with another.
+		if failure := unix.Unmount(m.Mountpoint, unix.MNT_DETACH|unix.UMOUNT_NOFOLLOW); failure != nil && failure != unix.EINVAL && failure != unix.ENOENT {
+			err = errors.Join(err, &fs.PathError{Op: "unmount", Path: m.Mountpoint, Err: failure})
+		}
+	}
+	return err
+}
+
+// removeCgroups can only remove empty ones, so those of another kubelet's pods stay.
+func removeCgroups(ctx context.Context) {
+	var roots []string
+	for _, pattern := range []string{"kubepods", "kubepods.slice", "*/kubepods", "*/kubepods.slice"} {
+		found, _ := filepath.Glob("/sys/fs/cgroup/" + pattern)
+		roots = append(roots, found...)
+	}
+	var dirs []string
+	used := false
+	for _, root := range roots {
+		_ = filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
+			if err == nil && entry.IsDir() {
+				processes, _ := os.ReadFile(filepath.Join(path, "cgroup.procs"))
+				dirs, used = append(dirs, path), used || len(processes) > 0
+			}
+			return nil
+		})
+	}
+	if used {
+		return
+	}
+	if host.UsesSystemd() {
+		_ = exec.CommandContext(ctx, "systemctl", "stop", "kubepods.slice").Run() // there may be none
+	}
+	for _, dir := range slices.Backward(dirs) {
+		_ = os.Remove(dir)
+	}
+}

@@ -1,0 +1,138 @@
+//go:build linux && !core
+
+package server
+
+import (
+	"context"
+	"fmt"
+	"net/netip"
+	"path/filepath"
+	"testing/fstest"
+
+	"github.com/lite/lite/manifests"
+	"github.com/lite/lite/pkg/config"
+	"github.com/lite/lite/pkg/node/containerd"
+	"github.com/lite/lite/pkg/node/cri"
+	"github.com/lite/lite/pkg/node/dns"
+	"github.com/lite/lite/pkg/node/host"
+	"github.com/lite/lite/pkg/node/images"
+	"github.com/lite/lite/pkg/node/kubelet"
+	"github.com/lite/lite/pkg/node/metrics"
+	"github.com/lite/lite/pkg/node/network"
+	"github.com/lite/lite/pkg/node/proxy"
+	"github.com/lite/lite/pkg/node/registration"
+	"github.com/lite/lite/pkg/node/servicelb"
+	"github.com/lite/lite/pkg/status"
+)
+
+const imageSocket = host.RunDir + "/images.sock"
+
+type localOptions struct {
+	network network.Network
+	kubelet kubelet.Options
+	proxy   proxy.Options
+}
+
+// localNode is what --node=local adds to a server.
+type localNode struct {
+	*server
+	localOptions
+
+	keeper    *network.Keeper
+	runtime   *cri.Client
+	daemon    *containerd.Daemon // nil with another's runtime, as is importer
+	importer  *images.Importer
+	node      registration.Node
+	heartbeat *kubelet.Heartbeat
+	proxier   *proxy.Proxy
+	balancer  *servicelb.Balancer
+}
+
+func (s *server) localSteps() localSteps {
+	n := &localNode{server: s, localOptions: s.localOptions}
+	if s.cfg.Runs(config.PartMetrics) {
+		s.apiGroup = metrics.Group
+	}
+	return localSteps{
+		first:          []step{{"host", func(context.Context) error { return CheckHost(s.cfg) }, nil}},
+		beforeListener: []step{{"network", n.startNetwork, n.reportNetwork}},
+		afterScheduler: []step{
+			{"runtime", n.startRuntime, n.reportRuntime},
+			{"node", n.startKubelet, n.reportNode},
+			{"node-services", n.startServices, n.reportServices},
+		},
+	}
+}
+
+func networkOf(cfg config.Config) network.Network {
+	return network.Network{Cluster: cfg.ClusterCIDRs[0], Services: cfg.ServiceCIDRs[0], OwnCNI: cfg.Runs(config.PartCNI), StateDir: filepath.Join(host.RunDir, "network")}
+}
+
+// checkLocal needs valid ranges, and the feature gates set.
+func (c *Checked) checkLocal(problems *config.Problems) {
+	o := &c.localOptions
+	o.network = networkOf(c.cfg)
+	machine := kubelet.Host{
+		Address: o.network.Address(), RuntimeEndpoint: c.cfg.Local.RuntimeEndpoint, ResolvConf: host.PodResolvConf(),
+		Systemd: host.UsesSystemd(), MayLowerOOMScore: host.MayLowerOOMScore(),
+	}
+	if machine.RuntimeEndpoint == "" {
+		machine.RuntimeEndpoint, machine.ImageEndpoint = "unix://"+containerd.Socket(host.RunDir), "unix://"+imageSocket
+	}
+	var err error
+	if o.kubelet, err = kubelet.ParseOptions(c.cfg, c.keys, machine); err == nil {
+		if err = o.kubelet.Validate(); o.kubelet.Address == machine.Address.String() {
+			o.network.KubeletPort = int(o.kubelet.Port)
+		}
+	}
+	problems.Add("kubelet-arg", err)
+	o.proxy, err = proxy.ParseOptions(c.cfg)
+	problems.Add("kube-proxy-arg", err)
+}
+
+// CheckHost lists what this machine lacks for the configured node. It changes nothing.
+func CheckHost(cfg config.Config) error {
+	if cfg.Node != config.NodeLocal {
+		return nil
+	}
+	if err := host.Check(cfg); err != nil {
+		return err
+	}
+	return networkOf(cfg).CheckRoutes()
+}
+
+// bundled returns the objects that lite applies beside the user's, or nil.
+func bundled(cfg config.Config) (fstest.MapFS, error) {
+	if cfg.Node != config.NodeLocal {
+		return nil, nil
+	}
+	return manifests.Bundled(cfg, netip.AddrPortFrom(networkOf(cfg).Address(), dns.Port))
+}
+
+func (n *localNode) startNetwork(context.Context) error {
+	lock, err := host.Lock()
+	if err != nil {
+		return err
+	}
+	n.parts.onStop(lock.Close)
+	record := host.Record{
+		DataDir: n.cfg.DataDir, KubeletRoot: n.kubelet.RootDirectory, PodLogs: n.kubelet.PodLogsDir,
+		Endpoint: n.cfg.Local.RuntimeEndpoint, Proxy: n.cfg.Runs(config.PartProxy),
+	}
+	if err := record.Claim(); err != nil {
+		return err
+	}
+	if n.keeper, err = network.Keep(n.network, n.cfg.Local.IP, n.log); err != nil {
+		return err
+	}
+	n.parts.add("network", partGrace).run(n.keeper.Run)
+	n.podsAddress, n.nodeAddress = n.network.Address(), n.keeper.HostAddress
+	return n.kubelet.CheckPort()
+}
+
+func (n *localNode) reportNetwork(context.Context, *status.Report) []string {
+	if err := n.keeper.Problem(); err != nil {
+		return []string{fmt.Sprint("the pods' network: ", err)}
+	}
+	return nil
+}

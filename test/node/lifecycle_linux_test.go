@@ -1,0 +1,122 @@
+package node
+
+import (
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/lite/lite/test/node/box"
+)
+
+func TestOneFileServesThroughRestartsAndReboots(t *testing.T) {
+	t.Parallel()
+	disk := t.TempDir()
+	const nodeName = "kubectl get nodes -o name"
+
+	t.Run("first boot", func(t *testing.T) {
+		if !enter(t, disk) {
+			return
+		}
+		box.Sh(t, plugIn)
+		s := box.Start(t)
+		box.Sh(t, "lite status", "ready", "box at "+device, "NetworkPolicy is not enforced")
+		drop(t)
+		page := box.Await(t, outside+get+device+":8080")
+		if !regexp.MustCompile(`^started as web-\S+$`).MatchString(page) {
+			t.Fatalf("the page is %q", page)
+		}
+		s.Apply(t, pod("client", "sleep 1000", "", ""))
+		awaitPods(t, "client")
+		expect(t, box.Sh(t, "kubectl exec client -- wget -qO- web:8080"), page)
+		box.Sh(t, "lite manifests diff", "Nothing")
+		if warnings := regexp.MustCompile(`.* (WRN|ERR) .*`).FindAllString(s.Log(), -1); warnings != nil {
+			t.Errorf("all went well, but the log has:\n%s", strings.Join(warnings, "\n"))
+		}
+
+		t.Log("the pods serve on while lite is down, and are not restarted")
+		s.Stop(t)
+		expect(t, box.Sh(t, outside+get+device+":8080"), page)
+		s = box.Start(t)
+		s.Kill()
+		box.Start(t)
+		expect(t, box.Await(t, "kubectl exec client -- wget -qO- web:8080"), page)
+
+		t.Log("nor are they when containerd dies")
+		box.Sh(t, "kill -9 $(pidof containerd)")
+		expect(t, box.Await(t, "kubectl exec client -- wget -qO- web:8080"), page)
+		box.Await(t, "lite status")
+	})
+
+	t.Run("after a power cut, with another name and no network", func(t *testing.T) {
+		if !enter(t, disk) {
+			return
+		}
+		box.Sh(t, "hostname renamed")
+		box.Start(t)
+		expect(t, box.Sh(t, nodeName), "node/box")
+		page := box.Await(t, get+"10.42.0.1:8080")
+		if starts := strings.Split(page, "\n"); len(starts) != 2 || starts[0] != starts[1] {
+			t.Errorf("want two starts of one pod, got %q", page)
+		}
+		expect(t, box.Await(t, "kubectl exec client -- wget -qO- web:8080"), page)
+		box.Await(t, "kubectl exec client -- nc -w 3 kubernetes.default 443 </dev/null")
+
+		t.Log("a deleted Node comes back, and runs pods")
+		box.Sh(t, "kubectl delete node box")
+		box.Await(t, "kubectl wait --timeout=5s --for=condition=Ready node/box")
+		box.Await(t, "kubectl run later --image="+image+" --restart=Never -- true")
+		box.Await(t, "kubectl wait --timeout=5s --for=jsonpath={.status.phase}=Succeeded pod/later")
+	})
+}
+
+func TestUninstallRemovesOnlyWhatLiteMade(t *testing.T) {
+	if !alone(t) {
+		return
+	}
+	const host = `ip -o link | cut -d: -f2; ip route; nft list tables; cut -d' ' -f2 /proc/mounts | sort
+		ls /run /var/log/pods /var/log/containers; find /sys/fs/cgroup -type d -name 'kubepods*'; pidof containerd containerd-shim-runc-v2 httpd || true`
+	box.Sh(t, plugIn+"; ip link add docker0 type bridge; nft add table ip mine; mkdir -p /var/log/pods /var/log/containers /run/containerd /run/mount")
+	before := box.Sh(t, host)
+	s := box.Start(t)
+	drop(t)
+	page := box.Await(t, get+device+":8080")
+	box.Try(t, "lite uninstall").Expect(t, 1, "stop it first")
+	s.Stop(t)
+
+	box.Try(t, "lite server --node=local --data-dir=/var/lib/other").Expect(t, 1, "from /var/lib/lite", "lite uninstall")
+	box.Sh(t, "lite uninstall", "removed the local node")
+	expect(t, box.Sh(t, host), before)
+
+	t.Log("the data is kept")
+	box.Start(t)
+	expect(t, box.Await(t, get+device+":8080"), page+"\n"+page)
+}
+
+func TestHostIsCheckedFirst(t *testing.T) {
+	if !alone(t) {
+		return
+	}
+	box.Try(t, "PATH=/run/bin:/nowhere lite server --node=local --data-dir=/var/lib/a:b").
+		Expect(t, 1, "nft, mount, umount, containerd", "apt install nftables mount containerd runc", "another --data-dir")
+	box.Try(t, "unshare --mount sh -c 'umount -R /sys/fs/cgroup; mount -t tmpfs tmpfs /sys/fs/cgroup; lite server --node=local'").Expect(t, 1, "cgroup_enable=memory")
+	box.Try(t, "ip link add hotspot type bridge; ip address add 10.42.0.1/24 dev hotspot; ip link set hotspot up; lite server --node=local").
+		Expect(t, 1, "10.42.0.0/24 on hotspot", "--cluster-cidr")
+	box.Sh(t, "ip link delete hotspot; test ! -e /run/lite; test ! -e /var/lib/a:b; test ! -e /var/lib/lite/pki")
+
+	for flags, want := range map[string]string{
+		"--kubelet-arg=max-pod=3":                           `did you mean "max-pods"`,
+		"--kubelet-arg=hostname-override=x":                 "use --node-name",
+		"--kubelet-arg=max-pods=-1":                         "maxPods",
+		"--kube-proxy-arg=proxy-mode=ipvs":                  "--disable=proxy",
+		"--disable=traefik":                                 "is not one of",
+		"--cluster-cidr=fd00::/56":                          "only IPv4",
+		"--container-runtime-endpoint=tcp://x":              "unix:///run/",
+		"--data-dir=$(install -d -o 1 /run/x; echo /run/x)": "belongs to user 1",
+	} {
+		box.Try(t, "lite server --node=local "+flags).Expect(t, 2, want)
+	}
+	box.Try(t, "lite run --node=local -- true").Expect(t, 2, "would outlive")
+
+	t.Log("where the kubelet would exit, lite stops and says why")
+	box.Try(t, "echo 7 >/proc/sys/kernel/panic; lite server --node=local --kubelet-arg=protect-kernel-defaults").Expect(t, 1, "invalid kernel flag")
+}
