@@ -3,10 +3,15 @@ STOCK := $(addprefix bin/stock/,etcd kube-apiserver kube-controller-manager kube
 KUBERNETES = $(shell go list -m -f '{{.Version}}' k8s.io/kubernetes)
 BENCH := LITE_BINARY='$(CURDIR)/bin/lite' go test -vet=off -run '^$$' -timeout 0
 
-.PHONY: bench bench-cgroup bench-waits
+.PHONY: bench bench-stock bench-node bench-cgroup bench-waits
 
-bench: build $(STOCK) ## lite beside stock Kubernetes, ROUNDS times; about 13 minutes each
+bench: bench-stock bench-node ## the footprint
+
+bench-stock: build $(STOCK) ## lite beside stock Kubernetes, ROUNDS times; about 13 minutes each
 	cd test/footprint && $(BENCH) -bench AgainstStock -benchtime $(ROUNDS)x -stock '$(CURDIR)/bin/stock' -output '$(CURDIR)/bin'
+
+bench-node: build ## what the local node adds; needs root
+	$(BENCH) ./test/footprint -v -bench Node -benchtime 1x
 
 bench-cgroup: build ## lite in a small memory cgroup, made inside CGROUP
 	$(BENCH) ./test/footprint -bench InCgroup -benchtime 1x -cgroup '$(CGROUP)'

@@ -148,7 +148,7 @@ func revision(t testing.TB, client kubernetes.Interface) float64 {
 }
 
 func get(url string) error {
-	response, err := http.Get(url)
+	response, err := (&http.Client{Timeout: 200 * time.Millisecond, Transport: &http.Transport{DisableKeepAlives: true}}).Get(url)
 	if err != nil {
 		return err
 	}

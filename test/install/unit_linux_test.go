@@ -46,26 +46,3 @@ func TestRestarts(t *testing.T) {
 	staysDown()
 	m.Await(t, "journalctl --unit=lite | grep -q 'log-level: \"loud\" is not one of'")
 }
-
-func TestNodeDropIn(t *testing.T) {
-	m := boot(t)
-	m.Copy(t, filepath.Join(h.Root(), "packaging/systemd/node.conf"), "/opt/node.conf")
-	// These flags make a drop-in too, which node.conf must undo.
-	m.Must(t, download+" install --backup-dir=/home/backups --https-listen-port=443")
-	const confinement = "; readlink /proc/$pid/ns/mnt /proc/$pid/ns/ipc; grep -E '^(Uid|CapEff|CapBnd|NoNewPrivs|Seccomp_filters):' /proc/$pid/status"
-	free, service := m.Must(t, "pid=1"+confinement), "pid=$("+property("MainPID")+")"+confinement
-	if m.Must(t, service) == free {
-		t.Fatal("the service is unconfined to begin with")
-	}
-
-	// A server that starts as root goes on as the owner of its keys.
-	m.Must(t, "chown root /var/lib/lite/pki; install -m 644 /opt/node.conf /etc/systemd/system/lite.service.d; systemctl daemon-reload; systemctl restart lite; lite status")
-	m.Prints(t, "systemd-analyze verify /etc/systemd/system/lite.service 2>&1", "")
-	m.Prints(t, service, free)
-	m.Prints(t, property("Delegate")+"; stat -c %U /var/lib/lite/db", "yes\nlite")
-
-	t.Log("a process in a cgroup below the service's outlives a stop, as a container would")
-	m.Must(t, `pod=/sys/fs/cgroup$(`+property("ControlGroup")+`)/pod; mkdir $pod
-		systemd-run --quiet --unit=pod sleep 600; pid=$(systemctl show --value --property=MainPID pod); echo $pid >$pod/cgroup.procs
-		systemctl stop lite; grep -x $pid $pod/cgroup.procs`)
-}

@@ -1,0 +1,112 @@
+package images
+
+import (
+	"archive/tar"
+	"bufio"
+	"bytes"
+	"compress/gzip"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/klauspost/compress/zstd"
+	"github.com/ulikunitz/xz"
+)
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+func writeFile(t *testing.T, name string, content []byte) string {
+	path := filepath.Join(t.TempDir(), name)
+	if err := os.WriteFile(path, content, 0o700); err != nil {
+		t.Fatal(err)
+	}
+	return path
+}
+
+func tarOf(name, content string) []byte {
+	var packed bytes.Buffer
+	w := tar.NewWriter(&packed)
+	must(0, w.WriteHeader(&tar.Header{Name: name, Size: int64(len(content))}))
+	must(io.WriteString(w, content))
+	must(0, w.Close())
+	return packed.Bytes()
+}
+
+func TestInspect(t *testing.T) {
+	var plain bytes.Buffer
+	must(0, Write(&plain, Image{Names: []string{"app:1", "registry.example/b"}, Layers: [][]byte{make([]byte, 5000)}}))
+	compressed := func(with func(io.Writer) io.WriteCloser) []byte {
+		var out bytes.Buffer
+		w := with(&out)
+		must(w.Write(plain.Bytes()))
+		must(0, w.Close())
+		return out.Bytes()
+	}
+	zipped := compressed(func(w io.Writer) io.WriteCloser { return gzip.NewWriter(w) })
+	index := func(annotations string) []byte {
+		return tarOf("./index.json", `{"manifests": [{"annotations": {`+annotations+`}}]}`)
+	}
+	const both, broken = "docker.io/library/app:1 registry.example/b:latest", "not a whole tar archive"
+	for name, c := range map[string]struct {
+		content []byte
+		want    string
+	}{
+		"plain.tar":        {plain.Bytes(), both},
+		"gzip-misnamed.xz": {zipped, both},
+		"xz":               {compressed(func(w io.Writer) io.WriteCloser { return must(xz.NewWriter(w)) }), both},
+		"zstd":             {compressed(func(w io.Writer) io.WriteCloser { return must(zstd.NewWriter(w)) }), both},
+		"containerd":       {index(`"io.containerd.image.name": "a.example/b:1", "org.opencontainers.image.ref.name": "1"`), "a.example/b:1"},
+		"podman":           {index(`"org.opencontainers.image.ref.name": "localhost/b:1"`), "localhost/b:1"},
+		"My App.oci.tar":   {index(`"org.opencontainers.image.ref.name": "v2"`), "localhost/my-app:v2"},
+		"unnamed":          {tarOf("manifest.json", `[{"RepoTags": null}]`), "gives its images no names"},
+		"misnamed":         {tarOf("manifest.json", `[{"RepoTags": ["Not A Name"]}]`), "which no pod could ask for"},
+		"exported":         {tarOf("bin/sh", ""), "not `docker export`"},
+		"cut":              {plain.Bytes()[:3000], broken},
+		"cut.gz":           {zipped[:len(zipped)/2], broken},
+		"text":             {[]byte(strings.Repeat("<html>404</html>", 99)), broken},
+		"empty":            {nil, "holds no image"},
+	} {
+		contents, err := Inspect(writeFile(t, name, c.content))
+		if got := strings.Join(contents.Names, " "); err == nil && got != c.want || err != nil && !strings.Contains(err.Error(), c.want) {
+			t.Errorf("%s: got %q and %v, want %q", name, got, err, c.want)
+		}
+	}
+}
+
+// QEMU runs each architecture, and shows each system call.
+func TestPauseProgram(t *testing.T) {
+	for arch, c := range map[string]struct{ qemu, sleep string }{
+		"amd64": {"qemu-x86_64-static", "pause("}, "arm64": {"qemu-aarch64-static", "ppoll("}, "arm": {"qemu-arm-static", "pause("},
+	} {
+		t.Run(arch, func(t *testing.T) {
+			if _, err := exec.LookPath(c.qemu); err != nil && (os.Getenv("CI") == "" || runtime.GOOS != "linux") {
+				t.Skip("this test needs", c.qemu)
+			}
+			cmd := exec.CommandContext(t.Context(), c.qemu, "-strace", writeFile(t, "pause", must(pauseProgram(arch))))
+			trace := bufio.NewReader(must(cmd.StderrPipe()))
+			must(0, cmd.Start())
+			t.Cleanup(func() { _ = cmd.Wait() }) // it is killed
+			first, _ := trace.ReadString('\n')
+			second, _ := trace.ReadString('(')
+			if !strings.Contains(first, "rt_sigaction(SIGCHLD") || !strings.HasSuffix(first, "= 0\n") || !strings.HasSuffix(second, c.sleep) {
+				t.Errorf("it made these calls:\n%s%s", first, second)
+			}
+			// QEMU passes SIG_IGN on to the kernel. SIGCHLD is bit 16.
+			status := string(must(os.ReadFile(filepath.Join("/proc", strconv.Itoa(cmd.Process.Pid), "status"))))
+			_, ignored, _ := strings.Cut(status, "SigIgn:\t")
+			if must(strconv.ParseUint(ignored[:16], 16, 64))&(1<<16) == 0 {
+				t.Errorf("SIGCHLD is not ignored: %.16s", ignored)
+			}
+		})
+	}
+}
