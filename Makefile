@@ -15,7 +15,7 @@ GOLANGCI_LINT := bin/tools/golangci-lint-v2.15.0
 build: ## the static, stripped bin/lite
 	go build -ldflags '$(LDFLAGS)' -o bin/lite ./cmd/lite
 
-build-core: ## bin/lite-core, without kubectl
+build-core: ## bin/lite-core, without kubectl and the local node
 	go build -tags core -ldflags '$(LDFLAGS)' -o bin/lite-core ./cmd/lite
 
 run: build ## a server with its data in .lite; pass further flags in ARGS
@@ -24,6 +24,8 @@ run: build ## a server with its data in .lite; pass further flags in ARGS
 # Packages run one at a time, since each starts servers of its own.
 test: build ## unit and end-to-end tests
 	LITE_BINARY='$(CURDIR)/bin/lite' go test -count=1 -p 1 -vet=off -timeout 20m ./...
+	@[ "$$(id -u)" = 0 ] && command -v systemd-nspawn >/dev/null || echo "test/install was skipped: it needs root and the packages in .ci/run"
+	@[ "$$(id -u)" = 0 ] && command -v containerd >/dev/null || echo "test/node was skipped: it needs root and the packages in .ci/run"
 
 env: ## the variables with which your own go commands share this build's cache
 	@echo "export CGO_ENABLED=$$CGO_ENABLED GOFLAGS='$$GOFLAGS'"

@@ -7,7 +7,7 @@ COMPRESSION ?= xz
 NFPM ?= bin/tools/nfpm-v2.48.0
 PACKAGING = NFPM='$(NFPM)' VERSION='$(VERSION)'
 
-.PHONY: install release test-release test-deb note-skipped
+.PHONY: install release test-release test-deb
 
 install: build ## the binary alone, to DESTDIR and PREFIX
 	install -d '$(DESTDIR)$(PREFIX)/bin'
@@ -18,12 +18,6 @@ release: $(NFPM) ## archives, packages and checksums for PLATFORMS, in DIST; eac
 
 test-release: $(NFPM) ## checks what `make release` left in DIST, and the container image; needs root; ONLY=REGEXP picks tests
 	CI=true NFPM='$(abspath $(NFPM))' go test -C test/release -count=1 -vet=off -timeout 90m -v -run '$(ONLY)' -dist '$(abspath $(DIST))'
-
-# go test shows a skip only with -v.
-test: note-skipped
-note-skipped:
-	@[ "$$(id -u)" = 0 ] && command -v systemd-nspawn >/dev/null && command -v dbus-daemon >/dev/null || \
-		echo "test/install cannot run, and is skipped outside CI: it needs root, systemd-nspawn and dbus-daemon"
 
 # For test/install: BINARY, packed quickly as DEB.
 test-deb: $(NFPM)

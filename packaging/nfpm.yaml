@@ -13,6 +13,8 @@ description: |-
   Kubernetes for small machines
   One static binary serves the Kubernetes API from SQLite, runs upstream's
   controllers and scheduler, and applies a directory of manifests.
+# For --node=local.
+suggests: [containerd, runc, nftables]
 
 # The configuration file is not the package's: `lite install` edits it, and an
 # upgrade must never stop to ask about it.
@@ -25,6 +27,7 @@ contents:
   - {src: packaging/systemd/node.conf, dst: /usr/share/lite/node.conf, file_info: *text}
   - {src: packaging/config.yaml, dst: /usr/share/lite/config.yaml, file_info: *text}
   - {src: manifests/examples/quickstart.yaml, dst: /usr/share/lite/quickstart.yaml, file_info: *text}
+  - {src: manifests/examples/web.yaml, dst: /usr/share/lite/web.yaml, file_info: *text}
   - {src: LICENSE, dst: /usr/share/doc/lite/copyright, packager: deb, file_info: *text}
   - {src: LICENSE, dst: /usr/share/licenses/lite/LICENSE, type: license, packager: rpm, file_info: *text}
 

@@ -25,7 +25,7 @@ for platform; do
 	GOOS=$os GOARCH=$arch go build -buildvcs=false -ldflags "$LDFLAGS" -o "$stage/$name/lite" ./cmd/lite
 	cp LICENSE README.md manifests/examples/quickstart.yaml "$stage/$name"
 	if [[ $os == linux ]]; then
-		cp -R packaging/systemd "$stage/$name"
+		cp -R manifests/examples/web.yaml packaging/systemd "$stage/$name"
 		scripts/package.sh "$stage/$name/lite" "$arch" "$dist/$name.deb"
 		scripts/package.sh "$stage/$name/lite" "$arch" "$dist/$name.rpm"
 	fi

@@ -14,7 +14,7 @@ permissions:
 jobs:
   check:
     runs-on: ubuntu-24.04
-    timeout-minutes: 120
+    timeout-minutes: 180
     steps:
       - uses: actions/checkout@v5
       - uses: actions/setup-go@v6
@@ -25,4 +25,7 @@ jobs:
       - run: sudo --preserve-env env "PATH=$PATH" .ci/run
       - name: Conformance, which is too slow for every change
         if: github.event_name == 'schedule' || github.event_name == 'workflow_dispatch'
-        run: sudo --preserve-env env "PATH=$PATH" make conformance
+        run: |
+          sudo apt-get install --yes --no-install-recommends curl dnsutils netcat-openbsd nginx-light socat
+          sudo --preserve-env env "PATH=$PATH" make conformance
+          sudo --preserve-env env "PATH=$PATH" make conformance NODE=simulated

@@ -1,0 +1,14 @@
+SUITE ?= trixie
+VM := bin/vm-$(SUITE)
+
+.PHONY: test-vm
+test-vm: build $(VM)/root.img ## the node on an emulated 512 MB device with systemd and cgroup v2; needs root
+	CI=true LITE_BINARY='$(CURDIR)/bin/lite' go test -C test/vm -count=1 -vet=off -timeout 60m -v -machine '$(CURDIR)/$(VM)'
+
+$(VM)/root.img: test/vm/device.service
+	rm -rf $(VM) && mkdir -p $(VM)
+	mmdebstrap --variant=apt --include=systemd-sysv,udev,dbus,linux-image-cloud-amd64,containerd,runc,nftables,iproute2,procps,busybox-static \
+		--customize-hook='upload $< /etc/systemd/system/device.service' --customize-hook='chroot "$$1" systemctl enable device' $(SUITE) $(VM)/root
+	cp -L $(VM)/root/vmlinuz $(VM)/root/initrd.img $(VM)
+	mkfs.ext4 -q -d $(VM)/root $@ 4G
+	rm -rf $(VM)/root

@@ -1,0 +1,72 @@
+# The life of a device that has no network, over two boots. /mnt has lite, busybox.tar and web.yaml.
+set -eu
+trap '[ $? = 0 ] || { lite status; lite kubectl get events | tail -20; journalctl -u lite -n 40 --no-pager; } || true' EXIT
+
+say() { echo "== $*"; }
+await() {
+	for _ in $(seq 200); do
+		if sh -ec "$1" >/run/output 2>&1; then return; fi
+		sleep 2
+	done
+	cat /run/output
+	echo "gave up waiting for: $1"
+	return 1
+}
+starts() { await "test \$(busybox timeout 20 busybox wget -qO- 10.42.0.1:8080 | wc -l) = $1"; }
+
+if [ ! -e /root/booted ]; then
+	touch /root/booted
+	test "$(stat -f -c %T /sys/fs/cgroup)" = cgroup2fs
+	containerd --version
+	fallocate -l 128M /swap && chmod 600 /swap && mkswap -q /swap && swapon /swap
+
+	say "a control plane becomes a node in one line, beside the host's own containerd"
+	systemctl is-active containerd
+	/mnt/lite install
+	lite kubectl create configmap kept
+	lite install --node=local
+	lite kubectl get configmap kept
+	test -z "$(systemd-analyze verify /etc/systemd/system/lite.service 2>&1)"
+	test "$(readlink "/proc/$(systemctl show --value -p MainPID lite)/ns/mnt")" = "$(readlink /proc/1/ns/mnt)"
+	test -z "$(find /var/lib/lite -user lite)"
+	lite images import /mnt/busybox.tar
+	cp /mnt/web.yaml /var/lib/lite/manifests
+	starts 1
+	grep kubepods "/proc/$(pidof httpd)/cgroup"
+	await 'lite kubectl exec deploy/web -- wget -qO- web:8080'
+	await 'lite kubectl top pod | grep web'
+
+	say "limits hold"
+	lite kubectl run greedy --image=busybox:1.37 --restart=Never --override-type=strategic \
+		--overrides='{"spec": {"containers": [{"name": "greedy", "resources": {"limits": {"memory": "16Mi"}}}]}}' -- sh -c 'sleep 5; head -c 200000000 /dev/zero | tail -n 1'
+	await 'lite kubectl get pod greedy | grep OOMKilled'
+
+	say "pods outlive an upgrade"
+	pid=$(pidof httpd)
+	/mnt/lite install
+	await 'lite kubectl exec deploy/web -- true'
+	test "$(pidof httpd)" = "$pid"
+	lite status
+	free -m
+	journalctl -u lite -p warning --no-pager
+
+	say "the power fails"
+	sync -f /var/lib/lite/storage
+	echo b >/proc/sysrq-trigger
+fi
+
+starts 2
+await 'lite status'
+
+say "without the node, its pods end and the service is unprivileged again"
+lite install --node=none
+test -z "$(pidof httpd)"
+test "$(ps -o user= -p "$(systemctl show --value -p MainPID lite)")" = lite
+lite install --node=local
+starts 3
+
+say "a purge leaves nothing"
+lite uninstall --purge
+test -z "$(pidof httpd; nft list tables; grep /lite /proc/mounts; ip -o link | grep -v lo:; find /sys/fs/cgroup /var/lib /run -maxdepth 1 -name 'kubepods*' -o -name lite)"
+systemctl is-active containerd
+say "all passed"

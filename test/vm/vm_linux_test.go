@@ -1,0 +1,40 @@
+// Package vm runs the local node where no namespace can: under systemd, on
+// cgroup v2, in 512 MB, and through a real reboot. `make test-vm` runs it.
+package vm
+
+import (
+	"flag"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+
+	h "github.com/lite/lite/test/harness"
+	"github.com/lite/lite/test/node/box"
+)
+
+var machine = flag.String("machine", "", "the `directory` of vmlinuz, initrd.img and root.img")
+
+func TestDevice(t *testing.T) {
+	if *machine == "" {
+		t.Skip("run `make test-vm`")
+	}
+	h.RequireRoot(t, "qemu-system-x86_64", "mkfs.ext4")
+	files, disk := t.TempDir(), filepath.Join(t.TempDir(), "files.img")
+	box.WriteArchive(t, filepath.Join(files, "busybox.tar"), box.Busybox(t, "busybox:1.37"))
+	h.Run(t, exec.Command("cp", "device.sh", filepath.Join(h.Root(), "manifests/examples/web.yaml"), h.Binary(t), files)).Expect(t, 0)
+	h.Run(t, exec.Command("mkfs.ext4", "-q", "-d", files, disk, "256M")).Expect(t, 0)
+
+	var console h.Buffer
+	cmd := exec.CommandContext(t.Context(), "qemu-system-x86_64", "-m", "512", "-nic", "none", "-display", "none", "-serial", "stdio", "-rtc", "base=1970-01-02",
+		"-kernel", "vmlinuz", "-initrd", "initrd.img", "-append", "root=/dev/vda rw console=ttyS0 quiet systemd.show_status=no systemd.getty_auto=no systemd.mask=serial-getty@ttyS0.service",
+		"-drive", "file=root.img,format=raw,if=virtio,snapshot=on", "-drive", "file="+disk+",format=raw,if=virtio,readonly=on")
+	cmd.Dir, cmd.Stdout, cmd.Stderr = *machine, io.MultiWriter(&console, os.Stdout), os.Stderr
+	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+	if err := cmd.Run(); err != nil || !strings.Contains(console.String(), "== all passed") {
+		t.Errorf("the device did not get through its script: %v", err)
+	}
+}
