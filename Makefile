@@ -8,6 +8,9 @@ export GOFLAGS := $(PLAIN_GOFLAGS) -gcflags=all=-l $(INLINED:%=-gcflags=%=)
 
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo devel)
 LDFLAGS := -s -w -X github.com/lite/lite/pkg/version.lite=$(VERSION)
+# For programs of upstream's own, which the benchmarks and the conformance tests build.
+KUBERNETES = $(shell go list -m -f '{{.Version}}' k8s.io/kubernetes)
+UPSTREAM_VERSION = $(addprefix -X k8s.io/component-base/version.,gitVersion=$(KUBERNETES) gitMajor=1 gitMinor=$(word 2,$(subst ., ,$(KUBERNETES))))
 GOLANGCI_LINT := bin/tools/golangci-lint-v2.15.0
 
 .PHONY: build build-core run test env docs fmt-check vet lint clean

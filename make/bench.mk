@@ -1,6 +1,5 @@
 ROUNDS ?= 3
 STOCK := $(addprefix bin/stock/,etcd kube-apiserver kube-controller-manager kube-scheduler)
-KUBERNETES = $(shell go list -m -f '{{.Version}}' k8s.io/kubernetes)
 BENCH := LITE_BINARY='$(CURDIR)/bin/lite' go test -vet=off -run '^$$' -timeout 0
 
 .PHONY: bench bench-stock bench-node bench-cgroup bench-waits
@@ -30,4 +29,4 @@ bin/stock/etcd: bin/stock/go.mod
 	go build -mod=mod -modfile=$< -ldflags '-s -w' -o $@ go.etcd.io/etcd/server/v3
 
 bin/stock/kube-%: bin/stock/go.mod
-	go build -mod=mod -modfile=$< -ldflags '-s -w -X k8s.io/component-base/version.gitVersion=$(KUBERNETES)' -o $@ k8s.io/kubernetes/cmd/kube-$*
+	go build -mod=mod -modfile=$< -ldflags '-s -w $(UPSTREAM_VERSION)' -o $@ k8s.io/kubernetes/cmd/kube-$*

@@ -14,4 +14,4 @@ bin/conformance/e2e.test: go.mod
 	go build $(CONFORMANCE_MOD) -ldflags '-s -w' -o '$(CONFORMANCE)/' github.com/onsi/ginkgo/v2/ginkgo \
 		k8s.io/kubernetes/test/images/agnhost k8s.io/kubernetes/test/images/nonewprivs k8s.io/sample-apiserver
 	go build $(CONFORMANCE_MOD) -ldflags '-s -w' -o '$(CONFORMANCE)/etcd' go.etcd.io/etcd/server/v3
-	go test $(CONFORMANCE_MOD) -c -vet=off -ldflags '-s -w' -o $@ k8s.io/kubernetes/test/e2e
+	go test $(CONFORMANCE_MOD) -c -vet=off -ldflags '-s -w $(UPSTREAM_VERSION)' -o $@ k8s.io/kubernetes/test/e2e

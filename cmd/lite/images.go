@@ -4,6 +4,7 @@ package main
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -17,6 +18,7 @@ import (
 	"github.com/lite/lite/pkg/datadir"
 	"github.com/lite/lite/pkg/node/host"
 	"github.com/lite/lite/pkg/node/images"
+	"github.com/lite/lite/pkg/status"
 )
 
 func imagesCommand() *cli.Command {
@@ -59,7 +61,7 @@ func importArchive(c *cli.Context, dir datadir.Dir, file string) error {
 	}
 	defer func() { _ = source.Close() }()
 	if info, err := source.Stat(); err != nil || !info.Mode().IsRegular() {
-		return cmp.Or(err, fmt.Errorf("is not a plain file: save the archive to one first"))
+		return cmp.Or(err, errors.New("is not a plain file: save the archive to one first"))
 	}
 	contents, err := images.Inspect(file)
 	if err != nil {
@@ -69,7 +71,14 @@ func importArchive(c *cli.Context, dir datadir.Dir, file string) error {
 	if err := dir.AsOwner(func() error { return images.Add(dir, source, name) }); err != nil {
 		return err
 	}
-	for say := lineWriter(c.App.Writer); ; time.Sleep(100 * time.Millisecond) {
+	say := lineWriter(c.App.Writer)
+	for round := 1; ; round++ {
+		time.Sleep(100 * time.Millisecond)
+		if round%50 == 0 {
+			if err := importBlocked(c, dir); err != nil {
+				return fmt.Errorf("copied, but not imported yet: %w", err)
+			}
+		}
 		if !host.ImportsFor(dir) {
 			say("copied %s: the next start with --node=local and lite's own containerd imports %s", name, names)
 			return nil
@@ -88,6 +97,19 @@ func importArchive(c *cli.Context, dir datadir.Dir, file string) error {
 			return nil
 		}
 	}
+}
+
+// importBlocked returns a problem of the server's that no archive is to blame for.
+func importBlocked(c *cli.Context, dir datadir.Dir) error {
+	report, err := status.Get(c.Context, dir)
+	for _, part := range report.Parts {
+		for _, problem := range part.Problems {
+			if part.Name == "runtime" && !strings.HasPrefix(problem, dir.Images()) {
+				return errors.New(problem)
+			}
+		}
+	}
+	return err
 }
 
 func listImages(c *cli.Context) error {

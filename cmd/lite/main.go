@@ -30,12 +30,6 @@ var started = time.Now()
 
 func main() {
 	args := os.Args
-	if run := cniPlugin(filepath.Base(args[0])); run != nil {
-		if !run() {
-			os.Exit(exitFailed)
-		}
-		return
-	}
 	if filepath.Base(args[0]) == "kubectl" {
 		args = slices.Insert(slices.Clone(args), 1, "kubectl")
 	}

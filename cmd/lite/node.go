@@ -8,12 +8,9 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/lite/lite/pkg/node/network"
+	_ "github.com/lite/lite/cmd/lite/cniplugin"
 	"github.com/lite/lite/pkg/node/teardown"
 )
-
-// cniPlugin returns what lite is when a container runtime calls it by this name, or nil.
-func cniPlugin(name string) func() bool { return network.Plugin(name) }
 
 func nodeCommands() []*cli.Command { return []*cli.Command{imagesCommand()} }
 

@@ -16,5 +16,5 @@ fi
 if command -v systemctl >/dev/null; then
 	systemctl disable lite.service || true
 fi
-rm -f /etc/systemd/system/lite.service.d/10-install.conf /etc/systemd/system/lite.service.d/node.conf
+rm -f /etc/systemd/system/lite.service.d/10-install.conf
 rmdir /etc/systemd/system/lite.service.d 2>/dev/null || true

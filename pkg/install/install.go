@@ -25,6 +25,7 @@ type Plan struct {
 
 	layout  Layout
 	hadUnit bool
+	moved   bool // to another data directory
 	sources []source
 	places  []place
 	dropIn  string
@@ -50,6 +51,7 @@ func (l Layout) Prepare(r Request) (p *Plan, err error) {
 	}
 	p.Config = cfg
 	if old := installed.DataDir; hasData(string(old)) && resolve(string(old)) != resolve(string(cfg.DataDir)) {
+		p.moved = true
 		problems.Warnf("data-dir: the cluster in %s stays there, and is not moved to %s", old, cfg.DataDir)
 	}
 	if within(resolve(string(cfg.DataDir)), "/tmp", "/var/tmp") {
@@ -126,9 +128,9 @@ func (p *Plan) Apply(say func(format string, args ...any)) error {
 		from, to = a, root
 	}
 	// The files are about to change hands, or the pods to lose their node.
-	if !l.User && p.hasNode() != exists(l.nodeDropIn()) {
+	if hadNode := exists(l.nodeDropIn()); p.hasNode() != hadNode || hadNode && p.moved {
 		_, _ = l.systemctl("stop", unitName) // it fails if there is no unit yet
-		if !p.hasNode() {
+		if hadNode {
 			if err := l.RemoveNode(); err != nil {
 				return err
 			}

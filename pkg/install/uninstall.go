@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/lite/lite/packaging"
 	"github.com/lite/lite/pkg/config"
 )
 
@@ -43,7 +44,13 @@ func (l Layout) Uninstall(purge bool, say func(format string, args ...any)) erro
 	} else {
 		say("kept the settings in %s and the data in %s, which --purge deletes", l.Config, cfg.DataDir)
 	}
-	if err := l.setDropIns("", ""); err != nil {
+	// Any unit that started without it would hand the volumes' files to the user lite.
+	node := ""
+	if !purge && exists(l.nodeDropIn()) {
+		node = packaging.NodeDropIn
+		say("kept %s, which that data needs", l.nodeDropIn())
+	}
+	if err := l.setDropIns("", node); err != nil {
 		return err
 	}
 	if hasUnit {

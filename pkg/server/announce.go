@@ -102,7 +102,7 @@ func (s *server) announceStop(cause error) {
 	}
 	s.systemd.stopping("failed: " + cause.Error())
 	// Only the holder of the lock may write, and the cause may be that nobody can.
-	if s.done.Load() > 0 {
+	if s.locked.Load() {
 		_ = atomicfile.Write(s.cfg.DataDir.LastError(), []byte(strings.TrimSpace(cause.Error())+"\n"), 0o600)
 	}
 }

@@ -33,18 +33,22 @@ import (
 // nodePatience bounds the start's wait for a ready node. One that takes longer makes lite degraded meanwhile.
 const nodePatience = 30 * time.Second
 
-func (n *localNode) startKubelet(ctx context.Context) error {
+func (n *localNode) describeNode() error {
 	// With the keys, it is in every backup.
-	name, err := registration.Name(n.cfg.Local.Name, filepath.Join(n.cfg.DataDir.PKI(), "node-name"))
+	name, id, err := registration.Identity(n.cfg.Local.Name, filepath.Join(n.cfg.DataDir.PKI(), "node"))
 	if err != nil {
 		return fmt.Errorf("naming the node: %w", err)
 	}
-	part, cached := n.parts.add("node", partGrace), n.controllers.Informers()
-	nodes := cached.Core().V1().Nodes()
 	n.node = registration.Node{
-		Name: name, Pods: n.network.Pods(), Address: n.keeper.HostAddress, Labels: n.kubelet.NodeLabels, Taints: n.kubelet.RegisterWithTaints,
-		Client: kubernetes.NewForConfigOrDie(n.adminConfig("node")).CoreV1().Nodes(), Cache: nodes.Lister(),
+		Name: name, ID: id, Pods: n.network.Pods(), Address: n.keeper.HostAddress, Labels: n.kubelet.NodeLabels, Taints: n.kubelet.RegisterWithTaints,
+		Client: kubernetes.NewForConfigOrDie(n.adminConfig("node")).CoreV1().Nodes(), Cache: n.controllers.Informers().Core().V1().Nodes().Lister(),
 	}
+	return nil
+}
+
+func (n *localNode) startKubelet(ctx context.Context) error {
+	part, cached, name := n.parts.add("node", partGrace), n.controllers.Informers(), n.node.Name
+	nodes := cached.Core().V1().Nodes()
 	n.heartbeat = &kubelet.Heartbeat{
 		Leases: cached.Coordination().V1().Leases().Informer().GetStore(),
 		Stored: func() bool { return len(nodes.Informer().GetStore().ListKeys()) > 1 },
@@ -52,14 +56,26 @@ func (n *localNode) startKubelet(ctx context.Context) error {
 	n.startInformers(ctx, part)
 
 	// A webhook that runs in a pod may refuse this, and must not keep the kubelet from starting it.
-	if err := n.node.Sync(ctx); err != nil {
+	first, cancel := context.WithTimeout(ctx, webhookPatience)
+	defer cancel()
+	if err := n.node.Sync(first); err != nil {
 		n.log.Warn("will try again", "err", err)
 	}
 	loop := resync.New()
 	n.keeper.OnChange(loop.Poke)
 	part.run(func(ctx context.Context) error { return loop.Run(ctx, n.log, n.node.Sync, nodes.Informer()) })
 	identity := n.api.ClientConfig("system:node:"+name, user.NodesGroup)
-	part.run(func(ctx context.Context) error { return n.kubelet.Run(ctx, name, identity, n.heartbeat) })
+	part.run(func(ctx context.Context) error {
+		if err := await(ctx, n.runtimeReady); err != nil {
+			return err
+		}
+		return n.kubelet.Run(ctx, name, identity, n.heartbeat)
+	})
+	select {
+	case <-n.runtimeReady:
+	default:
+		return nil
+	}
 
 	// Another CNI may come with the manifests, and the node is not ready without it.
 	_ = wait.PollUntilContextTimeout(ctx, 20*time.Millisecond, nodePatience, true, func(context.Context) (bool, error) {
@@ -80,15 +96,17 @@ func (n *localNode) reportNode(_ context.Context, r *status.Report) []string {
 	if len(policies) > 0 && n.network.OwnCNI {
 		r.Warnings = append(r.Warnings, fmt.Sprintf("lite's network enforces none of the %s: bring a CNI that does, with --disable=cni", manifests.Count(len(policies), "NetworkPolicy object")))
 	}
-	r.LocalNode.OwnNetwork = n.network.OwnCNI
 	if !n.heartbeat.Beating() {
-		return []string{"the kubelet is silent: see lite's log"}
+		return []string{"the kubelet does not run: it needs the container runtime; otherwise see lite's log"}
 	}
 	return n.node.Problems()
 }
 
 // startServices starts what other clusters run as add-ons.
 func (n *localNode) startServices(ctx context.Context) (err error) {
+	if err := n.describeNode(); err != nil {
+		return err
+	}
 	part, cached := n.parts.add("node services", partGrace), n.controllers.Informers()
 	services, slices := cached.Core().V1().Services(), cached.Discovery().V1().EndpointSlices()
 	claims, volumes, classes := cached.Core().V1().PersistentVolumeClaims(), cached.Core().V1().PersistentVolumes(), cached.Storage().V1().StorageClasses()
@@ -107,8 +125,9 @@ func (n *localNode) startServices(ctx context.Context) (err error) {
 		},
 	}
 	n.balancer = &servicelb.Balancer{Address: n.keeper.HostAddress, KubeletPort: n.kubelet.Port, Client: client.CoreV1(), Cache: services.Lister(), Events: events(config.PartServiceLB)}
-	provisioner := storage.Provisioner{
-		Dir: n.cfg.DataDir.Storage(), NodeName: n.node.Name, Client: client.CoreV1().PersistentVolumes(),
+	n.volumes = storage.Provisioner{
+		Node: corev1.NodeSelectorRequirement{Key: registration.Label, Operator: corev1.NodeSelectorOpIn, Values: []string{n.node.ID}},
+		Dir:  n.cfg.DataDir.Storage(), NodeName: n.node.Name, Client: client.CoreV1().PersistentVolumes(),
 		Claims: claims.Lister(), Volumes: volumes.Lister(), Classes: classes.Lister(), Events: events(config.PartLocalStorage),
 	}
 	cached.Networking().V1().NetworkPolicies().Informer()
@@ -135,16 +154,17 @@ func (n *localNode) startServices(ctx context.Context) (err error) {
 	}
 	if n.cfg.Runs(config.PartLocalStorage) {
 		part.run(func(ctx context.Context) error {
-			return resync.New().Run(ctx, n.log, provisioner.Sync, claims.Informer(), volumes.Informer(), classes.Informer())
+			return resync.New().Run(ctx, n.log, n.volumes.Sync, claims.Informer(), volumes.Informer(), classes.Informer())
 		})
 	}
 	return nil
 }
 
 func (n *localNode) reportServices(_ context.Context, r *status.Report) []string {
-	r.Warnings = append(r.Warnings, n.balancer.Problems()...)
+	problems, orphaned := n.volumes.Mismatches()
+	r.Warnings = append(append(r.Warnings, n.balancer.Problems()...), orphaned...)
 	if n.proxier != nil && !n.proxier.Healthy() {
-		return []string{"the proxy cannot write its rules, so Services are out of date: see lite's log"}
+		problems = append(problems, "the proxy cannot write its rules, so Services are out of date: see lite's log")
 	}
-	return nil
+	return problems
 }

@@ -3,10 +3,10 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/netip"
-	"path/filepath"
 	"testing/fstest"
 
 	"github.com/lite/lite/manifests"
@@ -22,6 +22,9 @@ import (
 	"github.com/lite/lite/pkg/node/proxy"
 	"github.com/lite/lite/pkg/node/registration"
 	"github.com/lite/lite/pkg/node/servicelb"
+	"github.com/lite/lite/pkg/node/storage"
+	"github.com/lite/lite/pkg/node/teardown"
+	"github.com/lite/lite/pkg/pki"
 	"github.com/lite/lite/pkg/status"
 )
 
@@ -46,10 +49,13 @@ type localNode struct {
 	heartbeat *kubelet.Heartbeat
 	proxier   *proxy.Proxy
 	balancer  *servicelb.Balancer
+	volumes   storage.Provisioner
+	// runtimeReady is closed when the kubelet may start.
+	runtimeReady chan struct{}
 }
 
 func (s *server) localSteps() localSteps {
-	n := &localNode{server: s, localOptions: s.localOptions}
+	n := &localNode{server: s, localOptions: s.localOptions, runtimeReady: make(chan struct{})}
 	if s.cfg.Runs(config.PartMetrics) {
 		s.apiGroup = metrics.Group
 	}
@@ -57,15 +63,16 @@ func (s *server) localSteps() localSteps {
 		first:          []step{{"host", func(context.Context) error { return CheckHost(s.cfg) }, nil}},
 		beforeListener: []step{{"network", n.startNetwork, n.reportNetwork}},
 		afterScheduler: []step{
+			// Pods that have outlived a restart are waiting for these.
+			{"node-services", n.startServices, n.reportServices},
 			{"runtime", n.startRuntime, n.reportRuntime},
 			{"node", n.startKubelet, n.reportNode},
-			{"node-services", n.startServices, n.reportServices},
 		},
 	}
 }
 
 func networkOf(cfg config.Config) network.Network {
-	return network.Network{Cluster: cfg.ClusterCIDRs[0], Services: cfg.ServiceCIDRs[0], OwnCNI: cfg.Runs(config.PartCNI), StateDir: filepath.Join(host.RunDir, "network")}
+	return network.Network{Cluster: cfg.ClusterCIDRs[0], Services: cfg.ServiceCIDRs[0], OwnCNI: cfg.Runs(config.PartCNI), StateDir: host.NetworkDir}
 }
 
 // checkLocal needs valid ranges, and the feature gates set.
@@ -95,7 +102,8 @@ func CheckHost(cfg config.Config) error {
 	if cfg.Node != config.NodeLocal {
 		return nil
 	}
-	if err := host.Check(cfg); err != nil {
+	// A cluster that has run must come up on any network. Its status then tells of a clash.
+	if err := host.Check(cfg); err != nil || pki.In(cfg.DataDir.PKI()).Exist() {
 		return err
 	}
 	return networkOf(cfg).CheckRoutes()
@@ -109,16 +117,22 @@ func bundled(cfg config.Config) (fstest.MapFS, error) {
 	return manifests.Bundled(cfg, netip.AddrPortFrom(networkOf(cfg).Address(), dns.Port))
 }
 
-func (n *localNode) startNetwork(context.Context) error {
+func (n *localNode) startNetwork(ctx context.Context) error {
+	record := host.Record{
+		DataDir: n.cfg.DataDir, KubeletRoot: n.kubelet.RootDirectory, PodLogs: n.kubelet.PodLogsDir,
+		Endpoint: n.cfg.Local.RuntimeEndpoint, Proxy: n.cfg.Runs(config.PartProxy), Address: n.network.Address(), Services: n.network.Services,
+	}
+	if earlier, found, _ := host.Current(); found && earlier.DataDir == record.DataDir && earlier != record { // Claim has the error
+		n.log.Info("ending the pods, as their runtime or network has changed")
+		if _, err := teardown.Run(ctx); err != nil {
+			return err
+		}
+	}
 	lock, err := host.Lock()
 	if err != nil {
 		return err
 	}
 	n.parts.onStop(lock.Close)
-	record := host.Record{
-		DataDir: n.cfg.DataDir, KubeletRoot: n.kubelet.RootDirectory, PodLogs: n.kubelet.PodLogsDir,
-		Endpoint: n.cfg.Local.RuntimeEndpoint, Proxy: n.cfg.Runs(config.PartProxy),
-	}
 	if err := record.Claim(); err != nil {
 		return err
 	}
@@ -131,7 +145,7 @@ func (n *localNode) startNetwork(context.Context) error {
 }
 
 func (n *localNode) reportNetwork(context.Context, *status.Report) []string {
-	if err := n.keeper.Problem(); err != nil {
+	if err := cmp.Or(n.keeper.Problem(), n.network.CheckRoutes()); err != nil {
 		return []string{fmt.Sprint("the pods' network: ", err)}
 	}
 	return nil

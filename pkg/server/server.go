@@ -62,9 +62,10 @@ type server struct {
 	nodeAddress func() netip.Addr
 	apiGroup    apiserver.Group
 
-	steps []step
-	done  atomic.Int32 // how many of the steps are
-	ready atomic.Bool  // every field above is set for good
+	locked atomic.Bool // the data directory
+	steps  []step
+	done   atomic.Int32 // how many of the steps are
+	ready  atomic.Bool  // every field above is set for good
 }
 
 // Run serves until ctx ends or a part fails.
@@ -176,6 +177,7 @@ func (s *server) lockDataDir(context.Context) error {
 	lock, err := s.cfg.DataDir.Lock()
 	if err == nil {
 		s.parts.onStop(lock.Unlock)
+		s.locked.Store(true)
 	}
 	return err
 }
@@ -224,6 +226,7 @@ func (s *server) startScheduler(ctx context.Context) error {
 	if err := await(ctx, scheduler.Ready()); err != nil {
 		return err
 	}
+	s.retireNodes(ctx)
 	rate := s.cfg.ControllerRate()
 	s.log.Info("running the controllers and the scheduler", "controllers", len(s.controllers.Names()), "qpsEach", rate.QPS)
 	return nil

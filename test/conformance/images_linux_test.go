@@ -30,11 +30,14 @@ func suiteImages(t *testing.T) []images.Image {
 	built := func(name string, mode int64) box.File { return box.File{Mode: mode, Content: read(*tools, name)} }
 	sources := filepath.Join(*kubernetes, "test/images")
 
-	busybox := box.BusyboxLayer(t).Tar()
-	// Debian's busybox shell would run its own nc in place of the one on the PATH.
-	utilities := box.Layer{"/bin/sh": {Mode: 0o777, Target: "bash"}, "/etc/nsswitch.conf": text([]byte("hosts: files dns\n"))}
+	// Debian's busybox shell drops variables named like a-b, and runs its own nc in place of the one on the PATH.
+	base := box.BusyboxLayer(t)
+	base.AddProgram("bash", "/bin/bash")
+	base["/bin/sh"] = box.File{Mode: 0o777, Target: "bash"}
+	busybox := base.Tar()
+	utilities := box.Layer{"/etc/nsswitch.conf": text([]byte("hosts: files dns\n"))}
 	for program, to := range map[string]string{
-		"bash": "/bin/bash", "curl": "/usr/bin/curl", "dig": "/usr/bin/dig", "getent": "/usr/bin/getent", "nc.openbsd": "/usr/bin/nc", "socat": "/usr/bin/socat",
+		"curl": "/usr/bin/curl", "dig": "/usr/bin/dig", "getent": "/usr/bin/getent", "nc.openbsd": "/usr/bin/nc", "socat": "/usr/bin/socat",
 	} {
 		utilities.AddProgram(program, to)
 	}
@@ -62,7 +65,7 @@ func suiteImages(t *testing.T) []images.Image {
 		all = append(all, images.Image{Names: []string{registry[1] + "/" + match[2] + ":" + match[3]}, Config: config, Layers: below})
 	}
 	add("BusyBox", nil, []string{"sh"}, [][]byte{busybox}, nil)
-	add("Pause", []string{"/pause"}, nil, [][]byte{busybox}, box.Layer{"/pause": {Mode: 0o755, Content: []byte("#!/bin/sh\ntrap 'exit 0' INT TERM\nsleep inf &\nwait\n")}})
+	add("Pause", []string{"/pause"}, nil, [][]byte{busybox}, box.Layer{"/pause": {Mode: 0o755, Content: []byte("#!/bin/ash\ntrap 'exit 0' INT TERM\nsleep inf &\nwait\n")}})
 	add("GlibcDnsTesting", nil, []string{"bash"}, linux, nil)
 	add("Nonewprivs", nil, []string{"nnp"}, linux, box.Layer{"/usr/local/bin/nnp": built("nonewprivs", 0o6755)})
 	add("APIServer", []string{"/sample-apiserver"}, nil, linux, box.Layer{"/sample-apiserver": built("sample-apiserver", 0o755)})

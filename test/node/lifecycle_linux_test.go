@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	h "github.com/lite/lite/test/harness"
 	"github.com/lite/lite/test/node/box"
 )
 
@@ -67,6 +68,34 @@ func TestOneFileServesThroughRestartsAndReboots(t *testing.T) {
 		box.Await(t, "kubectl run later --image="+image+" --restart=Never -- true")
 		box.Await(t, "kubectl wait --timeout=5s --for=jsonpath={.status.phase}=Succeeded pod/later")
 	})
+}
+
+func TestStartsDegradedAndRecovers(t *testing.T) {
+	if !alone(t) {
+		return
+	}
+	s := h.StartIn(t, box.Data, "--node=simulated")
+	s.Stop(t)
+	t.Log("containerd does not start, and a hotspot has the pods' range")
+	box.Sh(t, `printf '#!/bin/sh\necho damaged; exit 1' >/run/bin/containerd; chmod +x /run/bin/containerd
+		ip link add hotspot type veth peer name other; ip address add 10.42.0.254/24 dev hotspot; ip link set hotspot up; ip link set other up`)
+	s = box.Start(t)
+	box.Try(t, "lite status").Expect(t, 3, "last said: damaged", "10.42.0.0/24 on hotspot")
+	box.Sh(t, "ip route get 10.42.0.9", "dev hotspot")
+	box.Try(t, "cp /var/lib/lite/images/busybox.tar /run/copy.tar; lite images import /run/copy.tar").Expect(t, 1, "not imported yet", "damaged")
+	drop(t)
+	box.Sh(t, "rm /run/bin/containerd; ip link delete hotspot")
+	page := box.Await(t, get+"10.42.0.1:8080")
+	expect(t, box.Sh(t, "lite status >&2; kubectl get nodes -o name"), "node/box")
+
+	t.Log("a new range and a new name restart the pods, with their volumes")
+	s.Stop(t)
+	s = box.Start(t, "--cluster-cidr=10.99.0.0/16", "--node-name=other")
+	box.Await(t, get+"10.99.0.1:8080 | grep -A1 -x '"+page+"' | wc -l | grep -x 2")
+
+	t.Log("a volume's directory is lost, as after a restore")
+	box.Sh(t, "cd /var/lib/lite/storage; mv pvc-* pvc-old_default_web")
+	box.Try(t, "lite status").Expect(t, 3, "install -d -m 777", "pvc-old_default_web belongs to no volume")
 }
 
 func TestUninstallRemovesOnlyWhatLiteMade(t *testing.T) {

@@ -54,8 +54,12 @@ func TestTraffic(t *testing.T) {
 	}
 
 	t.Log("nothing else answers outward, even to a host that routes through this one")
-	box.Sh(t, "ip -n outside route add 10.42.0.0/15 via "+device)
-	for _, closed := range []string{device + " 6443", device + " 10250", device + " 8001", "10.42.0.1 6443", "10.42.0.1 10250", "10.42.0.1 10053", "10.43.0.1 443", "10.43.0.10 53", a + " 80"} {
+	clusterIP := box.Sh(t, "kubectl get service a -o jsonpath={.spec.clusterIP}")
+	box.Sh(t, "ip -n outside route add default via "+device+`; ip netns add plant; ip link add eth1 type veth peer name eth0 netns plant
+		ip address add 203.0.113.1/24 dev eth1; ip link set eth1 up; ip -n plant address add 203.0.113.2/24 dev eth0; ip -n plant link set eth0 up
+		ip -n plant route add default via 203.0.113.1; ip netns exec plant busybox httpd -p 80 -h /run/www`)
+	expect(t, box.Await(t, inA+"203.0.113.2"), "host")
+	for _, closed := range []string{device + " 6443", device + " 10250", device + " 8001", "10.42.0.1 6443", "10.42.0.1 10250", "10.42.0.1 10053", "10.43.0.1 443", "10.43.0.10 53", a + " 80", clusterIP + " 80", "203.0.113.2 80"} {
 		if box.Try(t, outside+"busybox nc -w 1 "+closed+" </dev/null").Code == 0 {
 			t.Errorf("another host can connect to %s", closed)
 		}
@@ -73,7 +77,12 @@ func TestTraffic(t *testing.T) {
 	box.Sh(t, "kubectl delete service ssh second")
 
 	t.Log("a firewall's reload, and Docker's way of dropping what is forwarded")
-	box.Sh(t, "nft flush ruleset; iptables -P FORWARD DROP")
+	box.Sh(t, `nft flush ruleset; iptables -P FORWARD DROP; iptables -P INPUT DROP
+		iptables -A INPUT -i lo -j ACCEPT; iptables -A INPUT -m conntrack --ctstate ESTABLISHED -j ACCEPT`)
+	routes(device)
+
+	t.Log("the bridge is deleted, and forwarding turned off")
+	box.Sh(t, "ip link delete lite0; echo 0 >/proc/sys/net/ipv4/ip_forward")
 	routes(device)
 
 	t.Log("a new address")

@@ -18,6 +18,8 @@ if [ ! -e /root/booted ]; then
 	touch /root/booted
 	test "$(stat -f -c %T /sys/fs/cgroup)" = cgroup2fs
 	containerd --version
+	# The second boot is ten years earlier.
+	date -s '10 years' >/dev/null
 	fallocate -l 128M /swap && chmod 600 /swap && mkswap -q /swap && swapon /swap
 
 	say "a control plane becomes a node in one line, beside the host's own containerd"

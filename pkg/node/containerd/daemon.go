@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"os"
 	"os/exec"
 	"runtime"
 	"strings"
@@ -29,6 +30,14 @@ type Daemon struct {
 	Log    *slog.Logger
 
 	failure atomic.Pointer[error]
+	process atomic.Pointer[os.Process]
+}
+
+// Kill ends a containerd that hangs. Run then starts another.
+func (d *Daemon) Kill() {
+	if process := d.process.Load(); process != nil {
+		_ = process.Kill() // it may have ended
+	}
 }
 
 // LastFailure is why containerd last ended by itself, or nil.
@@ -72,7 +81,11 @@ func (d *Daemon) once(ctx context.Context) error {
 	cmd.Stdout, cmd.Stderr = writer, writer
 	last := make(chan string)
 	go func() { last <- d.relay(output) }()
-	err := cmd.Run()
+	err := cmd.Start()
+	if err == nil {
+		d.process.Store(cmd.Process)
+		err = cmd.Wait()
+	}
 	_ = writer.Close()
 	return fmt.Errorf("containerd ended (%v), and last said: %s", err, <-last)
 }

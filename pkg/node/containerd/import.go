@@ -26,7 +26,11 @@ func (c Config) Import(ctx context.Context, archive io.Reader, base string) erro
 	if err := cmd.Run(); err != nil {
 		return fmt.Errorf("%s (%w)", strings.TrimSpace(stderr.String()), err)
 	}
-	// containerd does not sync what it unpacks, and a power cut would leave empty files.
+	return c.Sync()
+}
+
+// Sync makes images durable. containerd does not sync what it unpacks, and a power cut would leave empty files.
+func (c Config) Sync() error {
 	root, err := os.Open(c.Root)
 	if err != nil {
 		return err

@@ -51,7 +51,7 @@ func (c *Client) Version(ctx context.Context) (string, error) {
 
 // Await asks until the runtime answers, ctx ends, or giveUp returns an error.
 func (c *Client) Await(ctx context.Context, giveUp func(cause error) error) error {
-	for {
+	for pause := askEvery; ; pause = min(pause+pause/8, time.Second) {
 		_, err := c.Version(ctx)
 		if err == nil {
 			return nil
@@ -62,7 +62,7 @@ func (c *Client) Await(ctx context.Context, giveUp func(cause error) error) erro
 		select {
 		case <-ctx.Done():
 			return err
-		case <-time.After(askEvery):
+		case <-time.After(pause):
 		}
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -25,6 +26,8 @@ func Check(cfg config.Config) error {
 	var lacks []string
 	if os.Geteuid() != 0 {
 		lacks = append(lacks, "root: use sudo")
+	} else {
+		lacks = lackingDirs()
 	}
 	lacks = slices.Concat(lacks, lackingPrograms(cfg), lackingCgroups())
 	if running, err := kernel.GetVersion(); err == nil && cfg.Runs(config.PartProxy) && running.LessThan(version.MajorMinor(5, 13)) {
@@ -40,6 +43,20 @@ func Check(cfg config.Config) error {
 		return nil
 	}
 	return fmt.Errorf("--node=local needs:\n  - %s", strings.Join(lacks, "\n  - "))
+}
+
+// lackingDirs checks those that upstream's programs use whatever they are told.
+func lackingDirs() (lacks []string) {
+	for _, dir := range []string{"/var/lib/kubelet", "/var/lib/cni", "/var/log/pods", "/var/log/containers", "/run/containerd"} {
+		err := unix.Access(dir, unix.W_OK)
+		for above := dir; err == unix.ENOENT; err = unix.Access(above, unix.W_OK) {
+			above = filepath.Dir(above)
+		}
+		if err != nil {
+			lacks = append(lacks, fmt.Sprintf("to write in %s (%v): mount a tmpfs there", dir, err))
+		}
+	}
+	return lacks
 }
 
 func lackingPrograms(cfg config.Config) []string {

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"net/netip"
 	"os"
 
 	"golang.org/x/sys/unix"
@@ -18,6 +19,9 @@ import (
 
 // RunDir holds what lasts as long as the pods do: past a restart of lite, but not a reboot.
 const RunDir = "/run/lite"
+
+// NetworkDir holds the pods' addresses and host ports.
+const NetworkDir = RunDir + "/network"
 
 const recordFile = RunDir + "/node.json"
 
@@ -30,6 +34,9 @@ type Record struct {
 	// Endpoint is empty for lite's own containerd.
 	Endpoint string `json:"endpoint,omitempty"`
 	Proxy    bool   `json:"proxy"`
+	// Running pods depend on these two.
+	Address  netip.Addr   `json:"address"`
+	Services netip.Prefix `json:"services"`
 }
 
 // Lock keeps any other lite from the node, until the file is closed.
@@ -71,10 +78,9 @@ func (r Record) Claim() error {
 	switch {
 	case err != nil:
 		return err
-	case found && (earlier.DataDir != r.DataDir || earlier.Endpoint != r.Endpoint || earlier.KubeletRoot != r.KubeletRoot):
-		return fmt.Errorf("this host may still run the pods of a node with other settings, from %s: reboot, or end them with `lite uninstall`, which keeps the data", earlier.DataDir)
+	case found && earlier != r:
+		return fmt.Errorf("this host may still run the pods of another node, from %s: reboot, or end them with `lite uninstall`, which keeps the data", earlier.DataDir)
 	}
-	r.Proxy = r.Proxy || earlier.Proxy
 	text, err := json.Marshal(r)
 	if err != nil {
 		return err

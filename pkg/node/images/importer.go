@@ -122,7 +122,7 @@ func (m *Importer) due(ctx context.Context, a Archive) (bool, error) {
 			m.retries = map[string]*retry{}
 		}
 		if m.retries[a.File] == nil {
-			m.retries[a.File] = &retry{}
+			m.retries[a.File] = &retry{left: 2} // not in the pass that the kubelet waits for
 		}
 		r := m.retries[a.File]
 		if r.left--; r.left > 0 {

@@ -19,6 +19,8 @@ type Pinner struct {
 	runtimeapi.UnimplementedImageServiceServer
 	Runtime runtimeapi.ImageServiceClient
 	Pinned  func(name string) bool
+	// Sync is called after each pull.
+	Sync func() error
 }
 
 // Listen opens the socket, and returns a function that serves on it until its context ends.
@@ -41,7 +43,6 @@ func (p Pinner) Listen(socket string) (func(context.Context) error, error) {
 	}, nil
 }
 
-// ListImages is the one call that is not just passed on.
 func (p Pinner) ListImages(ctx context.Context, r *runtimeapi.ListImagesRequest) (*runtimeapi.ListImagesResponse, error) {
 	list, err := p.Runtime.ListImages(ctx, r)
 	for _, image := range list.GetImages() {
@@ -55,7 +56,11 @@ func (p Pinner) ImageStatus(ctx context.Context, r *runtimeapi.ImageStatusReques
 }
 
 func (p Pinner) PullImage(ctx context.Context, r *runtimeapi.PullImageRequest) (*runtimeapi.PullImageResponse, error) {
-	return p.Runtime.PullImage(ctx, r)
+	pulled, err := p.Runtime.PullImage(ctx, r)
+	if err == nil {
+		err = p.Sync()
+	}
+	return pulled, err
 }
 
 func (p Pinner) RemoveImage(ctx context.Context, r *runtimeapi.RemoveImageRequest) (*runtimeapi.RemoveImageResponse, error) {

@@ -12,12 +12,17 @@ import (
 	"github.com/coreos/go-iptables/iptables"
 )
 
-// Docker and ufw have iptables drop what is forwarded, and no rule in another
-// table can overrule that. These go last, so that the user's own rules win.
-var forwardingRules = [][]string{{"-i", Bridge, "-j", "ACCEPT"}, {"-o", Bridge, "-j", "ACCEPT"}}
+// Docker and ufw have iptables drop packets, and no rule in another table can
+// overrule that. These go last, so that the user's own rules win. The first is
+// for DNS and the API, which pods reach through Services.
+var openings = []struct{ chain, rule string }{
+	{"INPUT", "-i " + Bridge + " -m conntrack --ctstate DNAT -j ACCEPT"},
+	{"FORWARD", "-i " + Bridge + " -j ACCEPT"},
+	{"FORWARD", "-o " + Bridge + " -j ACCEPT"},
+}
 
-// FiltersWithIptables reports, cheaply, whether anything on the host has used iptables to filter.
-func FiltersWithIptables() bool {
+// filtersWithIptables reports, cheaply, whether anything on the host has used iptables to filter.
+func filtersWithIptables() bool {
 	legacy, _ := os.ReadFile("/proc/net/ip_tables_names") // absent without that module
 	if !slices.Contains(strings.Fields(string(legacy)), "filter") && !hasTable("filter") {
 		return false
@@ -26,25 +31,24 @@ func FiltersWithIptables() bool {
 	return err == nil
 }
 
-// OpenForwarding lets pods' traffic past iptables.
-func OpenForwarding() error {
-	return eachForwardingRule((*iptables.IPTables).AppendUnique)
+func openIptables() error {
+	return eachOpening((*iptables.IPTables).AppendUnique)
 }
 
-func closeForwarding() error {
-	if !FiltersWithIptables() {
+func closeIptables() error {
+	if !filtersWithIptables() {
 		return nil
 	}
-	return eachForwardingRule((*iptables.IPTables).DeleteIfExists)
+	return eachOpening((*iptables.IPTables).DeleteIfExists)
 }
 
-func eachForwardingRule(do func(t *iptables.IPTables, table, chain string, rule ...string) error) error {
+func eachOpening(do func(t *iptables.IPTables, table, chain string, rule ...string) error) error {
 	t, err := iptables.New(iptables.Timeout(5))
 	if err != nil {
 		return err
 	}
-	for _, rule := range forwardingRules {
-		err = errors.Join(err, do(t, "filter", "FORWARD", rule...))
+	for _, o := range openings {
+		err = errors.Join(err, do(t, "filter", o.chain, strings.Fields(o.rule)...))
 	}
 	return err
 }

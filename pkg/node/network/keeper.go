@@ -10,7 +10,11 @@ import (
 	"time"
 )
 
-const keepEvery = 5 * time.Second
+const (
+	keepEvery = 5 * time.Second
+	// openEvery is longer, as iptables can only be asked by running it.
+	openEvery = time.Minute
+)
 
 // Keeper follows the host's address, and puts back what others take away.
 type Keeper struct {
@@ -20,7 +24,7 @@ type Keeper struct {
 
 	mu        sync.Mutex
 	address   netip.Addr
-	opened    bool // iptables
+	opened    time.Time // iptables
 	failure   error
 	listeners []func()
 }
@@ -79,12 +83,13 @@ func (k *Keeper) look() []func() {
 	lost := !k.network.Intact()
 	if k.failure = nil; lost {
 		k.log.Warn("another program has removed the pods' bridge or rules: putting them back")
-		k.failure, k.opened = k.network.SetUp(), false
+		k.failure, k.opened = k.network.SetUp(), time.Time{}
 	}
 	// Docker may start long after lite.
-	if k.failure == nil && k.network.OwnCNI && !k.opened && FiltersWithIptables() {
-		k.failure = OpenForwarding()
-		k.opened = k.failure == nil
+	if k.failure == nil && k.network.OwnCNI && time.Since(k.opened) >= openEvery && filtersWithIptables() {
+		if k.failure = openIptables(); k.failure == nil {
+			k.opened = time.Now()
+		}
 	}
 	if k.failure != nil {
 		k.log.Error("cannot set up the pods' network", "err", k.failure)

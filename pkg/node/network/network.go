@@ -14,7 +14,6 @@ import (
 	"net/netip"
 	"os"
 
-	"github.com/containernetworking/plugins/pkg/ip"
 	"github.com/containernetworking/plugins/pkg/netlinksafe"
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
@@ -22,6 +21,9 @@ import (
 
 // Bridge is the name of lite's link.
 const Bridge = "lite0"
+
+// routeMetric lets any network of the host's win that turns up with the same range, so the device stays reachable.
+const routeMetric = 100_000
 
 // Network is IPv4 alone. The CNI plugin reads it as JSON.
 type Network struct {
@@ -86,6 +88,9 @@ func (n Network) CheckRoutes() error {
 
 // SetUp makes the bridge and the rules, or puts them right.
 func (n Network) SetUp() error {
+	if err := n.noteForwarding(); err != nil {
+		return err
+	}
 	// The rules come first, as they guard the address.
 	if err := n.applyRules(); err != nil {
 		return err
@@ -96,7 +101,7 @@ func (n Network) SetUp() error {
 	if !n.OwnCNI {
 		return nil
 	}
-	if err := ip.EnableIP4Forward(); err != nil {
+	if err := os.WriteFile(forwardingSwitch, []byte("1"), 0); err != nil {
 		return fmt.Errorf("turning on net.ipv4.ip_forward: %w", err)
 	}
 	// For host ports on 127.0.0.1. The rules keep pods from the host's loopback.
@@ -113,34 +118,56 @@ func (n Network) ensureBridge() error {
 	if err != nil {
 		return err
 	}
-	wanted := netlink.Addr{IPNet: toIPNet(n.bridgePrefix())}
+	wanted := netlink.Addr{IPNet: toIPNet(n.bridgePrefix()), Flags: unix.IFA_F_NOPREFIXROUTE}
 	assigned, err := netlinksafe.AddrList(bridge, netlink.FAMILY_V4)
 	for _, addr := range assigned {
 		if !addr.Equal(wanted) {
 			err = errors.Join(err, netlink.AddrDel(bridge, &addr))
 		}
 	}
-	// With no default route, the host could not even send to a Service's address.
-	services := netlink.Route{LinkIndex: bridge.Attrs().Index, Dst: toIPNet(n.Services), Scope: netlink.SCOPE_LINK}
-	return errors.Join(err, netlink.AddrReplace(bridge, &wanted), netlink.LinkSetUp(bridge), netlink.RouteReplace(&services))
+	err = errors.Join(err, netlink.AddrReplace(bridge, &wanted), netlink.LinkSetUp(bridge))
+	for _, to := range n.routed() {
+		route := netlink.Route{LinkIndex: bridge.Attrs().Index, Dst: toIPNet(to), Src: n.Address().AsSlice(), Scope: netlink.SCOPE_LINK, Priority: routeMetric}
+		err = errors.Join(err, netlink.RouteReplace(&route))
+	}
+	// If the bridge was deleted, its pods are still there.
+	links, failure := netlinksafe.LinkList()
+	for _, link := range links {
+		if link.Attrs().Alias == Bridge && link.Attrs().MasterIndex == 0 {
+			err = errors.Join(err, attach(link, bridge))
+		}
+	}
+	return errors.Join(err, failure)
 }
 
-// Intact reports whether the bridge and the rules are still there. A
-// firewall's reload may flush every table.
+// routed lists the ranges behind the bridge. With no default route, the host could not otherwise even send to a Service.
+func (n Network) routed() []netip.Prefix {
+	if n.OwnCNI {
+		return []netip.Prefix{n.Services, n.Pods()}
+	}
+	return []netip.Prefix{n.Services}
+}
+
+// Intact reports whether all of it is still there. A firewall's reload may flush every table.
 func (n Network) Intact() bool {
 	bridge, err := netlinksafe.LinkByName(Bridge)
-	return err == nil && bridge.Attrs().Flags&net.FlagUp != 0 && hasTable(table)
+	if err != nil {
+		return false
+	}
+	// The routes go with the address, and when the link goes down.
+	routes, err := netlinksafe.RouteList(bridge, netlink.FAMILY_V4)
+	return err == nil && len(routes) >= len(n.routed()) && (forwards() || !n.OwnCNI) && hasTable(table)
 }
 
-// Remove deletes the bridge and the rules.
-func Remove() error {
+// Remove undoes SetUp.
+func Remove(stateDir string) error {
 	bridge, err := netlinksafe.LinkByName(Bridge)
 	if err == nil {
 		err = netlink.LinkDel(bridge)
 	} else if errors.As(err, new(netlink.LinkNotFoundError)) {
 		err = nil
 	}
-	return errors.Join(err, RemoveTable(table), closeForwarding())
+	return errors.Join(err, restoreForwarding(stateDir), RemoveTable(table), closeIptables())
 }
 
 // HostAddress is the address by which others know this host: that of the

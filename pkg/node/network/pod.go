@@ -49,13 +49,18 @@ func connect(args *skel.CmdArgs, c pluginConfig, result *cni.Result) error {
 	if err != nil {
 		return err
 	}
-	// Where br_netfilter is loaded, a pod's packet to its own Service leaves by the port that it came from.
-	if err := errors.Join(netlink.LinkSetMaster(end, bridge), netlink.LinkSetHairpin(end, true)); err != nil {
+	if err := attach(end, bridge); err != nil {
 		return err
 	}
 	given.Interface = new(0)
 	result.Interfaces, result.IPs = []*cni.Interface{{Name: args.IfName, Mac: macOf(addr).String(), Sandbox: args.Netns}}, []*cni.IPConfig{given}
 	return n.addHostPorts(args.ContainerID, addr, c.RuntimeConfig.PortMappings)
+}
+
+// attach also marks the link as lite's. Where br_netfilter is loaded, a pod's
+// packet to its own Service must leave by the port that it came from.
+func attach(end, bridge netlink.Link) error {
+	return errors.Join(netlink.LinkSetAlias(end, Bridge), netlink.LinkSetMaster(end, bridge), netlink.LinkSetHairpin(end, true))
 }
 
 // configurePod runs in the pod's namespace, and leaves it no route but through the bridge's address.

@@ -43,7 +43,8 @@ func (n Network) applyRules() error {
 		Network
 		Bridge, Table string
 		Ports         []hostPort
-	}{n, Bridge, table, ports}); err != nil {
+		Router        bool
+	}{n, Bridge, table, ports, isRouter(n.StateDir)}); err != nil {
 		return err
 	}
 	return nft(rules.String())

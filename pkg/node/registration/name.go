@@ -2,6 +2,7 @@ package registration
 
 import (
 	"cmp"
+	"crypto/rand"
 	"errors"
 	"io/fs"
 	"os"
@@ -13,16 +14,17 @@ import (
 	"github.com/lite/lite/pkg/atomicfile"
 )
 
-// Name returns the chosen name, or else the one in file, or else the host's.
-// It records that in file: volumes and pods are bound to the node by its name.
-func Name(chosen, file string) (string, error) {
+// Identity returns the node's ID, and its name: the chosen one, or else that in
+// file, or else the host's. It records both in file, each on a line.
+func Identity(chosen, file string) (name, id string, err error) {
 	recorded, err := os.ReadFile(file)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return "", err
+		return "", "", err
 	}
+	lines := append(strings.Fields(string(recorded)), "", "")
 	host, _ := os.Hostname() // legal has a name for a host with none
-	name := cmp.Or(chosen, legal(cmp.Or(strings.TrimSpace(string(recorded)), host)))
-	return name, atomicfile.Write(file, []byte(name+"\n"), 0o600)
+	name, id = cmp.Or(chosen, legal(cmp.Or(lines[0], host))), legal(cmp.Or(lines[1], rand.Text()[:12]))
+	return name, id, atomicfile.Write(file, []byte(name+"\n"+id+"\n"), 0o600)
 }
 
 var illegal = regexp.MustCompile(`[^a-z0-9]+`)

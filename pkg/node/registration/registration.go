@@ -20,14 +20,14 @@ import (
 	volumeutil "k8s.io/kubernetes/pkg/volume/util"
 )
 
-// Label marks the local node, so that one of an earlier name can be told from others.
+// Label holds the local node's ID, by which volumes know it under any name.
 const Label = "lite.internal/local"
 
 // Node is what the Node should be.
 type Node struct {
-	Name    string
-	Pods    netip.Prefix
-	Address func() netip.Addr
+	Name, ID string
+	Pods     netip.Prefix
+	Address  func() netip.Addr
 	// Labels and Taints are given at registration.
 	Labels map[string]string
 	Taints []corev1.Taint
@@ -48,10 +48,18 @@ func (n Node) Sync(ctx context.Context) error {
 	if node.Spec.PodCIDR != n.Pods.String() {
 		return n.Client.Delete(ctx, n.Name, metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &node.UID}})
 	}
-	// The kubelet adds this taint if it gets to register first.
-	if uninitialized := func(t corev1.Taint) bool { return t.Key == cloud.TaintExternalCloudProvider }; slices.ContainsFunc(node.Spec.Taints, uninitialized) {
+	// The kubelet adds the first if it gets to register. Admission adds the
+	// second, and the controller that would remove it may not be selected.
+	stale := func(t corev1.Taint) bool {
+		return t.Key == cloud.TaintExternalCloudProvider ||
+			t.Key == corev1.TaintNodeNotReady && t.Effect == corev1.TaintEffectNoSchedule && slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
+				return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
+			})
+	}
+	if slices.ContainsFunc(node.Spec.Taints, stale) || node.Labels[Label] != n.ID {
 		node = node.DeepCopy()
-		node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, uninitialized)
+		node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, stale)
+		metav1.SetMetaDataLabel(&node.ObjectMeta, Label, n.ID)
 		if node, err = n.Client.Update(ctx, node, metav1.UpdateOptions{}); err != nil {
 			return err
 		}
@@ -74,7 +82,7 @@ func (n Node) register(ctx context.Context) error {
 		return err
 	}
 	labels := map[string]string{
-		Label: "true", "node-role.kubernetes.io/control-plane": "",
+		Label: n.ID, "node-role.kubernetes.io/control-plane": "",
 		corev1.LabelHostname: n.Name, corev1.LabelOSStable: runtime.GOOS, corev1.LabelArchStable: runtime.GOARCH,
 	}
 	maps.Copy(labels, n.Labels)

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -20,6 +21,7 @@ import (
 	volumes "k8s.io/component-helpers/storage/volume"
 
 	"github.com/lite/lite/pkg/atomicfile"
+	"github.com/lite/lite/pkg/shell"
 )
 
 // Name is the provisioner's, for StorageClasses.
@@ -28,6 +30,8 @@ const Name = "lite.internal/local-path"
 // Provisioner makes and deletes the directories directly under Dir.
 type Provisioner struct {
 	Dir, NodeName string
+	// Node selects the node, whatever it is called later.
+	Node corev1.NodeSelectorRequirement
 
 	Client  typed.PersistentVolumeInterface
 	Claims  corelisters.PersistentVolumeClaimLister
@@ -102,7 +106,7 @@ func (p Provisioner) provision(ctx context.Context, claim *corev1.PersistentVolu
 			PersistentVolumeSource:        corev1.PersistentVolumeSource{Local: &corev1.LocalVolumeSource{Path: dir}},
 			ClaimRef:                      &corev1.ObjectReference{APIVersion: "v1", Kind: "PersistentVolumeClaim", Namespace: claim.Namespace, Name: claim.Name, UID: claim.UID},
 			NodeAffinity: &corev1.VolumeNodeAffinity{Required: &corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{{
-				MatchExpressions: []corev1.NodeSelectorRequirement{{Key: corev1.LabelHostname, Operator: corev1.NodeSelectorOpIn, Values: []string{p.NodeName}}},
+				MatchExpressions: []corev1.NodeSelectorRequirement{p.Node},
 			}}}},
 		},
 	}, metav1.CreateOptions{})
@@ -136,4 +140,37 @@ func (p Provisioner) reclaim(ctx context.Context, name string) error {
 		return err
 	}
 	return nil
+}
+
+// Mismatches compares the volumes with the directories, which a restore can
+// part. It mends nothing, as a disk that is not mounted looks the same.
+func (p Provisioner) Mismatches() (missing, orphaned []string) {
+	entries, _ := os.ReadDir(p.Dir) // then all are missing
+	for _, entry := range entries {
+		name, _, _ := strings.Cut(entry.Name(), "_")
+		// A directory is made a moment before its volume.
+		if _, err := p.Volumes.Get(name); err != nil && strings.HasPrefix(name, "pvc-") && !isEmpty(filepath.Join(p.Dir, entry.Name())) {
+			orphaned = append(orphaned, filepath.Join(p.Dir, entry.Name())+" belongs to no volume: move its data to a claim's directory, or delete it")
+		}
+	}
+	all, _ := p.Volumes.List(labels.Everything()) // a cache's cannot fail
+	for _, v := range all {
+		if v.Annotations[volumes.AnnDynamicallyProvisioned] == Name && v.Spec.Local != nil && v.Status.Phase == corev1.VolumeBound {
+			if _, err := os.Stat(v.Spec.Local.Path); err != nil {
+				missing = append(missing, fmt.Sprintf("the directory of the volume %s is missing: put its data back, or start it empty with `install -d -m 777 %s`", v.Name, shell.Quote(v.Spec.Local.Path)))
+			}
+		}
+	}
+	slices.Sort(missing)
+	return missing, orphaned
+}
+
+func isEmpty(dir string) bool {
+	f, err := os.Open(dir)
+	if err != nil {
+		return true
+	}
+	defer func() { _ = f.Close() }()
+	names, _ := f.Readdirnames(1)
+	return len(names) == 0
 }

@@ -52,7 +52,7 @@ func Run(ctx context.Context) (bool, error) {
 	if err := removePods(ctx, record); err != nil {
 		return true, fmt.Errorf("ending the pods: %w", err)
 	}
-	if err := errors.Join(unmountBelow(record.KubeletRoot), unmountBelow(host.RunDir), network.Remove()); err != nil {
+	if err := errors.Join(unmountBelow(record.KubeletRoot), unmountBelow(host.RunDir), network.Remove(host.NetworkDir)); err != nil {
 		return true, err
 	}
 	if record.Proxy {

@@ -6,6 +6,8 @@ shift
 
 ip link set lo up
 hostname box
+# A new network namespace starts with a copy of this.
+echo 0 >/proc/sys/net/ipv4/ip_forward
 
 # /sys must show this network namespace, and only the cgroups below this one.
 controllers=$(cut -d: -f2 /proc/self/cgroup)
