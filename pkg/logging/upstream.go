@@ -199,6 +199,8 @@ func routine(text string) bool {
 		// The kubelet and the proxy say these at every start, and at the end of every exec.
 		"container runtime status check may not have completed yet",
 		"checkpoint is not found",
+		"Node does not have NodeReady condition",
+		"Stats initialization may not have completed yet",
 		"no imagefs label for configured runtime",
 		"Failed to list existing sets: receiveAckAware: netlink receive: no such file",
 		"use of closed network connection",

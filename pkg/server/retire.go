@@ -2,10 +2,13 @@ package server
 
 import (
 	"context"
+	"net/netip"
+	"slices"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/lite/lite/pkg/config"
@@ -16,17 +19,47 @@ import (
 // webhookPatience bounds a write of the start's that a webhook with no backend may hold up.
 const webhookPatience = 5 * time.Second
 
-// retireNodes deletes the Node of an earlier --node. Nothing would ever finish ending its pods.
-func (s *server) retireNodes(ctx context.Context) {
+// retireNodes deletes a Node that lite registered under other settings.
+// Nothing would ever finish ending its pods, and upstream's address allocator
+// refuses to start beside one from another range.
+func (s *server) retireNodes(ctx context.Context) error {
+	nodes := kubernetes.NewForConfigOrDie(s.adminConfig("node")).CoreV1().Nodes()
+	list, err := nodes.List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return err
+	}
 	ctx, cancel := context.WithTimeout(ctx, webhookPatience)
 	defer cancel()
-	nodes, _ := s.controllers.Informers().Core().V1().Nodes().Lister().List(labels.Everything()) // a cache's cannot fail
-	for _, node := range nodes {
-		if node.Labels[registration.Label] != "" && s.cfg.Node != config.NodeLocal || node.Labels[simulated.Label] != "" && s.cfg.Node != config.NodeSimulated {
-			s.log.Info("deleting the Node of an earlier --node", "node", node.Name)
-			if err := kubernetes.NewForConfigOrDie(s.adminConfig("node")).CoreV1().Nodes().Delete(ctx, node.Name, metav1.DeleteOptions{}); err != nil {
-				s.log.Warn("cannot delete it: use `lite kubectl delete node`", "err", err)
-			}
+	for _, node := range list.Items {
+		if !isOutdated(node, s.cfg) {
+			continue
 		}
+		s.log.Info("deleting a Node of earlier settings", "node", node.Name)
+		if err := nodes.Delete(ctx, node.Name, metav1.DeleteOptions{}); err != nil {
+			s.log.Warn("cannot delete it: use `lite kubectl delete node`", "err", err)
+			continue
+		}
+		// The controllers are about to read this cache.
+		_ = wait.PollUntilContextCancel(ctx, 5*time.Millisecond, true, func(context.Context) (bool, error) {
+			_, err := s.api.Informers().Core().V1().Nodes().Lister().Get(node.Name)
+			return err != nil, nil
+		})
 	}
+	return nil
+}
+
+func isOutdated(node corev1.Node, cfg config.Config) bool {
+	var kind config.Node
+	switch {
+	case node.Labels[registration.Label] != "":
+		kind = config.NodeLocal
+	case node.Labels[simulated.Label] != "":
+		kind = config.NodeSimulated
+	default:
+		return false
+	}
+	return kind != cfg.Node || slices.ContainsFunc(node.Spec.PodCIDRs, func(text string) bool {
+		share, _ := netip.ParsePrefix(text) // the API has validated it
+		return !slices.ContainsFunc(cfg.ClusterCIDRs, share.Overlaps)
+	})
 }

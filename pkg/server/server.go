@@ -208,6 +208,9 @@ func (s *server) startAPIServer(ctx context.Context) error {
 }
 
 func (s *server) startControllers(ctx context.Context) (err error) {
+	if err := s.retireNodes(ctx); err != nil {
+		return err
+	}
 	part := s.parts.add("controllers", partGrace)
 	if s.controllers, err = controllers.New(part.ctx, s.controllerOptions, s.api); err != nil {
 		return err
@@ -226,7 +229,6 @@ func (s *server) startScheduler(ctx context.Context) error {
 	if err := await(ctx, scheduler.Ready()); err != nil {
 		return err
 	}
-	s.retireNodes(ctx)
 	rate := s.cfg.ControllerRate()
 	s.log.Info("running the controllers and the scheduler", "controllers", len(s.controllers.Names()), "qpsEach", rate.QPS)
 	return nil

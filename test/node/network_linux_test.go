@@ -18,6 +18,11 @@ func TestTraffic(t *testing.T) {
 	box.Sh(t, plugIn+"; mkdir /run/www; cd /run/www; mkdir cgi-bin; printf '#!/bin/sh\\necho; echo $REMOTE_ADDR' >cgi-bin/peer; chmod +x cgi-bin/peer; echo host >index.html"+
 		"\n"+outside+"busybox httpd -p 0.0.0.0:80; busybox httpd -p 0.0.0.0:22; busybox httpd -p 127.0.0.1:7000")
 	s := box.Start(t)
+	t.Cleanup(func() {
+		if t.Failed() {
+			t.Log(box.Try(t, "kubectl get services; ip route; nft list table ip lite"))
+		}
+	})
 	s.Apply(t, pod("a", "(sleep 1; httpd -p 81 -h /tmp) & "+serve, "", "ports: [{containerPort: 80, hostPort: 8000}, {containerPort: 81, hostPort: 8001, hostIP: 127.0.0.1}]")+
 		pod("b", serve, "", "securityContext: {capabilities: {add: [NET_ADMIN]}}")+
 		service("a", "type: NodePort, selector: {app: a}, ports: [{port: 80, nodePort: 30080}]")+

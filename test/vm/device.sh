@@ -23,7 +23,7 @@ if [ ! -e /root/booted ]; then
 	fallocate -l 128M /swap && chmod 600 /swap && mkswap -q /swap && swapon /swap
 
 	say "a control plane becomes a node in one line, beside the host's own containerd"
-	systemctl is-active containerd
+	systemctl start containerd
 	/mnt/lite install
 	lite kubectl create configmap kept
 	lite install --node=local

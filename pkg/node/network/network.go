@@ -173,14 +173,20 @@ func Remove(stateDir string) error {
 // HostAddress is the address by which others know this host: that of the
 // default route, or else of any link with a carrier, or else Address.
 func (n Network) HostAddress() netip.Addr {
-	usable := func(ip net.IP) bool { return ip.IsGlobalUnicast() && !n.Cluster.Contains(toAddr(ip)) }
-	// This only asks the routing table, about an address that is reserved for documentation.
-	if routes, err := netlink.RouteGet(net.IPv4(203, 0, 113, 255)); err == nil && len(routes) > 0 && usable(routes[0].Src) {
-		return toAddr(routes[0].Src)
+	// A host that will not tell has none to offer.
+	assigned, _ := netlinksafe.AddrList(nil, netlink.FAMILY_V4)
+	routes, _ := netlinksafe.RouteList(nil, netlink.FAMILY_V4)
+	var candidates []netlink.Addr
+	// The kernel lists the preferred route first.
+	for _, route := range routes {
+		for _, addr := range assigned {
+			if isDefault := route.Dst == nil || net.IP(route.Dst.Mask).IsUnspecified(); isDefault && addr.LinkIndex == route.LinkIndex && (route.Src == nil || route.Src.Equal(addr.IP)) {
+				candidates = append(candidates, addr)
+			}
+		}
 	}
-	assigned, _ := netlinksafe.AddrList(nil, netlink.FAMILY_V4) // a host that will not tell has none to offer
-	for _, addr := range assigned {
-		if usable(addr.IP) {
+	for _, addr := range append(candidates, assigned...) {
+		if addr.IP.IsGlobalUnicast() && !n.Cluster.Contains(toAddr(addr.IP)) {
 			if link, err := netlink.LinkByIndex(addr.LinkIndex); err == nil && link.Attrs().RawFlags&unix.IFF_RUNNING != 0 {
 				return toAddr(addr.IP)
 			}
