@@ -199,6 +199,7 @@ func routine(text string) bool {
 		// The kubelet and the proxy say these at every start, and at the end of every exec.
 		"container runtime status check may not have completed yet",
 		"checkpoint is not found",
+		"RuntimeConfig from runtime service failed: rpc error: code = Unimplemented",
 		"Node does not have NodeReady condition",
 		"Stats initialization may not have completed yet",
 		"no imagefs label for configured runtime",

@@ -1,10 +1,11 @@
 # The life of a device that has no network, over two boots. /mnt has lite, busybox.tar and web.yaml.
 set -eu
-trap '[ $? = 0 ] || { lite status; lite kubectl get events | tail -20; journalctl -u lite -n 40 --no-pager; } || true' EXIT
+trap '[ $? = 0 ] || { lite status; lite kubectl get pods,services; lite kubectl get events | tail -20; journalctl -u lite -n 40 --no-pager; } || true' EXIT
 
 say() { echo "== $*"; }
 await() {
-	for _ in $(seq 200); do
+	deadline=$(($(date +%s) + 240))
+	while [ "$(date +%s)" -lt $deadline ]; do
 		if sh -ec "$1" >/run/output 2>&1; then return; fi
 		sleep 2
 	done
@@ -26,6 +27,9 @@ if [ ! -e /root/booted ]; then
 	systemctl start containerd
 	/mnt/lite install
 	lite kubectl create configmap kept
+	rm -f /etc/hosts
+	lite install --node=local 2>&1 | grep /etc/hosts
+	echo 127.0.0.1 localhost >/etc/hosts
 	lite install --node=local
 	lite kubectl get configmap kept
 	test -z "$(systemd-analyze verify /etc/systemd/system/lite.service 2>&1)"

@@ -36,6 +36,9 @@ func Check(cfg config.Config) error {
 	if _, err := os.Stat("/dev/kmsg"); err != nil {
 		lacks = append(lacks, "/dev/kmsg, from which the kubelet learns of OOM kills: in a container, pass that device in")
 	}
+	if _, err := os.Stat("/etc/hosts"); err != nil {
+		lacks = append(lacks, "/etc/hosts, which containerd copies for each pod: run `echo 127.0.0.1 localhost >/etc/hosts`")
+	}
 	if dir := string(cfg.DataDir); len(dir) > longestDataDir || strings.ContainsAny(dir, ",:\\") {
 		lacks = append(lacks, fmt.Sprintf(`a data directory of at most %d bytes and without , : or \, for its sockets and mounts: pass another --data-dir`, longestDataDir))
 	}
