@@ -19,7 +19,8 @@ release: $(NFPM) ## archives, packages and checksums for PLATFORMS, in DIST; eac
 test-release: $(NFPM) ## checks what `make release` left in DIST, and the container image; needs root; ONLY=REGEXP picks tests
 	CI=true NFPM='$(abspath $(NFPM))' go test -C test/release -count=1 -vet=off -timeout 90m -v -run '$(ONLY)' -dist '$(abspath $(DIST))'
 
-# For test/install: BINARY, packed quickly as DEB.
+# For test/install and test/vm: BINARY, packed quickly as DEB.
+test test-vm: $(NFPM)
 test-deb: $(NFPM)
 	$(PACKAGING) COMPRESSION=none scripts/package.sh '$(BINARY)' $(shell go env GOARCH) '$(DEB)'
 

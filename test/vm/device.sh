@@ -1,4 +1,4 @@
-# The life of a device that has no network, over two boots. /mnt has lite, busybox.tar and web.yaml.
+# The life of a device that has no network, over two boots. /mnt has lite, lite.deb, busybox.tar and web.yaml.
 set -eu
 trap '[ $? = 0 ] || { lite status; lite kubectl get pods,services; lite kubectl get events | tail -20; journalctl -u lite -n 40 --no-pager; } || true' EXIT
 
@@ -75,4 +75,15 @@ say "a purge leaves nothing"
 lite uninstall --purge
 test -z "$(pidof httpd; nft list tables; grep /lite /proc/mounts; ip -o link | grep -v lo:; find /sys/fs/cgroup /var/lib /run -maxdepth 1 -name 'kubepods*' -o -name lite)"
 systemctl is-active containerd
+
+say "so does removing the package, but for the data"
+dpkg -i /mnt/lite.deb
+hash -r
+lite images import /mnt/busybox.tar
+cp /mnt/web.yaml /var/lib/lite/manifests
+lite install --node=local
+starts 1
+dpkg -r lite
+test -z "$(pidof httpd; nft list tables; grep /lite /proc/mounts)"
+test -s /var/lib/lite/storage/*/index.html
 say "all passed"

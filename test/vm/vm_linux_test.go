@@ -26,7 +26,8 @@ func TestDevice(t *testing.T) {
 	files, disk := t.TempDir(), filepath.Join(t.TempDir(), "files.img")
 	box.WriteArchive(t, filepath.Join(files, "busybox.tar"), box.Busybox(t, "busybox:1.37"))
 	h.Run(t, exec.Command("cp", "device.sh", filepath.Join(h.Root(), "manifests/examples/web.yaml"), h.Binary(t), files)).Expect(t, 0)
-	h.Run(t, exec.Command("mkfs.ext4", "-q", "-d", files, disk, "256M")).Expect(t, 0)
+	h.Run(t, exec.Command("make", "-C", h.Root(), "test-deb", "BINARY="+h.Binary(t), "DEB="+filepath.Join(files, "lite.deb"))).Expect(t, 0)
+	h.Run(t, exec.Command("mkfs.ext4", "-q", "-d", files, disk, "512M")).Expect(t, 0)
 
 	var console h.Buffer
 	cmd := exec.CommandContext(t.Context(), "qemu-system-x86_64", "-m", "512", "-nic", "none", "-display", "none", "-serial", "stdio", "-rtc", "base=1970-01-02",
