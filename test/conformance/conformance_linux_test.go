@@ -30,7 +30,9 @@ func TestLocalNode(t *testing.T) {
 	if !box.Enter(t, t.TempDir()) {
 		return
 	}
-	box.WriteArchive(t, filepath.Join(box.Data.Images(), "suite.tar"), suiteImages(t)...)
+	images := suiteImages(t)
+	box.WriteArchive(t, filepath.Join(box.Data.Images(), "suite.tar"), images...)
+	box.Mirror(t, images...) // for pods that always pull
 	// A few tests need the node to have an address outside the pods' range.
 	box.Sh(t, "ip link add eth0 type veth peer name peer; ip address add 198.51.100.2/24 dev eth0; ip link set eth0 up; ip link set peer up")
 	s := box.Start(t)

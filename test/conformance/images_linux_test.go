@@ -21,6 +21,13 @@ events {}
 http { access_log /dev/stdout; server { listen 80; root /usr/share/nginx/html; } }
 `
 
+// shell is busybox's, unless a variable has a name like a-b. Debian 12's busybox
+// drops those, where that of upstream's image passes them on.
+const shell = `#!/bin/bash
+if env | grep -q '^[^=]*[^A-Za-z0-9_=][^=]*='; then exec bash "$@"; fi
+exec -a /bin/sh /bin/busybox "$@"
+`
+
 // suiteImages stand in for those that the suite would pull. They have
 // upstream's programs, built from its source, on this host's tools.
 func suiteImages(t *testing.T) []images.Image {
@@ -30,12 +37,12 @@ func suiteImages(t *testing.T) []images.Image {
 	built := func(name string, mode int64) box.File { return box.File{Mode: mode, Content: read(*tools, name)} }
 	sources := filepath.Join(*kubernetes, "test/images")
 
-	// Debian's busybox shell drops variables named like a-b, and runs its own nc in place of the one on the PATH.
 	base := box.BusyboxLayer(t)
 	base.AddProgram("bash", "/bin/bash")
-	base["/bin/sh"] = box.File{Mode: 0o777, Target: "bash"}
+	base["/bin/sh"] = box.File{Mode: 0o755, Content: []byte(shell)}
 	busybox := base.Tar()
-	utilities := box.Layer{"/etc/nsswitch.conf": text([]byte("hosts: files dns\n"))}
+	// Debian's busybox shell would run its own nc in place of the one on the PATH.
+	utilities := box.Layer{"/bin/sh": {Mode: 0o777, Target: "bash"}, "/etc/nsswitch.conf": text([]byte("hosts: files dns\n"))}
 	for program, to := range map[string]string{
 		"curl": "/usr/bin/curl", "dig": "/usr/bin/dig", "getent": "/usr/bin/getent", "nc.openbsd": "/usr/bin/nc", "socat": "/usr/bin/socat",
 	} {

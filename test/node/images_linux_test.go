@@ -1,18 +1,7 @@
 package node
 
 import (
-	"bytes"
-	"encoding/json"
-	"fmt"
-	"net/http"
-	"net/http/httptest"
-	"path"
-	"runtime"
 	"testing"
-	"time"
-
-	"github.com/opencontainers/go-digest"
-	oci "github.com/opencontainers/image-spec/specs-go/v1"
 
 	h "github.com/lite/lite/test/harness"
 	"github.com/lite/lite/test/node/box"
@@ -72,28 +61,9 @@ func TestPullThroughAMirror(t *testing.T) {
 	if !alone(t) {
 		return
 	}
-	blobs := map[string][]byte{}
-	describe := func(kind string, content []byte) oci.Descriptor {
-		blobs[digest.FromBytes(content).String()] = content
-		return oci.Descriptor{MediaType: kind, Digest: digest.FromBytes(content), Size: int64(len(content))}
-	}
-	files := box.BusyboxLayer(t)
-	files["/origin"] = box.File{Mode: 0o644, Content: []byte("the mirror")}
-	layer := describe(oci.MediaTypeImageLayer, files.Tar())
-	config := describe(oci.MediaTypeImageConfig, h.Must(json.Marshal(oci.Image{
-		Platform: oci.Platform{OS: "linux", Architecture: runtime.GOARCH}, RootFS: oci.RootFS{Type: "layers", DiffIDs: []digest.Digest{layer.Digest}},
-		Config: oci.ImageConfig{Cmd: []string{"/bin/cat", "/origin"}},
-	})))
-	manifest := oci.Manifest{MediaType: oci.MediaTypeImageManifest, Config: config, Layers: []oci.Descriptor{layer}}
-	manifest.SchemaVersion = 2
-	blobs["1"] = blobs[describe(manifest.MediaType, h.Must(json.Marshal(manifest))).Digest.String()]
-	mirror := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		w.Header().Set("Content-Type", oci.MediaTypeImageManifest)
-		http.ServeContent(w, r, "", time.Time{}, bytes.NewReader(blobs[path.Base(r.URL.Path)]))
-	}))
-	defer mirror.Close()
-	h.WriteFile(t, "/etc/containerd/certs.d/registry.example/hosts.toml", fmt.Sprintf("[host.%q]\n", mirror.URL))
-
+	app := box.Busybox(t, "registry.example/app:1")
+	app.Config.Cmd = []string{"echo", "the mirror"}
+	box.Mirror(t, app)
 	box.Start(t)
 	box.Sh(t, "kubectl run pulled --restart=Never --image=registry.example/app:1")
 	expect(t, box.Await(t, "kubectl logs pulled | grep ."), "the mirror")
