@@ -34,7 +34,6 @@ func installService(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	logging.CaptureUpstream(slog.DiscardHandler)
 	plan, err := layout.Prepare(install.Request{
 		Flags: sources(c).Flags, File: c.String("config"),
 		Check: func(cfg config.Config, problems *config.Problems) {
@@ -59,6 +58,7 @@ func installService(c *cli.Context) error {
 }
 
 func findLayout(c *cli.Context) (install.Layout, error) {
+	logging.CaptureUpstream(slog.DiscardHandler)
 	layout, err := install.Find(c.Bool("user"))
 	layout.RemoveNode = func() error {
 		_, err := removeNode(c)

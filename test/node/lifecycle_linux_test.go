@@ -113,7 +113,7 @@ func TestUninstallRemovesOnlyWhatLiteMade(t *testing.T) {
 	s.Stop(t)
 
 	box.Try(t, "lite server --node=local --data-dir=/var/lib/other").Expect(t, 1, "from /var/lib/lite", "lite uninstall")
-	box.Sh(t, "lite uninstall", "removed the local node")
+	expect(t, box.Sh(t, "lite uninstall 2>&1"), "removed the local node's pods, mounts, bridge and nftables tables")
 	expect(t, box.Sh(t, host), before)
 
 	t.Log("the data is kept")
