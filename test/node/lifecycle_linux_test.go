@@ -90,7 +90,8 @@ func TestStartsDegradedAndRecovers(t *testing.T) {
 
 	t.Log("a new range and a new name restart the pods, with their volumes")
 	s.Stop(t)
-	s = box.Start(t, "--cluster-cidr=10.99.0.0/16", "--node-name=other")
+	box.Start(t, "--cluster-cidr=10.99.0.0/16", "--node-name=other")
+	box.Sh(t, "kubectl delete pods --all --force") // as upstream would after a minute
 	box.Await(t, get+"10.99.0.1:8080 | grep -A1 -x '"+page+"' | wc -l | grep -x 2")
 
 	t.Log("a volume's directory is lost, as after a restore")
