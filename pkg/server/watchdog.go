@@ -65,7 +65,7 @@ func (w *watchdog) diskIsBrisk() bool {
 	// A probe cannot be cancelled, so there is only ever one. One that was late says nothing of now.
 	if w.probing != nil {
 		select {
-		case <-w.probing:
+		case <-w.probing: //nolint:errcheck // its verdict is out of date
 		default:
 			return false
 		}

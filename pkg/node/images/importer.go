@@ -55,7 +55,8 @@ func (m *Importer) Run(ctx context.Context) error {
 			return nil
 		case <-watcher.Events:
 			next.Reset(settle)
-		case <-watcher.Errors:
+		case err := <-watcher.Errors:
+			m.Log.Debug("events of the images directory may be lost", "err", err)
 			next.Reset(settle)
 		case <-next.C:
 			_ = watcher.Add(m.Dir.Images()) // the timer makes up for it
