@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -199,8 +200,11 @@ func TestKeeperWritesOnlyForANewHost(t *testing.T) {
 		now.Store(&hosts)
 		k := &Keeper{Files: In(t.TempDir()), Log: quiet, Hosts: func() []string { return *now.Load() }, Publish: func() error { published.Add(1); return nil }}
 		ctx, cancel := context.WithCancel(t.Context())
+		// A keeper that outlived the test would replace the files as they are removed.
+		var running sync.WaitGroup
+		defer running.Wait()
 		defer cancel()
-		go func() { _ = k.Run(ctx) }()
+		running.Go(func() { _ = k.Run(ctx) })
 		withAddress := append(slices.Clone(hosts), "2001:DB8:0::7")
 		for i, step := range []struct {
 			hosts  *[]string
