@@ -51,7 +51,7 @@ func newApp() *cli.App {
 		Name: "lite", HelpName: "lite", Usage: "Kubernetes for small machines", Version: version.Lite(),
 		Commands: slices.Concat(
 			[]*cli.Command{serverCommand(), runCommand(), statusCommand(), kubectlCommand()},
-			manifestsCommands(), nodeCommands(), datastoreCommands(), []*cli.Command{kubeconfigCommand(), certificateCommand()},
+			manifestsCommands(), nodeCommands(), datastoreCommands(), []*cli.Command{kubeconfigCommand(), certificateCommand(), tokenCommand()},
 			[]*cli.Command{installCommand(), uninstallCommand(), configCommand(), versionCommand(), completionCommand(), completeCommand()},
 		),
 		DisableSliceFlagSeparator: true, // commas belong to values such as feature-gates=A=true,B=true

@@ -9,10 +9,26 @@ import (
 	"github.com/urfave/cli/v2"
 
 	_ "github.com/lite/lite/cmd/lite/cniplugin"
+	"github.com/lite/lite/pkg/config"
 	"github.com/lite/lite/pkg/node/teardown"
 )
 
-func nodeCommands() []*cli.Command { return []*cli.Command{imagesCommand()} }
+func nodeCommands() []*cli.Command { return []*cli.Command{agentCommand(), imagesCommand()} }
+
+func agentCommand() *cli.Command {
+	return &cli.Command{
+		Name:        "agent",
+		Usage:       "Run this machine as a node of another's cluster",
+		Description: "This is `lite server --role=agent`. To have it run from boot, use `lite install --role=agent` with the same flags.",
+		Flags: settingFlags("data-dir", "server", "token", "node-name", "node-ip", "container-runtime-endpoint", "disable",
+			"kubelet-arg", "kube-proxy-arg", "log-level", "log-format"),
+		Action: func(c *cli.Context) error {
+			from := sources(c)
+			from.Flags["role"] = []string{string(config.RoleAgent)}
+			return serve(c, from)
+		},
+	}
+}
 
 // removeNode reports whether there was a node on this host. No server may be running it.
 func removeNode(c *cli.Context) (bool, error) {

@@ -21,41 +21,43 @@ func serverCommand() *cli.Command {
 		Usage:       "Run the control plane, and with --node=local the pods too",
 		Description: "Every flag is also a key of the configuration file and a variable: --data-dir is data-dir and LITE_DATA_DIR.",
 		Flags:       settingFlags(),
-		Action: func(c *cli.Context) error {
-			ctx := untilSignal(c.Context)
-			cfg, problems := config.Load(sources(c))
-			checked, process, err := prepareServer(cfg, problems)
-			if err != nil {
-				return err
-			}
-			if owner, other := cfg.DataDir.OtherOwner(); other && cfg.Node == config.NodeLocal {
-				return usageErrorf("--node=local runs as root, but %s belongs to user %d, who could then take over the machine: run `lite install --node=local`, or `chown -R root:` on it", cfg.DataDir, owner.UID)
-			} else if other {
-				process.Log.Info("running as the owner of the data directory", "uid", owner.UID)
-				if err := owner.Become(); err != nil {
-					return err
-				}
-			}
-			process.OnReady = func(report status.Report) {
-				took := time.Since(started).Round(10 * time.Millisecond).String()
-				if report.State == status.Degraded {
-					process.Log.Warn("ready, but degraded: see `lite status`", "took", took)
-				} else {
-					process.Log.Info("ready", "took", took)
-				}
-				// A JSON log must hold nothing else, and the journal merges both streams.
-				if cfg.LogFormat != config.LogJSON {
-					_, _ = fmt.Fprintf(c.App.Writer, "export KUBECONFIG=%s\n", shell.Quote(report.Kubeconfig))
-				}
-			}
-			err = server.Run(ctx, checked, process)
-			if err != nil && (cfg.LogFormat == config.LogJSON || os.Getenv("JOURNAL_STREAM") != "") {
-				process.Log.Error(err.Error())
-				return cli.Exit("", exitCode(err))
-			}
-			return err
-		},
+		Action:      func(c *cli.Context) error { return serve(c, sources(c)) },
 	}
+}
+
+func serve(c *cli.Context, from config.Sources) error {
+	ctx := untilSignal(c.Context)
+	cfg, problems := config.Load(from)
+	checked, process, err := prepareServer(cfg, problems)
+	if err != nil {
+		return err
+	}
+	if owner, other := cfg.DataDir.OtherOwner(); other && cfg.Node == config.NodeLocal {
+		return usageErrorf("--node=local runs as root, but %s belongs to user %d, who could then take over the machine: run `lite install --node=local`, or `chown -R root:` on it", cfg.DataDir, owner.UID)
+	} else if other {
+		process.Log.Info("running as the owner of the data directory", "uid", owner.UID)
+		if err := owner.Become(); err != nil {
+			return err
+		}
+	}
+	process.OnReady = func(report status.Report) {
+		took := time.Since(started).Round(10 * time.Millisecond).String()
+		if report.State == status.Degraded {
+			process.Log.Warn("ready, but degraded: see `lite status`", "took", took)
+		} else {
+			process.Log.Info("ready", "took", took)
+		}
+		// A JSON log must hold nothing else, and the journal merges both streams.
+		if cfg.LogFormat != config.LogJSON && cfg.Role != config.RoleAgent {
+			_, _ = fmt.Fprintf(c.App.Writer, "export KUBECONFIG=%s\n", shell.Quote(report.Kubeconfig))
+		}
+	}
+	err = server.Run(ctx, checked, process)
+	if err != nil && (cfg.LogFormat == config.LogJSON || os.Getenv("JOURNAL_STREAM") != "") {
+		process.Log.Error(err.Error())
+		return cli.Exit("", exitCode(err))
+	}
+	return err
 }
 
 // prepareServer sets up the log and finishes checking the configuration.

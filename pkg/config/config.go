@@ -8,6 +8,7 @@ import (
 	"net/netip"
 	"os"
 	"path/filepath"
+	"time"
 
 	"github.com/lite/lite/pkg/datadir"
 )
@@ -16,6 +17,11 @@ import (
 type Config struct {
 	DataDir       datadir.Dir
 	ManifestsDirs []string
+
+	Role       Role
+	Kubeconfig string // of the role controllers
+	Agent      Agent
+	Election   Election
 
 	BindAddress      netip.Addr
 	HTTPSListenPort  int
@@ -73,6 +79,8 @@ const (
 func Default() Config {
 	return Config{
 		DataDir:             defaultDataDir(),
+		Role:                RoleAll,
+		Election:            Election{LeaseDuration: 15 * time.Second, RenewDeadline: 10 * time.Second, RetryPeriod: 3 * time.Second},
 		BindAddress:         netip.MustParseAddr("127.0.0.1"),
 		HTTPSListenPort:     6443,
 		WriteKubeconfigMode: 0o600,

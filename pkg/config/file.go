@@ -73,7 +73,7 @@ func (l *loader) readMapping(path string, mapping *yaml.Node) {
 		case !isNull(value):
 			values, err := scalars(value)
 			if err == nil {
-				err = setting.set(&l.config, values, filepath.Dir(path), extend)
+				err = l.set(setting, values, filepath.Dir(path), extend)
 			}
 			l.problems.Add(place+": "+name, err)
 		}

@@ -29,7 +29,7 @@ type Sources struct {
 // Load merges and validates the sources. The Config holds whatever could be
 // read, even if there are errors.
 func Load(sources Sources) (Config, *Problems) {
-	l := loader{config: sources.Base, settings: map[string]Setting{}}
+	l := loader{config: sources.Base, settings: map[string]Setting{}, given: map[string]bool{}}
 	for _, setting := range Settings() {
 		l.settings[setting.Name] = setting
 	}
@@ -49,8 +49,9 @@ func Load(sources Sources) (Config, *Problems) {
 	}
 	l.readEnv(env)
 	for _, name := range slices.Sorted(maps.Keys(sources.Flags)) {
-		l.problems.Add("--"+name, l.settings[name].set(&l.config, sources.Flags[name], "", false))
+		l.problems.Add("--"+name, l.set(l.settings[name], sources.Flags[name], "", false))
 	}
+	l.config.completeRole(func(name string) bool { return l.given[name] })
 	l.config.complete()
 	l.config.validate(&l.problems)
 	return l.config, &l.problems
@@ -60,6 +61,12 @@ type loader struct {
 	config   Config
 	problems Problems
 	settings map[string]Setting
+	given    map[string]bool
+}
+
+func (l *loader) set(s Setting, values []string, base string, extend bool) error {
+	l.given[s.Name] = true
+	return s.set(&l.config, values, base, extend)
 }
 
 func (l *loader) readEnv(env map[string]string) {
@@ -78,7 +85,7 @@ func (l *loader) readEnv(env map[string]string) {
 				continue
 			}
 		}
-		l.problems.Add(name, setting.set(&l.config, values, "", false))
+		l.problems.Add(name, l.set(setting, values, "", false))
 	}
 	// Other programs may share the prefix, so a stranger is no error.
 	for _, name := range slices.Sorted(maps.Keys(env)) {

@@ -2,6 +2,7 @@ package config
 
 import (
 	"errors"
+	"fmt"
 	"net/netip"
 	"path/filepath"
 	"slices"
@@ -31,9 +32,9 @@ const (
 	PartServiceLB    Part = "servicelb"
 )
 
-// Runs reports whether lite supplies the part. Another runtime's own configuration picks its CNI.
+// Runs reports whether lite supplies the part to its nodes. Another runtime's own configuration picks its CNI.
 func (c Config) Runs(part Part) bool {
-	return c.Node == NodeLocal && !slices.Contains(c.Local.Disabled, part) && (part != PartCNI || c.Local.RuntimeEndpoint == "")
+	return !slices.Contains(c.Local.Disabled, part) && (part != PartCNI || c.Local.RuntimeEndpoint == "")
 }
 
 // DNSAddress is the tenth of the Services' range, as is the custom.
@@ -86,6 +87,17 @@ func orEmpty(k codec[string]) codec[string] {
 	return k
 }
 
+// NodesFit returns why lite's nodes could not work with the ranges, or nil.
+func (c Config) NodesFit() error {
+	if slices.ContainsFunc(slices.Concat(c.ServiceCIDRs, c.ClusterCIDRs), func(r netip.Prefix) bool { return !r.Addr().Is4() }) {
+		return errors.New("node: the local node has only IPv4: give one IPv4 range each as service-cidr and cluster-cidr")
+	}
+	if len(c.ServiceCIDRs) > 0 && !c.ServiceCIDRs[0].Contains(c.DNSAddress()) {
+		return fmt.Errorf("service-cidr: %s has no tenth address for DNS: it must be /28 or larger", c.ServiceCIDRs[0])
+	}
+	return nil
+}
+
 func (c Config) validateNode(p *Problems) {
 	l := c.Local
 	if c.Node != NodeLocal {
@@ -94,10 +106,8 @@ func (c Config) validateNode(p *Problems) {
 		}
 		return
 	}
-	if slices.ContainsFunc(slices.Concat(c.ServiceCIDRs, c.ClusterCIDRs), func(r netip.Prefix) bool { return !r.Addr().Is4() }) {
-		p.Errorf("node: the local node has only IPv4: give one IPv4 range each as service-cidr and cluster-cidr")
-	} else if len(c.ServiceCIDRs) > 0 && !c.ServiceCIDRs[0].Contains(c.DNSAddress()) {
-		p.Errorf("service-cidr: %s has no tenth address for DNS: it must be /28 or larger", c.ServiceCIDRs[0])
+	if err := c.NodesFit(); err != nil {
+		p.Errorf("%v", err)
 	}
 	if l.IP.IsValid() && (!l.IP.Is4() || !l.IP.IsGlobalUnicast()) {
 		p.Errorf("node-ip: pods could not reach %s: give an IPv4 address of this host that is not loopback, or none", l.IP)

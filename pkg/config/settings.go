@@ -19,7 +19,7 @@ func Settings() []Setting {
 			pathOf[string](), func(c *Config) *[]string { return &c.ManifestsDirs }),
 		scalar("bind-address", "`IP` address that the API listens on",
 			address, func(c *Config) *netip.Addr { return &c.BindAddress }),
-		scalar("https-listen-port", "`PORT` of the API; 0 takes a free one",
+		scalar("https-listen-port", "`PORT` of the API; 0 takes a free one; the role controllers has its health and metrics on 10257",
 			integer(0, math.MaxUint16), func(c *Config) *int { return &c.HTTPSListenPort }),
 		scalar("advertise-address", "`IP` address published for the kubernetes Service (default: detected)",
 			address, func(c *Config) *netip.Addr { return &c.AdvertiseAddress }),
@@ -31,7 +31,7 @@ func Settings() []Setting {
 			pathOf[string](), func(c *Config) *string { return &c.WriteKubeconfig }),
 		scalar("write-kubeconfig-mode", "octal `MODE` of that file",
 			fileMode, func(c *Config) *fs.FileMode { return &c.WriteKubeconfigMode }),
-	}, datastoreSettings(), nodeSettings(), []Setting{
+	}, datastoreSettings(), nodeSettings(), roleSettings(), []Setting{
 		scalar("allow-privileged", "accept pods with privileged containers",
 			boolean, func(c *Config) *bool { return &c.AllowPrivileged }),
 		commaList("controllers", "`LIST` of upstream controllers: * is the default set, NAME adds one, -NAME drops one",

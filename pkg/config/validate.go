@@ -33,6 +33,7 @@ func (c Config) validate(p *Problems) {
 	}
 	c.Datastore.validate(p)
 	c.validateNode(p)
+	c.validateRole(p)
 }
 
 func (c Config) validateRanges(p *Problems) {

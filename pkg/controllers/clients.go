@@ -22,7 +22,7 @@ func clientConfig(api API, rate config.Rate, user string, groups ...string) *res
 
 // clientBuilder gives each controller the kube-system service account that
 // upstream's bootstrap policy binds its role to. The identity is asserted in
-// process, so there is no ServiceAccount object to mint a token from, and no
+// process, or by impersonation, so there is no ServiceAccount object to mint a token from, and no
 // token to expire when the clock jumps.
 type clientBuilder struct {
 	api  API

@@ -43,15 +43,9 @@ func TestBorrowedInformerIsSilentUntilStarted(t *testing.T) {
 	})
 }
 
-// namingAPI hands out configurations that only name their user.
-type namingAPI struct{ API }
-
-func (namingAPI) ClientConfig(user string, _ ...string) *rest.Config {
-	return &rest.Config{Username: user}
-}
-
 func TestEachControllerHasItsOwnIdentityAndLimit(t *testing.T) {
-	builder := clientBuilder{namingAPI{}, config.Default().ControllerRate()}
+	naming := API{ClientConfig: func(user string, _ ...string) *rest.Config { return &rest.Config{Username: user} }}
+	builder := clientBuilder{naming, config.Default().ControllerRate()}
 	if c := builder.ConfigOrDie("job-controller"); c.Username != "system:serviceaccount:kube-system:job-controller" || c.QPS != 11 || c.Burst != 21 {
 		t.Errorf("got %s at %v and %d", c.Username, c.QPS, c.Burst)
 	}

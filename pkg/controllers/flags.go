@@ -1,7 +1,9 @@
 package controllers
 
 import (
+	"cmp"
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 
@@ -18,10 +20,10 @@ import (
 // refusedInProcess holds the flags that make sense only for a separate program.
 func refusedInProcess() map[string]string {
 	const (
-		noPort  = "it has no port of its own: its metrics are on the API server's /metrics"
-		inside  = "it reaches the API server in process"
-		shared  = "the setting holds for the whole process: pass it with --kube-apiserver-arg"
-		noPeers = "there is one server, so no leader is elected"
+		noPort = "it has no port of its own: its metrics are on lite's /metrics"
+		inside = "lite connects it to the API server: for one elsewhere, use --role=controllers and --kubeconfig"
+		shared = "the setting holds for the whole process: pass it with --kube-apiserver-arg"
+		elects = "lite elects one leader for all its parts: use its own --leader-elect-* flags"
 	)
 	return map[string]string{
 		"[secure serving]":          noPort,
@@ -37,8 +39,8 @@ func refusedInProcess() map[string]string {
 		"kube-api-content-type":     inside,
 		"kube-api-qps":              "use --kube-api-qps",
 		"kube-api-burst":            "use --kube-api-burst",
-		"leader-*":                  noPeers,
-		"enable-leader-migration":   noPeers,
+		"leader-*":                  elects,
+		"enable-leader-migration":   elects,
 	}
 }
 
@@ -52,13 +54,29 @@ func managerComponent(cfg config.Config, keys pki.Files) upstream.Component {
 			{Name: "service-cluster-ip-range", Value: config.JoinCIDRs(cfg.ServiceCIDRs)},
 			// Each node takes its pods' addresses from its share of the range.
 			{Name: "allocate-node-cidrs", Value: "true"},
-			// Keys.
-			{Name: "root-ca-file", Value: keys.ServerCA.Cert},
-			{Name: "service-account-private-key-file", Value: keys.ServiceAccountKey},
 			// Upstream's is under /usr/libexec, which the controllers would create.
 			{Name: "flex-volume-plugin-dir", Value: cfg.DataDir.VolumePlugins()},
 		},
 		Refused: refusedInProcess(),
+	}
+	// Away from the API server, the keys are there only if the user has copied them.
+	if _, err := os.Stat(keys.ServiceAccountKey); err == nil || cfg.Role.ServesAPI() {
+		c.Defaults = append(c.Defaults, keyDefaults(keys)...)
+	}
+	c.Refused["controllers"] = "use --controllers"
+	c.Refused["cluster-cidr"] = "use --cluster-cidr"
+	c.Refused["service-cluster-ip-range"] = "use --service-cidr"
+	c.Refused["use-service-account-credentials"] = "each controller always acts as its own service account"
+	c.Refused["min-resync-period"] = "lite makes the informers"
+	c.Refused["controller-start-interval"] = "lite starts the controllers together"
+	c.Refused["controller-shutdown-timeout"] = "lite stops within two seconds"
+	return c
+}
+
+func keyDefaults(keys pki.Files) []upstream.Default {
+	defaults := []upstream.Default{
+		{Name: "root-ca-file", Value: keys.ServerCA.Cert},
+		{Name: "service-account-private-key-file", Value: keys.ServiceAccountKey},
 	}
 	// Serving certificates and client certificates have separate authorities.
 	oneSigner := []string{"cluster-signing-cert-file", "cluster-signing-key-file"}
@@ -66,18 +84,11 @@ func managerComponent(cfg config.Config, keys pki.Files) upstream.Component {
 		"kubelet-serving": keys.ServerCA, "legacy-unknown": keys.ServerCA,
 		"kubelet-client": keys.ClientCA, "kube-apiserver-client": keys.ClientCA,
 	} {
-		c.Defaults = append(c.Defaults,
+		defaults = append(defaults,
 			upstream.Default{Name: "cluster-signing-" + signer + "-cert-file", Value: ca.Signer, Unless: oneSigner},
 			upstream.Default{Name: "cluster-signing-" + signer + "-key-file", Value: ca.Key, Unless: oneSigner})
 	}
-	c.Refused["controllers"] = "use --controllers"
-	c.Refused["cluster-cidr"] = "use --cluster-cidr"
-	c.Refused["service-cluster-ip-range"] = "use --service-cidr"
-	c.Refused["use-service-account-credentials"] = "each controller always acts as its own service account"
-	c.Refused["min-resync-period"] = "the controllers share the API server's informers"
-	c.Refused["controller-start-interval"] = "lite starts the controllers together"
-	c.Refused["controller-shutdown-timeout"] = "lite stops within two seconds"
-	return c
+	return defaults
 }
 
 // Options are the controller manager's flags, parsed.
@@ -121,4 +132,10 @@ func (o Options) componentConfig() (componentconfig.KubeControllerManagerConfigu
 		return c.ComponentConfig, fmt.Errorf("kube-controller-manager-arg: %w", err)
 	}
 	return c.ComponentConfig, nil
+}
+
+// HasKeys reports whether the controllers can sign certificates and the tokens of Secrets.
+func (o Options) HasKeys() bool {
+	signing := o.upstream.CSRSigningController
+	return o.upstream.SAController.ServiceAccountKeyFile != "" && cmp.Or(signing.ClusterSigningKeyFile, signing.KubeAPIServerClientSignerConfiguration.KeyFile) != ""
 }

@@ -1,5 +1,5 @@
-// Package controllers runs upstream's controllers and scheduler on the API
-// server's informers, each with its own identity and request limit.
+// Package controllers runs upstream's controllers and scheduler, each with its
+// own identity and request limit.
 package controllers
 
 import (
@@ -37,9 +37,16 @@ const (
 	pollInterval = 10 * time.Millisecond
 )
 
-// API is the controllers' view of the API server in this process.
-type API interface {
-	ClientConfig(user string, groups ...string) *rest.Config
+// API is the controllers' view of the API server.
+type API struct {
+	ClientConfig func(user string, groups ...string) *rest.Config
+	// Only is set if that is in this process and has no peers. The controllers
+	// can then run only once, as an informer never forgets its users.
+	Only OnlyServer
+}
+
+// OnlyServer is an API server that sees every request to the cluster.
+type OnlyServer interface {
 	Informers() informers.SharedInformerFactory
 	AwaitWrites(ctx context.Context, namespace string) error
 }
@@ -92,6 +99,7 @@ func New(ctx context.Context, o Options, api API) (*Manager, error) {
 		}
 		run, err := build(ctx)
 		if err != nil {
+			m.discard(ctx)
 			return nil, fmt.Errorf("building %s: %w", name, err)
 		}
 		if run != nil {
@@ -102,6 +110,15 @@ func New(ctx context.Context, o Options, api API) (*Manager, error) {
 		m.runs[names.NodeLifecycleController] = m.fromFirstNode(run)
 	}
 	return m, nil
+}
+
+// discard ends the work queues of the controllers built so far, which only running them does.
+func (m *Manager) discard(ctx context.Context) {
+	ended, end := context.WithCancel(ctx)
+	end()
+	for _, run := range m.runs {
+		go run(ended)
+	}
 }
 
 // fillContext stands in for upstream's CreateControllerContext, which would
@@ -128,7 +145,10 @@ func (m *Manager) fillContext(o Options) error {
 		return err
 	}
 	typedInformers := informers.NewSharedInformerFactoryWithOptions(client, resyncPeriod, informers.WithTransform(upstream.DropManagedFields))
-	borrowInformers(typedInformers, m.api.Informers())
+	if m.api.Only != nil {
+		borrowInformers(typedInformers, m.api.Only.Informers())
+	}
+	typedInformers.Core().V1().Pods().Informer() // the scheduler borrows it
 	controllermetrics.Register()
 	m.context = app.ControllerContext{
 		ClientBuilder:                   clientBuilder{m.api, m.rate},
@@ -153,7 +173,7 @@ func (m *Manager) fromUpstream(descriptor *app.ControllerDescriptor) func(contex
 	}
 }
 
-// Informers holds the API server's informers and the controllers' further ones.
+// Informers holds the controllers' informers, borrowed or not.
 func (m *Manager) Informers() informers.SharedInformerFactory { return m.context.InformerFactory }
 
 // Names lists the controllers that run.
@@ -184,8 +204,8 @@ func (m *Manager) Run(ctx context.Context) error {
 	start(m.Names()...)
 
 	if m.runs[names.ServiceAccountController] != nil {
-		// Admission reads this same cache, so from here on it finds the account.
-		accounts := m.api.Informers().Core().V1().ServiceAccounts().Lister().ServiceAccounts(metav1.NamespaceDefault)
+		// On an only server admission reads this same cache, so from here on it finds the account.
+		accounts := m.Informers().Core().V1().ServiceAccounts().Lister().ServiceAccounts(metav1.NamespaceDefault)
 		await(ctx, func() bool {
 			_, err := accounts.Get("default")
 			return err == nil

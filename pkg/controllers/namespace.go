@@ -7,6 +7,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/metadata"
@@ -21,10 +22,13 @@ const (
 	namespaceBurstFactor = 100
 )
 
-// namespaceController drives upstream's deleter without upstream's fixed waits:
-// five seconds before it starts, and half the pods' grace period between tries.
+// peersGrace is upstream's time for every API server to hear that a namespace is ending.
+const peersGrace = 5 * time.Second
+
+// namespaceController drives upstream's deleter without upstream's fixed waits: half
+// the pods' grace period between tries and, on an only server, peersGrace before it starts.
 type namespaceController struct {
-	api     API
+	only    OnlyServer
 	deleter deletion.NamespacedResourcesDeleterInterface
 	queue   workqueue.TypedRateLimitingInterface[string]
 }
@@ -41,14 +45,23 @@ func (m *Manager) newNamespaceController(ctx context.Context) (runFunc, error) {
 	if err != nil {
 		return nil, err
 	}
+	built := false
+	discover := func() ([]*metav1.APIResourceList, error) {
+		kinds, err := client.Discovery().ServerPreferredNamespacedResources()
+		// Upstream's constructor ends the process if it gets none, and wants them only for a cache.
+		if len(kinds) == 0 && !built {
+			kinds = []*metav1.APIResourceList{{GroupVersion: "v1"}}
+		}
+		return kinds, err
+	}
 	c := &namespaceController{
-		api: m.api,
-		deleter: deletion.NewNamespacedResourcesDeleter(ctx, client.CoreV1().Namespaces(), metadataClient, client.CoreV1(),
-			client.Discovery().ServerPreferredNamespacedResources, corev1.FinalizerKubernetes),
+		only:    m.api.Only,
+		deleter: deletion.NewNamespacedResourcesDeleter(ctx, client.CoreV1().Namespaces(), metadataClient, client.CoreV1(), discover, corev1.FinalizerKubernetes),
 		queue: workqueue.NewTypedRateLimitingQueueWithConfig(
 			workqueue.NewTypedItemExponentialFailureRateLimiter[string](25*time.Millisecond, 30*time.Second),
 			workqueue.TypedRateLimitingQueueConfig[string]{Name: "namespace"}),
 	}
+	built = true
 	settings := m.context.ComponentConfig.NamespaceController
 	_, err = m.Informers().Core().V1().Namespaces().Informer().AddEventHandlerWithResyncPeriod(cache.ResourceEventHandlerFuncs{
 		AddFunc:    c.enqueue,
@@ -58,7 +71,11 @@ func (m *Manager) newNamespaceController(ctx context.Context) (runFunc, error) {
 }
 
 func (c *namespaceController) enqueue(object any) {
-	if namespace := object.(*corev1.Namespace); namespace.DeletionTimestamp != nil {
+	switch namespace := object.(*corev1.Namespace); {
+	case namespace.DeletionTimestamp == nil:
+	case c.only == nil:
+		c.queue.AddAfter(namespace.Name, peersGrace)
+	default:
 		c.queue.Add(namespace.Name)
 	}
 }
@@ -82,9 +99,12 @@ func (c *namespaceController) processNext(ctx context.Context) bool {
 		return false
 	}
 	defer c.queue.Done(name)
-	// Admission reads the cache that queued this namespace, so it refuses every
-	// later create. Only those already under way can still land.
-	err := c.api.AwaitWrites(ctx, name)
+	var err error
+	if c.only != nil {
+		// Admission reads the cache that queued this namespace, so it refuses every
+		// later create. Only those already under way can still land.
+		err = c.only.AwaitWrites(ctx, name)
+	}
 	if err == nil {
 		err = c.deleter.Delete(ctx, name)
 	}

@@ -92,7 +92,7 @@ func NewScheduler(ctx context.Context, o SchedulerOptions, api API, running info
 		ready:     make(chan struct{}),
 	}
 	s.informers.InformerFor(&corev1.Pod{}, func(kubernetes.Interface, time.Duration) cache.SharedIndexInformer {
-		return unfinishedPods{borrow(api.Informers().Core().V1().Pods().Informer())}
+		return unfinishedPods{borrow(running.Core().V1().Pods().Informer())}
 	})
 	borrowInformers(s.informers, running)
 	c := o.upstream.ComponentConfig

@@ -17,6 +17,9 @@ import (
 // as the controller manager.
 func (m *Manager) newTokenController(ctx context.Context) (runFunc, error) {
 	settings := m.context.ComponentConfig.SAController
+	if settings.ServiceAccountKeyFile == "" {
+		return nil, nil
+	}
 	key, err := keyutil.PrivateKeyFromFile(settings.ServiceAccountKeyFile)
 	if err != nil {
 		return nil, err
@@ -25,8 +28,10 @@ func (m *Manager) newTokenController(ctx context.Context) (runFunc, error) {
 	if options.TokenGenerator, err = serviceaccount.JWTTokenGenerator(serviceaccount.LegacyIssuer, key); err != nil {
 		return nil, err
 	}
-	if options.RootCA, err = os.ReadFile(settings.RootCAFile); err != nil {
-		return nil, err
+	if options.RootCA = m.root.CAData; settings.RootCAFile != "" {
+		if options.RootCA, err = os.ReadFile(settings.RootCAFile); err != nil {
+			return nil, err
+		}
 	}
 	clientConfig := rest.CopyConfig(m.root)
 	clientConfig.QPS, clientConfig.Burst = m.rate.QPS, m.rate.Burst

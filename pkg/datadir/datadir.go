@@ -21,6 +21,12 @@ func (d Dir) DB() string { return d.Join("db") }
 // PKI is the directory of keys and certificates.
 func (d Dir) PKI() string { return d.Join("pki") }
 
+// AgentPKI holds an agent's key and certificates.
+func (d Dir) AgentPKI() string { return d.Join("pki", "agent") }
+
+// NodeIdentity holds the local node's name and ID. With the keys, it is in every backup.
+func (d Dir) NodeIdentity() string { return d.Join("pki", "node") }
+
 // Manifests is the default manifests directory.
 func (d Dir) Manifests() string { return d.Join("manifests") }
 

@@ -36,6 +36,9 @@ func placesOf(cfg config.Config, resolve func(string) string) []place {
 	for _, dir := range cfg.ManifestsDirs {
 		places = append(places, place{setting: "manifests-dir", path: dir})
 	}
+	if cfg.Kubeconfig != "" {
+		places = append(places, place{setting: "kubeconfig", path: cfg.Kubeconfig})
+	}
 	for _, arg := range slices.Concat(cfg.APIServerArgs, cfg.ControllerManagerArgs, cfg.SchedulerArgs) {
 		switch {
 		case !filepath.IsAbs(arg.Value):

@@ -141,9 +141,10 @@ func (a authority) trusts(other authority) bool {
 	})
 }
 
-// intermediates are what a client needs that trusts only a root.
-func (a authority) intermediates() []*x509.Certificate {
-	return slices.DeleteFunc(slices.Clone(a.bundle), func(c *x509.Certificate) bool { return bytes.Equal(c.RawIssuer, c.RawSubject) })
+// chain follows a serving certificate: the authority's own, for an agent that has
+// only its hash, and the intermediates, for a client that trusts only a root.
+func (a authority) chain() []*x509.Certificate {
+	return slices.DeleteFunc(slices.Clone(a.bundle), func(c *x509.Certificate) bool { return c != a.cert() && bytes.Equal(c.RawIssuer, c.RawSubject) })
 }
 
 func encode(certs ...*x509.Certificate) []byte {

@@ -1,6 +1,7 @@
 package pki
 
 import (
+	"crypto"
 	"crypto/tls"
 	"crypto/x509"
 	"crypto/x509/pkix"
@@ -47,7 +48,7 @@ func (i issuer) leaf(l leaf, signer authority) error {
 	}
 	chain := []*x509.Certificate{cert}
 	if l.usage == x509.ExtKeyUsageServerAuth {
-		chain = append(chain, signer.intermediates()...)
+		chain = append(chain, signer.chain()...)
 	}
 	if err := atomicfile.Write(l.path, append(encode(chain...), key...), 0o600); err != nil {
 		return fmt.Errorf("writing a certificate: %w", err)
@@ -60,6 +61,15 @@ func (i issuer) leaf(l leaf, signer authority) error {
 
 // issue makes a key, in PEM form, and its certificate.
 func (a authority) issue(l leaf, expires time.Time) (*x509.Certificate, []byte, error) {
+	key, keyData, err := newKey()
+	if err != nil {
+		return nil, nil, err
+	}
+	cert, err := a.certify(l, key.Public(), expires)
+	return cert, keyData, err
+}
+
+func (a authority) certify(l leaf, key crypto.PublicKey, expires time.Time) (*x509.Certificate, error) {
 	template := &x509.Certificate{
 		Subject:   l.subject,
 		NotBefore: beginning, NotAfter: expires,
@@ -73,18 +83,14 @@ func (a authority) issue(l leaf, expires time.Time) (*x509.Certificate, []byte, 
 			template.DNSNames = append(template.DNSNames, host)
 		}
 	}
-	key, keyData, err := newKey()
+	cert, err := a.sign(template, key)
 	if err != nil {
-		return nil, nil, err
-	}
-	cert, err := a.sign(template, key.Public())
-	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	if err := a.vouches(cert); err != nil {
-		return nil, nil, fmt.Errorf("%s cannot vouch for %s: %w: use an authority without that constraint", l.signer.Cert, l.subject.CommonName, err)
+		return nil, fmt.Errorf("%s cannot vouch for %s: %w: use an authority without that constraint", l.signer.Cert, l.subject.CommonName, err)
 	}
-	return cert, keyData, nil
+	return cert, nil
 }
 
 // canonical sorts hosts, and spells each address in one way.

@@ -22,12 +22,13 @@ const (
 	statusEvery = time.Minute
 )
 
-// startWatch follows a start. One that is slow gets more time; one that is stuck does not.
+// startWatch follows a start. One that is slow, or knows what it waits for, gets more time; one that is stuck does not.
 type startWatch struct {
 	*server
 	ticker *time.Ticker
 	last   progress
 	warned string // the step that was last called slow
+	told   string // the obstacle that was last logged
 }
 
 // progress changes while a start gets anywhere. CPU time is not in it, as waiting uses that too.
@@ -42,10 +43,14 @@ func (s *server) watchStart() *startWatch {
 
 func (w *startWatch) look() {
 	var usage syscall.Rusage
-	_ = syscall.Getrusage(syscall.RUSAGE_SELF, &usage)                                                // these arguments cannot fail
-	if now := (progress{w.done.Load(), int64(usage.Inblock) + int64(usage.Oublock)}); now != w.last { //nolint:unconvert // they have 32 bits on arm
+	_ = syscall.Getrusage(syscall.RUSAGE_SELF, &usage)                                                                            // these arguments cannot fail
+	if now := (progress{w.done.Load(), int64(usage.Inblock) + int64(usage.Oublock)}); now != w.last || w.obstacle.Load() != nil { //nolint:unconvert // they have 32 bits on arm
 		w.last = now
 		w.systemd.extendStart(startExtension)
+	}
+	if obstacle := w.obstacle.Load(); obstacle != nil && *obstacle != w.told {
+		w.told = *obstacle
+		w.log.Info("waiting", "because", *obstacle)
 	}
 	if step := w.waitingFor(); time.Since(w.process.Started) >= slowStart && step != w.warned {
 		w.warned = step
@@ -68,12 +73,22 @@ func (s *server) announce(ctx context.Context) {
 		s.parts.add("systemd's status", partGrace).run(s.updateSystemd)
 	}
 	if s.systemd.watchdog > 0 {
-		dog := &watchdog{
-			log: s.log, period: s.systemd.watchdog, feed: s.systemd.feedWatchdog,
-			api: s.api.Alive, datastore: s.store.Ping, disk: func() error { return probeDisk(s.cfg.DataDir.DB()) },
+		dog := &watchdog{log: s.log, period: s.systemd.watchdog, feed: s.systemd.feedWatchdog, api: s.answersItself}
+		if s.cfg.Role.ServesAPI() {
+			dog.api, dog.datastore, dog.disk = s.api.Alive, s.store.Ping, func() error { return probeDisk(s.cfg.DataDir.DB()) }
 		}
 		s.parts.add("watchdog", partGrace).run(dog.run)
 	}
+}
+
+// answersItself fails if a part holds on to a lock. Servers that are out of reach are no reason for a restart.
+func (s *server) answersItself(ctx context.Context) error {
+	answered := make(chan struct{})
+	go func() {
+		defer close(answered)
+		s.report(ctx)
+	}()
+	return await(ctx, answered)
 }
 
 func (s *server) updateSystemd(ctx context.Context) error {

@@ -5,6 +5,7 @@ import (
 	"github.com/lite/lite/pkg/controllers"
 	"github.com/lite/lite/pkg/pki"
 	"github.com/lite/lite/pkg/server/apiserver"
+	"github.com/lite/lite/pkg/server/remote"
 	"github.com/lite/lite/pkg/upstream"
 )
 
@@ -16,6 +17,7 @@ type Checked struct {
 	controllerOptions controllers.Options
 	schedulerOptions  controllers.SchedulerOptions
 	localOptions      localOptions
+	remote            *remote.API // of the role controllers
 }
 
 // Check parses the arguments for upstream's components, and adds what is wrong
@@ -23,6 +25,13 @@ type Checked struct {
 func Check(cfg config.Config, problems *config.Problems) Checked {
 	c := Checked{cfg: cfg, keys: pki.In(cfg.DataDir.PKI())}
 	var err error
+	if cfg.Role == config.RoleAgent {
+		c.keys = pki.In(cfg.DataDir.AgentPKI())
+	}
+	if cfg.Role == config.RoleControllers && cfg.Kubeconfig != "" {
+		c.remote, err = remote.Load(cfg.Kubeconfig)
+		problems.Add("kubeconfig", err)
+	}
 	c.apiOptions, err = apiserver.ParseOptions(cfg, c.keys)
 	problems.Add("kube-apiserver-arg", err)
 	c.controllerOptions, err = controllers.ParseOptions(cfg, c.keys)

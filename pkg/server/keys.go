@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"net/netip"
 	"os"
 	"slices"
 	"strings"
@@ -34,10 +35,7 @@ func (s *server) startKeeper(context.Context) error {
 		Files: s.keys, Hosts: s.servingHosts, Log: s.log,
 		Publish: s.writeKubeconfigs, Published: []string{s.cfg.DataDir.Kubeconfig(), s.cfg.WriteKubeconfig},
 	}
-	// On a full disk, the certificates of the last run serve until there is room.
-	if err := s.keeper.Ensure(); errors.Is(err, syscall.ENOSPC) && len(pki.Problems(s.keys.Inspect(time.Now()))) == 0 {
-		s.log.Error("cannot renew the certificates", "err", err)
-	} else if err != nil {
+	if err := s.keepKeys(); err != nil {
 		return err
 	}
 	var err error
@@ -49,13 +47,23 @@ func (s *server) startKeeper(context.Context) error {
 			http.Error(w, err.Error(), http.StatusInternalServerError)
 		}
 	})
-	s.parts.add("certificates", partGrace).run(s.keeper.Run)
 	s.log.Info("keys are in place", "kubeconfig", s.cfg.WriteKubeconfig)
 	return nil
 }
 
+func (s *server) keepKeys() error {
+	// On a full disk, the certificates of the last run serve until there is room.
+	if err := s.keeper.Ensure(); errors.Is(err, syscall.ENOSPC) && len(pki.Problems(s.keeper.Files.Inspect(time.Now()))) == 0 {
+		s.log.Error("cannot renew the certificates", "err", err)
+	} else if err != nil {
+		return err
+	}
+	s.parts.add("certificates", partGrace).run(s.keeper.Run)
+	return nil
+}
+
 func (s *server) writeKubeconfigs() error {
-	kubeconfig, err := s.keys.Kubeconfig(s.url)
+	kubeconfig, err := s.keeper.Files.Kubeconfig(s.url)
 	if err != nil {
 		return err
 	}
@@ -86,24 +94,31 @@ func (s *server) reportCertificates(_ context.Context, r *status.Report) (proble
 
 // servingHosts are the names and addresses that clients may know the API by.
 func (s *server) servingHosts() []string {
-	hosts := slices.Concat(s.cfg.TLSSANs, []string{
-		"localhost", "127.0.0.1", "::1",
-		"kubernetes", "kubernetes.default", "kubernetes.default.svc", "kubernetes.default.svc." + s.cfg.ClusterDomain,
-	})
-	addresses := append(s.outwardAddresses(), s.cfg.BindAddress, s.cfg.AdvertiseAddress, s.podsAddress)
+	addresses := []netip.Addr{s.podsAddress}
 	if s.nodeAddress != nil {
 		addresses = append(addresses, s.nodeAddress()) // the kubelet has this certificate too
 	}
 	for _, services := range s.cfg.ServiceCIDRs {
 		addresses = append(addresses, services.Addr().Next())
 	}
+	names := []string{"kubernetes", "kubernetes.default", "kubernetes.default.svc", "kubernetes.default.svc." + s.cfg.ClusterDomain}
+	return slices.Concat(s.ownHosts(), names, asHosts(addresses))
+}
+
+// ownHosts are the names and addresses of the listener.
+func (s *server) ownHosts() []string {
+	hosts := slices.Concat(s.cfg.TLSSANs, []string{"localhost", "127.0.0.1", "::1"}, asHosts(append(s.outwardAddresses(), s.cfg.BindAddress, s.cfg.AdvertiseAddress)))
+	if name, err := os.Hostname(); err == nil && len(validation.IsDNS1123Subdomain(strings.ToLower(name))) == 0 {
+		hosts = append(hosts, strings.ToLower(name))
+	}
+	return hosts
+}
+
+func asHosts(addresses []netip.Addr) (hosts []string) {
 	for _, addr := range addresses {
 		if addr.IsValid() && !addr.IsUnspecified() {
 			hosts = append(hosts, addr.String())
 		}
-	}
-	if name, err := os.Hostname(); err == nil && len(validation.IsDNS1123Subdomain(strings.ToLower(name))) == 0 {
-		hosts = append(hosts, strings.ToLower(name))
 	}
 	return hosts
 }
@@ -111,7 +126,10 @@ func (s *server) servingHosts() []string {
 // adminConfig is the client configuration of one of lite's own parts, which
 // act for the administrator. Audit logs show the user lite:NAME.
 func (s *server) adminConfig(name string) *rest.Config {
-	c := s.api.ClientConfig("lite:"+name, user.SystemPrivilegedGroup)
+	return s.asPart(name, s.clientConfig("lite:"+name, user.SystemPrivilegedGroup))
+}
+
+func (s *server) asPart(name string, c *rest.Config) *rest.Config {
 	rate := s.cfg.Rate()
 	c.QPS, c.Burst, c.UserAgent = rate.QPS, rate.Burst, "lite-"+name+"/"+version.Lite()
 	return c

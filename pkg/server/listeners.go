@@ -20,7 +20,7 @@ type accepted struct {
 	err  error
 }
 
-func join(first, second net.Listener) net.Listener {
+func both(first, second net.Listener) net.Listener {
 	l := &listeners{Listener: first, second: second, accepted: make(chan accepted), closed: make(chan struct{})}
 	go l.relay(first)
 	go l.relay(second)

@@ -2,45 +2,125 @@ package server
 
 import (
 	"context"
+	"crypto/sha256"
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"os"
 	"slices"
+	"testing/fstest"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/tools/cache"
 
 	"github.com/lite/lite/pkg/atomicfile"
+	"github.com/lite/lite/pkg/config"
 	"github.com/lite/lite/pkg/controllers/manifests"
+	"github.com/lite/lite/pkg/node/registration"
 	"github.com/lite/lite/pkg/status"
 )
 
-func (s *server) startManifests(ctx context.Context) error {
+func (d *duties) startManifests(ctx context.Context) error {
 	// Any other directory may be a mount point that is late, and is not lite's to make.
-	if dir := s.cfg.DataDir.Manifests(); slices.Contains(s.cfg.ManifestsDirs, dir) {
+	if dir := d.cfg.DataDir.Manifests(); slices.Contains(d.cfg.ManifestsDirs, dir) {
 		if err := atomicfile.MkdirAll(dir, 0o700); err != nil {
-			s.log.Warn(fmt.Sprintf("cannot create the manifests directory: %v", err))
+			d.log.Warn(fmt.Sprintf("cannot create the manifests directory: %v", err))
 		}
 	}
-	own, err := bundled(s.cfg)
-	if err != nil {
+	part := d.stack.add("manifests", d.grace)
+	firstPass, passed := context.WithCancel(ctx)
+	defer passed()
+	// The nodes' objects are left out until there is one, which an agent may bring at any time.
+	nodeless, nodeFound := context.WithCancel(part.ctx)
+	if err := d.onFirstNode(nodeFound); err != nil {
+		nodeFound()
 		return err
 	}
-	s.manifests, err = manifests.New(manifests.Options{
-		Bundled:        own,
-		Dirs:           s.cfg.ManifestsDirs,
-		REST:           s.adminConfig("manifests"),
-		RestoredMarker: s.cfg.DataDir.RestoredMarker(),
-		Log:            s.log,
+	part.run(func(ctx context.Context) error {
+		if nodeless.Err() == nil {
+			if err := d.apply(nodeless, nil, passed); err != nil || ctx.Err() != nil {
+				return err
+			}
+		}
+		own, err := bundled(d.cfg)
+		if err != nil {
+			return err
+		}
+		return d.apply(ctx, own, passed)
 	})
-	if err != nil {
-		return err
-	}
-	s.own.HandleFunc("GET "+manifests.ReportPath, func(w http.ResponseWriter, _ *http.Request) { writeJSON(w, s.manifests.Report()) })
-	s.own.HandleFunc("GET "+manifests.BundledPath, func(w http.ResponseWriter, _ *http.Request) { writeJSON(w, own) })
-	s.own.HandleFunc("POST "+manifests.PrunePath, s.servePrune)
-	s.parts.add("manifests", partGrace).run(s.manifests.Run)
-	return await(ctx, s.manifests.Ready())
+	<-firstPass.Done()
+	return ctx.Err()
 }
 
-func (s *server) servePrune(w http.ResponseWriter, r *http.Request) {
+// onFirstNode calls found when the cluster has a node of lite's: at once, if it has one now.
+func (d *duties) onFirstNode(found func()) error {
+	if !d.mayHaveNodes() {
+		return nil
+	}
+	nodes := d.manager.Informers().Core().V1().Nodes()
+	if d.cfg.Node == config.NodeLocal || len(registration.List(nodes.Lister())) > 0 {
+		found()
+		return nil
+	}
+	_, err := nodes.Informer().AddEventHandler(cache.ResourceEventHandlerFuncs{AddFunc: func(node any) {
+		if node.(*corev1.Node).Labels[registration.Label] != "" {
+			found()
+		}
+	}})
+	return err
+}
+
+// applying is a manifests controller, and the objects that it has from the binary.
+type applying struct {
+	*manifests.Controller
+	bundled fstest.MapFS
+}
+
+func (d *duties) apply(ctx context.Context, bundled fstest.MapFS, passed func()) error {
+	options := manifests.Options{
+		Bundled: bundled, Dirs: d.cfg.ManifestsDirs, REST: d.adminConfig("manifests"), RestoredMarker: d.cfg.DataDir.RestoredMarker(), Log: d.log,
+	}
+	if d.cfg.Elects() {
+		// Servers made from one backup have the same files, but for this one.
+		serving, err := os.ReadFile(d.keeper.Files.Serving)
+		if err != nil {
+			return err
+		}
+		options.Server = fmt.Sprintf("%.10x", sha256.Sum256(serving))
+	}
+	controller, err := manifests.New(options)
+	if err != nil {
+		return err
+	}
+	d.applier.Store(&applying{controller, bundled})
+	go func() {
+		if await(ctx, controller.Ready()) == nil {
+			passed()
+		}
+	}()
+	return controller.Run(ctx)
+}
+
+// serveManifests answers for the controller of the moment.
+func (s *server) serveManifests() {
+	if s.cfg.Role == config.RoleAgent {
+		return
+	}
+	handle := func(pattern string, serve func(*applying, http.ResponseWriter, *http.Request)) {
+		s.own.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
+			if d := s.onDuty.Load(); d != nil && d.applier.Load() != nil {
+				serve(d.applier.Load(), w, r)
+				return
+			}
+			http.Error(w, "this process does not apply the manifests now: run that on the leader, which `lite status` names once it has started", http.StatusServiceUnavailable)
+		})
+	}
+	handle("GET "+manifests.ReportPath, func(a *applying, w http.ResponseWriter, _ *http.Request) { writeJSON(w, a.Report()) })
+	handle("GET "+manifests.BundledPath, func(a *applying, w http.ResponseWriter, _ *http.Request) { writeJSON(w, a.bundled) })
+	handle("POST "+manifests.PrunePath, (*applying).servePrune)
+}
+
+func (a *applying) servePrune(w http.ResponseWriter, r *http.Request) {
 	// An option that this version does not know must not turn into a deletion.
 	var options manifests.PruneOptions
 	decoder := json.NewDecoder(http.MaxBytesReader(w, r.Body, 4<<10))
@@ -49,7 +129,7 @@ func (s *server) servePrune(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, "reading the options: "+err.Error(), http.StatusBadRequest)
 		return
 	}
-	result, err := s.manifests.Prune(r.Context(), options)
+	result, err := a.Prune(r.Context(), options)
 	if err != nil {
 		http.Error(w, err.Error(), http.StatusServiceUnavailable)
 		return
@@ -57,8 +137,8 @@ func (s *server) servePrune(w http.ResponseWriter, r *http.Request) {
 	writeJSON(w, result)
 }
 
-func (s *server) reportManifests(_ context.Context, r *status.Report) []string {
-	summary := s.manifests.Summary()
+func (d *duties) reportManifests(_ context.Context, r *status.Report) []string {
+	summary := d.applier.Load().Summary()
 	r.Manifests = &summary
 	return summary.Problems()
 }

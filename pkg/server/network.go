@@ -38,7 +38,7 @@ func (s *server) listen(context.Context) (err error) {
 		if err != nil {
 			return fmt.Errorf("listening for pods: %w: pass another --https-listen-port", err)
 		}
-		s.listener = join(s.listener, forPods)
+		s.listener = both(s.listener, forPods)
 	}
 	host := bind
 	if bind.IsUnspecified() {
@@ -50,13 +50,25 @@ func (s *server) listen(context.Context) (err error) {
 
 // endpoint is the address to publish for the kubernetes Service, as of now.
 func (s *server) endpoint() netip.Addr {
+	// Each agent relays the bridge's address, which no new DHCP lease changes. Several servers need one each.
+	outward := s.outwardEndpoint()
+	if s.podsAddress.IsValid() && !s.cfg.AdvertiseAddress.IsValid() && (!s.cfg.Datastore.Shared() || outward == placeholder4) {
+		return s.podsAddress
+	}
+	return outward
+}
+
+// outwardEndpoint is the address by which other hosts know this server.
+func (s *server) outwardEndpoint() netip.Addr {
 	if s.cfg.AdvertiseAddress.IsValid() {
 		return s.cfg.AdvertiseAddress
 	}
-	if s.podsAddress.IsValid() {
-		return s.podsAddress
+	candidates := s.outwardAddresses()
+	if s.nodeAddress != nil && slices.Contains(candidates, s.nodeAddress()) {
+		candidates = []netip.Addr{s.nodeAddress()}
 	}
-	return chooseEndpoint(s.outwardAddresses(), s.cfg.ServiceCIDRs[0].Addr().Is4())
+	candidates = slices.DeleteFunc(candidates, func(addr netip.Addr) bool { return addr == s.podsAddress })
+	return chooseEndpoint(candidates, s.cfg.ServiceCIDRs[0].Addr().Is4())
 }
 
 func chooseEndpoint(candidates []netip.Addr, ipv4 bool) netip.Addr {

@@ -4,19 +4,16 @@ package server
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/netip"
-	"path/filepath"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apiserver/pkg/authentication/user"
 	"k8s.io/client-go/kubernetes"
-	"k8s.io/client-go/kubernetes/scheme"
-	typed "k8s.io/client-go/kubernetes/typed/core/v1"
-	"k8s.io/client-go/tools/record"
+	"k8s.io/client-go/tools/cache"
 
 	"github.com/lite/lite/pkg/config"
 	"github.com/lite/lite/pkg/controllers/manifests"
@@ -30,91 +27,111 @@ import (
 	"github.com/lite/lite/pkg/status"
 )
 
-// nodePatience bounds the start's wait for a ready node. One that takes longer makes lite degraded meanwhile.
-const nodePatience = 30 * time.Second
+const (
+	// nodePatience bounds the start's wait for a ready node. One that takes longer makes lite degraded meanwhile.
+	nodePatience = 30 * time.Second
+	// cachePatience bounds an agent's wait for servers that may be out of reach.
+	cachePatience = 5 * time.Second
+)
 
-func (n *localNode) describeNode() error {
-	// With the keys, it is in every backup.
-	name, id, err := registration.Identity(n.cfg.Local.Name, filepath.Join(n.cfg.DataDir.PKI(), "node"))
-	if err != nil {
-		return fmt.Errorf("naming the node: %w", err)
+func (n *localNode) identity() (name, id string, err error) {
+	if name, id, err = registration.Identity(n.cfg.Local.Name, n.cfg.DataDir.NodeIdentity()); err != nil {
+		return "", "", fmt.Errorf("naming the node: %w", err)
 	}
-	n.node = registration.Node{
-		Name: name, ID: id, Pods: n.network.Pods(), Address: n.keeper.HostAddress, Labels: n.kubelet.NodeLabels, Taints: n.kubelet.RegisterWithTaints,
-		Client: kubernetes.NewForConfigOrDie(n.adminConfig("node")).CoreV1().Nodes(), Cache: n.controllers.Informers().Core().V1().Nodes().Lister(),
+	if n.member != nil {
+		id = n.member.ID()
 	}
-	return nil
+	return name, id, nil
 }
 
 func (n *localNode) startKubelet(ctx context.Context) error {
-	part, cached, name := n.parts.add("node", partGrace), n.controllers.Informers(), n.node.Name
-	nodes := cached.Core().V1().Nodes()
-	n.heartbeat = &kubelet.Heartbeat{
-		Leases: cached.Coordination().V1().Leases().Informer().GetStore(),
-		Stored: func() bool { return len(nodes.Informer().GetStore().ListKeys()) > 1 },
+	part, name, nodes := n.parts.add("node", partGrace), n.node.Name, n.cache.Core().V1().Nodes().Informer()
+	sync := n.node.Sync
+	if n.member != nil {
+		sync, n.heartbeat.OnFailure = n.node.SyncAddress, n.member.FailOver
 	}
-	n.startInformers(ctx, part)
-
 	// A webhook that runs in a pod may refuse this, and must not keep the kubelet from starting it.
 	first, cancel := context.WithTimeout(ctx, webhookPatience)
 	defer cancel()
-	if err := n.node.Sync(first); err != nil {
+	if err := sync(first); errors.Is(err, registration.ErrNameTaken) {
+		return &config.Problems{Errors: []string{err.Error()}}
+	} else if err != nil {
 		n.log.Warn("will try again", "err", err)
 	}
-	loop := resync.New()
-	n.keeper.OnChange(loop.Poke)
-	part.run(func(ctx context.Context) error { return loop.Run(ctx, n.log, n.node.Sync, nodes.Informer()) })
-	identity := n.api.ClientConfig("system:node:"+name, user.NodesGroup)
+	n.resync(part, sync, nodes)
+	n.resync(part, n.followPeers, nodes, n.cache.Discovery().V1().EndpointSlices().Informer())
+	identity := n.clientConfig("system:node:"+name, user.NodesGroup)
 	part.run(func(ctx context.Context) error {
 		if err := await(ctx, n.runtimeReady); err != nil {
 			return err
 		}
 		return n.kubelet.Run(ctx, name, identity, n.heartbeat)
 	})
-	select {
-	case <-n.runtimeReady:
-	default:
+	if !isClosed(n.runtimeReady) || !isClosed(n.cached) {
 		return nil
 	}
 
 	// Another CNI may come with the manifests, and the node is not ready without it.
 	_ = wait.PollUntilContextTimeout(ctx, 20*time.Millisecond, nodePatience, true, func(context.Context) (bool, error) {
-		return n.heartbeat.Beating() && (!n.network.OwnCNI || len(n.node.Problems()) == 0), nil
+		return n.heartbeat.Beating() && (!n.network.OwnCNI || len(n.nodeProblems()) == 0), nil
 	})
 	n.log.Info("running the kubelet", "node", name, "address", n.keeper.HostAddress())
 	return nil
 }
 
-// startInformers starts any that no controller had asked for.
-func (n *localNode) startInformers(ctx context.Context, part *part) {
-	n.controllers.Informers().Start(part.ctx.Done())
-	n.controllers.Informers().WaitForCacheSyncWithContext(ctx)
+// whenCached holds a function back until the caches are filled, as an empty one looks like an empty cluster.
+func (n *localNode) whenCached(part *part, run func(context.Context) error) {
+	part.run(func(ctx context.Context) error {
+		if err := await(ctx, n.cached); err != nil {
+			return err
+		}
+		return run(ctx)
+	})
+}
+
+// resync makes a pass whenever the informers or the host's address change.
+func (n *localNode) resync(part *part, pass func(context.Context) error, informers ...cache.SharedIndexInformer) {
+	loop := resync.New()
+	n.keeper.OnChange(loop.Poke)
+	n.whenCached(part, func(ctx context.Context) error { return loop.Run(ctx, n.log, pass, informers...) })
+}
+
+func (n *localNode) nodeProblems() []string {
+	problems := n.node.Problems()
+	if len(problems) == 0 && n.network.OwnCNI && !n.network.Layout().Share.IsValid() {
+		return []string{"the node has no range for its pods: it needs the node-ipam-controller, and a cluster-cidr with a /24 left"}
+	}
+	return problems
 }
 
 func (n *localNode) reportNode(_ context.Context, r *status.Report) []string {
-	policies, _ := n.controllers.Informers().Networking().V1().NetworkPolicies().Lister().List(labels.Everything()) // a cache's cannot fail
-	if len(policies) > 0 && n.network.OwnCNI {
-		r.Warnings = append(r.Warnings, fmt.Sprintf("lite's network enforces none of the %s: bring a CNI that does, with --disable=cni", manifests.Count(len(policies), "NetworkPolicy object")))
+	r.Warnings = append(r.Warnings, n.distantPeers()...)
+	if n.member == nil && n.network.OwnCNI {
+		policies, _ := n.cache.Networking().V1().NetworkPolicies().Lister().List(labels.Everything()) // a cache's cannot fail
+		if len(policies) > 0 {
+			r.Warnings = append(r.Warnings, fmt.Sprintf("lite's network enforces none of the %s: bring a CNI that does, with --disable=cni", manifests.Count(len(policies), "NetworkPolicy object")))
+		}
 	}
-	if !n.heartbeat.Beating() {
+	switch {
+	case !isClosed(n.cached):
+		return []string{"the node has not heard from the cluster since it started"}
+	case !n.heartbeat.Beating():
 		return []string{"the kubelet does not run: it needs the container runtime; otherwise see lite's log"}
 	}
-	return n.node.Problems()
+	return n.nodeProblems()
 }
 
 // startServices starts what other clusters run as add-ons.
-func (n *localNode) startServices(ctx context.Context) (err error) {
-	if err := n.describeNode(); err != nil {
+func (n *localNode) startServices(ctx context.Context) error {
+	name, id, err := n.identity()
+	if err != nil {
 		return err
 	}
-	part, cached := n.parts.add("node services", partGrace), n.controllers.Informers()
-	services, slices := cached.Core().V1().Services(), cached.Discovery().V1().EndpointSlices()
-	claims, volumes, classes := cached.Core().V1().PersistentVolumeClaims(), cached.Core().V1().PersistentVolumes(), cached.Storage().V1().StorageClasses()
-	client := kubernetes.NewForConfigOrDie(n.adminConfig("node"))
-	broadcaster := record.NewBroadcaster(record.WithContext(part.ctx))
-	broadcaster.StartRecordingToSink(&typed.EventSinkImpl{Interface: client.CoreV1().Events("")})
-	events := func(part config.Part) record.EventRecorder {
-		return broadcaster.NewRecorder(scheme.Scheme, corev1.EventSource{Component: "lite-" + string(part)})
+	part, client, core := n.parts.add("node services", partGrace), kubernetes.NewForConfigOrDie(n.adminConfig("node")), n.cache.Core().V1()
+	nodes, services, slices, claims, volumes := core.Nodes(), core.Services(), n.cache.Discovery().V1().EndpointSlices(), core.PersistentVolumeClaims(), core.PersistentVolumes()
+	n.node = registration.Node{
+		Name: name, ID: id, Address: n.keeper.HostAddress, Share: n.wantedShare, Labels: n.kubelet.NodeLabels, Taints: n.kubelet.RegisterWithTaints,
+		Peers: n.cfg.Elects(), Client: client.CoreV1().Nodes(), Cache: nodes.Lister(),
 	}
 	resolver := &dns.Server{
 		Zone:      dns.Zone{Domain: n.cfg.ClusterDomain, Services: services.Lister(), Slices: slices.Lister(), Ranges: []netip.Prefix{n.network.Cluster, n.network.Services}},
@@ -124,18 +141,25 @@ func (n *localNode) startServices(ctx context.Context) (err error) {
 			return n.network.Cluster.Contains(client) || client == n.keeper.HostAddress()
 		},
 	}
-	n.balancer = &servicelb.Balancer{Address: n.keeper.HostAddress, KubeletPort: n.kubelet.Port, Client: client.CoreV1(), Cache: services.Lister(), Events: events(config.PartServiceLB)}
 	n.volumes = storage.Provisioner{
-		Node: corev1.NodeSelectorRequirement{Key: registration.Label, Operator: corev1.NodeSelectorOpIn, Values: []string{n.node.ID}},
-		Dir:  n.cfg.DataDir.Storage(), NodeName: n.node.Name, Client: client.CoreV1().PersistentVolumes(),
-		Claims: claims.Lister(), Volumes: volumes.Lister(), Classes: classes.Lister(), Events: events(config.PartLocalStorage),
+		Dir: n.cfg.DataDir.Storage(), Node: storage.Node{Name: name, ID: id, Server: n.member == nil}, Client: client.CoreV1().PersistentVolumes(),
+		Claims: claims.Lister(), Volumes: volumes.Lister(), Events: newRecorder(part.ctx, client, config.PartLocalStorage),
 	}
-	cached.Networking().V1().NetworkPolicies().Informer()
-	n.startInformers(ctx, part)
+	n.heartbeat = &kubelet.Heartbeat{Stored: func() bool { return len(nodes.Informer().GetStore().ListKeys()) > 1 }}
+	if n.member != nil {
+		n.volumes.Registry = n.member.Volumes()
+	} else {
+		n.volumes.Registry = storage.APIRegistry{Node: n.volumes.Node, Client: client}
+		n.cache.Networking().V1().NetworkPolicies().Informer()
+		if !n.cfg.Elects() {
+			n.heartbeat.Leases = n.cache.Coordination().V1().Leases().Informer().GetStore()
+		}
+	}
+	n.fillCaches(ctx, part)
 
 	if n.cfg.Runs(config.PartProxy) {
-		identity := kubernetes.NewForConfigOrDie(n.api.ClientConfig(user.KubeProxy))
-		if n.proxier, err = proxy.Start(part.ctx, n.proxy, n.node.Name, n.keeper.HostAddress(), identity, n.node.Cache); err != nil {
+		identity := kubernetes.NewForConfigOrDie(n.clientConfig(user.KubeProxy))
+		if n.proxier, err = proxy.Start(part.ctx, n.proxy, name, n.keeper.HostAddress(), identity, n.node.Cache); err != nil {
 			return err
 		}
 		n.keeper.OnChange(n.proxier.Rewrite)
@@ -145,24 +169,41 @@ func (n *localNode) startServices(ctx context.Context) (err error) {
 		if err != nil {
 			return fmt.Errorf("cluster DNS: %w: stop what has that port, or pass --disable=dns", err)
 		}
-		part.run(serve)
+		n.whenCached(part, serve)
 	}
 	if n.cfg.Runs(config.PartServiceLB) {
-		loop := resync.New()
-		n.keeper.OnChange(loop.Poke)
-		part.run(func(ctx context.Context) error { return loop.Run(ctx, n.log, n.balancer.Sync, services.Informer()) })
+		prober := servicelb.Prober{Node: name, Address: n.keeper.HostAddress, KubeletPort: n.kubelet.Port, Client: n.node.Client, Nodes: n.node.Cache, Services: services.Lister()}
+		n.resync(part, prober.Sync, services.Informer(), nodes.Informer())
 	}
 	if n.cfg.Runs(config.PartLocalStorage) {
-		part.run(func(ctx context.Context) error {
-			return resync.New().Run(ctx, n.log, n.volumes.Sync, claims.Informer(), volumes.Informer(), classes.Informer())
-		})
+		n.resync(part, n.volumes.Sync, claims.Informer(), volumes.Informer())
 	}
 	return nil
 }
 
+// fillCaches starts the informers that nothing else had asked for.
+func (n *localNode) fillCaches(ctx context.Context, part *part) {
+	n.cache.Start(part.ctx.Done())
+	part.run(func(ctx context.Context) error {
+		if n.cache.WaitForCacheSyncWithContext(ctx); ctx.Err() == nil {
+			close(n.cached)
+		}
+		return nil
+	})
+	if n.member != nil {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, cachePatience)
+		defer cancel()
+	}
+	_ = await(ctx, n.cached) // whenCached goes on waiting
+}
+
 func (n *localNode) reportServices(_ context.Context, r *status.Report) []string {
+	if !isClosed(n.cached) {
+		return nil
+	}
 	problems, orphaned := n.volumes.Mismatches()
-	r.Warnings = append(append(r.Warnings, n.balancer.Problems()...), orphaned...)
+	r.Warnings = append(r.Warnings, orphaned...)
 	if n.proxier != nil && !n.proxier.Healthy() {
 		problems = append(problems, "the proxy cannot write its rules, so Services are out of date: see lite's log")
 	}

@@ -7,21 +7,18 @@ import (
 	"context"
 	"fmt"
 	"net/netip"
-	"testing/fstest"
 
-	"github.com/lite/lite/manifests"
 	"github.com/lite/lite/pkg/config"
+	"github.com/lite/lite/pkg/join"
 	"github.com/lite/lite/pkg/node/containerd"
 	"github.com/lite/lite/pkg/node/cri"
-	"github.com/lite/lite/pkg/node/dns"
 	"github.com/lite/lite/pkg/node/host"
 	"github.com/lite/lite/pkg/node/images"
 	"github.com/lite/lite/pkg/node/kubelet"
-	"github.com/lite/lite/pkg/node/metrics"
+	"github.com/lite/lite/pkg/node/member"
 	"github.com/lite/lite/pkg/node/network"
 	"github.com/lite/lite/pkg/node/proxy"
 	"github.com/lite/lite/pkg/node/registration"
-	"github.com/lite/lite/pkg/node/servicelb"
 	"github.com/lite/lite/pkg/node/storage"
 	"github.com/lite/lite/pkg/node/teardown"
 	"github.com/lite/lite/pkg/pki"
@@ -36,7 +33,7 @@ type localOptions struct {
 	proxy   proxy.Options
 }
 
-// localNode is what --node=local adds to a server.
+// localNode is what --node=local adds to a server, and most of an agent.
 type localNode struct {
 	*server
 	localOptions
@@ -48,19 +45,28 @@ type localNode struct {
 	node      registration.Node
 	heartbeat *kubelet.Heartbeat
 	proxier   *proxy.Proxy
-	balancer  *servicelb.Balancer
 	volumes   storage.Provisioner
 	// runtimeReady is closed when the kubelet may start.
 	runtimeReady chan struct{}
+	// cached is closed when the informers know the cluster.
+	cached chan struct{}
+	// strays is an earlier range of the node's, in which pods may still run.
+	strays netip.Prefix
+
+	// Only an agent has these.
+	member  *member.Member
+	cluster join.Cluster
 }
 
-func (s *server) localSteps() localSteps {
-	n := &localNode{server: s, localOptions: s.localOptions, runtimeReady: make(chan struct{})}
-	if s.cfg.Runs(config.PartMetrics) {
-		s.apiGroup = metrics.Group
-	}
+func newLocalNode(s *server) *localNode {
+	return &localNode{server: s, localOptions: s.localOptions, runtimeReady: make(chan struct{}), cached: make(chan struct{})}
+}
+
+func (s *server) localSteps() localSteps { return newLocalNode(s).steps() }
+
+func (n *localNode) steps() localSteps {
 	return localSteps{
-		first:          []step{{"host", func(context.Context) error { return CheckHost(s.cfg) }, nil}},
+		first:          []step{{"host", func(context.Context) error { return CheckHost(n.cfg) }, nil}},
 		beforeListener: []step{{"network", n.startNetwork, n.reportNetwork}},
 		afterScheduler: []step{
 			// Pods that have outlived a restart are waiting for these.
@@ -89,7 +95,7 @@ func (c *Checked) checkLocal(problems *config.Problems) {
 	var err error
 	if o.kubelet, err = kubelet.ParseOptions(c.cfg, c.keys, machine); err == nil {
 		if err = o.kubelet.Validate(); o.kubelet.Address == machine.Address.String() {
-			o.network.KubeletPort = int(o.kubelet.Port)
+			o.network.KubeletPort, o.network.OpenKubelet = int(o.kubelet.Port), c.cfg.Role == config.RoleAgent || c.cfg.Joinable() && c.cfg.Datastore.Shared()
 		}
 	}
 	problems.Add("kubelet-arg", err)
@@ -103,18 +109,11 @@ func CheckHost(cfg config.Config) error {
 		return nil
 	}
 	// A cluster that has run must come up on any network. Its status then tells of a clash.
-	if err := host.Check(cfg); err != nil || pki.In(cfg.DataDir.PKI()).Exist() {
+	// An agent does not know its ranges yet.
+	if err := host.Check(cfg); err != nil || cfg.Role == config.RoleAgent || pki.In(cfg.DataDir.PKI()).Exist() {
 		return err
 	}
 	return networkOf(cfg).CheckRoutes()
-}
-
-// bundled returns the objects that lite applies beside the user's, or nil.
-func bundled(cfg config.Config) (fstest.MapFS, error) {
-	if cfg.Node != config.NodeLocal {
-		return nil, nil
-	}
-	return manifests.Bundled(cfg, netip.AddrPortFrom(networkOf(cfg).Address(), dns.Port))
 }
 
 func (n *localNode) startNetwork(ctx context.Context) error {

@@ -22,12 +22,16 @@ const (
 type parts struct {
 	log    *slog.Logger
 	failed chan error // the first part to fail by itself
+	// bound ends every part at once.
+	bound context.Context
 
 	mu    sync.Mutex
 	stops []func() error
 }
 
-func newParts(log *slog.Logger) parts { return parts{log: log, failed: make(chan error, 1)} }
+func newParts(log *slog.Logger) parts {
+	return parts{log: log, failed: make(chan error, 1), bound: context.Background()}
+}
 
 // A part's ctx ends when every part added after it has stopped.
 type part struct {
@@ -38,7 +42,7 @@ type part struct {
 }
 
 func (p *parts) add(name string, grace time.Duration) *part {
-	ctx, cancel := context.WithCancel(context.Background())
+	ctx, cancel := context.WithCancel(p.bound)
 	added := &part{ctx: ctx, name: name, failed: p.failed}
 	p.onStop(func() error {
 		began := time.Now()

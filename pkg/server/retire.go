@@ -2,6 +2,7 @@ package server
 
 import (
 	"context"
+	"fmt"
 	"net/netip"
 	"slices"
 	"time"
@@ -12,6 +13,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/lite/lite/pkg/config"
+	"github.com/lite/lite/pkg/join"
 	"github.com/lite/lite/pkg/node/registration"
 	"github.com/lite/lite/pkg/node/simulated"
 )
@@ -19,7 +21,7 @@ import (
 // webhookPatience bounds a write of the start's that a webhook with no backend may hold up.
 const webhookPatience = 5 * time.Second
 
-// retireNodes deletes a Node that lite registered under other settings.
+// retireNodes deletes a Node that this server registered under other settings.
 // Nothing would ever finish ending its pods, and upstream's address allocator
 // refuses to start beside one from another range.
 func (s *server) retireNodes(ctx context.Context) error {
@@ -30,8 +32,13 @@ func (s *server) retireNodes(ctx context.Context) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, webhookPatience)
 	defer cancel()
+	id := registration.RecordedID(s.cfg.DataDir.NodeIdentity())
 	for _, node := range list.Items {
-		if !isOutdated(node, s.cfg) {
+		kind := ownKind(node, id, s.cfg)
+		if kind == "" && node.Labels[registration.Label] != "" && !inRange(node, s.cfg) {
+			return &config.Problems{Errors: []string{fmt.Sprintf("cluster-cidr: the node %s has %s, which is not in it: give the range that the cluster had, and to change it, first delete the other nodes", node.Name, node.Spec.PodCIDR)}}
+		}
+		if kind == "" || kind == s.cfg.Node && inRange(node, s.cfg) {
 			continue
 		}
 		s.log.Info("deleting a Node of earlier settings", "node", node.Name)
@@ -48,17 +55,19 @@ func (s *server) retireNodes(ctx context.Context) error {
 	return nil
 }
 
-func isOutdated(node corev1.Node, cfg config.Config) bool {
-	var kind config.Node
-	switch {
-	case node.Labels[registration.Label] != "":
-		kind = config.NodeLocal
-	case node.Labels[simulated.Label] != "":
-		kind = config.NodeSimulated
-	default:
-		return false
+// ownKind is the --node that made a Node, or "" if it is not this server's.
+func ownKind(node corev1.Node, id string, cfg config.Config) config.Node {
+	switch label, alone := node.Labels[registration.Label], !cfg.Datastore.Shared(); {
+	case label != "" && (label == id || alone && node.Annotations[join.KeyAnnotation] == ""):
+		return config.NodeLocal
+	case node.Labels[simulated.Label] != "" && alone:
+		return config.NodeSimulated
 	}
-	return kind != cfg.Node || slices.ContainsFunc(node.Spec.PodCIDRs, func(text string) bool {
+	return ""
+}
+
+func inRange(node corev1.Node, cfg config.Config) bool {
+	return !slices.ContainsFunc(node.Spec.PodCIDRs, func(text string) bool {
 		share, _ := netip.ParsePrefix(text) // the API has validated it
 		return !slices.ContainsFunc(cfg.ClusterCIDRs, share.Overlaps)
 	})

@@ -8,15 +8,14 @@ import (
 	"net"
 	"net/http"
 	"net/netip"
-	"slices"
 	"sync/atomic"
 	"time"
 
+	"k8s.io/client-go/informers"
+	"k8s.io/client-go/rest"
 	"k8s.io/component-base/metrics/legacyregistry"
 
 	"github.com/lite/lite/pkg/config"
-	"github.com/lite/lite/pkg/controllers"
-	"github.com/lite/lite/pkg/controllers/manifests"
 	"github.com/lite/lite/pkg/datastore"
 	"github.com/lite/lite/pkg/logging"
 	"github.com/lite/lite/pkg/memory"
@@ -53,19 +52,23 @@ type server struct {
 	publishedCA []byte // the server authority that pods are told to trust
 	store       *datastore.Store
 	api         *apiserver.Server
-	controllers *controllers.Manager
 	simulated   *simulated.Node
-	manifests   *manifests.Controller
+	// clientConfig reaches the API, wherever that is, and cache is for the parts that are not duties.
+	clientConfig func(user string, groups ...string) *rest.Config
+	cache        informers.SharedInformerFactory
+	onDuty       atomic.Pointer[duties] // nil while another process has them
 
 	// The local node sets these, before the parts that read them start.
 	podsAddress netip.Addr // where pods find the API
 	nodeAddress func() netip.Addr
-	apiGroup    apiserver.Group
 
 	locked atomic.Bool // the data directory
 	steps  []step
 	done   atomic.Int32 // how many of the steps are
 	ready  atomic.Bool  // every field above is set for good
+
+	obstacle atomic.Pointer[string] // what the current step waits for
+	stopping atomic.Bool
 }
 
 // Run serves until ctx ends or a part fails.
@@ -78,6 +81,7 @@ func Run(ctx context.Context, checked Checked, process Process) error {
 		queuemetrics.Disable()
 	}
 	s.steps = s.startOrder()
+	s.serveManifests()
 	s.own.HandleFunc("GET "+status.Path, s.serveStatus)
 	legacyregistry.CustomMustRegister(&statusCollector{server: s})
 	s.log.Info("starting lite", "version", version.Lite(), "kubernetes", version.Kubernetes, "dataDir", s.cfg.DataDir)
@@ -105,6 +109,7 @@ func Run(ctx context.Context, checked Checked, process Process) error {
 		case <-ctx.Done():
 		}
 	}
+	s.stopping.Store(true)
 	process.Upstream.SetQuiet(true)
 	if ctx.Err() != nil {
 		err = nil
@@ -131,34 +136,6 @@ type step struct {
 	report func(context.Context, *status.Report) []string
 }
 
-// localSteps are those that --node=local adds.
-type localSteps struct{ first, beforeListener, afterScheduler []step }
-
-func (s *server) startOrder() []step {
-	var node localSteps
-	switch s.cfg.Node {
-	case config.NodeLocal:
-		node = s.localSteps()
-	case config.NodeSimulated:
-		node.afterScheduler = []step{{"node", s.startSimulatedNode, nil}}
-	}
-	return slices.Concat(
-		node.first,
-		[]step{{"data-dir", s.lockDataDir, s.reportDataDir}},
-		node.beforeListener,
-		[]step{
-			{"listener", s.listen, nil},
-			{"certificates", s.startKeeper, s.reportCertificates},
-			{"datastore", s.startDatastore, s.reportDatastore},
-			{"api", s.startAPIServer, s.reportAPI},
-			{"controllers", s.startControllers, s.reportControllers},
-			{"scheduler", s.startScheduler, s.reportPods},
-		},
-		node.afterScheduler,
-		[]step{{"manifests", s.startManifests, s.reportManifests}},
-	)
-}
-
 func (s *server) start(ctx context.Context) error {
 	for _, step := range s.steps {
 		s.systemd.setStatus("starting: " + step.name)
@@ -168,9 +145,18 @@ func (s *server) start(ctx context.Context) error {
 		if err := ctx.Err(); err != nil {
 			return err
 		}
+		s.obstacle.Store(nil)
 		s.done.Add(1)
 	}
 	return nil
+}
+
+// waiting tells `lite status` and systemd why the current step is not done. The start's watch logs it.
+func (s *server) waiting(cause error) {
+	text := cause.Error()
+	if earlier := s.obstacle.Swap(&text); earlier == nil || *earlier != text {
+		s.systemd.setStatus("starting: " + text)
+	}
 }
 
 func (s *server) lockDataDir(context.Context) error {
@@ -189,8 +175,9 @@ func (s *server) startAPIServer(ctx context.Context) error {
 	}
 	given := apiserver.Parts{
 		Listener: s.listener, URL: s.url, Endpoint: s.endpoint,
-		Datastore: s.store, Transformers: transformers, Own: s.own, Readiness: s.readiness(), Group: s.apiGroup,
+		Datastore: s.store, Transformers: transformers, Own: s.own, Readiness: s.readiness(),
 	}
+	s.addNodeParts(&given)
 	if s.cfg.Node == config.NodeSimulated {
 		s.simulated = simulated.New(s.cfg.ClusterCIDRs)
 		given.Filter, given.CheckDial = s.simulated.Filter, s.simulated.CheckDial
@@ -199,44 +186,19 @@ func (s *server) startAPIServer(ctx context.Context) error {
 	if s.api, err = apiserver.New(part.ctx, s.apiOptions, given); err != nil {
 		return err
 	}
+	s.clientConfig, s.cache = s.api.ClientConfig, s.api.Informers()
+	s.serveAgents()
 	part.run(s.api.Run)
 	if err := s.api.WaitUntilHealthy(ctx); err != nil {
 		return err
 	}
 	s.log.Info("serving the API", "url", s.url)
-	return nil
-}
-
-func (s *server) startControllers(ctx context.Context) (err error) {
-	if err := s.retireNodes(ctx); err != nil {
-		return err
-	}
-	part := s.parts.add("controllers", partGrace)
-	if s.controllers, err = controllers.New(part.ctx, s.controllerOptions, s.api); err != nil {
-		return err
-	}
-	part.run(s.controllers.Run)
-	return await(ctx, s.controllers.Ready())
-}
-
-func (s *server) startScheduler(ctx context.Context) error {
-	part := s.parts.add("scheduler", partGrace)
-	scheduler, err := controllers.NewScheduler(part.ctx, s.schedulerOptions, s.api, s.controllers.Informers())
-	if err != nil {
-		return err
-	}
-	part.run(scheduler.Run)
-	if err := await(ctx, scheduler.Ready()); err != nil {
-		return err
-	}
-	rate := s.cfg.ControllerRate()
-	s.log.Info("running the controllers and the scheduler", "controllers", len(s.controllers.Names()), "qpsEach", rate.QPS)
-	return nil
+	return s.retireNodes(ctx)
 }
 
 func (s *server) startSimulatedNode(ctx context.Context) error {
 	s.parts.add("simulated node", partGrace).run(func(ctx context.Context) error {
-		return s.simulated.Run(ctx, s.adminConfig("simulated-node"), s.controllers.Informers())
+		return s.simulated.Run(ctx, s.adminConfig("simulated-node"), s.cache)
 	})
 	if err := await(ctx, s.simulated.Ready()); err != nil {
 		return err
@@ -252,5 +214,14 @@ func await(ctx context.Context, ready <-chan struct{}) error {
 		return nil
 	case <-ctx.Done():
 		return ctx.Err()
+	}
+}
+
+func isClosed(c <-chan struct{}) bool {
+	select {
+	case <-c:
+		return true
+	default:
+		return false
 	}
 }

@@ -20,13 +20,16 @@ import (
 func (s *server) report(ctx context.Context) status.Report {
 	r := status.Report{
 		State: status.Ready, Problems: []string{}, Warnings: []string{},
-		DataDir: string(s.cfg.DataDir), PID: os.Getpid(), URL: s.url, Kubeconfig: s.cfg.WriteKubeconfig, Node: string(s.cfg.Node),
+		DataDir: string(s.cfg.DataDir), PID: os.Getpid(), URL: s.url, Kubeconfig: s.cfg.WriteKubeconfig, Role: string(s.cfg.Role), Node: string(s.cfg.Node),
 		Version: version.Lite(), KubernetesVersion: version.Kubernetes,
 		UptimeSeconds: int64(time.Since(s.process.Started).Seconds()),
 	}
 	// A start is asked after many times a second, and has no CPU to spare.
 	if !s.ready.Load() {
 		r.State, r.Problems = status.Starting, []string{"waiting for the part " + s.waitingFor()}
+		if obstacle := s.obstacle.Load(); obstacle != nil {
+			r.Problems[0] += ": " + *obstacle
+		}
 		for i, step := range s.steps {
 			r.Parts = append(r.Parts, status.Part{Name: step.name, State: status.Starting})
 			if s.isDone(i) {
@@ -68,11 +71,14 @@ func (s *server) readiness() (parts []apiserver.Readiness) {
 }
 
 func (s *server) reportDataDir(_ context.Context, r *status.Report) []string {
-	r.AddHost(s.cfg.DataDir)
+	if r.AddClock(); s.cfg.Role.ServesAPI() {
+		r.AddStorage(s.cfg.DataDir)
+	}
 	return nil
 }
 
-func (s *server) reportAPI(ctx context.Context, _ *status.Report) []string {
+func (s *server) reportAPI(ctx context.Context, r *status.Report) []string {
+	s.countPods(r)
 	problems := s.api.Blockers(ctx)
 	if err := s.api.Health(ctx); err != nil {
 		problems = append(problems, "API server: "+err.Error()+": see lite's log, and `lite kubectl get --raw '/readyz?verbose'`")
@@ -80,16 +86,11 @@ func (s *server) reportAPI(ctx context.Context, _ *status.Report) []string {
 	return problems
 }
 
-func (s *server) reportControllers(_ context.Context, r *status.Report) []string {
-	r.Controllers = s.controllers.Names()
-	return nil
-}
-
-func (s *server) reportPods(_ context.Context, r *status.Report) []string {
+func (s *server) countPods(r *status.Report) {
 	// Listing a cache by no label cannot fail.
 	cached := s.api.Informers().Core().V1()
 	pods, _ := cached.Pods().Lister().List(labels.Everything())
-	nodes, _ := s.controllers.Informers().Core().V1().Nodes().Lister().List(labels.Everything())
+	nodes, _ := cached.Nodes().Lister().List(labels.Everything())
 	r.Pods = &status.Pods{}
 	for _, pod := range pods {
 		switch pod.Status.Phase {
@@ -108,7 +109,6 @@ func (s *server) reportPods(_ context.Context, r *status.Report) []string {
 	if r.Pods.Pending > 0 && len(nodes) == 0 {
 		r.Warnings = append(r.Warnings, fmt.Sprintf("there is no node for %s: start lite as root with --node=local to run them, or with --node=simulated to have them reported as running", manifests.Count(r.Pods.Pending, "pending pod")))
 	}
-	return nil
 }
 
 func (s *server) serveStatus(w http.ResponseWriter, r *http.Request) {

@@ -49,9 +49,9 @@ func (w *watchdog) check(ctx context.Context) error {
 		return part(ctx)
 	}
 	if err := ask(w.api); err != nil {
-		return fmt.Errorf("the API server does not answer: %w", err)
+		return fmt.Errorf("the server does not answer: %w", err)
 	}
-	if ask(w.datastore) == nil {
+	if w.datastore == nil || ask(w.datastore) == nil {
 		return nil
 	}
 	if w.diskIsBrisk() {

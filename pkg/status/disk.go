@@ -31,9 +31,8 @@ type Backups struct {
 	LastFile string    `json:"lastFile,omitempty"`
 }
 
-// AddHost adds what the host says whether a server runs or not: the disk, the
-// backups and the clock.
-func (r *Report) AddHost(dir datadir.Dir) {
+// AddStorage adds what the host says whether a server runs or not: the disk and the backups.
+func (r *Report) AddStorage(dir datadir.Dir) {
 	var fs unix.Statfs_t
 	// Some network file systems report no size at all.
 	if unix.Statfs(dir.DB(), &fs) == nil && fs.Blocks > 0 {
@@ -52,6 +51,10 @@ func (r *Report) AddHost(dir datadir.Dir) {
 			*r.Backups = Backups{r.Backups.Count + 1, e.Created, e.Path}
 		}
 	}
+}
+
+// AddClock warns of one that is not set.
+func (r *Report) AddClock() {
 	if now := time.Now(); pki.ClockIsUnset(now) {
 		r.Warnings = append(r.Warnings, fmt.Sprintf("the clock says %s, which CronJobs, tokens and timestamps go by: set it, or give the device a time server", now.UTC().Format(time.DateOnly)))
 	}
@@ -79,5 +82,6 @@ func (r *Report) addAtRest(dir datadir.Dir) {
 	if r.State == Down && !clean {
 		r.Warnings = append(r.Warnings, "the last server was killed, crashed or lost power: the next start checks the database, and `journalctl -u lite` may say why")
 	}
-	r.AddHost(dir)
+	r.AddStorage(dir)
+	r.AddClock()
 }

@@ -42,18 +42,22 @@ type Report struct {
 	DataDir  string   `json:"dataDir"`
 
 	// Only a server that answers gives these.
-	PID               int                `json:"pid,omitempty"`
-	KubernetesVersion string             `json:"kubernetesVersion,omitempty"`
-	URL               string             `json:"url,omitempty"`
-	Kubeconfig        string             `json:"kubeconfig,omitempty"`
-	UptimeSeconds     int64              `json:"uptimeSeconds,omitempty"`
-	Node              string             `json:"node,omitempty"`
-	LocalNode         *LocalNode         `json:"localNode,omitempty"`
-	Parts             []Part             `json:"parts,omitempty"`
-	Controllers       []string           `json:"controllers,omitempty"`
-	Manifests         *manifests.Summary `json:"manifests,omitempty"`
-	Pods              *Pods              `json:"pods,omitempty"`
-	Memory            *memory.Stats      `json:"memory,omitempty"`
+	PID               int       `json:"pid,omitempty"`
+	KubernetesVersion string    `json:"kubernetesVersion,omitempty"`
+	URL               string    `json:"url,omitempty"`
+	Kubeconfig        string    `json:"kubeconfig,omitempty"`
+	UptimeSeconds     int64     `json:"uptimeSeconds,omitempty"`
+	Role              string    `json:"role,omitempty"`
+	Election          *Election `json:"election,omitempty"`
+	// Servers are those of a role that has no API of its own, starting with the one in use.
+	Servers     []string           `json:"servers,omitempty"`
+	Node        string             `json:"node,omitempty"`
+	LocalNode   *LocalNode         `json:"localNode,omitempty"`
+	Parts       []Part             `json:"parts,omitempty"`
+	Controllers []string           `json:"controllers,omitempty"`
+	Manifests   *manifests.Summary `json:"manifests,omitempty"`
+	Pods        *Pods              `json:"pods,omitempty"`
+	Memory      *memory.Stats      `json:"memory,omitempty"`
 
 	// The data directory gives these too.
 	Version      string            `json:"version,omitempty"`
@@ -69,6 +73,14 @@ type Part struct {
 	State State  `json:"state"`
 	// Problems are among those of the Report.
 	Problems []string `json:"problems,omitempty"`
+}
+
+// Election is how the processes that could run the controllers stand.
+type Election struct {
+	// Candidate is this one's name in the Lease.
+	Candidate string `json:"candidate"`
+	// Leader is empty if none has renewed the Lease in time.
+	Leader string `json:"leader"`
 }
 
 // LocalNode describes the node of --node=local.

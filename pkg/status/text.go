@@ -29,6 +29,8 @@ func (r Report) Text() string {
 	} else {
 		line("Last version", r.Version)
 	}
+	line("Role", r.roleText())
+	line("API", strings.Join(r.Servers, ", "))
 	line("Kubeconfig", r.Kubeconfig)
 	line("Parts", r.partsText())
 	line("Node", r.nodeText())
@@ -67,6 +69,19 @@ func uptime(d time.Duration) string {
 		return fmt.Sprintf("%d days", days)
 	}
 	return d.String()
+}
+
+func (r Report) roleText() string {
+	switch e := r.Election; {
+	case e == nil && r.Role == "all":
+		return ""
+	case e == nil || e.Leader == "":
+		return r.Role
+	case e.Leader == e.Candidate:
+		return r.Role + ", leading as " + e.Leader
+	default:
+		return r.Role + ", standing by for " + e.Leader
+	}
 }
 
 func (r Report) partsText() string {

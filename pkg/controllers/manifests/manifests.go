@@ -39,7 +39,10 @@ type Options struct {
 	// RestoredMarker is the path of a file that exists after a restore. The
 	// controller then holds back all pruning, and removes the file.
 	RestoredMarker string
-	Log            *slog.Logger
+	// Server tells this server from its peers, whose directories may differ. It
+	// is empty if there can be none.
+	Server string
+	Log    *slog.Logger
 }
 
 // Controller applies the manifests, repairs drift and prunes.

@@ -24,6 +24,8 @@ type memory struct {
 	vouched map[parse.Key]bool
 	// suspicious is set if the latest change gave reason to distrust a directory.
 	suspicious bool
+	// inherited is set if the ledger was another server's.
+	inherited bool
 	// marker is the restore's marker, until its hold is stored.
 	marker string
 
@@ -38,13 +40,17 @@ func newMemory(ledger cluster.Ledger, lost bool, o Options) *memory {
 			Holds:  map[string]plan.Reason{},
 			Mounts: map[string][]string{},
 			Once:   map[string]string{},
+			Server: o.Server,
 		},
-		vouched: map[parse.Key]bool{},
-		stored:  ledger.Encode(),
+		inherited: len(ledger.Resources) > 0 && ledger.Server != o.Server,
+		vouched:   map[parse.Key]bool{},
+		stored:    ledger.Encode(),
 	}
 	maps.Copy(m.Holds, ledger.Holds)
-	maps.Copy(m.Mounts, ledger.Mounts)
 	maps.Copy(m.Once, ledger.Once)
+	if !m.inherited {
+		maps.Copy(m.Mounts, ledger.Mounts)
+	}
 
 	// On a first start, and whenever nothing is amiss, these holds hold nothing,
 	// and the first plan drops them.
@@ -53,6 +59,8 @@ func newMemory(ledger cluster.Ledger, lost bool, o Options) *memory {
 		reason, m.marker = plan.Restored, o.RestoredMarker
 	} else if lost {
 		reason = plan.RecordLost
+	} else if m.inherited {
+		reason = plan.OtherServer
 	}
 	if reason != "" {
 		for _, dir := range append([]string{source.Bundled}, o.Dirs...) {
@@ -112,7 +120,7 @@ func (m *memory) save(ctx context.Context, client *cluster.Client, tracker *clus
 	ledger := m.Ledger
 	if len(ledger.Resources) == 0 {
 		// With no objects there is nothing to protect, and nothing to write.
-		ledger.Mounts = nil
+		ledger.Mounts, ledger.Server = nil, ""
 	}
 
 	if encoded := ledger.Encode(); encoded != m.stored {
@@ -140,7 +148,7 @@ func (m *memory) save(ctx context.Context, client *cluster.Client, tracker *clus
 // forgetOnce drops the apply-once objects that have surely left, so that they
 // are applied again if they come back. It returns how much more quiet that needs.
 func (m *memory) forgetOnce(in plan.Input) time.Duration {
-	if len(m.Once) == 0 || m.suspicious || !in.Complete() {
+	if len(m.Once) == 0 || m.suspicious || m.inherited || !in.Complete() {
 		return 0
 	}
 	left := maps.Clone(m.Once)

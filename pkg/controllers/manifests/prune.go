@@ -107,7 +107,7 @@ type request struct {
 	done chan struct{}
 }
 
-var errStopped = errors.New("the server is shutting down")
+var errStopped = errors.New("the manifests controller is stopping: try again")
 
 // ask runs work in the loop, on a plan made from a scan that began after the call.
 func (c *Controller) ask(ctx context.Context, work func(*loop)) error {

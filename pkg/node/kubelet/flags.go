@@ -36,7 +36,7 @@ type Host struct {
 
 // component holds every departure from the kubelet's defaults that has a flag.
 func component(cfg config.Config, keys pki.Files, host Host) upstream.Component {
-	const inside = "the kubelet reaches the API server in process"
+	const inside = "lite connects the kubelet to the API server"
 	c := upstream.Component{
 		Defaults: []upstream.Default{
 			// lite's own settings.

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 	coordination "k8s.io/client-go/kubernetes/typed/coordination/v1"
@@ -19,18 +20,26 @@ import (
 // that the node lifecycle controller reads, so a kubelet that falls silent is
 // still noticed.
 type Heartbeat struct {
-	// Leases is that cache.
+	// Leases is that cache, or nil if it is not in this process.
 	Leases cache.Store
 	// Stored says, at each renewal, whether anyone outside this process needs to see it.
 	Stored func() bool
+	// OnFailure, if set, is called when renewals keep failing.
+	OnFailure func()
 
 	last atomic.Pointer[time.Time]
 }
 
-// Beating reports whether the kubelet has renewed its Lease within a minute.
+// Beating reports whether the kubelet has tried to renew its Lease within a minute.
 func (h *Heartbeat) Beating() bool {
 	last := h.last.Load()
 	return last != nil && time.Since(*last) < time.Minute
+}
+
+func (h *Heartbeat) failed() {
+	if h.OnFailure != nil {
+		h.OnFailure()
+	}
 }
 
 type heartbeatClient struct {
@@ -56,16 +65,24 @@ type leaseClient struct {
 	heartbeat *Heartbeat
 }
 
-func (c leaseClient) Create(ctx context.Context, lease *coordinationv1.Lease, o metav1.CreateOptions) (*coordinationv1.Lease, error) {
+// Get comes before a Create, and is all that a kubelet tries while no server answers.
+func (c leaseClient) Get(ctx context.Context, name string, o metav1.GetOptions) (*coordinationv1.Lease, error) {
 	c.heartbeat.last.Store(new(time.Now()))
-	return c.LeaseInterface.Create(ctx, lease, o)
+	lease, err := c.LeaseInterface.Get(ctx, name, o)
+	if err != nil && !apierrors.IsNotFound(err) {
+		c.heartbeat.failed() // upstream reports only failed updates
+	}
+	return lease, err
 }
 
 func (c leaseClient) Update(ctx context.Context, lease *coordinationv1.Lease, o metav1.UpdateOptions) (*coordinationv1.Lease, error) {
 	h := c.heartbeat
 	h.last.Store(new(time.Now()))
+	if h.Leases == nil || h.Stored() {
+		return c.LeaseInterface.Update(ctx, lease, o)
+	}
 	cached, found, err := h.Leases.Get(lease)
-	if err != nil || !found || h.Stored() || cached.(*coordinationv1.Lease).ResourceVersion != lease.ResourceVersion {
+	if err != nil || !found || cached.(*coordinationv1.Lease).ResourceVersion != lease.ResourceVersion {
 		return c.LeaseInterface.Update(ctx, lease, o)
 	}
 	return lease, h.Leases.Update(lease.DeepCopy())

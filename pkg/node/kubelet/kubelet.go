@@ -50,6 +50,9 @@ func (o Options) Run(ctx context.Context, name string, identity *rest.Config, he
 		return kubernetes.NewForConfigOrDie(c)
 	}
 	deps.KubeClient, deps.EventClient = client(o.KubeAPIQPS, o.KubeAPIBurst), client(o.EventRecordQPS, o.EventBurst).CoreV1()
-	deps.HeartbeatClient, deps.OnHeartbeatFailure = heartbeatClient{client(0, 0), heartbeat}, func() {}
+	// As upstream's, so that a server that hangs is noticed.
+	identity = rest.CopyConfig(identity)
+	identity.Timeout = o.NodeStatusUpdateFrequency.Duration
+	deps.HeartbeatClient, deps.OnHeartbeatFailure = heartbeatClient{client(0, 0), heartbeat}, heartbeat.failed
 	return app.Run(ctx, o.KubeletServer, deps, utilfeature.DefaultFeatureGate)
 }

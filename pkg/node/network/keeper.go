@@ -4,8 +4,10 @@ package network
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"net/netip"
+	"slices"
 	"sync"
 	"time"
 )
@@ -26,6 +28,7 @@ type Keeper struct {
 	address   netip.Addr
 	opened    time.Time // iptables
 	failure   error
+	distant   []Peer
 	listeners []func()
 }
 
@@ -60,6 +63,33 @@ func (k *Keeper) Problem() error {
 	return k.failure
 }
 
+// Distant lists the nodes whose pods lite has no route to, as they are on no network of this host's.
+func (k *Keeper) Distant() []Peer {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	return k.distant
+}
+
+// Follow puts a layout into effect.
+func (k *Keeper) Follow(l Layout) error {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if now := k.network.Layout(); now.Share == l.Share && slices.Equal(now.Peers, l.Peers) && k.failure == nil {
+		return nil
+	}
+	if k.failure = k.network.saveLayout(l); k.failure == nil {
+		k.failure = errors.Join(k.network.SetUp(), k.route(l.Peers))
+	}
+	return k.failure
+}
+
+func (k *Keeper) route(peers []Peer) (err error) {
+	if k.network.OwnCNI {
+		k.distant, err = routePeers(peers)
+	}
+	return err
+}
+
 // Run looks until ctx ends.
 func (k *Keeper) Run(ctx context.Context) error {
 	ticker := time.NewTicker(keepEvery)
@@ -81,9 +111,15 @@ func (k *Keeper) look() []func() {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	lost := !k.network.Intact()
-	if k.failure = nil; lost {
+	if lost {
 		k.log.Warn("another program has removed the pods' bridge or rules: putting them back")
+	}
+	if lost || k.failure != nil {
 		k.failure, k.opened = k.network.SetUp(), time.Time{}
+	}
+	// The routes go whenever a link loses its address.
+	if peers := k.network.Layout().Peers; k.failure == nil && len(peers) > 0 {
+		k.failure = k.route(peers)
 	}
 	// Docker may start long after lite.
 	if k.failure == nil && k.network.OwnCNI && time.Since(k.opened) >= openEvery && filtersWithIptables() {

@@ -4,15 +4,18 @@
 //
 // Pods hang on one bridge, but reach even each other through its address. So
 // every packet passes the host's nftables, with no need for br_netfilter,
-// which would change how the host's other bridges behave.
+// which would change how the host's other bridges behave. That address is the
+// same on every node, and never leaves its own.
 package network
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net"
 	"net/netip"
 	"os"
+	"slices"
 
 	"github.com/containernetworking/plugins/pkg/netlinksafe"
 	"github.com/vishvananda/netlink"
@@ -33,18 +36,20 @@ type Network struct {
 	OwnCNI bool `json:"ownCNI"`
 	// KubeletPort, if set, leads from the host's addresses to that port of Address, for the host and its pods.
 	KubeletPort int `json:"kubeletPort"`
+	// OpenKubelet extends that from the other nodes to every host, for servers that are none.
+	OpenKubelet bool `json:"openKubelet"`
 	// StateDir is on a tmpfs.
 	StateDir string `json:"stateDir"`
 }
 
-// Pods is this node's share of the cluster's range.
-func (n Network) Pods() netip.Prefix { return netip.PrefixFrom(n.Cluster.Addr(), 24) }
+// FirstShare is the part of the cluster's range that a node takes when it is alone.
+func (n Network) FirstShare() netip.Prefix { return netip.PrefixFrom(n.Cluster.Addr(), 24) }
 
 // Address is where pods find the API, the kubelet and DNS. It does not depend
 // on any uplink, and no other host is let through to it.
 func (n Network) Address() netip.Addr {
 	if n.OwnCNI {
-		return n.Pods().Addr().Next()
+		return n.Cluster.Addr().Next()
 	}
 	// Another plugin will want the first address, and is least likely to get to the last.
 	last := n.Cluster.Addr().As4()
@@ -54,30 +59,24 @@ func (n Network) Address() netip.Addr {
 	return netip.AddrFrom4(last)
 }
 
-func (n Network) bridgePrefix() netip.Prefix {
-	if n.OwnCNI {
-		return netip.PrefixFrom(n.Address(), n.Pods().Bits())
-	}
-	return netip.PrefixFrom(n.Address(), 32)
-}
-
 // CheckRoutes refuses ranges that would cut the host off from a network of its own.
 func (n Network) CheckRoutes() error {
 	routes, err := netlinksafe.RouteList(nil, netlink.FAMILY_V4)
 	if err != nil {
 		return fmt.Errorf("reading the routes: %w", err)
 	}
+	pods := cmp.Or(n.Layout().Share, n.FirstShare())
 	for _, route := range routes {
 		link, err := netlink.LinkByIndex(route.LinkIndex)
-		if err != nil || link.Attrs().Name == Bridge || route.Dst == nil {
+		if err != nil || link.Attrs().Name == Bridge || route.Dst == nil || route.Protocol == peerRoute {
 			continue
 		}
-		bits, _ := route.Dst.Mask.Size()
-		to := netip.PrefixFrom(toAddr(route.Dst.IP), bits)
+		to := toPrefix(route.Dst)
+		bits := to.Bits()
 		// A wider route, such as a VPN's, just loses a part.
 		clash := func(own netip.Prefix) bool { return to.Overlaps(own) && bits >= own.Bits() }
-		if n.OwnCNI && (clash(n.Pods()) || to.Overlaps(n.Pods()) && route.Gw == nil && bits >= 16) {
-			return fmt.Errorf("the pods' range %s overlaps the route to %s on %s: pass another --cluster-cidr, or remove that link if it is left from another cluster", n.Pods(), to, link.Attrs().Name)
+		if n.OwnCNI && (clash(pods) || to.Overlaps(pods) && route.Gw == nil && bits >= 16) {
+			return fmt.Errorf("the pods' range %s overlaps the route to %s on %s: pass another --cluster-cidr, or remove that link if it is left from another cluster", pods, to, link.Attrs().Name)
 		}
 		if clash(n.Services) {
 			return fmt.Errorf("the Services' range %s overlaps the route to %s on %s: pass another --service-cidr", n.Services, to, link.Attrs().Name)
@@ -118,7 +117,7 @@ func (n Network) ensureBridge() error {
 	if err != nil {
 		return err
 	}
-	wanted := netlink.Addr{IPNet: toIPNet(n.bridgePrefix()), Flags: unix.IFA_F_NOPREFIXROUTE}
+	wanted := netlink.Addr{IPNet: toIPNet(netip.PrefixFrom(n.Address(), 32)), Flags: unix.IFA_F_NOPREFIXROUTE}
 	assigned, err := netlinksafe.AddrList(bridge, netlink.FAMILY_V4)
 	for _, addr := range assigned {
 		if !addr.Equal(wanted) {
@@ -126,7 +125,15 @@ func (n Network) ensureBridge() error {
 		}
 	}
 	err = errors.Join(err, netlink.AddrReplace(bridge, &wanted), netlink.LinkSetUp(bridge))
-	for _, to := range n.routed() {
+	routed := n.routed()
+	earlier, failure := netlinksafe.RouteList(bridge, netlink.FAMILY_V4)
+	for _, route := range earlier {
+		if route.Flags = 0; !slices.Contains(routed, toPrefix(route.Dst)) {
+			failure = errors.Join(failure, netlink.RouteDel(&route))
+		}
+	}
+	err = errors.Join(err, failure)
+	for _, to := range routed {
 		route := netlink.Route{LinkIndex: bridge.Attrs().Index, Dst: toIPNet(to), Src: n.Address().AsSlice(), Scope: netlink.SCOPE_LINK, Priority: routeMetric}
 		err = errors.Join(err, netlink.RouteReplace(&route))
 	}
@@ -142,8 +149,8 @@ func (n Network) ensureBridge() error {
 
 // routed lists the ranges behind the bridge. With no default route, the host could not otherwise even send to a Service.
 func (n Network) routed() []netip.Prefix {
-	if n.OwnCNI {
-		return []netip.Prefix{n.Services, n.Pods()}
+	if share := n.Layout().Share; n.OwnCNI && share.IsValid() {
+		return []netip.Prefix{n.Services, share}
 	}
 	return []netip.Prefix{n.Services}
 }
@@ -167,7 +174,8 @@ func Remove(stateDir string) error {
 	} else if errors.As(err, new(netlink.LinkNotFoundError)) {
 		err = nil
 	}
-	return errors.Join(err, restoreForwarding(stateDir), RemoveTable(table), closeIptables())
+	_, unrouted := routePeers(nil)
+	return errors.Join(err, unrouted, restoreForwarding(stateDir), RemoveTable(table), closeIptables())
 }
 
 // HostAddress is the address by which others know this host: that of the
@@ -203,6 +211,14 @@ func macOf(addr netip.Addr) net.HardwareAddr {
 func toAddr(ip net.IP) netip.Addr {
 	addr, _ := netip.AddrFromSlice(ip)
 	return addr.Unmap()
+}
+
+func toPrefix(network *net.IPNet) netip.Prefix {
+	if network == nil {
+		return netip.Prefix{}
+	}
+	bits, _ := network.Mask.Size()
+	return netip.PrefixFrom(toAddr(network.IP), bits)
 }
 
 func toIPNet(prefix netip.Prefix) *net.IPNet {

@@ -6,6 +6,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"net"
 	"net/netip"
 
 	"github.com/containernetworking/cni/pkg/skel"
@@ -25,11 +26,8 @@ const mtu = 1500
 // connect needs no undoing when it fails, as the runtime then calls disconnect.
 func connect(args *skel.CmdArgs, c pluginConfig, result *cni.Result) error {
 	n := c.Network
-	var given *cni.IPConfig
-	if err := n.withAddresses(func(addresses *allocator.IPAllocator) (err error) {
-		given, err = addresses.Get(args.ContainerID, args.IfName, nil)
-		return err
-	}); err != nil {
+	given, err := n.allocate(args)
+	if err != nil {
 		return err
 	}
 	addr := toAddr(given.Address.IP)
@@ -37,7 +35,7 @@ func connect(args *skel.CmdArgs, c pluginConfig, result *cni.Result) error {
 		if _, _, err := ip.SetupVethWithName(args.IfName, hostEnd(args), mtu, macOf(addr).String(), host); err != nil {
 			return err
 		}
-		return n.configurePod(args.IfName, addr)
+		return n.configurePod(args.IfName, &given.Address)
 	}); err != nil {
 		return err
 	}
@@ -52,7 +50,7 @@ func connect(args *skel.CmdArgs, c pluginConfig, result *cni.Result) error {
 	if err := attach(end, bridge); err != nil {
 		return err
 	}
-	given.Interface = new(0)
+	given.Interface, given.Gateway = new(0), n.Address().AsSlice()
 	result.Interfaces, result.IPs = []*cni.Interface{{Name: args.IfName, Mac: macOf(addr).String(), Sandbox: args.Netns}}, []*cni.IPConfig{given}
 	return n.addHostPorts(args.ContainerID, addr, c.RuntimeConfig.PortMappings)
 }
@@ -64,14 +62,14 @@ func attach(end, bridge netlink.Link) error {
 }
 
 // configurePod runs in the pod's namespace, and leaves it no route but through the bridge's address.
-func (n Network) configurePod(name string, addr netip.Addr) error {
+func (n Network) configurePod(name string, address *net.IPNet) error {
 	link, err := netlinksafe.LinkByName(name)
 	if err != nil {
 		return err
 	}
 	index := link.Attrs().Index
 	return errors.Join(
-		netlink.AddrAdd(link, &netlink.Addr{IPNet: toIPNet(netip.PrefixFrom(addr, n.Pods().Bits())), Flags: unix.IFA_F_NOPREFIXROUTE}),
+		netlink.AddrAdd(link, &netlink.Addr{IPNet: address, Flags: unix.IFA_F_NOPREFIXROUTE}),
 		netlink.LinkSetUp(link),
 		netlink.RouteAdd(&netlink.Route{LinkIndex: index, Dst: toIPNet(netip.PrefixFrom(n.Address(), 32)), Scope: netlink.SCOPE_LINK}),
 		netlink.RouteAdd(&netlink.Route{LinkIndex: index, Gw: n.Address().AsSlice()}),
@@ -86,7 +84,7 @@ func disconnect(args *skel.CmdArgs, c pluginConfig) error {
 	if err := ip.DelLinkByName(hostEnd(args)); err != nil && !errors.Is(err, ip.ErrLinkNotFound) {
 		return err
 	}
-	return c.Network.withAddresses(func(addresses *allocator.IPAllocator) error {
+	return c.Network.withAddresses(nil, func(addresses *allocator.IPAllocator) error {
 		return addresses.Release(args.ContainerID, args.IfName)
 	})
 }
@@ -96,11 +94,24 @@ func hostEnd(args *skel.CmdArgs) string {
 	return fmt.Sprintf("veth%x", sha256.Sum256([]byte(args.ContainerID+args.IfName)))[:unix.IFNAMSIZ-1]
 }
 
-func (n Network) withAddresses(use func(*allocator.IPAllocator) error) error {
-	ranges := allocator.RangeSet{{Subnet: types.IPNet(*toIPNet(n.Pods())), Gateway: n.Address().AsSlice()}}
-	if err := ranges.Canonicalize(); err != nil {
-		return err
+// allocate never gives out a share's first address, which in one of them is the bridge's.
+func (n Network) allocate(args *skel.CmdArgs) (given *cni.IPConfig, err error) {
+	share := n.Layout().Share
+	if !share.IsValid() {
+		return nil, errors.New("the node has no range for pods yet: it gets one from the node-ipam-controller, if cluster-cidr has one left")
 	}
+	ranges := allocator.RangeSet{{Subnet: types.IPNet(*toIPNet(share))}}
+	if err := ranges.Canonicalize(); err != nil {
+		return nil, err
+	}
+	err = n.withAddresses(ranges, func(addresses *allocator.IPAllocator) (err error) {
+		given, err = addresses.Get(args.ContainerID, args.IfName, nil)
+		return err
+	})
+	return given, err
+}
+
+func (n Network) withAddresses(ranges allocator.RangeSet, use func(*allocator.IPAllocator) error) error {
 	store, err := disk.New("addresses", n.StateDir)
 	if err != nil {
 		return err

@@ -5,6 +5,7 @@ package network
 import (
 	_ "embed"
 	"fmt"
+	"net/netip"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -44,7 +45,8 @@ func (n Network) applyRules() error {
 		Bridge, Table string
 		Ports         []hostPort
 		Router        bool
-	}{n, Bridge, table, ports, isRouter(n.StateDir)}); err != nil {
+		Peers         []netip.Addr
+	}{n, Bridge, table, ports, isRouter(n.StateDir), n.Layout().addresses()}); err != nil {
 		return err
 	}
 	return nft(rules.String())

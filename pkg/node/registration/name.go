@@ -38,3 +38,9 @@ func legal(name string) string {
 	name = illegal.ReplaceAllString(name, "-")
 	return cmp.Or(strings.Trim(name[:min(len(name), validation.LabelValueMaxLength)], "-"), "lite")
 }
+
+// RecordedID returns the ID that Identity has put in file, or "".
+func RecordedID(file string) string {
+	recorded, _ := os.ReadFile(file) // Identity reports what is wrong with it
+	return append(strings.Fields(string(recorded)), "", "")[1]
+}

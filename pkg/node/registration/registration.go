@@ -5,6 +5,7 @@ package registration
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"net/netip"
@@ -17,44 +18,51 @@ import (
 	typed "k8s.io/client-go/kubernetes/typed/core/v1"
 	listers "k8s.io/client-go/listers/core/v1"
 	cloud "k8s.io/cloud-provider/api"
-	volumeutil "k8s.io/kubernetes/pkg/volume/util"
+
+	"github.com/lite/lite/pkg/join"
 )
 
-// Label holds the local node's ID, by which volumes know it under any name.
-const Label = "lite.internal/local"
+// ErrNameTaken is wrapped by the error of a node whose name is another machine's.
+var ErrNameTaken = errors.New("belongs to another machine: pass another --node-name or, if that machine is gone for good, delete its Node")
 
 // Node is what the Node should be.
 type Node struct {
 	Name, ID string
-	Pods     netip.Prefix
 	Address  func() netip.Addr
-	// Labels and Taints are given at registration.
+	// Share, Labels and Taints are given at registration.
+	Share  func() netip.Prefix
 	Labels map[string]string
 	Taints []corev1.Taint
+	// Peers is set if a Node of this name may be another server's.
+	Peers bool
 
 	Client typed.NodeInterface
 	Cache  listers.NodeLister
 }
 
-// Sync writes only what differs.
+// Platform holds the labels that the scheduler needs before the kubelet has set them.
+func Platform(more map[string]string) map[string]string {
+	labels := map[string]string{corev1.LabelOSStable: runtime.GOOS, corev1.LabelArchStable: runtime.GOARCH}
+	maps.Copy(labels, more)
+	return labels
+}
+
+// Sync is for a server's own node, and writes only what differs.
 func (n Node) Sync(ctx context.Context) error {
 	node, err := n.Cache.Get(n.Name)
 	if apierrors.IsNotFound(err) {
-		return n.register(ctx)
-	} else if err != nil {
+		node, err = n.register(ctx)
+	}
+	if err != nil {
 		return err
 	}
-	// A Node's range cannot be changed.
-	if node.Spec.PodCIDR != n.Pods.String() {
-		return n.Client.Delete(ctx, n.Name, metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &node.UID}})
+	if id := node.Labels[Label]; node.Annotations[join.KeyAnnotation] != "" || n.Peers && id != "" && id != n.ID {
+		return fmt.Errorf("the node name %s %w", n.Name, ErrNameTaken)
 	}
 	// The kubelet adds the first if it gets to register. Admission adds the
 	// second, and the controller that would remove it may not be selected.
 	stale := func(t corev1.Taint) bool {
-		return t.Key == cloud.TaintExternalCloudProvider ||
-			t.Key == corev1.TaintNodeNotReady && t.Effect == corev1.TaintEffectNoSchedule && slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
-				return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
-			})
+		return t.Key == cloud.TaintExternalCloudProvider || t.Key == corev1.TaintNodeNotReady && t.Effect == corev1.TaintEffectNoSchedule && IsReady(node)
 	}
 	if slices.ContainsFunc(node.Spec.Taints, stale) || node.Labels[Label] != n.ID {
 		node = node.DeepCopy()
@@ -64,37 +72,42 @@ func (n Node) Sync(ctx context.Context) error {
 			return err
 		}
 	}
-	if addresses := n.addresses(); !slices.Equal(node.Status.Addresses, addresses) {
+	return n.setAddress(ctx, node)
+}
+
+// SyncAddress is for an agent, whose Node a server makes.
+func (n Node) SyncAddress(ctx context.Context) error {
+	if node, err := n.Cache.Get(n.Name); err == nil {
+		return n.setAddress(ctx, node)
+	}
+	return nil
+}
+
+func (n Node) setAddress(ctx context.Context, node *corev1.Node) (err error) {
+	if wanted := addresses(n.Name, n.Address()); !slices.Equal(node.Status.Addresses, wanted) {
 		node = node.DeepCopy()
-		node.Status.Addresses = addresses
+		node.Status.Addresses = wanted
 		_, err = n.Client.UpdateStatus(ctx, node, metav1.UpdateOptions{})
 	}
 	return err
 }
 
-func (n Node) addresses() []corev1.NodeAddress {
-	return []corev1.NodeAddress{{Type: corev1.NodeInternalIP, Address: n.Address().String()}, {Type: corev1.NodeHostName, Address: n.Name}}
-}
-
-func (n Node) register(ctx context.Context) error {
+func (n Node) register(ctx context.Context) (*corev1.Node, error) {
 	// Under an earlier name, the node would keep the range and its pods.
-	if err := n.Client.DeleteCollection(ctx, metav1.DeleteOptions{}, metav1.ListOptions{LabelSelector: Label, FieldSelector: "metadata.name!=" + n.Name}); err != nil {
-		return err
+	if err := n.Client.DeleteCollection(ctx, metav1.DeleteOptions{}, metav1.ListOptions{LabelSelector: Label + "=" + n.ID, FieldSelector: "metadata.name!=" + n.Name}); err != nil {
+		return nil, err
 	}
-	labels := map[string]string{
-		Label: n.ID, "node-role.kubernetes.io/control-plane": "",
-		corev1.LabelHostname: n.Name, corev1.LabelOSStable: runtime.GOOS, corev1.LabelArchStable: runtime.GOARCH,
+	labels := Platform(n.Labels)
+	labels["node-role.kubernetes.io/control-plane"] = ""
+	wanted := Description{Name: n.Name, ID: n.ID, Address: n.Address(), Share: n.Share(), Labels: labels, Taints: n.Taints}
+	node, err := n.Client.Create(ctx, wanted.Object(n.Cache), metav1.CreateOptions{})
+	if apierrors.IsAlreadyExists(err) {
+		node, err = n.Client.Get(ctx, n.Name, metav1.GetOptions{})
 	}
-	maps.Copy(labels, n.Labels)
-	_, err := n.Client.Create(ctx, &corev1.Node{
-		ObjectMeta: metav1.ObjectMeta{Name: n.Name, Labels: labels, Annotations: map[string]string{volumeutil.ControllerManagedAttachAnnotation: "true"}},
-		Spec:       corev1.NodeSpec{PodCIDR: n.Pods.String(), PodCIDRs: []string{n.Pods.String()}, Taints: n.Taints},
-		Status:     corev1.NodeStatus{Addresses: n.addresses()},
-	}, metav1.CreateOptions{})
-	if err != nil && !apierrors.IsAlreadyExists(err) {
-		return fmt.Errorf("registering the node %s: %w", n.Name, err)
+	if err != nil {
+		return nil, fmt.Errorf("registering the node %s: %w", n.Name, err)
 	}
-	return nil
+	return node, nil
 }
 
 // Problems lists what the Node's conditions say is wrong.

@@ -1,5 +1,5 @@
-// Package servicelb gives Services of type LoadBalancer the node's address.
-// The proxy then answers on their ports.
+// Package servicelb gives Services of type LoadBalancer the nodes' addresses.
+// The proxies then answer on their ports.
 package servicelb
 
 import (
@@ -7,12 +7,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"net"
-	"net/netip"
 	"slices"
 	"sync"
-	"syscall"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -21,47 +17,57 @@ import (
 	typed "k8s.io/client-go/kubernetes/typed/core/v1"
 	listers "k8s.io/client-go/listers/core/v1"
 	"k8s.io/client-go/tools/record"
+
+	"github.com/lite/lite/pkg/node/registration"
 )
 
-// Balancer gives each port to one Service, and none that the host itself listens on.
+// Balancer gives each port to one Service, on the nodes whose Prober has found it free. A cluster has one.
 type Balancer struct {
-	Address func() netip.Addr
-	// KubeletPort is taken, though no socket on Address shows it.
-	KubeletPort int32
-	Client      typed.ServicesGetter
-	Cache       listers.ServiceLister
-	Events      record.EventRecorder
+	Client   typed.ServicesGetter
+	Services listers.ServiceLister
+	Nodes    listers.NodeLister
+	Events   record.EventRecorder
 
 	mu       sync.Mutex
 	refusals []string
 }
 
-type port struct {
-	protocol corev1.Protocol
-	number   int32
-}
-
-// Sync also fails while a Service has to wait, so that it is tried again: no event tells of a host's port that is freed.
-func (b *Balancer) Sync(ctx context.Context) error {
-	services, err := b.Cache.List(labels.Everything())
-	services = slices.DeleteFunc(services, func(s *corev1.Service) bool {
+// balanced lists the Services that are lite's to serve.
+func balanced(cache listers.ServiceLister) []*corev1.Service {
+	services, _ := cache.List(labels.Everything()) // a cache's cannot fail
+	return slices.DeleteFunc(services, func(s *corev1.Service) bool {
 		return s.Spec.Type != corev1.ServiceTypeLoadBalancer || s.Spec.LoadBalancerClass != nil
 	})
-	// Whoever has the address keeps it, whatever the clock said when each was made.
+}
+
+// Sync leaves the Services alone in a cluster without a node of lite's.
+func (b *Balancer) Sync(ctx context.Context) (err error) {
+	nodes := registration.List(b.Nodes)
+	if len(nodes) == 0 {
+		return nil
+	}
+	// If none is ready, as at a boot, there is nothing to be gained by moving away.
+	if slices.ContainsFunc(nodes, registration.IsReady) {
+		nodes = slices.DeleteFunc(nodes, func(n *corev1.Node) bool { return !registration.IsReady(n) })
+	}
+	// Whoever has an address keeps its ports, whatever the clock said when each was made.
+	services := balanced(b.Services)
 	slices.SortFunc(services, func(a, b *corev1.Service) int {
-		return cmp.Or(len(b.Status.LoadBalancer.Ingress)-len(a.Status.LoadBalancer.Ingress),
+		return cmp.Or(min(1, len(b.Status.LoadBalancer.Ingress))-min(1, len(a.Status.LoadBalancer.Ingress)),
 			a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.UID, b.UID))
 	})
-	address, taken := b.Address(), map[port]string{{corev1.ProtocolTCP, b.KubeletPort}: "the kubelet"}
+	taken := map[string]string{}
 	var refusals []string
 	for _, service := range services {
 		name := "the Service " + service.Namespace + "/" + service.Name
-		var ingress []corev1.LoadBalancerIngress
-		if why := take(taken, address, service, name); why != "" {
+		ingress, why := place(service, nodes, taken)
+		if why != "" {
 			b.Events.Event(service, corev1.EventTypeWarning, "PortInUse", why+": choose another port")
 			refusals = append(refusals, fmt.Sprintf("%s has no address, as %s: choose another port", name, why))
 		} else {
-			ingress = []corev1.LoadBalancerIngress{{IP: address.String(), IPMode: new(corev1.LoadBalancerIPModeVIP)}}
+			for _, p := range service.Spec.Ports {
+				taken[portName(p)] = name
+			}
 		}
 		if !equality.Semantic.DeepEqual(service.Status.LoadBalancer.Ingress, ingress) {
 			service = service.DeepCopy()
@@ -72,44 +78,37 @@ func (b *Balancer) Sync(ctx context.Context) error {
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.refusals = refusals; err == nil && refusals != nil {
-		return errors.New(refusals[0])
-	}
+	b.refusals = refusals
 	return err
 }
 
-// take reserves all of a Service's ports, or says why it cannot.
-func take(taken map[port]string, address netip.Addr, service *corev1.Service, name string) (why string) {
+// place returns a Service's addresses, or why it can have none, or neither if the nodes have yet to say.
+func place(service *corev1.Service, nodes []*corev1.Node, taken map[string]string) (ingress []corev1.LoadBalancerIngress, why string) {
 	for _, p := range service.Spec.Ports {
-		if holder := taken[port{p.Protocol, p.Port}]; holder != "" {
-			return fmt.Sprintf("%s port %d belongs to %s", p.Protocol, p.Port, holder)
-		}
-		// A Service on port 22 would otherwise lock everyone out of the device.
-		if hostListens(p.Protocol, netip.AddrPortFrom(address, uint16(p.Port))) {
-			return fmt.Sprintf("a program on the host listens on %s port %d", p.Protocol, p.Port)
+		if holder := taken[portName(p)]; holder != "" {
+			return nil, fmt.Sprintf("%s port %d belongs to %s", p.Protocol, p.Port, holder)
 		}
 	}
-	for _, p := range service.Spec.Ports {
-		taken[port{p.Protocol, p.Port}] = name
+	for _, node := range nodes {
+		ports, address := portsOf(node), registration.AddressOf(node)
+		free := address.IsValid()
+		for _, p := range service.Spec.Ports {
+			state := ports[portName(p)]
+			switch free = free && state == portFree; state {
+			case portOfKubelet:
+				why = fmt.Sprintf("%s port %d belongs to the kubelet", p.Protocol, p.Port)
+			case portOfHost:
+				why = fmt.Sprintf("a program on %s listens on %s port %d", node.Name, p.Protocol, p.Port)
+			}
+		}
+		if free {
+			ingress = append(ingress, corev1.LoadBalancerIngress{IP: address.String(), IPMode: new(corev1.LoadBalancerIPModeVIP)})
+		}
 	}
-	return ""
-}
-
-func hostListens(protocol corev1.Protocol, address netip.AddrPort) bool {
-	var socket io.Closer
-	var err error
-	switch protocol {
-	case corev1.ProtocolTCP:
-		socket, err = net.Listen("tcp4", address.String())
-	case corev1.ProtocolUDP:
-		socket, err = net.ListenPacket("udp4", address.String())
-	default:
-		return false
+	if ingress != nil {
+		return ingress, ""
 	}
-	if err == nil {
-		_ = socket.Close()
-	}
-	return errors.Is(err, syscall.EADDRINUSE)
+	return nil, why
 }
 
 // Problems names the Services that have to wait.

@@ -16,9 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	typed "k8s.io/client-go/kubernetes/typed/core/v1"
 	corelisters "k8s.io/client-go/listers/core/v1"
-	storagelisters "k8s.io/client-go/listers/storage/v1"
 	"k8s.io/client-go/tools/record"
-	volumes "k8s.io/component-helpers/storage/volume"
 
 	"github.com/lite/lite/pkg/atomicfile"
 	"github.com/lite/lite/pkg/shell"
@@ -29,14 +27,13 @@ const Name = "lite.internal/local-path"
 
 // Provisioner makes and deletes the directories directly under Dir.
 type Provisioner struct {
-	Dir, NodeName string
-	// Node selects the node, whatever it is called later.
-	Node corev1.NodeSelectorRequirement
+	Dir      string
+	Node     Node
+	Registry Registry
 
 	Client  typed.PersistentVolumeInterface
 	Claims  corelisters.PersistentVolumeClaimLister
 	Volumes corelisters.PersistentVolumeLister
-	Classes storagelisters.StorageClassLister
 	Events  record.EventRecorder
 }
 
@@ -44,8 +41,7 @@ type Provisioner struct {
 func (p Provisioner) Sync(ctx context.Context) error {
 	claims, err := p.Claims.List(labels.Everything())
 	for _, claim := range claims {
-		selected := claim.Annotations[volumes.AnnSelectedNode]
-		if claim.Spec.VolumeName != "" || claim.DeletionTimestamp != nil || claim.Annotations[volumes.AnnStorageProvisioner] != Name || selected != "" && selected != p.NodeName {
+		if !p.Node.isWantedBy(claim) {
 			continue
 		}
 		if why := unsupported(claim); why != "" {
@@ -57,7 +53,7 @@ func (p Provisioner) Sync(ctx context.Context) error {
 	}
 	all, failure := p.Volumes.List(labels.Everything())
 	for _, volume := range all {
-		if isDue(volume) {
+		if p.Node.mayReclaim(volume) {
 			if failure := p.reclaim(ctx, volume.Name); failure != nil {
 				p.Events.Event(volume, corev1.EventTypeWarning, "VolumeFailedDelete", failure.Error())
 				err = errors.Join(err, failure)
@@ -80,13 +76,9 @@ func unsupported(claim *corev1.PersistentVolumeClaim) string {
 }
 
 func (p Provisioner) provision(ctx context.Context, claim *corev1.PersistentVolumeClaim) error {
-	name := "pvc-" + string(claim.UID)
+	name := volumeName(claim)
 	if _, err := p.Volumes.Get(name); err == nil {
 		return nil
-	}
-	class, err := p.Classes.Get(volumes.GetPersistentVolumeClaimClass(claim))
-	if err != nil {
-		return err
 	}
 	// The claim's name is for whoever looks for its data.
 	base := name + "_" + claim.Namespace + "_" + claim.Name
@@ -95,36 +87,13 @@ func (p Provisioner) provision(ctx context.Context, claim *corev1.PersistentVolu
 	if err := errors.Join(atomicfile.MkdirAll(dir, 0o700), os.Chmod(dir, 0o777)); err != nil {
 		return err
 	}
-	_, err = p.Client.Create(ctx, &corev1.PersistentVolume{
-		ObjectMeta: metav1.ObjectMeta{Name: name, Annotations: map[string]string{volumes.AnnDynamicallyProvisioned: Name}},
-		Spec: corev1.PersistentVolumeSpec{
-			Capacity:                      corev1.ResourceList{corev1.ResourceStorage: *claim.Spec.Resources.Requests.Storage()},
-			AccessModes:                   claim.Spec.AccessModes,
-			StorageClassName:              class.Name,
-			MountOptions:                  class.MountOptions,
-			PersistentVolumeReclaimPolicy: *class.ReclaimPolicy,
-			PersistentVolumeSource:        corev1.PersistentVolumeSource{Local: &corev1.LocalVolumeSource{Path: dir}},
-			ClaimRef:                      &corev1.ObjectReference{APIVersion: "v1", Kind: "PersistentVolumeClaim", Namespace: claim.Namespace, Name: claim.Name, UID: claim.UID},
-			NodeAffinity: &corev1.VolumeNodeAffinity{Required: &corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{{
-				MatchExpressions: []corev1.NodeSelectorRequirement{p.Node},
-			}}}},
-		},
-	}, metav1.CreateOptions{})
-	if apierrors.IsAlreadyExists(err) {
-		return nil
-	}
-	return err
-}
-
-func isDue(v *corev1.PersistentVolume) bool {
-	return v.Annotations[volumes.AnnDynamicallyProvisioned] == Name && v.Spec.Local != nil && v.Spec.ClaimRef != nil &&
-		v.Status.Phase == corev1.VolumeReleased && v.Spec.PersistentVolumeReclaimPolicy == corev1.PersistentVolumeReclaimDelete
+	return p.Registry.Create(ctx, claim, dir)
 }
 
 func (p Provisioner) reclaim(ctx context.Context, name string) error {
 	// The policy may have become Retain since the cache heard of it.
 	volume, err := p.Client.Get(ctx, name, metav1.GetOptions{})
-	if apierrors.IsNotFound(err) || err == nil && !isDue(volume) {
+	if apierrors.IsNotFound(err) || err == nil && !p.Node.mayReclaim(volume) {
 		return nil
 	} else if err != nil {
 		return err
@@ -136,10 +105,7 @@ func (p Provisioner) reclaim(ctx context.Context, name string) error {
 	if err := os.RemoveAll(dir); err != nil {
 		return err
 	}
-	if err := p.Client.Delete(ctx, name, metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &volume.UID}}); !apierrors.IsNotFound(err) {
-		return err
-	}
-	return nil
+	return p.Registry.Delete(ctx, name)
 }
 
 // Mismatches compares the volumes with the directories, which a restore can
@@ -155,7 +121,7 @@ func (p Provisioner) Mismatches() (missing, orphaned []string) {
 	}
 	all, _ := p.Volumes.List(labels.Everything()) // a cache's cannot fail
 	for _, v := range all {
-		if v.Annotations[volumes.AnnDynamicallyProvisioned] == Name && v.Spec.Local != nil && v.Status.Phase == corev1.VolumeBound {
+		if p.Node.has(v) && v.Status.Phase == corev1.VolumeBound {
 			if _, err := os.Stat(v.Spec.Local.Path); err != nil {
 				missing = append(missing, fmt.Sprintf("the directory of the volume %s is missing: put its data back, or start it empty with `install -d -m 777 %s`", v.Name, shell.Quote(v.Spec.Local.Path)))
 			}

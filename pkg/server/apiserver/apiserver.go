@@ -10,10 +10,13 @@ import (
 	"net/netip"
 	"time"
 
+	rbacv1 "k8s.io/api/rbac/v1"
+	"k8s.io/apiserver/pkg/authentication/authenticator"
 	genericapiserver "k8s.io/apiserver/pkg/server"
 	"k8s.io/apiserver/pkg/storage/value"
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes"
+	corelisters "k8s.io/client-go/listers/core/v1"
 	"k8s.io/client-go/rest"
 	"k8s.io/kubernetes/cmd/kube-apiserver/app"
 
@@ -50,6 +53,11 @@ type Parts struct {
 	Readiness []Readiness
 	// Group, if set, is served beside the built-in ones.
 	Group Group
+	// Authenticate, if set, has the last word on who a client from outside is.
+	Authenticate func(authenticator.Request, corelisters.NodeLister) authenticator.Request
+	// Roles and Bindings are kept beside the built-in ones.
+	Roles    []rbacv1.ClusterRole
+	Bindings []rbacv1.ClusterRoleBinding
 }
 
 // Group makes an API group from the server's own client and informers.
@@ -77,7 +85,7 @@ func New(ctx context.Context, o Options, parts Parts) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := replaceBootstrap(chainConfig.KubeAPIs.ControlPlane.Generic, s.client); err != nil {
+	if err := replaceBootstrap(chainConfig.KubeAPIs.ControlPlane.Generic, s.client, parts); err != nil {
 		return nil, err
 	}
 	completedConfig, err := chainConfig.Complete()
@@ -91,7 +99,7 @@ func New(ctx context.Context, o Options, parts Parts) (*Server, error) {
 	generic := chain.GenericAPIServer
 	generic.ShutdownTimeout = connectionGrace
 	generic.Handler.NonGoRestfulMux.UnlistedHandlePrefix(OwnPrefix, parts.Own)
-	if err := generic.AddReadyzChecks(readyzChecks(parts.Readiness)...); err != nil {
+	if err := generic.AddReadyzChecks(ReadyzChecks(parts.Readiness)...); err != nil {
 		return nil, err
 	}
 	s.backends.apiServices = chain.APIRegistrationInformers.Apiregistration().V1().APIServices().Lister()

@@ -18,7 +18,7 @@ import (
 
 var anonymousPaths = []string{"/healthz", "/livez", "/readyz", "/version", "/version/"}
 
-func (s *Server) applyAuthentication(o options.CompletedOptions, cfg config.Config, c *genericapiserver.Config) error {
+func (s *Server) applyAuthentication(o options.CompletedOptions, cfg config.Config, c *genericapiserver.Config, parts Parts) error {
 	err := o.Authentication.ApplyTo(wait.ContextForChannel(c.DrainedNotify()), &c.Authentication, c.SecureServing,
 		c.EgressSelector, c.OpenAPIConfig, c.OpenAPIV3Config, s.client, s.informers, c.APIServerID)
 	if err != nil {
@@ -39,6 +39,9 @@ func (s *Server) applyAuthentication(o options.CompletedOptions, cfg config.Conf
 	}
 	if !chosen {
 		external = limitAnonymous(external)
+	}
+	if parts.Authenticate != nil {
+		external = parts.Authenticate(external, s.informers.Core().V1().Nodes().Lister())
 	}
 	internal := bearertoken.New(authenticator.WrapAudienceAgnosticToken(c.Authentication.APIAudiences, s.loopback))
 	c.Authentication.Authenticator = union.New(internal, external)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -32,13 +33,13 @@ const bootstrapWriters = 16
 // replaceBootstrap stands in for upstream's hooks EnsureRBACPolicy and
 // AddSystemPriorityClasses. Each of those sleeps a second before it begins,
 // writes one object at a time, and ends the process if it is not done in thirty.
-func replaceBootstrap(c *genericapiserver.Config, client kubernetes.Interface) error {
+func replaceBootstrap(c *genericapiserver.Config, client kubernetes.Interface, parts Parts) error {
 	for _, step := range []struct {
 		name     string
 		resource schema.GroupVersionResource
 		ensure   func(context.Context, kubernetes.Interface) error
 	}{
-		{rbacrest.PostStartHookName, rbacv1.SchemeGroupVersion.WithResource("clusterroles"), ensureRoles},
+		{rbacrest.PostStartHookName, rbacv1.SchemeGroupVersion.WithResource("clusterroles"), parts.ensureRoles},
 		{schedulingrest.PostStartHookName, schedulingv1.SchemeGroupVersion.WithResource("priorityclasses"), ensurePriorityClasses},
 	} {
 		wanted := !c.DisabledPostStartHooks.Has(step.name) && c.MergedResourceConfig.ResourceEnabled(step.resource)
@@ -72,7 +73,7 @@ func replaceBootstrap(c *genericapiserver.Config, client kubernetes.Interface) e
 }
 
 // ensureRoles adds what the built-in roles and bindings lack, unless they have opted out.
-func ensureRoles(_ context.Context, client kubernetes.Interface) error {
+func (p Parts) ensureRoles(_ context.Context, client kubernetes.Interface) error {
 	var work errgroup.Group
 	work.SetLimit(bootstrapWriters)
 	role := func(role reconciliation.RuleOwner, modifier reconciliation.RuleOwnerModifier) {
@@ -95,10 +96,10 @@ func ensureRoles(_ context.Context, client kubernetes.Interface) error {
 	}
 
 	rbac, namespaces := client.RbacV1(), client.CoreV1().Namespaces()
-	for _, r := range append(bootstrappolicy.ClusterRoles(), bootstrappolicy.ControllerRoles()...) {
+	for _, r := range slices.Concat(bootstrappolicy.ClusterRoles(), bootstrappolicy.ControllerRoles(), p.Roles) {
 		role(reconciliation.ClusterRoleRuleOwner{ClusterRole: &r}, reconciliation.ClusterRoleModifier{Client: rbac.ClusterRoles()})
 	}
-	for _, b := range append(bootstrappolicy.ClusterRoleBindings(), bootstrappolicy.ControllerRoleBindings()...) {
+	for _, b := range slices.Concat(bootstrappolicy.ClusterRoleBindings(), bootstrappolicy.ControllerRoleBindings(), p.Bindings) {
 		binding(reconciliation.ClusterRoleBindingAdapter{ClusterRoleBinding: &b}, reconciliation.ClusterRoleBindingClientAdapter{Client: rbac.ClusterRoleBindings()})
 	}
 	for _, roles := range bootstrappolicy.NamespaceRoles() {

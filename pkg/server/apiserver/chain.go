@@ -70,8 +70,12 @@ func (s *Server) chainConfig(o options.CompletedOptions, cfg config.Config, part
 	if err != nil {
 		return nil, wrongArgs(err)
 	}
+	endpoints, err := newEndpointReconciler(s.client, parts.Endpoint, storageFactory, cfg.Datastore.Shared())
+	if err != nil {
+		return nil, err
+	}
 	builtIn := &controlplane.Config{ControlPlane: *controlPlane, Extra: controlplane.Extra{
-		EndpointReconcilerConfig:  controlplane.EndpointReconcilerConfig{Reconciler: newEndpointReconciler(s.client, parts.Endpoint)},
+		EndpointReconcilerConfig:  controlplane.EndpointReconcilerConfig{Reconciler: endpoints},
 		KubeletClientConfig:       o.KubeletConfig,
 		ServiceIPRange:            o.PrimaryServiceClusterIPRange,
 		SecondaryServiceIPRange:   o.SecondaryServiceClusterIPRange,

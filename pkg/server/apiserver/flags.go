@@ -19,7 +19,7 @@ import (
 // component holds every departure from kube-apiserver's defaults.
 func component(cfg config.Config, keys pki.Files) upstream.Component {
 	issuer := "https://kubernetes.default.svc." + cfg.ClusterDomain
-	const own, single = "lite serves the API from its own datastore", "there is one API server"
+	const own, peers = "lite serves the API from its own datastore", "lite publishes its servers itself"
 	return upstream.Component{
 		Defaults: []upstream.Default{
 			// lite's own settings.
@@ -30,6 +30,7 @@ func component(cfg config.Config, keys pki.Files) upstream.Component {
 			// Upstream's default lets anyone do anything.
 			{Name: "authorization-mode", Value: "Node,RBAC", Unless: []string{"authorization-config"}},
 			{Name: "enable-admission-plugins", Value: noderestriction.PluginName, Keep: true},
+			{Name: "enable-bootstrap-token-auth", Value: strconv.FormatBool(cfg.Joinable())},
 			{Name: "profiling", Value: "false"},
 
 			// Keys and identities.
@@ -58,8 +59,8 @@ func component(cfg config.Config, keys pki.Files) upstream.Component {
 			{Name: "enable-aggregator-routing", Value: "true"},
 			// Small devices seldom have their host names in DNS.
 			{Name: "kubelet-preferred-address-types", Value: "InternalIP,ExternalIP,Hostname"},
-			// These renew two leases every 10 s, for peers that do not exist.
-			{Name: "feature-gates", Value: "APIServerIdentity=false,UnknownVersionInteroperabilityProxy=false", Keep: true},
+			// Each renews a lease every 10 s. The first is for peers, and the second for peers of another version.
+			{Name: "feature-gates", Value: fmt.Sprintf("APIServerIdentity=%t,UnknownVersionInteroperabilityProxy=false", cfg.Datastore.Shared()), Keep: true},
 			// Open watches must not hold up a stop.
 			{Name: "shutdown-watch-termination-grace-period", Value: watchGrace.String()},
 			// The datastore compacts itself.
@@ -78,9 +79,9 @@ func component(cfg config.Config, keys pki.Files) upstream.Component {
 			"shutdown-*":               "lite stops within two seconds",
 			"etcd-*":                   own,
 			"storage-backend":          own,
-			"endpoint-reconciler-type": single,
-			"apiserver-count":          single,
-			"peer-*":                   single,
+			"endpoint-reconciler-type": peers,
+			"apiserver-count":          peers,
+			"peer-*":                   peers,
 		},
 	}
 }

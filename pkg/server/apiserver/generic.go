@@ -66,7 +66,7 @@ func (s *Server) genericConfig(o options.CompletedOptions, cfg config.Config, pa
 		func() error { return o.EgressSelector.ApplyTo(c) },
 		func() error { return o.Traces.ApplyTo(c.EgressSelector, c) },
 		func() (err error) { storage, err = applyStorage(o, c); return err },
-		func() error { return s.applyAuthentication(o, cfg, c) },
+		func() error { return s.applyAuthentication(o, cfg, c, parts) },
 		func() error { return s.applyAuthorization(o, c) },
 		func() error { return o.Audit.ApplyTo(c) },
 	} {

@@ -21,7 +21,8 @@ type Readiness struct {
 	Ready func() bool
 }
 
-func readyzChecks(parts []Readiness) (checks []healthz.HealthChecker) {
+// ReadyzChecks turns parts into checks.
+func ReadyzChecks(parts []Readiness) (checks []healthz.HealthChecker) {
 	for _, part := range parts {
 		checks = append(checks, healthz.NamedCheck("lite-"+part.Name, func(r *http.Request) error {
 			// The API server waits for its own /readyz before it publishes its endpoint, and the other parts wait for that.

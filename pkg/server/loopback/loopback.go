@@ -8,6 +8,7 @@ import (
 	"context"
 	"crypto/rand"
 	"crypto/sha256"
+	"fmt"
 	"net/http"
 	"sync"
 
@@ -24,11 +25,13 @@ type Loopback struct {
 
 	mu    sync.RWMutex
 	users map[[sha256.Size]byte]user.Info // by hash, so that look-up time reveals no token
+	// tokens are by name and groups, so that each term of the controllers adds none.
+	tokens map[string]string
 }
 
 // New returns a Loopback for the API at url, which is only ever shown, not dialled.
 func New(url string) *Loopback {
-	return &Loopback{url: url, serving: make(chan struct{}), users: map[[sha256.Size]byte]user.Info{}}
+	return &Loopback{url: url, serving: make(chan struct{}), users: map[[sha256.Size]byte]user.Info{}, tokens: map[string]string{}}
 }
 
 // Serve lets requests through to handler. Until then they wait.
@@ -40,10 +43,15 @@ func (l *Loopback) Serve(handler http.Handler) {
 // Config returns an unthrottled client configuration that acts as the given
 // user. Its token is random and lives only in memory.
 func (l *Loopback) Config(name string, groups ...string) *rest.Config {
-	token := rand.Text()
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.users[sha256.Sum256([]byte(token))] = &user.DefaultInfo{Name: name, Groups: append([]string{user.AllAuthenticated}, groups...)}
+	identity := fmt.Sprintf("%q %q", name, groups)
+	token := l.tokens[identity]
+	if token == "" {
+		token = rand.Text()
+		l.tokens[identity] = token
+		l.users[sha256.Sum256([]byte(token))] = &user.DefaultInfo{Name: name, Groups: append([]string{user.AllAuthenticated}, groups...)}
+	}
 	return &rest.Config{
 		Host:               l.url,
 		BearerToken:        token,

@@ -32,6 +32,8 @@ type Ledger struct {
 	Mounts map[string][]string `json:"mounts,omitempty"`
 	// Once maps each apply-once object to the hash that was applied.
 	Once map[string]string `json:"once,omitempty"`
+	// Server is the one whose directories were applied last, if there can be several.
+	Server string `json:"server,omitempty"`
 }
 
 // ErrNoLedger means that there is no ledger, or none that can be understood.

@@ -21,6 +21,7 @@ const (
 	DirUnconfigured Reason = "DirectoryNotConfigured"
 	Restored        Reason = "Restored"
 	RecordLost      Reason = "RecordLost"
+	OtherServer     Reason = "OtherServer"
 )
 
 // Reasons that last as long as their cause.
@@ -42,6 +43,7 @@ var explanations = map[Reason]string{
 	DirUnconfigured: "the directory is no longer configured",
 	Restored:        "the datastore was restored from a backup",
 	RecordLost:      "lite's record of the manifests was lost",
+	OtherServer:     "another server applied the manifests before, and may have files that this one lacks",
 	FileSkipped:     "the file is skipped",
 	FileUnreadable:  "the file is empty, invalid or unreadable",
 	FileFailing:     "what may replace it in this file is not applied yet",

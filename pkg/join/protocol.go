@@ -1,0 +1,82 @@
+package join
+
+import (
+	"net/netip"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+)
+
+// An agent may be older than its server, so paths stay and fields are only ever added.
+const (
+	// JoinPath takes a Request from the holder of a token, and gives a Grant.
+	JoinPath = "/lite/nodes/join"
+	// RenewPath does the same for an agent, by its certificate.
+	RenewPath = "/lite/nodes/renew"
+	// VolumesPath takes a Volume from an agent. DELETE with a name appended removes one.
+	VolumesPath = "/lite/nodes/volumes"
+	// InvitationPath gives an administrator an Invitation.
+	InvitationPath = "/lite/nodes/invitation"
+)
+
+const (
+	// TokenGroup is that of lite's tokens, and AgentGroup that of agents' certificates.
+	TokenGroup = "system:bootstrappers:lite"
+	AgentGroup = "lite:agents"
+	// KeyAnnotation holds, on an agent's Node, the hash of the one key that may speak for it.
+	KeyAnnotation = "lite.internal/agent-key"
+	// ServerName is in every server's certificate, and in no agent's. So an agent may use any address.
+	ServerName = "kubernetes.default.svc"
+)
+
+// Request asks for a node's certificates.
+type Request struct {
+	Name string `json:"name"`
+	// CSR, in DER form, shows that the agent has its key. Only the key is read from it.
+	CSR []byte `json:"csr"`
+	// Address is where servers find the kubelet.
+	Address netip.Addr `json:"address"`
+
+	// These count only for a Node that does not exist yet. Share is the pods' range that it last had.
+	Labels map[string]string `json:"labels,omitempty"`
+	Taints []corev1.Taint    `json:"taints,omitempty"`
+	Share  netip.Prefix      `json:"share,omitzero"`
+}
+
+// Grant answers a Request. The certificates are in PEM form.
+type Grant struct {
+	Client   []byte  `json:"client"`
+	Serving  []byte  `json:"serving"`
+	ServerCA []byte  `json:"serverCA"`
+	ClientCA []byte  `json:"clientCA"`
+	Cluster  Cluster `json:"cluster"`
+}
+
+// Cluster holds the settings that every node must share.
+type Cluster struct {
+	Pods     netip.Prefix `json:"pods"`
+	Services netip.Prefix `json:"services"`
+	Domain   string       `json:"domain"`
+	// APIPort is that of the kubernetes Service's endpoints.
+	APIPort uint16 `json:"apiPort"`
+	// Disabled lists values of --disable.
+	Disabled []string `json:"disabled,omitempty"`
+}
+
+// Invitation is what a token and its instructions are made of.
+type Invitation struct {
+	Pin string `json:"pin"`
+	URL string `json:"url"`
+}
+
+// Volume asks for the PersistentVolume of a claim.
+type Volume struct {
+	Namespace string    `json:"namespace"`
+	Claim     string    `json:"claim"`
+	UID       types.UID `json:"uid"`
+	// Dir is the agent's directory for it.
+	Dir string `json:"dir"`
+}
+
+// NodeID is the ID of the node whose key has this hash.
+func NodeID(keyHash string) string { return keyHash[:20] }

@@ -1,0 +1,101 @@
+package storage
+
+import (
+	"context"
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
+	volumes "k8s.io/component-helpers/storage/volume"
+
+	"github.com/lite/lite/pkg/node/registration"
+)
+
+// Registry writes one node's PersistentVolumes. An agent's asks a server, as
+// the right to write one would be the right to write all.
+type Registry interface {
+	Create(ctx context.Context, claim *corev1.PersistentVolumeClaim, dir string) error
+	Delete(ctx context.Context, name string) error
+}
+
+// Node is one that has volumes. They know it by its ID, whatever it is called later.
+type Node struct {
+	Name, ID string
+	// Server is set if it also takes the claims that ask for no node.
+	Server bool
+}
+
+func (n Node) affinity() *corev1.VolumeNodeAffinity {
+	return &corev1.VolumeNodeAffinity{Required: &corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{{
+		MatchExpressions: []corev1.NodeSelectorRequirement{{Key: registration.Label, Operator: corev1.NodeSelectorOpIn, Values: []string{n.ID}}},
+	}}}}
+}
+
+func (n Node) isWantedBy(claim *corev1.PersistentVolumeClaim) bool {
+	selected := claim.Annotations[volumes.AnnSelectedNode]
+	return claim.Spec.VolumeName == "" && claim.DeletionTimestamp == nil && claim.Annotations[volumes.AnnStorageProvisioner] == Name &&
+		(selected == n.Name || selected == "" && n.Server)
+}
+
+func (n Node) has(v *corev1.PersistentVolume) bool {
+	return v.Annotations[volumes.AnnDynamicallyProvisioned] == Name && v.Spec.Local != nil && equality.Semantic.DeepEqual(v.Spec.NodeAffinity, n.affinity())
+}
+
+func (n Node) mayReclaim(v *corev1.PersistentVolume) bool {
+	return v.Status.Phase == corev1.VolumeReleased && v.Spec.PersistentVolumeReclaimPolicy == corev1.PersistentVolumeReclaimDelete && v.Spec.ClaimRef != nil && n.has(v)
+}
+
+func volumeName(claim *corev1.PersistentVolumeClaim) string { return "pvc-" + string(claim.UID) }
+
+// APIRegistry writes to the API, and refuses what is not its node's to ask.
+type APIRegistry struct {
+	Node   Node
+	Client kubernetes.Interface
+}
+
+// Create succeeds if the volume exists.
+func (r APIRegistry) Create(ctx context.Context, claim *corev1.PersistentVolumeClaim, dir string) error {
+	if !r.Node.isWantedBy(claim) {
+		return fmt.Errorf("the claim %s/%s does not wait for a volume on %s", claim.Namespace, claim.Name, r.Node.Name)
+	}
+	class, err := r.Client.StorageV1().StorageClasses().Get(ctx, volumes.GetPersistentVolumeClaimClass(claim), metav1.GetOptions{})
+	if err != nil {
+		return err
+	}
+	_, err = r.Client.CoreV1().PersistentVolumes().Create(ctx, &corev1.PersistentVolume{
+		ObjectMeta: metav1.ObjectMeta{Name: volumeName(claim), Annotations: map[string]string{volumes.AnnDynamicallyProvisioned: Name}},
+		Spec: corev1.PersistentVolumeSpec{
+			Capacity:                      corev1.ResourceList{corev1.ResourceStorage: *claim.Spec.Resources.Requests.Storage()},
+			AccessModes:                   claim.Spec.AccessModes,
+			StorageClassName:              class.Name,
+			MountOptions:                  class.MountOptions,
+			PersistentVolumeReclaimPolicy: *class.ReclaimPolicy,
+			PersistentVolumeSource:        corev1.PersistentVolumeSource{Local: &corev1.LocalVolumeSource{Path: dir}},
+			ClaimRef:                      &corev1.ObjectReference{APIVersion: "v1", Kind: "PersistentVolumeClaim", Namespace: claim.Namespace, Name: claim.Name, UID: claim.UID},
+			NodeAffinity:                  r.Node.affinity(),
+		},
+	}, metav1.CreateOptions{})
+	if apierrors.IsAlreadyExists(err) {
+		return nil
+	}
+	return err
+}
+
+// Delete succeeds if the volume is gone.
+func (r APIRegistry) Delete(ctx context.Context, name string) error {
+	client := r.Client.CoreV1().PersistentVolumes()
+	volume, err := client.Get(ctx, name, metav1.GetOptions{})
+	if err == nil {
+		if !r.Node.mayReclaim(volume) {
+			return fmt.Errorf("%s is not a released volume of %s", name, r.Node.Name)
+		}
+		err = client.Delete(ctx, name, metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &volume.UID}})
+	}
+	if apierrors.IsNotFound(err) {
+		return nil
+	}
+	return err
+}

@@ -1,0 +1,99 @@
+//go:build linux && !core
+
+package server
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"net/netip"
+	"slices"
+	"syscall"
+
+	"k8s.io/client-go/informers"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+
+	"github.com/lite/lite/pkg/config"
+	"github.com/lite/lite/pkg/join"
+	"github.com/lite/lite/pkg/node/member"
+	"github.com/lite/lite/pkg/node/registration"
+	"github.com/lite/lite/pkg/status"
+	"github.com/lite/lite/pkg/upstream"
+)
+
+// agentSteps are the local node's, with a member in place of the control plane.
+func (s *server) agentSteps(dataDir []step) []step {
+	n := newLocalNode(s)
+	node := n.steps()
+	port := &ownPort{server: s, elsewhere: http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		http.Error(w, "this is an agent: run that on a server", http.StatusBadRequest)
+	})}
+	return slices.Concat(node.first, dataDir, port.steps(), []step{{"join", n.join, n.reportMember}},
+		node.beforeListener, []step{{"relay", n.startRelay, nil}}, node.afterScheduler)
+}
+
+func (n *localNode) join(ctx context.Context) error {
+	name, _, err := n.identity()
+	if err != nil {
+		return err
+	}
+	if n.member, err = member.Open(member.Options{Agent: n.cfg.Agent, Dir: n.cfg.DataDir.AgentPKI(), Name: name, Describe: n.describe, Log: n.log}); err != nil {
+		return err
+	}
+	if n.cluster, err = n.member.Join(ctx, n.waiting); err != nil {
+		return err
+	}
+	if err := n.adopt(n.cluster); err != nil {
+		return err
+	}
+	n.clientConfig = func(string, ...string) *rest.Config { return n.member.Config() }
+	n.cache = informers.NewSharedInformerFactoryWithOptions(kubernetes.NewForConfigOrDie(n.adminConfig("node")), 0, informers.WithTransform(upstream.DropManagedFields))
+	n.parts.add("member", partGrace).run(n.member.Run)
+	n.log.Info("a member of the cluster", "node", name, "server", n.member.Servers()[0])
+	return nil
+}
+
+func (n *localNode) describe(r *join.Request) {
+	if r.Address = n.cfg.Local.IP; !r.Address.IsValid() {
+		r.Address = n.network.HostAddress()
+	}
+	r.Labels, r.Taints, r.Share = registration.Platform(n.kubelet.NodeLabels), n.kubelet.RegisterWithTaints, n.network.Layout().Share
+}
+
+// adopt replaces the settings that are the cluster's to choose.
+func (n *localNode) adopt(c join.Cluster) error {
+	var problems config.Problems
+	if !n.cfg.Runs(config.PartCNI) && !slices.Contains(c.Disabled, string(config.PartCNI)) {
+		problems.Errorf("this cluster's pods are on lite's network, which container-runtime-endpoint and disable=cni rule out: leave them out, or start the servers with --disable=cni")
+	}
+	n.cfg.ClusterCIDRs, n.cfg.ServiceCIDRs, n.cfg.ClusterDomain = []netip.Prefix{c.Pods}, []netip.Prefix{c.Services}, c.Domain
+	for _, part := range c.Disabled {
+		n.cfg.Local.Disabled = append(n.cfg.Local.Disabled, config.Part(part))
+	}
+	n.checkLocal(&problems)
+	n.localOptions = n.server.localOptions
+	return problems.Err()
+}
+
+// startRelay serves pods at the bridge's address, which an only server with a node publishes for the API.
+func (n *localNode) startRelay(context.Context) error {
+	listener, err := net.Listen("tcp", netip.AddrPortFrom(n.network.Address(), n.cluster.APIPort).String())
+	if errors.Is(err, syscall.EADDRINUSE) {
+		return nil // by a server on this host, which has no node
+	} else if err != nil {
+		return fmt.Errorf("listening for pods: %w", err)
+	}
+	n.parts.add("relay", partGrace).run(func(ctx context.Context) error { return n.member.Relay(ctx, listener) })
+	return nil
+}
+
+func (n *localNode) reportMember(_ context.Context, r *status.Report) (problems []string) {
+	for _, server := range n.member.Servers() {
+		r.Servers = append(r.Servers, "https://"+server)
+	}
+	r.Certificates, problems = n.member.Report()
+	return problems
+}
