@@ -25,6 +25,9 @@ func byteSize(n int64) string { return humanize.IBytes(uint64(n)) }
 func withStoppedStore(ctx context.Context, c *cli.Context, dir datadir.Dir, setup backup.Setup, use func(*datastore.Store) error) error {
 	options := backup.StoreOptions(dir)
 	options.Log = slog.New(slog.DiscardHandler)
+	if endpoint := dir.SharedWith(); endpoint != "" {
+		return datastore.NotSQLite(endpoint)
+	}
 	if !datastore.Exists(options) {
 		return fmt.Errorf("%s holds no cluster: pass the --data-dir that the server uses", dir)
 	}

@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"fmt"
+	"log/slog"
 	"maps"
 	"slices"
 	"strings"
@@ -11,16 +12,19 @@ import (
 
 	"github.com/lite/lite/pkg/datadir"
 	"github.com/lite/lite/pkg/datastore/backup"
+	"github.com/lite/lite/pkg/datastore/shared"
+	"github.com/lite/lite/pkg/logging"
 )
 
 func restoreCommand() *cli.Command {
 	return &cli.Command{
-		Name:        "restore",
-		Usage:       "Replace the database, the keys and the manifests with those of a backup",
-		Description: "The server must be stopped. What is replaced is kept in the data directory, under replaced/.",
-		ArgsUsage:   "FILE",
-		Flags:       settingFlags("data-dir"),
-		Action:      restoreBackup,
+		Name:  "restore",
+		Usage: "Replace the database, the keys and the manifests with those of a backup",
+		Description: "The server must be stopped. What is replaced is kept in the data directory, under replaced/.\n" +
+			"With --datastore-endpoint, the objects go into that PostgreSQL or etcd, which must be empty.",
+		ArgsUsage: "FILE",
+		Flags:     settingFlags("data-dir", "datastore-endpoint", "datastore-cafile", "datastore-certfile", "datastore-keyfile", "cluster-secret", "secrets-encryption"),
+		Action:    restoreBackup,
 	}
 }
 
@@ -32,14 +36,28 @@ func restoreBackup(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	restored, err := backup.Restore(untilSignal(c.Context), c.Args().First(), dir)
+	var restored backup.Restored
+	var out strings.Builder
+	ctx, archive := untilSignal(c.Context), c.Args().First()
+	// SQLite needs no other setting, so a broken one does not stand in its way.
+	cfg, invalid := loadConfig(c)
+	switch {
+	case invalid != nil && (cfg.Datastore.Shared() || strings.Contains(strings.ToLower(invalid.Error()), "endpoint")):
+		return invalid
+	case !cfg.Datastore.Shared():
+		restored, err = backup.Restore(ctx, archive, dir)
+	default:
+		logging.CaptureUpstream(slog.DiscardHandler)
+		var objects int
+		restored, objects, err = shared.Restore(ctx, archive, cfg)
+		fmt.Fprintf(&out, "Loaded %d objects into %s. Start the servers with that --datastore-endpoint and --cluster-secret.\n", objects, cfg.Datastore.Endpoint)
+	}
 	if errors.Is(err, datadir.ErrLocked) {
 		return fmt.Errorf("cannot restore while a server runs: %w", err)
 	}
 	if err != nil {
 		return err
 	}
-	var out strings.Builder
 	fmt.Fprintf(&out, "Restored %s to its state of %s.\n", dir, timestamp(restored.Header.Created))
 	if restored.Replaced != "" {
 		fmt.Fprintf(&out, "What was there before is in %s.\n", restored.Replaced)

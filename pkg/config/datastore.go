@@ -2,6 +2,7 @@ package config
 
 import (
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/lite/lite/pkg/datadir"
@@ -9,6 +10,11 @@ import (
 
 // Datastore holds the settings of the datastore and its backups.
 type Datastore struct {
+	// Endpoint is empty for SQLite.
+	Endpoint                  Endpoint
+	CAFile, CertFile, KeyFile string
+	ClusterSecret             string
+
 	Sync    string
 	History time.Duration
 
@@ -20,12 +26,28 @@ type Datastore struct {
 	SecretsEncryption bool
 }
 
+// Shared reports whether other servers may use the datastore too.
+func (d Datastore) Shared() bool { return d.Endpoint != "" }
+
+// shortestSecret is in characters. Whoever has a copy of the database can try secrets at leisure.
+const shortestSecret = 16
+
 func defaultDatastore() Datastore {
 	return Datastore{Sync: "full", History: 5 * time.Minute, BackupInterval: 6 * time.Hour, BackupRetention: 8}
 }
 
 func datastoreSettings() []Setting {
 	return []Setting{
+		scalar("datastore-endpoint", "postgres:// `URL`, or etcd's URLs with commas between them (default: SQLite in <data-dir>/db)",
+			endpoint, func(c *Config) *Endpoint { return &c.Datastore.Endpoint }),
+		scalar("datastore-cafile", "`FILE` of the authority that vouches for that datastore",
+			orEmpty(pathOf[string]()), func(c *Config) *string { return &c.Datastore.CAFile }),
+		scalar("datastore-certfile", "`FILE` of a client certificate for it",
+			orEmpty(pathOf[string]()), func(c *Config) *string { return &c.Datastore.CertFile }),
+		scalar("datastore-keyfile", "`FILE` of that certificate's key",
+			orEmpty(pathOf[string]()), func(c *Config) *string { return &c.Datastore.KeyFile }),
+		scalar("cluster-secret", "`TEXT` that encrypts the keys which servers share through that datastore",
+			secretly(text), func(c *Config) *string { return &c.Datastore.ClusterSecret }),
 		scalar("datastore-sync", "`MODE` full syncs each write before it is acknowledged; after a power cut, normal can lose the latest writes and off the database",
 			oneOf("full", "normal", "off"), func(c *Config) *string { return &c.Datastore.Sync }),
 		scalar("datastore-history", "`DURATION` for which old revisions stay readable",
@@ -65,6 +87,20 @@ func (d *Datastore) complete(dir datadir.Dir) {
 }
 
 func (d Datastore) validate(p *Problems) {
+	hasFiles := d.CAFile+d.CertFile+d.KeyFile != ""
+	switch {
+	case !d.Shared() && (hasFiles || d.ClusterSecret != ""):
+		p.Warnf("cluster-secret and the datastore's certificates have no effect without datastore-endpoint")
+	case d.Shared() && len(d.ClusterSecret) < shortestSecret:
+		p.Errorf("cluster-secret: datastore-endpoint needs one of at least %d characters, the same on every server: `openssl rand -hex 16` makes one", shortestSecret)
+	case (d.CertFile == "") != (d.KeyFile == ""):
+		p.Errorf("datastore-certfile and datastore-keyfile go together: give both")
+	case hasFiles && strings.HasPrefix(string(d.Endpoint), "http:"):
+		p.Errorf("datastore-endpoint: http:// uses no certificates: write https://")
+	}
+	if d.Shared() && (d.AutoRestore || d.Sync != defaultDatastore().Sync) {
+		p.Warnf("auto-restore and datastore-sync are for SQLite, and have no effect with datastore-endpoint")
+	}
 	if d.AutoRestore && d.BackupInterval == 0 {
 		p.Warnf("auto-restore is on but backup-interval is 0, so it has only the backups that you make")
 	}

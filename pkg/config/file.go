@@ -106,12 +106,12 @@ func unalias(node *yaml.Node) *yaml.Node {
 	return node
 }
 
-// Write writes c as a file that Load reads back to the same configuration.
+// Write writes c as a file that Load reads back to the same configuration, but for its secrets.
 func (c Config) Write(w io.Writer) error {
 	mapping := &yaml.Node{Kind: yaml.MappingNode}
 	for _, setting := range Settings() {
 		value := &yaml.Node{Kind: yaml.SequenceNode}
-		for _, text := range setting.Values(c) {
+		for _, text := range setting.Shown(c) {
 			item := &yaml.Node{Kind: yaml.ScalarNode, Value: text}
 			if !setting.bare {
 				item.SetString(text)

@@ -55,7 +55,7 @@ func roleSettings() []Setting {
 		commaList("server", "`URL` of a server, for an agent; repeatable",
 			serverURL, func(c *Config) *[]string { return &c.Agent.Servers }),
 		scalar("token", "`TOKEN` from 'lite token create', with which an agent joins",
-			joinToken, func(c *Config) *join.Token { return &c.Agent.Token }),
+			secretly(joinToken), func(c *Config) *join.Token { return &c.Agent.Token }),
 		scalar("leader-elect-lease-duration", "`DURATION` for which a silent leader keeps the lead",
 			period(false), func(c *Config) *time.Duration { return &c.Election.LeaseDuration }),
 		scalar("leader-elect-renew-deadline", "`DURATION` for which a leader tries to renew its lease before it stops leading",

@@ -16,8 +16,9 @@ type Setting struct {
 	bare bool // printed without quotes
 	// set parses values, whose relative paths start at base. A list keeps its
 	// earlier values if extend is set.
-	set func(c *Config, values []string, base string, extend bool) error
-	get func(c *Config) []string
+	set  func(c *Config, values []string, base string, extend bool) error
+	get  func(c *Config) []string
+	hide func(string) string
 }
 
 // EnvVar is the name of the setting's variable.
@@ -28,16 +29,32 @@ func (s Setting) EnvVar() string {
 // Values returns the setting's value in c as text: one element, unless it is a list.
 func (s Setting) Values(c Config) []string { return s.get(&c) }
 
+// Shown is Values without any secret.
+func (s Setting) Shown(c Config) []string {
+	values := s.get(&c)
+	if s.hide != nil {
+		for i, value := range values {
+			values[i] = s.hide(value)
+		}
+	}
+	return values
+}
+
 // A codec turns one value's text into a T and back.
 type codec[T any] struct {
 	parse  func(text, base string) (T, error)
 	format func(T) string
 	bare   bool
+	// hide, if set, takes the secret out of a text.
+	hide func(string) string
 }
 
 func (k codec[T]) decode(text, base string) (T, error) {
 	value, err := k.parse(text, base)
 	if err != nil {
+		if k.hide != nil {
+			text = k.hide(text)
+		}
 		err = fmt.Errorf("%q %w", text, err)
 	}
 	return value, err
@@ -46,7 +63,7 @@ func (k codec[T]) decode(text, base string) (T, error) {
 func scalar[T any](name, usage string, k codec[T], field func(*Config) *T) Setting {
 	_, isSwitch := any(field).(func(*Config) *bool)
 	return Setting{
-		Name: name, Usage: usage, Switch: isSwitch, bare: k.bare,
+		Name: name, Usage: usage, Switch: isSwitch, bare: k.bare, hide: k.hide,
 		set: func(c *Config, values []string, base string, extend bool) error {
 			if extend || len(values) != 1 {
 				return errors.New("takes one value, not a list")

@@ -3,8 +3,10 @@
 package datadir
 
 import (
+	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 )
 
 // Dir is the absolute path of a data directory.
@@ -49,6 +51,18 @@ func (d Dir) Kubeconfig() string { return d.Join("kubeconfig") }
 // recorded that it must not prune on the strength of the restored state.
 func (d Dir) RestoredMarker() string { return d.Join("restored") }
 
+// SharedMarker exists if the cluster is in PostgreSQL or etcd, and names that.
+func (d Dir) SharedMarker() string { return d.Join("shared-datastore") }
+
+// SharedWith returns what SharedMarker holds, or "".
+func (d Dir) SharedWith() string {
+	text, _ := os.ReadFile(d.SharedMarker()) // usually there is none
+	return strings.TrimSpace(string(text))
+}
+
+// Waiting says what a server that has no API yet is waiting for.
+func (d Dir) Waiting() string { return d.Join("waiting") }
+
 // LastError holds why the last server ended, until another is ready.
 func (d Dir) LastError() string { return d.Join("last-error") }
 
@@ -64,7 +78,7 @@ func (d Dir) lockFile() string   { return d.Join("lock") }
 // names are all the entries that any part of lite writes.
 var names = []string{
 	FormatName, "lock", "db", "pki", "kubeconfig", "manifests", "backups", "volume-plugins",
-	"datastore.json", "last-run.json", "last-error", "restored", "replaced", "other-manifests",
+	"datastore.json", "last-run.json", "last-error", "restored", "shared-datastore", "waiting", "replaced", "other-manifests",
 	"node", "images", "storage", "restore.tmp", ".probe.tmp",
 }
 

@@ -41,7 +41,7 @@ func (b backend) Get(ctx context.Context, key string, revision int64, keysOnly b
 	if revision > 0 {
 		current = revision
 	}
-	return current, kv, quiet(err)
+	return current, kv, Quiet(err)
 }
 
 func (b backend) List(ctx context.Context, key, end string, limit, revision int64, keysOnly bool) (current int64, kvs []*server.KeyValue, err error) {
@@ -53,7 +53,7 @@ func (b backend) List(ctx context.Context, key, end string, limit, revision int6
 		})
 	})
 	if err != nil {
-		return 0, nil, quiet(err)
+		return 0, nil, Quiet(err)
 	}
 	return current, kvs, nil
 }
@@ -83,7 +83,7 @@ func (b backend) Count(ctx context.Context, key, end string, revision int64) (cu
 		count, err = b.count(ctx, etcdRange(key, end), revision)
 		return err
 	})
-	return current, count, quiet(err)
+	return current, count, Quiet(err)
 }
 
 func (b backend) Create(ctx context.Context, key string, value []byte, lease int64) (int64, error) {
@@ -98,7 +98,7 @@ func (b backend) Create(ctx context.Context, key string, value []byte, lease int
 // does not exist. Either way it returns what the key then holds.
 func (b backend) Update(ctx context.Context, key string, value []byte, revision, lease int64) (int64, *server.KeyValue, bool, error) {
 	if len(value) > maxValueBytes {
-		return 0, nil, false, quiet(rpctypes.ErrGRPCRequestTooLarge)
+		return 0, nil, false, Quiet(rpctypes.ErrGRPCRequestTooLarge)
 	}
 	return b.swap(ctx, key, func(tx *tx, prev *row) (*server.KeyValue, bool, error) {
 		var found int64
@@ -141,7 +141,7 @@ func (b backend) swap(ctx context.Context, key string, change func(*tx, *row) (*
 		return err
 	})
 	if err != nil {
-		return 0, nil, false, quiet(err)
+		return 0, nil, false, Quiet(err)
 	}
 	return result.revision, result.kv, result.changed, nil
 }

@@ -7,6 +7,7 @@ import (
 	"net"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+	"go.etcd.io/etcd/api/v3/mvccpb"
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.etcd.io/etcd/client/v3/kubernetes"
 	"go.etcd.io/etcd/server/v3/proxy/grpcproxy/adapter"
@@ -18,33 +19,33 @@ import (
 // store. It has its own watch stream, and closing it affects no other client.
 // Like every etcd client without a connection, it reports context.Canceled from
 // Close. Values that it returns are shared and must not be modified.
-func (s *Store) NewClient() *kubernetes.Client {
+func (f *Front) NewClient() *kubernetes.Client {
 	// Only this constructor gives a client endpoints, without which the API
 	// server does not ask for the version. Its connection is never opened.
 	c, err := kubernetes.New(clientv3.Config{
 		Endpoints: []string{Endpoint},
 		Logger:    zap.NewNop(),
 		DialOptions: []grpc.DialOption{grpc.WithContextDialer(func(ctx context.Context, addr string) (net.Conn, error) {
-			return s.Dial(ctx, "", addr)
+			return f.Dial(ctx, "", addr)
 		})},
 	})
 	if err != nil {
-		panic(fmt.Sprintf("datastore: etcd's client refuses a constant configuration: %v", err))
+		panic(fmt.Sprintf("datastore: etcd'f client refuses a constant configuration: %v", err))
 	}
 	_ = c.ActiveConnection().Close() // Only a second Close can fail.
 
-	direct := directClient{KVClient: adapter.KvServerToKvClient(s.service), store: s}
+	direct := directClient{KVClient: adapter.KvServerToKvClient(f.service), store: f}
 	c.KV = clientv3.NewKVFromKVClient(direct, c.Client)
 	c.Watcher = clientv3.NewWatchFromWatchClient(direct, c.Client)
-	c.Lease = clientv3.NewLeaseFromLeaseClient(adapter.LeaseServerToLeaseClient(s.service), c.Client, 0)
-	c.Maintenance = clientv3.NewMaintenanceFromMaintenanceClient(adapter.MaintenanceServerToMaintenanceClient(s.service), c.Client)
+	c.Lease = clientv3.NewLeaseFromLeaseClient(adapter.LeaseServerToLeaseClient(f.service), c.Client, 0)
+	c.Maintenance = clientv3.NewMaintenanceFromMaintenanceClient(adapter.MaintenanceServerToMaintenanceClient(f.service), c.Client)
 	return c
 }
 
 // directClient adds the streaming calls to etcd's adapter for plain ones.
 type directClient struct {
 	pb.KVClient
-	store *Store
+	store *Front
 }
 
 func (c directClient) RangeStream(ctx context.Context, r *pb.RangeRequest, _ ...grpc.CallOption) (pb.KV_RangeStreamClient, error) {
@@ -72,8 +73,8 @@ type call[Request, Response any] struct {
 	err       error         // set before responses is closed
 }
 
-func startCall[Request, Response any](ctx context.Context, s *Store, serve func(context.Context, *call[Request, Response]) error) *call[Request, Response] {
-	ctx, cancel := s.bound(ctx)
+func startCall[Request, Response any](ctx context.Context, f *Front, serve func(context.Context, *call[Request, Response]) error) *call[Request, Response] {
+	ctx, cancel := f.bound(ctx)
 	c := &call[Request, Response]{ctx: ctx, requests: make(chan *Request), responses: make(chan *Response)}
 	go func() {
 		defer cancel()
@@ -120,3 +121,20 @@ type rangeSender struct {
 func (s rangeSender) Send(r *pb.RangeStreamResponse) error { return send(s.ctx, s.responses, r) }
 
 func (s rangeSender) Context() context.Context { return s.ctx }
+
+// PageSize is small, as each key may hold a megabyte.
+const PageSize = 32
+
+// EachPage visits the keys under a prefix, a few at a time.
+func EachPage(ctx context.Context, client *kubernetes.Client, prefix string, visit func([]*mvccpb.KeyValue) error) error {
+	for options := (kubernetes.ListOptions{Limit: PageSize}); ; {
+		page, err := client.List(ctx, prefix, options)
+		if err != nil || len(page.Kvs) == 0 {
+			return err
+		}
+		if err := visit(page.Kvs); err != nil {
+			return err
+		}
+		options.Continue = string(page.Kvs[len(page.Kvs)-1].Key) + "\x00"
+	}
+}

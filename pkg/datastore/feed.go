@@ -89,10 +89,10 @@ func (f *feed) take(sub *subscription) (since int64, queue []*server.Event, curr
 
 // deliver emits, in order, every event that sub is owed up to a revision that
 // is no older than the call.
-func (s *Store) deliver(ctx context.Context, sub *subscription, emit func(server.EventBatch) error) error {
-	since, queue, current := s.feed.take(sub)
+func (f *Front) deliver(ctx context.Context, sub *subscription, emit func(server.EventBatch) error) error {
+	since, queue, current := f.feed.take(sub)
 	for sub.next <= since {
-		events, reached, err := s.changes(ctx, sub.keys, sub.next, since)
+		events, reached, err := f.past.Changes(ctx, sub.keys.start, sub.keys.end, sub.next, since)
 		if err == nil && len(events) > 0 {
 			err = emit(server.EventBatch{Events: events, CurrentRev: reached})
 		}

@@ -235,13 +235,12 @@ func (s *Store) count(ctx context.Context, keys keyRange, revision int64) (total
 	}
 }
 
-// changes reads one page of the events in a range, from revision first on and
-// no further than last. It returns the revision that it got to.
-func (s *Store) changes(ctx context.Context, keys keyRange, first, last int64) (events []*server.Event, reached int64, err error) {
+// Changes implements Past.
+func (s *Store) Changes(ctx context.Context, start, end string, first, last int64) (events []*server.Event, reached int64, err error) {
 	reached = min(last, first+pageRows-1)
 	size := 0
 	err = s.readAt(ctx, first-1, func() error {
-		return each(s.reader.changes, []any{first, reached, keys.start, keys.end}, func(rows *sql.Rows) (bool, error) {
+		return each(s.reader.changes, []any{first, reached, start, end}, func(rows *sql.Rows) (bool, error) {
 			var prevRevision, prevLease sql.NullInt64
 			var prevValue []byte
 			r, err := scanRow(rows.Scan, &prevRevision, &prevLease, &prevValue)

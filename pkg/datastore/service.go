@@ -3,7 +3,6 @@ package datastore
 import (
 	"context"
 	"errors"
-	"net"
 	"time"
 
 	"github.com/k3s-io/kine/pkg/server"
@@ -26,11 +25,7 @@ const etcdVersion = "3.7.0"
 // service is the etcd API: kine's, except for the methods below.
 type service struct {
 	*server.KVServerBridge
-	store *Store
-}
-
-func newService(s *Store) *service {
-	return &service{server.New(backend{s}, "http", s.opts.progressInterval, etcdVersion), s}
+	store *Front
 }
 
 // Watch replaces kine's, which wakes every watch for every commit, and exits
@@ -85,9 +80,11 @@ func (s *service) Put(ctx context.Context, r *pb.PutRequest) (*pb.PutResponse, e
 	if r.IgnoreValue || r.IgnoreLease || r.PrevKv {
 		return nil, server.ErrNotSupported
 	}
-	revision, _, _, err := backend{s.store}.Update(ctx, string(r.Key), r.Value, anyRevision, r.Lease)
+	revision, _, written, err := s.store.backend.Update(ctx, string(r.Key), r.Value, anyRevision, r.Lease)
 	if err != nil {
 		return nil, unquiet(err)
+	} else if !written {
+		return nil, server.ErrNotSupported // only SQLite's backend knows anyRevision
 	}
 	return &pb.PutResponse{Header: header(revision)}, nil
 }
@@ -99,7 +96,8 @@ type quietError struct{ error }
 
 func (quietError) Is(target error) bool { return target == context.Canceled }
 
-func quiet(err error) error {
+// Quiet is for the errors of a Backend behind a Front.
+func Quiet(err error) error {
 	if err == nil {
 		return nil
 	}
@@ -114,25 +112,20 @@ func unquiet(err error) error {
 }
 
 // serve starts the gRPC server behind Dial.
-func (s *Store) serve() {
-	s.listener = bufconn.Listen(16 << 10)
-	s.grpcServer = grpc.NewServer(
+func (f *Front) serve() {
+	f.service = &service{server.New(f.backend, "http", f.progressInterval, etcdVersion), f}
+	f.listener = bufconn.Listen(16 << 10)
+	f.grpcServer = grpc.NewServer(
 		grpc.ReadBufferSize(0), grpc.WriteBufferSize(4<<10),
 		// By default gRPC hangs up on a client that pings as often as the API server.
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: time.Second, PermitWithoutStream: true}),
 	)
-	pb.RegisterKVServer(s.grpcServer, s.service)
-	pb.RegisterWatchServer(s.grpcServer, s.service)
-	pb.RegisterLeaseServer(s.grpcServer, s.service)
-	pb.RegisterClusterServer(s.grpcServer, s.service)
-	pb.RegisterMaintenanceServer(s.grpcServer, s.service)
-	grpc_health_v1.RegisterHealthServer(s.grpcServer, grpchealth.NewServer())
+	pb.RegisterKVServer(f.grpcServer, f.service)
+	pb.RegisterWatchServer(f.grpcServer, f.service)
+	pb.RegisterLeaseServer(f.grpcServer, f.service)
+	pb.RegisterClusterServer(f.grpcServer, f.service)
+	pb.RegisterMaintenanceServer(f.grpcServer, f.service)
+	grpc_health_v1.RegisterHealthServer(f.grpcServer, grpchealth.NewServer())
 	// An in-memory listener fails only by being closed.
-	go func() { _ = s.grpcServer.Serve(s.listener) }()
-}
-
-// Dial returns an in-memory gRPC connection to the store, whatever the address.
-// It is for the parts of the API server that build their own etcd client.
-func (s *Store) Dial(ctx context.Context, _, _ string) (net.Conn, error) {
-	return s.listener.DialContext(ctx)
+	go func() { _ = f.grpcServer.Serve(f.listener) }()
 }

@@ -11,11 +11,13 @@ import (
 
 // Stats describes the store at one moment.
 type Stats struct {
-	Sync            Sync  `json:"sync,omitempty"`
-	SizeBytes       int64 `json:"sizeBytes"`
-	WALBytes        int64 `json:"walBytes"`
-	Revision        int64 `json:"revision"`
-	CompactRevision int64 `json:"compactRevision"`
+	// Endpoint is that of PostgreSQL or etcd, without any password. They have no WAL, lag or commits to show.
+	Endpoint        string `json:"endpoint,omitempty"`
+	Sync            Sync   `json:"sync,omitempty"`
+	SizeBytes       int64  `json:"sizeBytes"`
+	WALBytes        int64  `json:"walBytes"`
+	Revision        int64  `json:"revision"`
+	CompactRevision int64  `json:"compactRevision"`
 	// CompactionLag is the number of revisions that are past their time but
 	// whose rows are still in the file.
 	CompactionLag int64 `json:"compactionLag"`

@@ -21,9 +21,6 @@ import (
 	"sync"
 	"time"
 
-	"google.golang.org/grpc"
-	"google.golang.org/grpc/test/bufconn"
-
 	"github.com/lite/lite/pkg/atomicfile"
 )
 
@@ -79,7 +76,7 @@ func (o Options) withDefaults() Options {
 		o.Log = slog.New(slog.DiscardHandler)
 	}
 	if o.progressInterval == 0 {
-		o.progressInterval = time.Minute
+		o.progressInterval = defaultProgressInterval
 	}
 	if o.wallClock == nil {
 		o.wallClock = time.Now
@@ -91,21 +88,14 @@ func (o Options) path() string { return filepath.Join(o.Dir, FileName) }
 
 // Store is an open database.
 type Store struct {
+	Front
 	opts    Options
 	file    *file
 	reader  *reader
 	writer  *writer
-	feed    *feed
 	history history
 	health  health
-	service *service
 
-	listener   *bufconn.Listener
-	grpcServer *grpc.Server
-
-	// ctx ends when the store closes.
-	ctx       context.Context
-	cancel    context.CancelFunc
 	closeOnce sync.Once
 	closeErr  error
 
@@ -131,13 +121,13 @@ func Open(ctx context.Context, o Options) (*Store, error) {
 
 	s := &Store{opts: o, recovery: o.Recovery}
 	s.health.log = o.Log
+	s.backend, s.past, s.progressInterval = backend{s}, s, o.progressInterval
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	if err := s.connect(ctx, found); err != nil {
 		s.cancel()
 		_ = s.disconnect() // The first error is the one that explains.
 		return nil, openError(o.path(), err)
 	}
-	s.service = newService(s)
 	s.serve()
 	return s, nil
 }
@@ -179,8 +169,7 @@ func (s *Store) Run(ctx context.Context) error {
 // Close ends all watches, lets the commit in flight finish and closes the file.
 func (s *Store) Close() error {
 	s.closeOnce.Do(func() {
-		s.cancel()
-		s.grpcServer.Stop()
+		s.Stop()
 		s.reader.drain()
 		<-s.writer.stopped
 		s.closeErr = errors.Join(s.end(), s.disconnect())
@@ -200,14 +189,4 @@ func (s *Store) disconnect() error {
 		errs = append(errs, s.file.close())
 	}
 	return errors.Join(errs...)
-}
-
-// Revision returns the revision of the latest commit.
-func (s *Store) Revision() int64 { return s.feed.revision.Load() }
-
-// bound returns a context that also ends when the store closes.
-func (s *Store) bound(ctx context.Context) (context.Context, context.CancelFunc) {
-	ctx, cancel := context.WithCancel(ctx)
-	stop := context.AfterFunc(s.ctx, cancel)
-	return ctx, func() { stop(); cancel() }
 }

@@ -14,7 +14,7 @@ import (
 // watchStream serves one etcd watch stream. A single goroutine sends both the
 // events and the progress notices, so a notice cannot overtake an event.
 type watchStream struct {
-	store   *Store
+	store   *Front
 	send    func(*pb.WatchResponse) error
 	wake    chan struct{}
 	watches map[int64]*watch
@@ -27,14 +27,14 @@ type watch struct {
 }
 
 // serveWatches answers requests until ctx ends.
-func (s *Store) serveWatches(ctx context.Context, requests <-chan *pb.WatchRequest, send func(*pb.WatchResponse) error) error {
-	w := &watchStream{store: s, send: send, wake: make(chan struct{}, 1), watches: map[int64]*watch{}}
+func (f *Front) serveWatches(ctx context.Context, requests <-chan *pb.WatchRequest, send func(*pb.WatchResponse) error) error {
+	w := &watchStream{store: f, send: send, wake: make(chan struct{}, 1), watches: map[int64]*watch{}}
 	defer func() {
 		for id := range w.watches {
 			w.remove(id)
 		}
 	}()
-	ticker := time.NewTicker(s.opts.progressInterval)
+	ticker := time.NewTicker(f.progressInterval)
 	defer ticker.Stop()
 	for {
 		var err error
@@ -110,7 +110,7 @@ func (w *watchStream) flush(ctx context.Context) error {
 			w.remove(id)
 			err = w.send(&pb.WatchResponse{
 				Header: header(w.store.Revision()), WatchId: id,
-				Canceled: true, CompactRevision: w.store.CompactRevision(),
+				Canceled: true, CompactRevision: w.store.past.CompactRevision(),
 			})
 		}
 		if err != nil {

@@ -76,6 +76,18 @@ func writeFile(path, text string) error {
 	return os.Lchown(path, uid, gid)
 }
 
+// makePrivate takes a file from other users, and makes it if need be. writeFile then keeps it so.
+func makePrivate(path string) error {
+	path = resolve(path)
+	if info, err := os.Stat(path); err == nil {
+		return os.Chmod(path, info.Mode().Perm()&^0o007)
+	}
+	if err := makeDir(filepath.Dir(path), 0o755); err != nil {
+		return err
+	}
+	return atomicfile.Write(path, nil, 0o600)
+}
+
 // copySelf replaces path with the running program, in one step. Unlike
 // atomicfile it streams: a small machine has no room for lite in its memory twice.
 func copySelf(path string) error {

@@ -188,6 +188,11 @@ func (p *Plan) writeProgram(say func(string, ...any)) error {
 func (p *Plan) writeSettings(a account, say func(string, ...any)) error {
 	l := p.layout
 	for _, s := range p.sources {
+		if s.secret {
+			if err := makePrivate(s.path); err != nil {
+				return err
+			}
+		}
 		if s.changed {
 			if err := writeFile(s.path, string(s.text)); err != nil {
 				return err

@@ -36,8 +36,13 @@ func placesOf(cfg config.Config, resolve func(string) string) []place {
 	for _, dir := range cfg.ManifestsDirs {
 		places = append(places, place{setting: "manifests-dir", path: dir})
 	}
-	if cfg.Kubeconfig != "" {
-		places = append(places, place{setting: "kubeconfig", path: cfg.Kubeconfig})
+	for _, file := range []place{
+		{setting: "kubeconfig", path: cfg.Kubeconfig}, {setting: "datastore-cafile", path: cfg.Datastore.CAFile},
+		{setting: "datastore-certfile", path: cfg.Datastore.CertFile}, {setting: "datastore-keyfile", path: cfg.Datastore.KeyFile},
+	} {
+		if file.path != "" {
+			places = append(places, file)
+		}
 	}
 	for _, arg := range slices.Concat(cfg.APIServerArgs, cfg.ControllerManagerArgs, cfg.SchedulerArgs) {
 		switch {

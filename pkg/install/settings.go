@@ -19,6 +19,7 @@ type source struct {
 	path    string
 	text    settingsFile
 	changed bool
+	secret  bool // it sets one, so other users must not read it
 }
 
 // sourcePaths lists a configuration file and its drop-ins, in the order that they are read.
@@ -38,7 +39,7 @@ func readSources(file string) ([]source, error) {
 	for _, path := range sourcePaths(file) {
 		text, err := os.ReadFile(path)
 		if errors.Is(err, fs.ErrNotExist) && path == file {
-			sources = append(sources, source{path, settingsFile(packaging.Config), true})
+			sources = append(sources, source{path: path, text: settingsFile(packaging.Config), changed: true})
 		} else if err != nil {
 			return nil, err
 		} else {
@@ -64,10 +65,11 @@ func lastToSet(sources []source, name string) int {
 func record(sources []source, cfg config.Config, flags map[string][]string) error {
 	for _, setting := range config.Settings() {
 		last := lastToSet(sources, setting.Name)
+		s := &sources[max(last, 0)]
+		s.secret = s.secret || !slices.Equal(setting.Values(cfg), setting.Shown(cfg))
 		if _, given := flags[setting.Name]; !given && (setting.Name != "data-dir" || last >= 0) {
 			continue
 		}
-		s := &sources[max(last, 0)]
 		text, err := s.text.with(setting.Name, setting.Values(cfg), setting.List)
 		if err != nil {
 			return fmt.Errorf("cannot set %s in %s: %w: set it there yourself", setting.Name, s.path, err)

@@ -89,23 +89,44 @@ func (f Files) Rotate(hosts []string, now time.Time, log *slog.Logger) error {
 	return f.ensure(hosts, issuer{now: now, log: log, rotate: true})
 }
 
-func (f Files) ensure(hosts []string, i issuer) error {
+// Roots lists the files from which all others follow.
+func (f Files) Roots() []string {
+	paths := []string{f.ServiceAccountKey}
+	for _, a := range f.authorities() {
+		paths = append(paths, a.Key, a.Cert)
+	}
+	return paths
+}
+
+// EnsureRoots is Ensure for those alone.
+func (f Files) EnsureRoots(now time.Time, log *slog.Logger) error {
+	_, err := f.roots(issuer{now: now, log: log})
+	return err
+}
+
+func (f Files) roots(i issuer) (map[AuthorityFiles]authority, error) {
 	if err := atomicfile.MkdirAll(f.dir, 0o700); err != nil {
-		return fmt.Errorf("creating the key directory: %w", err)
+		return nil, fmt.Errorf("creating the key directory: %w", err)
 	}
 	i.established = f.Exist()
 	signers := map[AuthorityFiles]authority{}
 	for _, files := range f.authorities() {
 		signer, err := i.authority(files)
 		if err != nil {
-			return err
+			return nil, err
 		}
 		signers[files] = signer
 	}
 	if signers[f.FrontProxyCA].trusts(signers[f.ClientCA]) {
-		return fmt.Errorf("%s trusts the authority of %s, so a client could pass for any user: give the front proxy an authority of its own", f.FrontProxyCA.Cert, f.ClientCA.Cert)
+		return nil, fmt.Errorf("%s trusts the authority of %s, so a client could pass for any user: give the front proxy an authority of its own", f.FrontProxyCA.Cert, f.ClientCA.Cert)
 	}
-	if _, err := i.key(f.ServiceAccountKey); err != nil {
+	_, err := i.key(f.ServiceAccountKey)
+	return signers, err
+}
+
+func (f Files) ensure(hosts []string, i issuer) error {
+	signers, err := f.roots(i)
+	if err != nil {
 		return err
 	}
 	for _, l := range f.leaves(hosts) {

@@ -75,7 +75,11 @@ func (s *server) announce(ctx context.Context) {
 	if s.systemd.watchdog > 0 {
 		dog := &watchdog{log: s.log, period: s.systemd.watchdog, feed: s.systemd.feedWatchdog, api: s.answersItself}
 		if s.cfg.Role.ServesAPI() {
-			dog.api, dog.datastore, dog.disk = s.api.Alive, s.store.Ping, func() error { return probeDisk(s.cfg.DataDir.DB()) }
+			dog.api = s.api.Alive
+		}
+		// No restart mends a store on the network.
+		if s.sqlite != nil {
+			dog.datastore, dog.disk = s.sqlite.Ping, func() error { return probeDisk(s.cfg.DataDir.DB()) }
 		}
 		s.parts.add("watchdog", partGrace).run(dog.run)
 	}

@@ -2,29 +2,58 @@ package server
 
 import (
 	"context"
+	"net/http"
+	"os"
 
 	"k8s.io/component-base/metrics"
 	"k8s.io/component-base/metrics/legacyregistry"
 
+	"github.com/lite/lite/pkg/atomicfile"
 	"github.com/lite/lite/pkg/datastore"
 	"github.com/lite/lite/pkg/datastore/backup"
+	"github.com/lite/lite/pkg/datastore/shared"
 	"github.com/lite/lite/pkg/status"
 	"github.com/lite/lite/pkg/version"
 )
 
-func (s *server) startDatastore(ctx context.Context) (err error) {
+func (s *server) startSQLite(ctx context.Context) (err error) {
 	cfg, dir := s.cfg.Datastore, s.cfg.DataDir
 	setup := backup.Setup{Version: version.Lite(), BackupDir: cfg.BackupDir, ManifestsDirs: s.cfg.ManifestsDirs}
 	options := backup.StoreOptions(dir)
 	options.Sync, options.History, options.Log = datastore.Sync(cfg.Sync), cfg.History, s.log
-	if s.store, err = setup.Open(ctx, dir, options, cfg.AutoRestore); err != nil {
+	if s.sqlite, err = setup.Open(ctx, dir, options, cfg.AutoRestore); err != nil {
+		return err
+	}
+	s.store = s.sqlite
+	s.parts.onStop(s.store.Close)
+	s.startBackups(ctx, backup.Source{DataDir: dir, Store: s.sqlite, Setup: setup})
+	s.runDatastore()
+	return nil
+}
+
+func (s *server) joinSharedStore(ctx context.Context) (err error) {
+	file := s.cfg.DataDir.Waiting()
+	defer func() { _ = os.Remove(file) }()
+	if s.store, err = shared.Join(ctx, s.cfg, s.log, func(cause error) {
+		s.waiting(cause)
+		_ = atomicfile.Write(file, []byte(cause.Error()), 0o600) // the log has it too
+	}); err != nil {
 		return err
 	}
 	s.parts.onStop(s.store.Close)
-	s.startBackups(ctx, backup.Source{DataDir: dir, Store: s.store, Setup: setup})
+	for _, path := range []string{backup.CreatePath, backup.DownloadPath} {
+		s.own.HandleFunc("POST "+path, func(w http.ResponseWriter, _ *http.Request) {
+			http.Error(w, datastore.NotSQLite(s.cfg.Datastore.Endpoint.String()).Error(), http.StatusConflict)
+		})
+	}
+	s.runDatastore()
+	s.log.Info("using a shared datastore", "endpoint", s.cfg.Datastore.Endpoint.String())
+	return nil
+}
+
+func (s *server) runDatastore() {
 	s.parts.add("datastore", partGrace).run(s.store.Run)
 	legacyregistry.CustomMustRegister(&datastoreCollector{store: s.store})
-	return nil
 }
 
 func (s *server) reportDatastore(_ context.Context, r *status.Report) []string {
@@ -56,7 +85,7 @@ var datastoreMetrics = []struct {
 
 type datastoreCollector struct {
 	metrics.BaseStableCollector
-	store *datastore.Store
+	store shared.Store
 }
 
 func (c *datastoreCollector) DescribeWithStability(descs chan<- *metrics.Desc) {

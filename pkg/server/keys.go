@@ -18,19 +18,12 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/lite/lite/pkg/atomicfile"
-	"github.com/lite/lite/pkg/datastore/backup"
 	"github.com/lite/lite/pkg/pki"
 	"github.com/lite/lite/pkg/status"
 	"github.com/lite/lite/pkg/version"
 )
 
 func (s *server) startKeeper(context.Context) error {
-	// A restore that was interrupted brings its own keys.
-	if finished, err := backup.Resume(s.cfg.DataDir); err != nil {
-		return err
-	} else if finished {
-		s.log.Warn("finished a restore that was interrupted")
-	}
 	s.keeper = &pki.Keeper{
 		Files: s.keys, Hosts: s.servingHosts, Log: s.log,
 		Publish: s.writeKubeconfigs, Published: []string{s.cfg.DataDir.Kubeconfig(), s.cfg.WriteKubeconfig},

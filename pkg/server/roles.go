@@ -30,12 +30,13 @@ func (s *server) startOrder() []step {
 	case config.NodeSimulated:
 		node.afterScheduler = []step{{"node", s.startSimulatedNode, nil}}
 	}
-	api := slices.Concat(node.first, dataDir, node.beforeListener, []step{
-		{"listener", s.listen, nil},
-		{"certificates", s.startKeeper, s.reportCertificates},
-		{"datastore", s.startDatastore, s.reportDatastore},
-		{"api", s.startAPIServer, s.reportAPI},
-	})
+	listener, certificates := step{"listener", s.listen, nil}, step{"certificates", s.startKeeper, s.reportCertificates}
+	base := []step{listener, certificates, {"datastore", s.startSQLite, s.reportDatastore}}
+	if s.cfg.Datastore.Shared() {
+		// The keys come from the store, and no client should wait at a port meanwhile.
+		base = []step{{"datastore", s.joinSharedStore, s.reportDatastore}, listener, certificates}
+	}
+	api := slices.Concat(node.first, dataDir, node.beforeListener, base, []step{{"api", s.startAPIServer, s.reportAPI}})
 	switch {
 	case s.cfg.Role == config.RoleAPI:
 		return api

@@ -17,6 +17,8 @@ import (
 
 	"github.com/lite/lite/pkg/config"
 	"github.com/lite/lite/pkg/datastore"
+	"github.com/lite/lite/pkg/datastore/backup"
+	"github.com/lite/lite/pkg/datastore/shared"
 	"github.com/lite/lite/pkg/logging"
 	"github.com/lite/lite/pkg/memory"
 	"github.com/lite/lite/pkg/node/simulated"
@@ -50,7 +52,8 @@ type server struct {
 	url         string
 	keeper      *pki.Keeper
 	publishedCA []byte // the server authority that pods are told to trust
-	store       *datastore.Store
+	store       shared.Store
+	sqlite      *datastore.Store // the same store, or nil
 	api         *apiserver.Server
 	simulated   *simulated.Node
 	// clientConfig reaches the API, wherever that is, and cache is for the parts that are not duties.
@@ -161,11 +164,21 @@ func (s *server) waiting(cause error) {
 
 func (s *server) lockDataDir(context.Context) error {
 	lock, err := s.cfg.DataDir.Lock()
-	if err == nil {
-		s.parts.onStop(lock.Unlock)
-		s.locked.Store(true)
+	if err != nil {
+		return err
 	}
-	return err
+	s.parts.onStop(lock.Unlock)
+	s.locked.Store(true)
+	if !s.cfg.Role.ServesAPI() {
+		return nil
+	}
+	// A restore that was interrupted brings its own keys.
+	if finished, err := backup.Resume(s.cfg.DataDir); err != nil {
+		return err
+	} else if finished {
+		s.log.Warn("finished a restore that was interrupted")
+	}
+	return shared.CheckDir(s.cfg)
 }
 
 func (s *server) startAPIServer(ctx context.Context) error {

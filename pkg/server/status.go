@@ -71,7 +71,7 @@ func (s *server) readiness() (parts []apiserver.Readiness) {
 }
 
 func (s *server) reportDataDir(_ context.Context, r *status.Report) []string {
-	if r.AddClock(); s.cfg.Role.ServesAPI() {
+	if r.AddClock(); s.sqlite != nil {
 		r.AddStorage(s.cfg.DataDir)
 	}
 	return nil

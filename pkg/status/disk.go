@@ -65,6 +65,9 @@ func (r *Report) addAtRest(dir datadir.Dir) {
 	if text, err := os.ReadFile(dir.LastError()); err == nil {
 		r.Problems = append(r.Problems, "the last server ended with: "+strings.TrimSpace(string(text)))
 	}
+	if text, err := os.ReadFile(dir.Waiting()); err == nil && r.State == Starting {
+		r.Problems = []string{"waiting for the part datastore: " + string(text)}
+	}
 	if err := dir.CheckFormat(); err != nil {
 		r.Problems = append(r.Problems, err.Error())
 		return

@@ -149,6 +149,9 @@ func (r Report) datastoreText() string {
 	if s == nil {
 		return ""
 	}
+	if s.Endpoint != "" {
+		return fmt.Sprintf("%s, %s, revision %d", s.Endpoint, size(s.SizeBytes), s.Revision)
+	}
 	text := fmt.Sprintf("%s, WAL %s, revision %d", size(s.SizeBytes), size(s.WALBytes), s.Revision)
 	if r.Up() {
 		text += fmt.Sprintf(", compaction lag %d, sync %s", s.CompactionLag, s.Sync)

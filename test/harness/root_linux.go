@@ -15,18 +15,28 @@ import (
 // RequireRoot skips the test without root or one of the programs. With CI set, it fails instead.
 func RequireRoot(t testing.TB, programs ...string) {
 	t.Helper()
-	stop := t.Skipf
-	if os.Getenv("CI") != "" {
-		stop = t.Fatalf
-	}
 	if os.Geteuid() != 0 {
-		stop("this test needs root")
+		lacking(t, "root")
 	}
+	Require(t, programs...)
+}
+
+// Require is RequireRoot for any user.
+func Require(t testing.TB, programs ...string) {
+	t.Helper()
 	for _, program := range programs {
 		if _, err := exec.LookPath(program); err != nil {
-			stop("this test needs %s", program)
+			lacking(t, program)
 		}
 	}
+}
+
+func lacking(t testing.TB, what string) {
+	t.Helper()
+	if os.Getenv("CI") != "" {
+		t.Fatal("this test needs", what)
+	}
+	t.Skip("this test needs", what)
 }
 
 // UnifiedCgroups is where cgroup2 is mounted, alone or beside version 1.

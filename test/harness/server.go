@@ -36,6 +36,7 @@ type Server struct {
 
 	log    Buffer
 	exited chan struct{}
+	ending os.Signal
 }
 
 // Start starts a server in a new directory on a free port, and waits until it is ready.
@@ -67,10 +68,18 @@ func Launch(t testing.TB, dir datadir.Dir, cmd *exec.Cmd) *Server {
 	return LaunchThen(t, dir, cmd, func() {})
 }
 
+// LaunchUntil is Launch for another program, which a signal other than SIGKILL ends with its children.
+func LaunchUntil(t testing.TB, cmd *exec.Cmd, ending os.Signal) *Server {
+	t.Helper()
+	s := Launch(t, "", cmd)
+	s.ending = ending
+	return s
+}
+
 // LaunchThen is Launch, and calls started before anything else waits for the process.
 func LaunchThen(t testing.TB, dir datadir.Dir, cmd *exec.Cmd, started func()) *Server {
 	t.Helper()
-	s := &Server{Dir: dir, Cmd: cmd, exited: make(chan struct{})}
+	s := &Server{Dir: dir, Cmd: cmd, exited: make(chan struct{}), ending: os.Kill}
 	if cmd.Stdout = &s.log; cmd.Stderr == nil {
 		cmd.Stderr = &s.log
 	}
@@ -181,7 +190,7 @@ func (s *Server) Wait(t testing.TB) *os.ProcessState {
 
 // Kill sends SIGKILL and waits.
 func (s *Server) Kill() {
-	_ = s.Cmd.Process.Kill() // it may have ended
+	_ = s.Cmd.Process.Signal(s.ending) // it may have ended
 	<-s.exited
 }
 

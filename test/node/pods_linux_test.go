@@ -99,7 +99,7 @@ func TestVolumes(t *testing.T) {
 	t.Log("a volume that only claims to be lite's loses nothing")
 	s.Apply(t, `{apiVersion: v1, kind: PersistentVolume, metadata: {name: forged, annotations: {pv.kubernetes.io/provisioned-by: lite.internal/local-path}}, spec: {
   accessModes: [ReadWriteOnce], capacity: {storage: 1Mi}, persistentVolumeReclaimPolicy: Delete, claimRef: {namespace: default, name: gone, uid: "1"},
-  local: {path: /var/lib/lite/images}, nodeAffinity: {required: {nodeSelectorTerms: [{matchExpressions: [{key: a, operator: Exists}]}]}}}}`)
+  local: {path: /var/lib/lite/images}, nodeAffinity: {required: {nodeSelectorTerms: [{matchExpressions: [{key: lite.internal/local, operator: In, values: ["`+box.Sh(t, "tail -1 /var/lib/lite/pki/node")+`"]}]}]}}}}`)
 	box.Await(t, "kubectl describe pv forged | grep 'is not a directory that lite made'")
 
 	box.Sh(t, "kubectl delete pod/writer pvc/scratch pvc/kept")

@@ -113,6 +113,9 @@ func (p plan) apply(dir datadir.Dir) error {
 		return err
 	}
 	step()
+	if err := os.Remove(dir.SharedMarker()); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
 	if err := atomicfile.Write(dir.RestoredMarker(), nil, 0o600); err != nil {
 		return err
 	}

@@ -35,11 +35,7 @@ var ErrOff = errors.New("there is no key to rotate: start the server with --secr
 
 var errUnreadable = errors.New("cannot decrypt Secret")
 
-const (
-	storagePrefix = "/registry/secrets/"
-	// A Secret holds up to 1 MiB, so this bounds the memory of a pass.
-	pageSize = 32
-)
+const storagePrefix = "/registry/secrets/"
 
 // Encryption is the value.Transformer for Secrets, whose keys can change while
 // it is in use.
@@ -88,6 +84,23 @@ func Open(ctx context.Context, path string, store *datastore.Store, enable bool)
 		return nil, err
 	}
 	return e, e.settle()
+}
+
+// Create writes a keyring for a store that has no Secrets yet, unless there is one.
+func Create(path string) error {
+	if ring, err := readKeyring(path); err != nil || len(ring.keys) > 0 {
+		return err
+	}
+	return keyring{keys: []key{newKey()}}.write(path)
+}
+
+// Fixed returns the transformer of a keyring that other servers have too, and so cannot change. It is nil if there is none.
+func Fixed(path string) (value.Transformer, error) {
+	ring, err := readKeyring(path)
+	if err != nil || len(ring.keys) == 0 {
+		return nil, err
+	}
+	return ring.transformer(), nil
 }
 
 // checkNothingIsEncrypted looks at the first Secret, as all or none are.
@@ -159,7 +172,7 @@ func (e *Encryption) rewrite(ctx context.Context) error {
 	client := e.store.NewClient()
 	defer func() { _ = client.Close() }()
 	var unreadable error
-	err := eachPage(ctx, client, func(page []*mvccpb.KeyValue) error {
+	err := datastore.EachPage(ctx, client, storagePrefix, func(page []*mvccpb.KeyValue) error {
 		// Concurrent writes share a commit.
 		var writes sync.WaitGroup
 		errs := make([]error, len(page))
@@ -200,19 +213,6 @@ func (e *Encryption) rewriteOne(ctx context.Context, client *kubernetes.Client, 
 		kv = result.KV
 	}
 	return nil
-}
-
-func eachPage(ctx context.Context, client *kubernetes.Client, visit func([]*mvccpb.KeyValue) error) error {
-	for options := (kubernetes.ListOptions{Limit: pageSize}); ; {
-		page, err := client.List(ctx, storagePrefix, options)
-		if err != nil || len(page.Kvs) == 0 {
-			return err
-		}
-		if err := visit(page.Kvs); err != nil {
-			return err
-		}
-		options.Continue = string(page.Kvs[len(page.Kvs)-1].Key) + "\x00"
-	}
 }
 
 // keyName returns the name of the secretbox key that a stored value is under.

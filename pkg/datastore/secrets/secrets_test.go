@@ -15,7 +15,7 @@ import (
 	"github.com/lite/lite/pkg/datastore"
 )
 
-const count = 3*pageSize + 1
+const count = 3*datastore.PageSize + 1
 
 type fixture struct {
 	*testing.T

@@ -5,6 +5,7 @@ import (
 	"context"
 
 	"go.etcd.io/etcd/api/v3/mvccpb"
+	"go.etcd.io/etcd/client/v3/kubernetes"
 
 	"github.com/lite/lite/pkg/datastore"
 )
@@ -27,7 +28,7 @@ type KeyStatus struct {
 }
 
 // Inspect counts what the store really holds, by the keyring at path.
-func Inspect(ctx context.Context, path string, store *datastore.Store) (Status, error) {
+func Inspect(ctx context.Context, path string, store interface{ NewClient() *kubernetes.Client }) (Status, error) {
 	ring, err := readKeyring(path)
 	if err != nil {
 		return Status{}, err
@@ -40,7 +41,7 @@ func Inspect(ctx context.Context, path string, store *datastore.Store) (Status, 
 	}
 	client := store.NewClient()
 	defer func() { _ = client.Close() }()
-	err = eachPage(ctx, client, func(page []*mvccpb.KeyValue) error {
+	err = datastore.EachPage(ctx, client, storagePrefix, func(page []*mvccpb.KeyValue) error {
 		for _, kv := range page {
 			switch counter := counters[keyName(kv.Value)]; {
 			case counter != nil:

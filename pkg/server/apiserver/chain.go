@@ -20,7 +20,6 @@ import (
 	kubeadmission "k8s.io/kubernetes/pkg/kubeapiserver/admission"
 
 	"github.com/lite/lite/pkg/config"
-	"github.com/lite/lite/pkg/datastore"
 	"github.com/lite/lite/pkg/server/openapi"
 )
 
@@ -33,8 +32,7 @@ func complete(ctx context.Context, o Options, parts Parts) (options.CompletedOpt
 	if s.GenericServerRunOptions.ExternalHost == "" && address.IP.IsLoopback() {
 		s.GenericServerRunOptions.ExternalHost = address.IP.String()
 	}
-	s.Etcd.StorageConfig.Transport.ServerList = []string{datastore.Endpoint}
-	s.Etcd.StorageConfig.Transport.EgressLookup = dialInMemory(parts.Datastore)
+	parts.Datastore.Connect(&s.Etcd.StorageConfig.Transport)
 
 	completed, err := s.Complete(ctx)
 	if err != nil {

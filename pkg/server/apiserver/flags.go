@@ -19,7 +19,7 @@ import (
 // component holds every departure from kube-apiserver's defaults.
 func component(cfg config.Config, keys pki.Files) upstream.Component {
 	issuer := "https://kubernetes.default.svc." + cfg.ClusterDomain
-	const own, peers = "lite serves the API from its own datastore", "lite publishes its servers itself"
+	const own, peers = "use --datastore-endpoint and the other --datastore-* flags", "lite publishes its servers itself"
 	return upstream.Component{
 		Defaults: []upstream.Default{
 			// lite's own settings.

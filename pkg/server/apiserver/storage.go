@@ -2,17 +2,14 @@ package apiserver
 
 import (
 	"context"
-	"net"
 	"sync"
 	"time"
 
 	etcdkubernetes "go.etcd.io/etcd/client/v3/kubernetes"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	utilnet "k8s.io/apimachinery/pkg/util/net"
 	"k8s.io/apiserver/pkg/features"
 	"k8s.io/apiserver/pkg/registry/generic"
-	"k8s.io/apiserver/pkg/server/egressselector"
 	serveroptions "k8s.io/apiserver/pkg/server/options"
 	"k8s.io/apiserver/pkg/storage"
 	"k8s.io/apiserver/pkg/storage/cacher"
@@ -28,13 +25,9 @@ import (
 type Datastore interface {
 	etcd3.Compactor
 	NewClient() *etcdkubernetes.Client
-	Dial(ctx context.Context, network, addr string) (net.Conn, error)
-}
-
-// dialInMemory serves the few upstream parts that make their own etcd client:
-// health checks, size metrics and the NodePort allocator.
-func dialInMemory(store Datastore) egressselector.Lookup {
-	return func(egressselector.NetworkContext) (utilnet.DialFunc, error) { return store.Dial, nil }
+	// Connect serves the few upstream parts that make their own etcd client:
+	// health checks, size metrics, the NodePort allocator and the endpoints' leases.
+	Connect(*storagebackend.TransportConfig)
 }
 
 // customCacheWait bounds the wait for a custom resource's new watch cache.

@@ -8,6 +8,7 @@ import (
 	"os"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"testing"
 )
 
@@ -24,14 +25,22 @@ func ProcField(t testing.TB, pid int, file, name string) (value float64) {
 	return value
 }
 
-// FreePort is for programs that cannot pick a port of loopback and report it.
+// lastPort is below those that the kernel hands out, and far from another test process's.
+var lastPort = func() *atomic.Int32 {
+	port := new(atomic.Int32)
+	port.Store(int32(11_000 + os.Getpid()%190*100))
+	return port
+}()
+
+// FreePort is for programs that cannot pick a port and report it, or must have
+// the same one after a restart. No connection or listener on port 0 takes it meanwhile.
 func FreePort(t testing.TB) string {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err == nil {
-		err = listener.Close()
+	for range 1000 {
+		port := strconv.Itoa(int(lastPort.Add(1)))
+		if listener, err := net.Listen("tcp", "127.0.0.1:"+port); err == nil && listener.Close() == nil {
+			return port
+		}
 	}
-	if err != nil {
-		t.Fatal(err)
-	}
-	return strconv.Itoa(listener.Addr().(*net.TCPAddr).Port)
+	t.Fatal("no port is free")
+	return ""
 }

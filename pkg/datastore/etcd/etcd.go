@@ -1,0 +1,127 @@
+// Package etcd keeps a cluster in etcd, as upstream does.
+package etcd
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+	"go.etcd.io/etcd/client/pkg/v3/transport"
+	clientv3 "go.etcd.io/etcd/client/v3"
+	"go.etcd.io/etcd/client/v3/kubernetes"
+	"go.uber.org/zap"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/backoff"
+	"google.golang.org/grpc/status"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/apiserver/pkg/storage/etcd3"
+	"k8s.io/apiserver/pkg/storage/storagebackend"
+	"k8s.io/utils/clock"
+
+	"github.com/lite/lite/pkg/config"
+	"github.com/lite/lite/pkg/datastore"
+)
+
+const (
+	askTimeout = 3 * time.Second
+	lookEvery  = 5 * time.Second
+)
+
+// Store is a connection to an etcd cluster.
+type Store struct {
+	settings  config.Datastore
+	config    clientv3.Config
+	client    *kubernetes.Client
+	compactor interface {
+		etcd3.Compactor
+		Stop()
+	}
+	reach          datastore.Reach
+	revision, size atomic.Int64
+}
+
+// Open tries once.
+func Open(ctx context.Context, d config.Datastore, log *slog.Logger) (_ *Store, err error) {
+	s := &Store{settings: d, reach: datastore.Reach{Endpoint: d.Endpoint.String(), Log: log}, config: clientv3.Config{
+		Endpoints: d.Endpoint.URLs(), Logger: zap.NewNop(),
+		DialKeepAliveTime: 15 * time.Second, DialKeepAliveTimeout: 10 * time.Second,
+		// gRPC's own pause grows to two minutes.
+		DialOptions: []grpc.DialOption{grpc.WithConnectParams(grpc.ConnectParams{
+			Backoff: backoff.Config{BaseDelay: 100 * time.Millisecond, Multiplier: 1.6, Jitter: 0.2, MaxDelay: 2 * time.Second}, MinConnectTimeout: 10 * time.Second,
+		})},
+	}}
+	if strings.HasPrefix(string(d.Endpoint), "https:") {
+		if s.config.TLS, err = (transport.TLSInfo{TrustedCAFile: d.CAFile, CertFile: d.CertFile, KeyFile: d.KeyFile}).ClientConfig(); err != nil {
+			return nil, &config.Problems{Errors: []string{fmt.Sprint("datastore-cafile, -certfile or -keyfile: ", err)}}
+		}
+	}
+	s.client = s.NewClient()
+	if err := s.look(ctx); err != nil {
+		_ = s.client.Close()
+		return nil, err
+	}
+	s.compactor = etcd3.NewCompactor(s.client.Client, d.History, clock.RealClock{}, nil)
+	return s, nil
+}
+
+// NewClient returns one with a connection of its own.
+func (s *Store) NewClient() *kubernetes.Client {
+	client, err := kubernetes.New(s.config)
+	if err != nil {
+		panic(fmt.Sprintf("etcd's client refuses URLs that have been checked: %v", err))
+	}
+	return client
+}
+
+// Connect leads the parts of the API server that build their own client here.
+func (s *Store) Connect(t *storagebackend.TransportConfig) {
+	t.ServerList, t.TrustedCAFile, t.CertFile, t.KeyFile = s.config.Endpoints, s.settings.CAFile, s.settings.CertFile, s.settings.KeyFile
+}
+
+// CompactRevision is the oldest that can be read.
+func (s *Store) CompactRevision() int64 { return s.compactor.CompactRevision() }
+
+// look asks with gRPC's own client, as etcd's waits for a connection and then reports only that time is up.
+func (s *Store) look(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, askTimeout)
+	defer cancel()
+	conn := s.client.ActiveConnection()
+	// It takes a quorum to answer this.
+	read, err := pb.NewKVClient(conn).Range(ctx, &pb.RangeRequest{Key: []byte("health")}, grpc.WaitForReady(false))
+	if err != nil {
+		return errors.New(status.Convert(err).Message())
+	}
+	s.revision.Store(read.Header.Revision)
+	state, err := pb.NewMaintenanceClient(conn).Status(ctx, &pb.StatusRequest{})
+	if err != nil {
+		return err
+	}
+	s.size.Store(state.DbSize)
+	return nil
+}
+
+// Run watches over etcd until ctx ends.
+func (s *Store) Run(ctx context.Context) error {
+	wait.UntilWithContext(ctx, func(ctx context.Context) {
+		if err := s.look(ctx); ctx.Err() == nil {
+			s.reach.Note(err)
+		}
+	}, lookEvery)
+	return nil
+}
+
+// Stats never waits for etcd.
+func (s *Store) Stats() datastore.Stats {
+	return datastore.Stats{Endpoint: s.reach.Endpoint, SizeBytes: s.size.Load(), Revision: s.revision.Load(), CompactRevision: s.CompactRevision(), Problem: s.reach.Problem()}
+}
+
+// Close leaves the clients of NewClient to their owners.
+func (s *Store) Close() error {
+	s.compactor.Stop()
+	return s.client.Close()
+}

@@ -1,0 +1,45 @@
+package datastore
+
+import (
+	"fmt"
+	"log/slog"
+	"strings"
+	"sync/atomic"
+)
+
+// Reach remembers whether a store on the network works, and logs when that changes.
+type Reach struct {
+	// Endpoint has no password in it.
+	Endpoint string
+	Log      *slog.Logger
+	problem  atomic.Pointer[string]
+}
+
+// Unreachable words a failure to use the store at an endpoint.
+func Unreachable(endpoint string, cause error) error {
+	return fmt.Errorf("cannot use the datastore at %s: %s: check that it runs, and the datastore-* settings", endpoint, strings.Join(strings.Fields(cause.Error()), " "))
+}
+
+// Note takes the outcome of each look.
+func (r *Reach) Note(err error) {
+	if err == nil {
+		if r.problem.Swap(nil) != nil {
+			r.Log.Info("the datastore works again")
+		}
+	} else if text := Unreachable(r.Endpoint, err).Error(); r.problem.Swap(&text) == nil {
+		r.Log.Error(text)
+	}
+}
+
+// Problem is empty while the store works.
+func (r *Reach) Problem() string {
+	if text := r.problem.Load(); text != nil {
+		return *text
+	}
+	return ""
+}
+
+// NotSQLite is the answer to what only lite's own database can do.
+func NotSQLite(endpoint string) error {
+	return fmt.Errorf("the cluster is in %s, where lite neither takes backups nor changes the servers' keys: back it up with pg_dump or `etcdctl snapshot save`, and keep the cluster-secret with that", endpoint)
+}

@@ -1,0 +1,150 @@
+package shared
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+
+	"go.etcd.io/etcd/api/v3/mvccpb"
+	"go.etcd.io/etcd/client/v3/kubernetes"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/lite/lite/pkg/config"
+	"github.com/lite/lite/pkg/datastore"
+	"github.com/lite/lite/pkg/datastore/backup"
+	"github.com/lite/lite/pkg/datastore/secrets"
+)
+
+var quiet = slog.New(slog.DiscardHandler)
+
+// Restore puts an archive's keys and manifests in the data directory, and its
+// objects in an empty store. It returns their number. If it is interrupted, the
+// directory holds the cluster in SQLite, and no server accepts the store.
+func Restore(ctx context.Context, archive string, cfg config.Config) (restored backup.Restored, objects int, err error) {
+	if err := withStore(ctx, cfg, 0, func(client *kubernetes.Client) error {
+		_, err := checkEmpty(ctx, client, cfg)
+		return err
+	}); err != nil {
+		return restored, 0, err
+	}
+	if restored, err = backup.Restore(ctx, archive, cfg.DataDir); err != nil {
+		return restored, 0, err
+	}
+	err = cfg.DataDir.AsOwner(func() (err error) {
+		objects, err = move(ctx, cfg)
+		return err
+	})
+	if err != nil {
+		err = fmt.Errorf("the restore is unfinished: %w: run it again", err)
+	}
+	return restored, objects, err
+}
+
+func withStore(ctx context.Context, cfg config.Config, floor int64, use func(*kubernetes.Client) error) error {
+	store, err := open(ctx, cfg.Datastore, floor, quiet)
+	if err != nil {
+		return err
+	}
+	client := store.NewClient()
+	err = use(client)
+	_, _ = client.Close(), store.Close() // every write has been answered
+	return err
+}
+
+// checkEmpty accepts what an interrupted restore has left, and returns the revision of its record.
+func checkEmpty(ctx context.Context, client *kubernetes.Client, cfg config.Config) (int64, error) {
+	r, revision, err := get[record](ctx, client, recordKey)
+	if err != nil || r.Loading {
+		return revision, err
+	}
+	used, err := hasObjects(ctx, client)
+	if err == nil && (used || revision != 0) {
+		err = fmt.Errorf("%s holds a cluster already, and nothing was changed: give an empty database", cfg.Datastore.Endpoint)
+	}
+	return 0, err
+}
+
+func move(ctx context.Context, cfg config.Config) (objects int, err error) {
+	dir := cfg.DataDir
+	lock, err := dir.Lock()
+	if err != nil {
+		return 0, err
+	}
+	defer func() { _ = lock.Unlock() }()
+	options := backup.StoreOptions(dir)
+	source, err := datastore.Open(ctx, options)
+	if err != nil {
+		return 0, err
+	}
+	// This settles the Secrets under one key, as no server of a shared store may change it.
+	if _, err = secrets.Open(ctx, secrets.Path(dir), source, cfg.Datastore.SecretsEncryption); err == nil {
+		from := source.NewClient()
+		err = withStore(ctx, cfg, source.Revision(), func(to *kubernetes.Client) (err error) {
+			objects, err = load(ctx, cfg, from, to)
+			return err
+		})
+		_ = from.Close()
+	}
+	if err := errors.Join(err, source.Close()); err != nil {
+		return 0, err
+	}
+	if err := mark(cfg); err != nil {
+		return 0, err
+	}
+	// It is a copy of the archive's.
+	return objects, errors.Join(os.Remove(options.Marker), os.Remove(dir.Join("db", datastore.FileName)))
+}
+
+func load(ctx context.Context, cfg config.Config, from, to *kubernetes.Client) (objects int, err error) {
+	r, err := sealDir(cfg)
+	if err != nil {
+		return 0, err
+	}
+	write := func(loading bool) error {
+		revision, err := checkEmpty(ctx, to, cfg)
+		if r.Loading = loading; err == nil {
+			var written bool
+			if written, err = put(ctx, to, recordKey, r, revision); err == nil && !written {
+				err = errors.New("another lite is using the datastore")
+			}
+		}
+		return err
+	}
+	if err := write(true); err != nil {
+		return 0, err
+	}
+	if _, err := eachObject(ctx, to, func(ctx context.Context, kv *mvccpb.KeyValue) error {
+		_, err := to.OptimisticDelete(ctx, string(kv.Key), kv.ModRevision, kubernetes.DeleteOptions{GetOnFailure: true})
+		return err
+	}); err != nil {
+		return 0, err
+	}
+	if objects, err = eachObject(ctx, from, func(ctx context.Context, kv *mvccpb.KeyValue) error {
+		response, err := to.OptimisticPut(ctx, string(kv.Key), kv.Value, 0, kubernetes.PutOptions{})
+		if err == nil && !response.Succeeded {
+			err = fmt.Errorf("%s has appeared in the datastore meanwhile", kv.Key)
+		}
+		return err
+	}); err != nil {
+		return 0, err
+	}
+	return objects, write(false)
+}
+
+// eachObject leaves out the Events, which alone have a time to live.
+func eachObject(ctx context.Context, client *kubernetes.Client, visit func(context.Context, *mvccpb.KeyValue) error) (visited int, err error) {
+	err = datastore.EachPage(ctx, client, registryPrefix, func(page []*mvccpb.KeyValue) error {
+		work, ctx := errgroup.WithContext(ctx)
+		work.SetLimit(8)
+		for _, kv := range page {
+			if kv.Lease == 0 && string(kv.Key) != healthKey {
+				visited++
+				work.Go(func() error { return visit(ctx, kv) })
+			}
+		}
+		return work.Wait()
+	})
+	return visited, err
+}

@@ -1,0 +1,84 @@
+// Package shared opens a datastore that several servers may use, gives them
+// the same keys through it, and moves a cluster into it.
+package shared
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"time"
+
+	"go.etcd.io/etcd/client/v3/kubernetes"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/apiserver/pkg/storage/storagebackend"
+
+	"github.com/lite/lite/pkg/config"
+	"github.com/lite/lite/pkg/datastore"
+	"github.com/lite/lite/pkg/datastore/etcd"
+)
+
+const (
+	retryEvery = time.Second
+	// stepTimeout bounds a few small requests.
+	stepTimeout = 20 * time.Second
+)
+
+// Store is what a server needs of any datastore, SQLite's too.
+type Store interface {
+	NewClient() *kubernetes.Client
+	// Connect sets how upstream's own etcd clients reach the store.
+	Connect(*storagebackend.TransportConfig)
+	CompactRevision() int64
+	Stats() datastore.Stats
+	Run(context.Context) error
+	Close() error
+}
+
+// open tries once. Only PostgreSQL's revision can be moved up to floor.
+func open(ctx context.Context, d config.Datastore, floor int64, log *slog.Logger) (store Store, err error) {
+	if d.Endpoint.IsPostgres() {
+		store, err = openPostgres(ctx, d, floor, log)
+	} else {
+		store, err = etcd.Open(ctx, d, log)
+	}
+	if err != nil {
+		return nil, explain(d, err)
+	}
+	return store, nil
+}
+
+func isRefusal(err error) bool {
+	_, ok := errors.AsType[*config.Problems](err)
+	return ok
+}
+
+func explain(d config.Datastore, err error) error {
+	if err == nil || isRefusal(err) {
+		return err
+	}
+	return datastore.Unreachable(d.Endpoint.String(), err)
+}
+
+func refuse(format string, args ...any) error {
+	var problems config.Problems
+	problems.Errorf(format, args...)
+	return &problems
+}
+
+// Join opens the store of a server whose data directory is locked, and leaves
+// the cluster's keys in that. It tries until ctx ends, and tells waiting why.
+func Join(ctx context.Context, cfg config.Config, log *slog.Logger, waiting func(error)) (store Store, err error) {
+	err = wait.PollUntilContextCancel(ctx, retryEvery, true, func(ctx context.Context) (done bool, err error) {
+		if store, err = open(ctx, cfg.Datastore, 0, log); err == nil {
+			if err = agree(ctx, cfg, store, log); err != nil {
+				_ = store.Close()
+			}
+		}
+		if err != nil && !isRefusal(err) {
+			waiting(err)
+			return false, nil
+		}
+		return true, err
+	})
+	return store, err
+}
