@@ -24,10 +24,10 @@ import (
 func imagesCommand() *cli.Command {
 	return &cli.Command{
 		Name:  "images",
-		Usage: "Give the local node container images, with no registry",
+		Usage: "Give the local node container images and WebAssembly modules, with no registry",
 		Subcommands: []*cli.Command{{
 			Name: "import", Usage: "Copy archives into <data-dir>/images, and wait until a running node has their images", ArgsUsage: "FILE...",
-			Description: "An archive is as `docker save` writes it, or an OCI one; plain, or in gzip, bzip2, xz or zstd.",
+			Description: "An archive is as `docker save` writes it, an OCI one, or a .wasm file; plain, or in gzip, bzip2, xz or zstd.",
 			Flags:       settingFlags("data-dir"),
 			Action:      importImages,
 		}, {
@@ -80,7 +80,7 @@ func importArchive(c *cli.Context, dir datadir.Dir, file string) error {
 			}
 		}
 		if !host.ImportsFor(dir) {
-			say("copied %s: the next start with --node=local and lite's own containerd imports %s", name, names)
+			say("copied %s: the next start with --node=local imports %s", name, names)
 			return nil
 		}
 		archives, err := images.List(dir)
@@ -92,6 +92,9 @@ func importArchive(c *cli.Context, dir datadir.Dir, file string) error {
 			return fmt.Errorf("its copy was removed from %s", dir.Images())
 		case archives[i].State == images.Failed:
 			return fmt.Errorf("%s; its copy is in %s", archives[i].Error, dir.Images())
+		case archives[i].State == images.Waiting && archives[i].Error != "":
+			say("copied %s, but it %s", name, archives[i].Error)
+			return nil
 		case archives[i].State == images.Imported:
 			say("imported %s", names)
 			return nil

@@ -9,6 +9,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	_ "github.com/lite/lite/cmd/lite/cniplugin"
+	_ "github.com/lite/lite/cmd/lite/wasmguest"
 	"github.com/lite/lite/pkg/config"
 	"github.com/lite/lite/pkg/node/teardown"
 )

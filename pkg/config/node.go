@@ -30,6 +30,7 @@ const (
 	PartMetrics      Part = "metrics"
 	PartProxy        Part = "proxy"
 	PartServiceLB    Part = "servicelb"
+	PartWasm         Part = "wasm"
 )
 
 // Runs reports whether lite supplies the part to its nodes. Another runtime's own configuration picks its CNI.
@@ -56,8 +57,8 @@ func nodeSettings() []Setting {
 			address, func(c *Config) *netip.Addr { return &c.Local.IP }),
 		scalar("container-runtime-endpoint", "`SOCKET` of a CRI runtime for the local node (default: a containerd of lite's own)",
 			orEmpty(socket), func(c *Config) *string { return &c.Local.RuntimeEndpoint }),
-		commaList("disable", "`PART` of the local node to leave out: cni, dns, local-storage, metrics, proxy or servicelb; repeatable",
-			oneOf(PartCNI, PartDNS, PartLocalStorage, PartMetrics, PartProxy, PartServiceLB), func(c *Config) *[]Part { return &c.Local.Disabled }),
+		commaList("disable", "`PART` of the local node to leave out: cni, dns, local-storage, metrics, proxy, servicelb or wasm; repeatable",
+			oneOf(PartCNI, PartDNS, PartLocalStorage, PartMetrics, PartProxy, PartServiceLB, PartWasm), func(c *Config) *[]Part { return &c.Local.Disabled }),
 		list("kubelet-arg", "`NAME=VALUE` flag of the local node's kubelet; repeatable",
 			upstreamArg, func(c *Config) *[]Arg { return &c.Local.KubeletArgs }),
 		list("kube-proxy-arg", "`NAME=VALUE` flag of its kube-proxy; repeatable",

@@ -41,6 +41,9 @@ func (d Dir) Node() string { return d.Join("node") }
 // Images holds archives for the local node to import.
 func (d Dir) Images() string { return d.Join("images") }
 
+// Wasm holds the local node's WebAssembly images and the records of their pods.
+func (d Dir) Wasm() string { return d.Join("node", "wasm") }
+
 // Storage holds the local node's persistent volumes.
 func (d Dir) Storage() string { return d.Join("storage") }
 

@@ -8,6 +8,8 @@ import (
 	"fmt"
 	"net/netip"
 
+	utilfeature "k8s.io/apiserver/pkg/util/feature"
+
 	"github.com/lite/lite/pkg/config"
 	"github.com/lite/lite/pkg/join"
 	"github.com/lite/lite/pkg/node/containerd"
@@ -25,8 +27,6 @@ import (
 	"github.com/lite/lite/pkg/status"
 )
 
-const imageSocket = host.RunDir + "/images.sock"
-
 type localOptions struct {
 	network network.Network
 	kubelet kubelet.Options
@@ -38,14 +38,17 @@ type localNode struct {
 	*server
 	localOptions
 
-	keeper    *network.Keeper
-	runtime   *cri.Client
-	daemon    *containerd.Daemon // nil with another's runtime, as is importer
-	importer  *images.Importer
-	node      registration.Node
-	heartbeat *kubelet.Heartbeat
-	proxier   *proxy.Proxy
-	volumes   storage.Provisioner
+	keeper     *network.Keeper
+	runtime    *cri.Client        // through the router
+	containers *cri.Client        // nil on a host with no container runtime
+	daemon     *containerd.Daemon // nil unless that is lite's own
+	// noContainers says what to install, on such a host.
+	noContainers error
+	importer     *images.Importer
+	node         registration.Node
+	heartbeat    *kubelet.Heartbeat
+	proxier      *proxy.Proxy
+	volumes      storage.Provisioner
 	// runtimeReady is closed when the kubelet may start.
 	runtimeReady chan struct{}
 	// cached is closed when the informers know the cluster.
@@ -86,12 +89,11 @@ func (c *Checked) checkLocal(problems *config.Problems) {
 	o := &c.localOptions
 	o.network = networkOf(c.cfg)
 	machine := kubelet.Host{
-		Address: o.network.Address(), RuntimeEndpoint: c.cfg.Local.RuntimeEndpoint, ResolvConf: host.PodResolvConf(),
+		Address: o.network.Address(), ResolvConf: host.PodResolvConf(),
+		RuntimeEndpoint: "unix://" + host.RouterSocket, ContainersEndpoint: cmp.Or(c.cfg.Local.RuntimeEndpoint, "unix://"+containerd.Socket(host.RunDir)),
 		Systemd: host.UsesSystemd(), MayLowerOOMScore: host.MayLowerOOMScore(),
 	}
-	if machine.RuntimeEndpoint == "" {
-		machine.RuntimeEndpoint, machine.ImageEndpoint = "unix://"+containerd.Socket(host.RunDir), "unix://"+imageSocket
-	}
+	problems.Add("feature-gates", utilfeature.DefaultMutableFeatureGate.SetFromMap(map[string]bool{cri.HandlerGate: true}))
 	var err error
 	if o.kubelet, err = kubelet.ParseOptions(c.cfg, c.keys, machine); err == nil {
 		if err = o.kubelet.Validate(); o.kubelet.Address == machine.Address.String() {
@@ -120,6 +122,9 @@ func (n *localNode) startNetwork(ctx context.Context) error {
 	record := host.Record{
 		DataDir: n.cfg.DataDir, KubeletRoot: n.kubelet.RootDirectory, PodLogs: n.kubelet.PodLogsDir,
 		Endpoint: n.cfg.Local.RuntimeEndpoint, Proxy: n.cfg.Runs(config.PartProxy), Address: n.network.Address(), Services: n.network.Services,
+	}
+	if n.cfg.Runs(config.PartWasm) {
+		record.WasmCNI, _ = n.network.PluginDirs()
 	}
 	if earlier, found, _ := host.Current(); found && earlier.DataDir == record.DataDir && earlier != record { // Claim has the error
 		n.log.Info("ending the pods, as their runtime or network has changed")

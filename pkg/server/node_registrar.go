@@ -54,7 +54,7 @@ func (s *server) serveAgents() {
 		return
 	}
 	cluster := join.Cluster{Pods: s.cfg.ClusterCIDRs[0], Services: s.cfg.ServiceCIDRs[0], Domain: s.cfg.ClusterDomain, APIPort: port}
-	for _, part := range []config.Part{config.PartCNI, config.PartDNS, config.PartLocalStorage, config.PartProxy, config.PartServiceLB} {
+	for _, part := range []config.Part{config.PartCNI, config.PartDNS, config.PartLocalStorage, config.PartProxy, config.PartServiceLB, config.PartWasm} {
 		if !s.cfg.Runs(part) {
 			cluster.Disabled = append(cluster.Disabled, string(part))
 		}

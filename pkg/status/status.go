@@ -87,8 +87,9 @@ type Election struct {
 type LocalNode struct {
 	Name    string     `json:"name"`
 	Address netip.Addr `json:"address"`
-	// Runtime is its name and version, if it answers.
+	// Runtime is the name and version of the one for containers, if it answers, and Wasm of that for WebAssembly.
 	Runtime string `json:"runtime,omitempty"`
+	Wasm    string `json:"wasm,omitempty"`
 	// OwnNetwork means that lite connects the pods, and so no NetworkPolicy is enforced.
 	OwnNetwork bool `json:"ownNetwork"`
 }

@@ -105,7 +105,10 @@ func (r Report) nodeText() string {
 	if n == nil {
 		return r.Node
 	}
-	text := fmt.Sprintf("%s at %s, with %s", n.Name, n.Address, cmp.Or(n.Runtime, "no runtime"))
+	text := fmt.Sprintf("%s at %s, with %s", n.Name, n.Address, cmp.Or(n.Runtime, "no container runtime"))
+	if n.Wasm != "" {
+		text += " and " + n.Wasm
+	}
 	if n.OwnNetwork {
 		text += "; NetworkPolicy is not enforced"
 	}

@@ -127,7 +127,8 @@ func TestHostIsCheckedFirst(t *testing.T) {
 		return
 	}
 	box.Try(t, "PATH=/run/bin:/nowhere lite server --node=local --data-dir=/var/lib/a:b").
-		Expect(t, 1, "nft, mount, umount, containerd", "apt install nftables mount containerd runc", "another --data-dir")
+		Expect(t, 1, "nft, mount, umount on", "apt install nftables mount`", "another --data-dir")
+	box.Try(t, "PATH=/run/bin:/nowhere lite server --node=local --disable=wasm").Expect(t, 1, "apt install containerd runc")
 	box.Try(t, "unshare --mount sh -c 'umount -R /sys/fs/cgroup; mount -t tmpfs tmpfs /sys/fs/cgroup; lite server --node=local'").Expect(t, 1, "cgroup_enable=memory")
 	box.Try(t, "ip link add hotspot type bridge; ip address add 10.42.0.1/24 dev hotspot; ip link set hotspot up; lite server --node=local").
 		Expect(t, 1, "10.42.0.0/24 on hotspot", "--cluster-cidr")

@@ -1,4 +1,4 @@
-// Package cri connects to a container runtime, for what lite asks of it beside the kubelet.
+// Package cri stands between the kubelet and the runtimes, and asks them what lite needs beside the kubelet.
 package cri
 
 import (
@@ -17,6 +17,8 @@ const (
 	MaxMessage    = 16 << 20
 	answerTimeout = 2 * time.Second
 	askEvery      = 20 * time.Millisecond
+	// With a window of a fixed size, no call is followed by a ping to measure the line.
+	window = 1 << 20
 )
 
 // Client reconnects by itself.
@@ -24,18 +26,21 @@ type Client struct {
 	Endpoint string
 	Runtime  runtimeapi.RuntimeServiceClient
 	Images   runtimeapi.ImageServiceClient
-	Close    func() error
+	conn     *grpc.ClientConn
 }
+
+// Close ends the connection.
+func (c *Client) Close() error { return c.conn.Close() }
 
 // Dial does not wait for the runtime at endpoint, a unix:// URL.
 func Dial(endpoint string) (*Client, error) {
 	conn, err := grpc.NewClient(endpoint, grpc.WithTransportCredentials(insecure.NewCredentials()),
-		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(MaxMessage)),
+		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(MaxMessage)), grpc.WithStaticStreamWindowSize(window),
 		grpc.WithConnectParams(grpc.ConnectParams{Backoff: backoff.Config{BaseDelay: askEvery, Multiplier: 1.3, MaxDelay: time.Second}, MinConnectTimeout: answerTimeout}))
 	if err != nil {
 		return nil, err
 	}
-	return &Client{endpoint, runtimeapi.NewRuntimeServiceClient(conn), runtimeapi.NewImageServiceClient(conn), conn.Close}, nil
+	return &Client{endpoint, runtimeapi.NewRuntimeServiceClient(conn), runtimeapi.NewImageServiceClient(conn), conn}, nil
 }
 
 // Version names the runtime, if it answers.

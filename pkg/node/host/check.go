@@ -29,15 +29,15 @@ func Check(cfg config.Config) error {
 	} else {
 		lacks = lackingDirs()
 	}
-	lacks = slices.Concat(lacks, lackingPrograms(cfg), lackingCgroups())
-	if running, err := kernel.GetVersion(); err == nil && cfg.Runs(config.PartProxy) && running.LessThan(version.MajorMinor(5, 13)) {
+	lacks = slices.Concat(lacks, lackingPrograms(need{"nft", "nftables"}, need{"mount", "mount"}, need{"umount", "mount"}), lackingCgroups())
+	if cfg.Local.RuntimeEndpoint == "" && !cfg.Runs(config.PartWasm) {
+		lacks = append(lacks, LackingForContainers()...)
+	}
+	if running, err := kernel.GetVersion(); err == nil && (cfg.Runs(config.PartProxy) || cfg.Runs(config.PartWasm)) && running.LessThan(version.MajorMinor(5, 13)) {
 		lacks = append(lacks, fmt.Sprintf("Linux 5.13 or later, not %s: upgrade the kernel", running))
 	}
 	if _, err := os.Stat("/dev/kmsg"); err != nil {
 		lacks = append(lacks, "/dev/kmsg, from which the kubelet learns of OOM kills: in a container, pass that device in")
-	}
-	if _, err := os.Stat("/etc/hosts"); err != nil {
-		lacks = append(lacks, "/etc/hosts, which containerd copies for each pod: run `echo 127.0.0.1 localhost >/etc/hosts`")
 	}
 	if dir := string(cfg.DataDir); len(dir) > longestDataDir || strings.ContainsAny(dir, ",:\\") {
 		lacks = append(lacks, fmt.Sprintf(`a data directory of at most %d bytes and without , : or \, for its sockets and mounts: pass another --data-dir`, longestDataDir))
@@ -62,12 +62,18 @@ func lackingDirs() (lacks []string) {
 	return lacks
 }
 
-func lackingPrograms(cfg config.Config) []string {
-	type need struct{ program, from string }
-	needs := []need{{"nft", "nftables"}, {"mount", "mount"}, {"umount", "mount"}}
-	if cfg.Local.RuntimeEndpoint == "" {
-		needs = append(needs, need{"containerd", "containerd"}, need{"containerd-shim-runc-v2", "containerd"}, need{"ctr", "containerd"}, need{"runc", "runc"})
+// LackingForContainers lists what keeps lite from running a containerd of its own. WebAssembly needs none of it.
+func LackingForContainers() []string {
+	lacks := lackingPrograms(need{"containerd", "containerd"}, need{"containerd-shim-runc-v2", "containerd"}, need{"ctr", "containerd"}, need{"runc", "runc"})
+	if _, err := os.Stat("/etc/hosts"); err != nil {
+		lacks = append(lacks, "/etc/hosts, which containerd copies for each pod: run `echo 127.0.0.1 localhost >/etc/hosts`")
 	}
+	return lacks
+}
+
+type need struct{ program, from string }
+
+func lackingPrograms(needs ...need) []string {
 	var programs, packages []string
 	for _, n := range needs {
 		if _, err := exec.LookPath(n.program); err != nil {

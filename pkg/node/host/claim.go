@@ -23,6 +23,12 @@ const RunDir = "/run/lite"
 // NetworkDir holds the pods' addresses and host ports.
 const NetworkDir = RunDir + "/network"
 
+// RouterSocket is where the kubelet finds the runtimes, and WasmDir holds the state of running WebAssembly pods.
+const (
+	RouterSocket = RunDir + "/cri.sock"
+	WasmDir      = RunDir + "/wasm"
+)
+
 const recordFile = RunDir + "/node.json"
 
 // Record says whose pods are on this host, and how to be rid of them. A later
@@ -34,6 +40,8 @@ type Record struct {
 	// Endpoint is empty for lite's own containerd.
 	Endpoint string `json:"endpoint,omitempty"`
 	Proxy    bool   `json:"proxy"`
+	// WasmCNI is the directory of the plugins for WebAssembly pods, or empty if there can be none.
+	WasmCNI string `json:"wasmCNI,omitempty"`
 	// Running pods depend on these two.
 	Address  netip.Addr   `json:"address"`
 	Services netip.Prefix `json:"services"`
@@ -88,9 +96,9 @@ func (r Record) Claim() error {
 	return atomicfile.Write(recordFile, text, 0o600)
 }
 
-// ImportsFor reports whether a server of this data directory is running, and has had a containerd of its own.
+// ImportsFor reports whether a server of this data directory is running, and has had a node.
 func ImportsFor(dir datadir.Dir) bool {
 	record, found, _ := Current() // a record that cannot be read is not the caller's
 	_, held, _ := dir.Holder()
-	return found && held && record.DataDir == dir && record.Endpoint == ""
+	return found && held && record.DataDir == dir
 }

@@ -1,18 +1,18 @@
 package images
 
 import (
-	"bytes"
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
-	"io"
 	"log/slog"
 	"path/filepath"
 	"slices"
 	"sync"
 	"time"
 
+	"github.com/distribution/reference"
 	"github.com/fsnotify/fsnotify"
-	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
 	"github.com/lite/lite/pkg/atomicfile"
 	"github.com/lite/lite/pkg/datadir"
@@ -25,19 +25,27 @@ const (
 	lookEvery = time.Minute
 )
 
-// Importer keeps the runtime supplied with the sandbox image and those of the images directory.
+// Store takes one kind of image.
+type Store interface {
+	Has(ctx context.Context, names ...string) (bool, error)
+	Import(ctx context.Context, file string, contents Contents) error
+}
+
+// Importer keeps the runtimes supplied with the sandbox image and those of the images directory.
 type Importer struct {
-	Dir     datadir.Dir
-	Runtime runtimeapi.ImageServiceClient
-	// Load reads a tar stream into the runtime. base names the images that have only a tag.
-	Load func(ctx context.Context, archive io.Reader, base string) error
-	Log  *slog.Logger
+	Dir datadir.Dir
+	// Either may be nil.
+	Containers *Containerd
+	Wasm       Store
+	Log        *slog.Logger
+
+	// passing is held for a pass, and guards retries: the pauses, in passes, of archives that have failed.
+	passing sync.Mutex
+	retries map[string]*retry
 
 	mu       sync.Mutex
 	archives []Archive
 	failure  error
-	// retries holds the pauses, in passes, of archives that are sound but that the runtime refused.
-	retries map[string]*retry
 }
 
 type retry struct{ pause, left int }
@@ -68,6 +76,8 @@ func (m *Importer) Run(ctx context.Context) error {
 
 // Pass imports whatever the runtime lacks. What fails is in Problems.
 func (m *Importer) Pass(ctx context.Context) {
+	m.passing.Lock()
+	defer m.passing.Unlock()
 	err := m.pass(ctx)
 	if err != nil && ctx.Err() == nil {
 		m.Log.Error("cannot import images", "err", err)
@@ -78,8 +88,10 @@ func (m *Importer) Pass(ctx context.Context) {
 }
 
 func (m *Importer) pass(ctx context.Context) error {
-	if err := m.ensureSandbox(ctx); err != nil {
-		return fmt.Errorf("the sandbox image: %w", err)
+	if m.Containers != nil {
+		if err := m.Containers.ensureSandbox(ctx); err != nil {
+			return fmt.Errorf("the sandbox image: %w", err)
+		}
 	}
 	if err := atomicfile.MkdirAll(m.Dir.Images(), 0o700); err != nil {
 		return err
@@ -98,6 +110,9 @@ func (m *Importer) pass(ctx context.Context) error {
 		a.State, a.Error = Imported, ""
 		if err := m.load(ctx, a); ctx.Err() != nil {
 			return ctx.Err()
+		} else if errors.As(err, new(waiting)) {
+			a.State, a.Error = Waiting, err.Error()
+			m.Log.Warn("not importing an image archive", "file", filepath.Join(m.Dir.Images(), a.File), "reason", err)
 		} else if err != nil {
 			a.State, a.Error = Failed, err.Error()
 			m.Log.Warn("cannot import an image archive", "file", filepath.Join(m.Dir.Images(), a.File), "err", err)
@@ -113,11 +128,13 @@ func (m *Importer) pass(ctx context.Context) error {
 }
 
 func (m *Importer) due(ctx context.Context, a Archive) (bool, error) {
-	switch a.State {
-	case Imported:
-		present, err := m.has(ctx, a.Images...)
+	switch store, unwanted := m.storeOf(a); {
+	case unwanted != nil && a.State != Failed && a.Images != nil:
+		return a.State == Imported, nil // once, to say that it waits
+	case a.State == Imported && store != nil:
+		present, err := store.Has(ctx, a.Images...)
 		return !present, err
-	case Failed:
+	case a.State == Failed:
 		// The cause may pass, as a full disk does. Each try wears the disk, so they grow rarer.
 		if m.retries == nil {
 			m.retries = map[string]*retry{}
@@ -135,55 +152,58 @@ func (m *Importer) due(ctx context.Context, a Archive) (bool, error) {
 	return true, nil
 }
 
+// storeOf returns the store for an archive, or what the archive is waiting for.
+func (m *Importer) storeOf(a Archive) (Store, error) {
+	switch {
+	case a.Wasm && m.Wasm == nil:
+		return nil, waiting("is WebAssembly, which --disable=wasm leaves out")
+	case a.Wasm:
+		return m.Wasm, nil
+	case m.Containers == nil:
+		return nil, waiting("holds container images, which lite imports only into a containerd of its own")
+	}
+	return m.Containers, nil
+}
+
+type waiting string
+
+func (w waiting) Error() string { return string(w) }
+
 func (m *Importer) load(ctx context.Context, a *Archive) error {
 	file := filepath.Join(m.Dir.Images(), a.File)
 	contents, err := Inspect(file)
-	if a.Images = contents.Names; err != nil {
+	if a.Images, a.Wasm = contents.Names, contents.Wasm; err != nil {
 		return err
 	}
-	if err := read(file, func(stream io.Reader) error { return m.Load(ctx, stream, contents.base) }); err != nil {
-		return fmt.Errorf("containerd refuses it: %w: check that it is for this machine's architecture, and that the disk has room", err)
-	}
-	return m.await(ctx, a.Images...)
-}
-
-func (m *Importer) ensureSandbox(ctx context.Context) error {
-	if present, err := m.has(ctx, SandboxImage); present || err != nil {
-		return err
-	}
-	image, err := sandbox()
+	store, err := m.storeOf(*a)
 	if err != nil {
 		return err
 	}
-	var archive bytes.Buffer
-	if err := Write(&archive, image); err != nil {
-		return err
-	}
-	if err := m.Load(ctx, &archive, ""); err != nil {
-		return err
-	}
-	return m.await(ctx, SandboxImage)
+	return store.Import(ctx, file, contents)
 }
 
-func (m *Importer) has(ctx context.Context, names ...string) (bool, error) {
-	for _, name := range names {
-		status, err := m.Runtime.ImageStatus(ctx, &runtimeapi.ImageStatusRequest{Image: &runtimeapi.ImageSpec{Image: name}})
-		if err != nil || status.Image == nil {
-			return false, err
+// Supply makes a pass, and returns an error unless the directory has given the WebAssembly image of this name.
+func (m *Importer) Supply(ctx context.Context, name string) error {
+	full, err := reference.ParseDockerRef(name)
+	if err != nil {
+		return err
+	}
+	m.Pass(context.WithoutCancel(ctx))
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	err = fmt.Errorf("nothing in %s gives this image: copy NAME.wasm there for localhost/NAME", m.Dir.Images())
+	for _, a := range m.archives {
+		switch {
+		case !slices.Contains(a.Images, full.String()):
+		case a.State == Failed:
+			err = fmt.Errorf("%s: %s", filepath.Join(m.Dir.Images(), a.File), a.Error)
+		case !a.Wasm:
+			err = fmt.Errorf("%s holds a container image, not WebAssembly: take runtimeClassName out of the pod", a.File)
+		default:
+			return nil
 		}
 	}
-	return true, nil
-}
-
-// await allows for containerd's CRI side, which learns of an import by an event.
-func (m *Importer) await(ctx context.Context, names ...string) error {
-	for pause := 5 * time.Millisecond; pause < 10*time.Second; pause *= 2 {
-		if present, err := m.has(ctx, names...); present || err != nil {
-			return err
-		}
-		time.Sleep(pause)
-	}
-	return fmt.Errorf("containerd does not offer %v to pods: check that they are for this machine's architecture, and named with their registry", names)
+	return cmp.Or(m.failure, err)
 }
 
 // Pinned reports whether garbage collection must spare the image of this name.

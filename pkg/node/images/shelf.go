@@ -34,7 +34,9 @@ type Archive struct {
 	Modified int64    `json:"modified"`
 	State    State    `json:"state"`
 	Images   []string `json:"images,omitempty"`
-	Error    string   `json:"error,omitempty"`
+	// Error also says what an archive is waiting for, if not just for its turn.
+	Error string `json:"error,omitempty"`
+	Wasm  bool   `json:"wasm,omitempty"`
 }
 
 // ignored matches hidden files, unfinished downloads, and what comes along with an archive.

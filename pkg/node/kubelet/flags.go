@@ -27,11 +27,11 @@ import (
 // Host is what the kubelet's settings take from the machine.
 type Host struct {
 	// Address is the one that only the host and its pods can reach.
-	Address                   netip.Addr
-	RuntimeEndpoint           string
-	ImageEndpoint             string
-	ResolvConf                string
-	Systemd, MayLowerOOMScore bool
+	Address netip.Addr
+	// The kubelet talks to the router at RuntimeEndpoint, and its cAdvisor to the container runtime behind that.
+	RuntimeEndpoint, ContainersEndpoint string
+	ResolvConf                          string
+	Systemd, MayLowerOOMScore           bool
 }
 
 // component holds every departure from the kubelet's defaults that has a flag.
@@ -43,7 +43,6 @@ func component(cfg config.Config, keys pki.Files, host Host) upstream.Component 
 			{Name: "root-dir", Value: filepath.Join(cfg.DataDir.Node(), "kubelet")},
 			{Name: "volume-plugin-dir", Value: cfg.DataDir.VolumePlugins()},
 			{Name: "container-runtime-endpoint", Value: host.RuntimeEndpoint},
-			{Name: "image-service-endpoint", Value: host.ImageEndpoint},
 			{Name: "cluster-domain", Value: cfg.ClusterDomain},
 			{Name: "cluster-dns", Value: cfg.DNSAddress().String()},
 			{Name: "resolv-conf", Value: host.ResolvConf},
@@ -75,6 +74,7 @@ func component(cfg config.Config, keys pki.Files, host Host) upstream.Component 
 			"hostname-override":          "use --node-name",
 			"node-ip":                    "use --node-ip",
 			"container-runtime-endpoint": "use --container-runtime-endpoint",
+			"image-service-endpoint":     "use --container-runtime-endpoint",
 			"cluster-domain":             "use --cluster-domain",
 			"pod-cidr":                   "use --cluster-cidr",
 			"feature-gates":              "the gates hold for the whole process: pass them with --kube-apiserver-arg",
@@ -103,7 +103,10 @@ func component(cfg config.Config, keys pki.Files, host Host) upstream.Component 
 }
 
 // Options are the kubelet's flags and configuration.
-type Options struct{ *options.KubeletServer }
+type Options struct {
+	*options.KubeletServer
+	ContainersEndpoint string
+}
 
 // ParseOptions applies lite's defaults, any configuration file, and then the user's arguments.
 func ParseOptions(cfg config.Config, keys pki.Files, host Host) (Options, error) {
@@ -117,15 +120,15 @@ func ParseOptions(cfg config.Config, keys pki.Files, host Host) (Options, error)
 	s.AddFlags(flags.FlagSet("kubelet"))
 	c := component(cfg, keys, host)
 	if err := c.Apply(flags, cfg.Local.KubeletArgs); err != nil || s.KubeletConfigFile == "" {
-		return Options{s}, err
+		return Options{s, host.ContainersEndpoint}, err
 	}
 	if err := overlay(&s.KubeletConfiguration, s.KubeletConfigFile); err != nil {
-		return Options{s}, fmt.Errorf("config: %s: %w", s.KubeletConfigFile, err)
+		return Options{s, host.ContainersEndpoint}, fmt.Errorf("config: %s: %w", s.KubeletConfigFile, err)
 	}
 	// A second use of the same flags would add to lists, and not replace them.
 	flags = cliflag.NamedFlagSets{}
 	s.AddFlags(flags.FlagSet("kubelet"))
-	return Options{s}, upstream.Component{}.Apply(flags, cfg.Local.KubeletArgs)
+	return Options{s, host.ContainersEndpoint}, upstream.Component{}.Apply(flags, cfg.Local.KubeletArgs)
 }
 
 // overlay changes the fields that a KubeletConfiguration file has. Upstream's

@@ -36,7 +36,7 @@ func (o Options) Run(ctx context.Context, name string, identity *rest.Config, he
 	// With none, upstream would drop the clients and stand alone. It is never opened.
 	o.KubeConfig = "in process"
 	// cAdvisor would look for lite's containers in Docker's containerd.
-	*cadvisor.ArgContainerdEndpoint = strings.TrimPrefix(o.ContainerRuntimeEndpoint, "unix://")
+	*cadvisor.ArgContainerdEndpoint = strings.TrimPrefix(o.ContainersEndpoint, "unix://")
 	deps, err := app.UnsecuredDependencies(ctx, o.KubeletServer, utilfeature.DefaultFeatureGate)
 	if err != nil {
 		return err

@@ -28,6 +28,7 @@ import (
 	"github.com/lite/lite/pkg/node/host"
 	"github.com/lite/lite/pkg/node/network"
 	"github.com/lite/lite/pkg/node/proxy"
+	"github.com/lite/lite/pkg/node/wasm"
 )
 
 const (
@@ -65,32 +66,35 @@ func Run(ctx context.Context) (bool, error) {
 }
 
 func removePods(ctx context.Context, record host.Record) error {
-	daemon := &containerd.Daemon{RunDir: host.RunDir, Log: slog.New(slog.DiscardHandler)}
-	endpoint := record.Endpoint
-	if endpoint == "" {
-		if _, err := os.Stat(containerd.ConfigFile(host.RunDir)); errors.Is(err, fs.ErrNotExist) {
-			return nil // the start did not get that far
-		}
-		var running sync.WaitGroup
-		defer running.Wait()
-		ctx, stop := context.WithCancel(ctx)
-		defer stop()
-		running.Go(func() { _ = daemon.Run(ctx) })
-		endpoint = "unix://" + containerd.Socket(host.RunDir)
+	var running sync.WaitGroup
+	defer running.Wait()
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	containers, err := connect(ctx, record, &running)
+	if err != nil {
+		return err
 	}
-	runtime, err := cri.Dial(endpoint)
+	router := cri.Router{Containers: containers}
+	if containers != nil {
+		defer func() { _ = containers.Close() }()
+	}
+	if _, err := os.Stat(host.WasmDir); err == nil {
+		if router.Wasm, err = wasm.Open(wasm.Options{Dir: record.DataDir.Wasm(), RunDir: host.WasmDir, CNIBin: record.WasmCNI, Log: slog.New(slog.DiscardHandler)}); err != nil {
+			return err
+		}
+	} else if containers == nil {
+		return nil
+	}
+	route, err := router.Listen(host.RouterSocket)
+	if err != nil {
+		return err
+	}
+	running.Go(func() { _ = route(ctx) })
+	runtime, err := cri.Dial("unix://" + host.RouterSocket)
 	if err != nil {
 		return err
 	}
 	defer func() { _ = runtime.Close() }()
-	if err := runtime.Await(ctx, func(cause error) error {
-		if record.Endpoint != "" {
-			return fmt.Errorf("%w: start it, or reboot", cause)
-		}
-		return daemon.LastFailure()
-	}); err != nil {
-		return err
-	}
 	pods, err := runtime.Runtime.ListPodSandbox(ctx, &runtimeapi.ListPodSandboxRequest{})
 	if err != nil {
 		return err
@@ -104,6 +108,32 @@ func removePods(ctx context.Context, record host.Record) error {
 		}
 	}
 	return removing.Wait()
+}
+
+// connect starts lite's own containerd if need be. It returns nil if no container can have run.
+func connect(ctx context.Context, record host.Record, running *sync.WaitGroup) (*cri.Client, error) {
+	daemon := &containerd.Daemon{RunDir: host.RunDir, Log: slog.New(slog.DiscardHandler)}
+	endpoint := record.Endpoint
+	if endpoint == "" {
+		if _, err := os.Stat(containerd.ConfigFile(host.RunDir)); errors.Is(err, fs.ErrNotExist) {
+			return nil, nil
+		}
+		running.Go(func() { _ = daemon.Run(ctx) })
+		endpoint = "unix://" + containerd.Socket(host.RunDir)
+	}
+	runtime, err := cri.Dial(endpoint)
+	if err != nil {
+		return nil, err
+	}
+	if err := runtime.Await(ctx, func(cause error) error {
+		if record.Endpoint != "" {
+			return fmt.Errorf("%w: start it, or reboot", cause)
+		}
+		return daemon.LastFailure()
+	}); err != nil {
+		return nil, errors.Join(err, runtime.Close())
+	}
+	return runtime, nil
 }
 
 func removePod(ctx context.Context, runtime runtimeapi.RuntimeServiceClient, pod *runtimeapi.PodSandbox, logs string) error {

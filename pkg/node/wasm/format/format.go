@@ -1,0 +1,55 @@
+// Package format tells WebAssembly that lite can run from what it cannot.
+package format
+
+import (
+	"bytes"
+	"errors"
+	"path"
+	"slices"
+	"strings"
+
+	oci "github.com/opencontainers/image-spec/specs-go/v1"
+)
+
+// Magic starts every module and every component.
+const Magic = "\x00asm"
+
+// HeaderSize is as much as Check needs.
+const HeaderSize = 8
+
+// ErrSpin continues a sentence about a module or an image, as Check's errors do.
+var ErrSpin = errors.New("is a Spin application, and lite has none of Spin's interfaces: build it as a wasip1 program that speaks WAGI, or run it with containerd's Spin shim")
+
+// Check returns an error unless code starts as a module does.
+func Check(code []byte) error {
+	switch {
+	case len(code) < HeaderSize || !bytes.HasPrefix(code, []byte(Magic)):
+		return errors.New("is not WebAssembly: build it for wasip1, in the binary format")
+	case code[6] == 1: // the layer, in the upper half of the version
+		return errors.New("is a component (WASI preview 2), and lite runs only modules: build it for wasip1")
+	}
+	return nil
+}
+
+// IsModuleLayer reports whether a layer of this media type is a module itself, and not an archive of files.
+func IsModuleLayer(mediaType string) bool { return strings.HasSuffix(mediaType, "wasm") }
+
+// IsSpin reports whether a manifest is that of a Spin application.
+func IsSpin(m oci.Manifest) bool {
+	spin := func(d oci.Descriptor) bool { return strings.Contains(d.MediaType, ".spin.") }
+	return spin(m.Config) || slices.ContainsFunc(m.Layers, spin)
+}
+
+// IsArtifact reports whether a manifest shows by itself that it is for WebAssembly.
+func IsArtifact(m oci.Manifest) bool {
+	return IsSpin(m) || slices.ContainsFunc(m.Layers, func(d oci.Descriptor) bool { return IsModuleLayer(d.MediaType) })
+}
+
+// IsPlatform reports whether an image for this platform is for WebAssembly.
+func IsPlatform(p oci.Platform) bool { return strings.HasPrefix(p.Architecture, "wasm") }
+
+// IsImage reports whether an image is for WebAssembly. Many are labelled with the platform that built them.
+func IsImage(config oci.Image) bool {
+	command := slices.Concat(config.Config.Entrypoint, config.Config.Cmd)
+	return IsPlatform(config.Platform) || len(command) > 0 && path.Ext(command[0]) == ".wasm"
+}

@@ -1,0 +1,193 @@
+//go:build linux
+
+package guest
+
+import (
+	"bufio"
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"regexp"
+	"runtime"
+	"runtime/debug"
+	"sync"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// The monitor's files after the three standard ones.
+const (
+	// reportFD takes the reason for a failed start, and is closed after any start.
+	reportFD = 3 + iota
+	// aliveFD stays open until the monitor ends.
+	aliveFD
+)
+
+// overdue is how long after its timeout an instance has to end by itself.
+const overdue = 2 * time.Second
+
+type monitor struct {
+	Spec
+	log       *containerLog
+	listeners []*os.File
+	signals   chan os.Signal
+	report    *os.File
+	stopping  bool
+}
+
+func runMonitor(s Spec) int {
+	rename(monitorName)
+	runtime.GOMAXPROCS(1)
+	debug.SetGCPercent(25)
+	syscall.CloseOnExec(reportFD)
+	syscall.CloseOnExec(aliveFD)
+	m := monitor{Spec: s, signals: make(chan os.Signal, 4), report: os.NewFile(reportFD, "report")}
+	signal.Notify(m.signals, syscall.SIGTERM, syscall.SIGHUP)
+	exit, err := m.run()
+	if err != nil {
+		exit.Code = ExitNotStarted
+		_, _ = io.WriteString(m.report, err.Error())
+	}
+	exit.At = time.Now().UnixNano()
+	text, _ := json.Marshal(exit) // it has only numbers
+	if os.WriteFile(filepath.Join(s.Dir, exitFile), text, 0o600) != nil {
+		return 1
+	}
+	return 0
+}
+
+func (m *monitor) run() (exit Exit, err error) {
+	if m.log, err = openLog(m.Log); err != nil {
+		return exit, err
+	}
+	if err := m.listen(); err != nil {
+		return exit, err
+	}
+	for stuck := true; stuck && err == nil && !m.stopping; {
+		exit, stuck, err = m.watchGuest()
+	}
+	return exit, err
+}
+
+// listen moves this thread, and so its children, into the pod's network. The
+// ports are bound here, as low ones need root, and so that they outlast a guest.
+func (m *monitor) listen() error {
+	if m.Network != "" {
+		network, err := os.Open(m.Network)
+		if err != nil {
+			return err
+		}
+		if err := errors.Join(unix.Setns(int(network.Fd()), unix.CLONE_NEWNET), network.Close()); err != nil {
+			return fmt.Errorf("entering the pod's network: %w", err)
+		}
+	}
+	for _, port := range m.Ports {
+		listener, err := net.ListenTCP("tcp", &net.TCPAddr{Port: int(port)})
+		if err != nil {
+			return err
+		}
+		file, err := listener.File()
+		if err = errors.Join(err, listener.Close()); err != nil {
+			return err
+		}
+		m.listeners = append(m.listeners, file)
+	}
+	return nil
+}
+
+// watchGuest starts a guest and waits for its end. stuck means that it was
+// killed because a request would not end, which nothing inside it could bring about.
+func (m *monitor) watchGuest() (exit Exit, stuck bool, err error) {
+	spec, _ := json.Marshal(m.Spec) // it came as JSON
+	notes, theirs, err := os.Pipe()
+	if err != nil {
+		return exit, false, err
+	}
+	defer func() { _ = notes.Close() }()
+	stdout, stderr := m.log.stream("stdout"), m.log.stream("stderr")
+	cmd := self(guestName)
+	cmd.Stdin, cmd.Stdout, cmd.Stderr, cmd.ExtraFiles = bytes.NewReader(spec), stdout, stderr, append([]*os.File{theirs}, m.listeners...)
+	cmd.SysProcAttr = &syscall.SysProcAttr{Cloneflags: unix.CLONE_NEWNS | unix.CLONE_NEWPID | unix.CLONE_NEWIPC | unix.CLONE_NEWUTS}
+	if err := errors.Join(cmd.Start(), theirs.Close()); err != nil {
+		return exit, false, err
+	}
+	late, ended := make(chan struct{}, 1), make(chan error)
+	go func() {
+		failure := m.readNotes(bufio.NewReader(notes), late)
+		_ = cmd.Wait() // the state says it all
+		ended <- failure
+	}()
+	for {
+		select {
+		case <-late:
+			stuck = true
+			_, _ = fmt.Fprintf(m.log.stream("stderr"), "lite: a request has not ended after %s: starting afresh, without the others under way\n", m.Limits.Timeout)
+			_ = cmd.Process.Kill()
+		case received := <-m.signals:
+			if received == syscall.SIGHUP {
+				m.log.reopen()
+			} else if m.stopping = true; len(m.Ports) > 0 {
+				_ = cmd.Process.Signal(syscall.SIGTERM)
+			} else {
+				_ = cmd.Process.Kill() // WASI has no signals, so there is nothing to wait for
+			}
+		case err := <-ended:
+			stdout.flush()
+			stderr.flush()
+			return m.exitOf(cmd.ProcessState), stuck, err
+		}
+	}
+}
+
+// readNotes returns when the guest has ended, with its reason if it could not start.
+func (m *monitor) readNotes(notes *bufio.Reader, late chan<- struct{}) error {
+	var requests [MaxConcurrency]*time.Timer
+	for i := range requests {
+		requests[i] = time.AfterFunc(time.Hour, sync.OnceFunc(func() {
+			select {
+			case late <- struct{}{}:
+			default:
+			}
+		}))
+		requests[i].Stop()
+		defer requests[i].Stop()
+	}
+	for {
+		switch note, err := notes.ReadByte(); {
+		case err != nil:
+			return nil
+		case note == noteFailed:
+			reason, _ := io.ReadAll(io.LimitReader(notes, 4<<10))
+			return errors.New(string(reason))
+		case note == noteReady:
+			_ = m.report.Close()
+			debug.FreeOSMemory()
+		case note < noteEnded:
+			requests[note].Reset(m.Limits.Timeout + overdue)
+		default:
+			requests[note%MaxConcurrency].Stop()
+		}
+	}
+}
+
+var oomKills = regexp.MustCompile(`(?m)^oom_kill [1-9]`)
+
+func (m *monitor) exitOf(state *os.ProcessState) Exit {
+	status := state.Sys().(syscall.WaitStatus)
+	if !status.Signaled() {
+		return Exit{Code: int32(status.ExitStatus())}
+	}
+	counts, _ := os.ReadFile(m.OOMCounter) // then it shows as an error
+	if oom := oomKills.Match(counts); oom || !m.stopping {
+		return Exit{Code: 128 + int32(status.Signal()), OOMKilled: oom}
+	}
+	return Exit{Code: 128 + int32(syscall.SIGTERM)}
+}
