@@ -2,15 +2,21 @@ ROUNDS ?= 3
 STOCK := $(addprefix bin/stock/,etcd kube-apiserver kube-controller-manager kube-scheduler)
 BENCH := LITE_BINARY='$(CURDIR)/bin/lite' go test -vet=off -run '^$$' -timeout 0
 
-.PHONY: bench bench-stock bench-node bench-cgroup bench-waits
+.PHONY: bench bench-stock bench-node bench-wasm bench-cluster bench-cgroup bench-waits
 
-bench: bench-stock bench-node ## the footprint
+bench: bench-stock bench-node bench-wasm bench-cluster ## the footprint
 
 bench-stock: build $(STOCK) ## lite beside stock Kubernetes, ROUNDS times; about 13 minutes each
 	cd test/footprint && $(BENCH) -bench AgainstStock -benchtime $(ROUNDS)x -stock '$(CURDIR)/bin/stock' -output '$(CURDIR)/bin'
 
 bench-node: build ## what the local node adds; needs root
 	$(BENCH) ./test/footprint -v -bench Node -benchtime 1x
+
+bench-wasm: build ## a WebAssembly pod beside a container; needs root
+	$(BENCH) ./test/footprint -v -bench Wasm -benchtime 1x
+
+bench-cluster: build ## 100 simulated nodes with 10,000 pods on PostgreSQL
+	$(BENCH) ./test/footprint -v -bench Cluster -benchtime 1x
 
 bench-cgroup: build ## lite in a small memory cgroup, made inside CGROUP
 	$(BENCH) ./test/footprint -bench InCgroup -benchtime 1x -cgroup '$(CGROUP)'
