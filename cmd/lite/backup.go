@@ -111,7 +111,9 @@ func takeBackup(ctx context.Context, c *cli.Context, dir datadir.Dir, archive io
 		path, archive = backup.CreatePath, io.Discard
 	}
 	answer, err := client.Open(ctx, http.MethodPost, path, nil)
-	if err != nil {
+	if errors.As(err, new(admin.Refusal)) {
+		return entry, err
+	} else if err != nil {
 		return entry, fmt.Errorf("asking the lite that has %s: %w: try again once `lite status` says that it is ready or down", dir, err)
 	}
 	defer func() { _ = answer.Close() }()

@@ -81,8 +81,16 @@ func (c *Client) Open(ctx context.Context, method, path string, body io.Reader) 
 	if status.Message == "" {
 		status.Message = response.Status
 	}
+	if response.StatusCode == http.StatusConflict {
+		return nil, Refusal(status.Message)
+	}
 	return nil, errors.New(status.Message)
 }
+
+// Refusal is an answer that waiting does not change.
+type Refusal string
+
+func (r Refusal) Error() string { return string(r) }
 
 // Call sends in as JSON and decodes the answer into out. Either may be nil.
 func (c *Client) Call(ctx context.Context, method, path string, in, out any) error {

@@ -16,6 +16,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/lite/lite/pkg/config"
+	_ "github.com/lite/lite/pkg/logging/etcdclient"
 )
 
 // NewHandler returns the handler for a level and a format.

@@ -24,7 +24,7 @@ import (
 
 const helloSource = "manifests/examples/wasm/hello"
 
-func medianTime(times []time.Duration) float64 {
+func middle(times []time.Duration) float64 {
 	return slices.Sorted(slices.Values(times))[len(times)/2].Seconds()
 }
 
@@ -64,8 +64,8 @@ func BenchmarkWasm(b *testing.B) {
 		s.Kubectl(b, "delete", "pod/hello")
 		modules = append(modules, start(true))
 	}
-	b.ReportMetric(medianTime(modules), "module-start-s")
-	b.ReportMetric(medianTime(containers), "container-start-s")
+	b.ReportMetric(middle(modules), "module-start-s")
+	b.ReportMetric(middle(containers), "container-start-s")
 
 	// Turns are taken, so that both meet the same conditions.
 	instantiate := bareInstance(b, code)
@@ -80,8 +80,8 @@ func BenchmarkWasm(b *testing.B) {
 		instantiate()
 		requests, instances = append(requests, between.Sub(began)), append(instances, time.Since(between))
 	}
-	b.ReportMetric(1000*medianTime(requests), "request-ms")
-	b.ReportMetric(1000*medianTime(instances), "bare-instance-ms")
+	b.ReportMetric(1000*middle(requests), "request-ms")
+	b.ReportMetric(1000*middle(instances), "bare-instance-ms")
 
 	pod := &cluster{b: b}
 	for pid := range strings.FieldsSeq(box.Sh(b, "pidof lite-wasm lite-wasm-monitor")) {

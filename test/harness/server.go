@@ -138,6 +138,15 @@ func (s *Server) Status(t testing.TB) status.Report {
 	return report
 }
 
+// Healthy is nil if the status has no problem.
+func (s *Server) Healthy(t testing.TB) error {
+	t.Helper()
+	if problems := s.Status(t).Problems; len(problems) > 0 {
+		return errors.New(strings.Join(problems, "; "))
+	}
+	return nil
+}
+
 // Log is everything that the server has printed.
 func (s *Server) Log() string { return s.log.String() }
 

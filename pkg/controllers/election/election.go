@@ -4,14 +4,12 @@
 package election
 
 import (
-	"bytes"
 	"context"
 	"crypto/rand"
 	"errors"
 	"net/http"
 	"os"
 	"strings"
-	"sync"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -71,14 +69,26 @@ func (c *Candidate) Run(ctx context.Context, lead func(context.Context)) error {
 }
 
 func (c *Candidate) stand(ctx context.Context, lead func(context.Context)) error {
+	// Upstream waits up to 2.2 periods between tries for the Lease, which would add
+	// 13 s to a failover. So it is won at a shorter period, and then kept at the real one.
+	won, err := c.elect(ctx, &untilWon{Interface: c.lock}, time.Duration(float64(c.times.RetryPeriod)/(1+leaderelection.JitterFactor)), func(context.Context) {})
+	if won && err == nil {
+		_, err = c.elect(ctx, c.lock, c.times.RetryPeriod, lead)
+		c.release(context.WithoutCancel(ctx))
+	}
+	return err
+}
+
+// elect calls lead once the Lease is had, and renews it until lead returns.
+func (c *Candidate) elect(ctx context.Context, lock resourcelock.Interface, period time.Duration, lead func(context.Context)) (won bool, err error) {
 	terms := make(chan context.Context, 1)
 	elector, err := leaderelection.NewLeaderElector(leaderelection.LeaderElectionConfig{
-		Name: Lease, Lock: c.lock,
-		LeaseDuration: c.times.LeaseDuration, RenewDeadline: c.times.RenewDeadline, RetryPeriod: c.times.RetryPeriod,
+		Name: Lease, Lock: lock,
+		LeaseDuration: c.times.LeaseDuration, RenewDeadline: c.times.RenewDeadline, RetryPeriod: period,
 		Callbacks: leaderelection.LeaderCallbacks{OnStartedLeading: func(term context.Context) { terms <- term }, OnStoppedLeading: func() {}},
 	})
 	if err != nil {
-		return err
+		return false, err
 	}
 	standing, withdraw := context.WithCancel(ctx)
 	defer withdraw()
@@ -94,10 +104,7 @@ func (c *Candidate) stand(ctx context.Context, lead func(context.Context)) error
 		<-ended
 	case <-ended:
 	}
-	if elector.IsLeader() {
-		c.release(context.WithoutCancel(ctx))
-	}
-	return nil
+	return elector.IsLeader(), nil
 }
 
 // release spares the next leader the wait. Upstream's would come before the term's work has stopped.
@@ -108,46 +115,6 @@ func (c *Candidate) release(ctx context.Context) {
 		record.HolderIdentity, record.LeaseDurationSeconds = "", 1
 		_ = c.lock.Update(ctx, *record) // then it runs out
 	}
-}
-
-// watchedLock notes when the Lease changes. The times in it are by another host's clock.
-type watchedLock struct {
-	resourcelock.Interface
-
-	mu      sync.Mutex
-	raw     []byte
-	holder  string
-	changed time.Time
-}
-
-func (l *watchedLock) Get(ctx context.Context) (*resourcelock.LeaderElectionRecord, []byte, error) {
-	record, raw, err := l.Interface.Get(ctx)
-	if err == nil {
-		l.mu.Lock()
-		defer l.mu.Unlock()
-		if l.raw != nil && !bytes.Equal(raw, l.raw) {
-			l.holder, l.changed = record.HolderIdentity, time.Now()
-		}
-		l.raw = raw
-	}
-	return record, raw, err
-}
-
-func (l *watchedLock) Create(ctx context.Context, record resourcelock.LeaderElectionRecord) error {
-	return l.wrote(record, l.Interface.Create(ctx, record))
-}
-
-func (l *watchedLock) Update(ctx context.Context, record resourcelock.LeaderElectionRecord) error {
-	return l.wrote(record, l.Interface.Update(ctx, record))
-}
-
-func (l *watchedLock) wrote(record resourcelock.LeaderElectionRecord, err error) error {
-	if err == nil {
-		l.mu.Lock()
-		defer l.mu.Unlock()
-		l.raw, l.holder, l.changed = nil, record.HolderIdentity, time.Now()
-	}
-	return err
 }
 
 // Fence makes a transport refuse requests once a term is over, whatever their own context.

@@ -117,7 +117,9 @@ func (m *Member) do(ctx context.Context, client *http.Client, c call) error {
 		request.Header.Set("Authorization", "Bearer "+c.bearer)
 	}
 	response, err := client.Do(request)
-	if err != nil {
+	if errors.Is(err, errOtherCluster) {
+		return errors.Unwrap(err)
+	} else if err != nil {
 		return fmt.Errorf("no server answers: %w", errors.Unwrap(err))
 	}
 	defer func() { _ = response.Body.Close() }()

@@ -46,18 +46,28 @@ func Enter(t testing.TB, disk string) bool {
 	} else {
 		args = append(args, "-test.run="+strings.Join(pattern, "/"))
 	}
-	join := fmt.Sprintf(`for cgroup in %s; do echo 0 >$cgroup/cgroup.procs; done; exec "$@"`, strings.Join(newCgroups(t), " "))
-	cmd := exec.Command("sh", slices.Concat(
-		[]string{"-ec", join, "sh", "unshare", "--net", "--mount", "--uts", "--ipc", "--cgroup", "--pid", "--mount-proc", "--kill-child"},
-		[]string{"sh", "-c", boot, "boot", disk, h.Must(os.Executable())}, args)...)
+	cmd := bootCommand(newCgroups(t), disk, append([]string{h.Must(os.Executable())}, args...))
 	cmd.Env = append(os.Environ(), insideVar+"=1", "LITE_BINARY="+h.Binary(t))
 	cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
-	// Everything inside ends with unshare.
-	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	if err := cmd.Run(); err != nil {
 		t.Errorf("in its box, the test ended with %v", err)
 	}
 	return false
+}
+
+// bootCommand runs a program on a new machine.
+func bootCommand(cgroups []string, disk string, program []string) *exec.Cmd {
+	cmd := exec.Command("sh", slices.Concat(
+		[]string{"-ec", joinScript(cgroups), "sh", "unshare", "--net", "--mount", "--uts", "--ipc", "--cgroup", "--pid", "--mount-proc", "--kill-child"},
+		[]string{"sh", "-c", boot, "boot", disk}, program)...)
+	// Everything inside ends with unshare.
+	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+	return cmd
+}
+
+// joinScript runs its arguments in cgroups. One of v2 that has been booted in takes processes only below itself.
+func joinScript(cgroups []string) string {
+	return fmt.Sprintf(`for c in %s; do if [ -d $c/init ]; then c=$c/init; fi; echo 0 >$c/cgroup.procs; done; exec "$@"`, strings.Join(cgroups, " "))
 }
 
 // newCgroups makes the cgroups that the box sees as its roots.

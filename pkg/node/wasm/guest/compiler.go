@@ -11,6 +11,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"runtime"
 	"runtime/debug"
 	"slices"
 	"strings"
@@ -69,9 +70,9 @@ func runCompiler() int {
 	// Better a slow compiler than one for which the kernel must kill; and if it must, let it be this one.
 	debug.SetGCPercent(25)
 	_ = setOOMScore(1000)
-	err := errors.Join(syscall.Chroot("."), dropPrivileges(Nobody, Nobody, nil))
-	if err == nil {
-		err = compile(os.Stdin)
+	maps, err := os.Open("/proc/self/maps")
+	if err = errors.Join(err, syscall.Chroot("."), dropPrivileges(Nobody, Nobody, nil)); err == nil {
+		err = compile(os.Stdin, maps)
 	}
 	if err == nil {
 		return 0
@@ -83,7 +84,7 @@ func runCompiler() int {
 	return 1
 }
 
-func compile(module io.Reader) error {
+func compile(module, maps io.Reader) error {
 	code, err := io.ReadAll(module)
 	if err != nil {
 		return err
@@ -97,7 +98,11 @@ func compile(module io.Reader) error {
 	} else if err != nil {
 		return Refusal("is damaged, or uses a part of WebAssembly that lite lacks: " + err.Error())
 	}
-	return p.check()
+	if err := p.check(); err != nil {
+		return err
+	}
+	defer runtime.KeepAlive(p) // or its code would be unmapped
+	return os.WriteFile(codeFile, machineCode(maps), 0o600)
 }
 
 // check refuses a module that needs more than WASI preview 1.

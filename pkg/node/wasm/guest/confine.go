@@ -75,9 +75,13 @@ func enterRoot(s Spec) error {
 		}
 	}
 	if s.ReadOnlyRoot {
-		return os.NewSyscallError("mount_setattr", unix.MountSetattr(unix.AT_FDCWD, "/", 0, &unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY}))
+		return readOnly("/")
 	}
 	return nil
+}
+
+func readOnly(mount string) error {
+	return os.NewSyscallError("mount_setattr", unix.MountSetattr(unix.AT_FDCWD, mount, 0, &unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY}))
 }
 
 // pivot makes the image the root. What is written to it stays in memory, and counts towards the container's limit.

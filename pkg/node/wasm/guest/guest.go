@@ -3,6 +3,7 @@
 package guest
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -77,12 +78,8 @@ func prepare(s Spec) (p program, err error) {
 	if err := errors.Join(unix.Sethostname([]byte(s.Hostname)), unix.Mount("", "/", "", unix.MS_REC|unix.MS_SLAVE, "")); err != nil {
 		return p, fmt.Errorf("setting up namespaces: %w", err)
 	}
-	compiled, err := detach(s.Compiled, true, false)
-	if err != nil {
-		return p, err
-	}
-	if err := attach(compiled, s.Compiled); err != nil {
-		return p, err
+	if err := cmp.Or(unix.Mount(s.Compiled, s.Compiled, "", unix.MS_BIND, ""), readOnly(s.Compiled)); err != nil {
+		return p, fmt.Errorf("mounting the machine code: %w", err)
 	}
 	code, err := os.ReadFile(s.Module)
 	if err != nil {
@@ -93,6 +90,7 @@ func prepare(s Spec) (p program, err error) {
 	if p, err = load(code, s.Compiled); err != nil {
 		return p, fmt.Errorf("%w: %w", errCompiled, err)
 	}
+	_ = shareCode(s.Compiled) // it only saves memory
 	if err := enterRoot(s); err != nil {
 		return p, err
 	}

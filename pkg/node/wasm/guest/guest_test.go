@@ -1,0 +1,54 @@
+//go:build linux
+
+package guest
+
+import (
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+)
+
+func TestOnlyPagesThatAreTheSameAreShared(t *testing.T) {
+	for _, c := range [][3]string{
+		{"xxaabbccyy", "zzzzaabbcczz", "aabbcc"}, {"aabb", "aabb", "aabb"}, {"xaabbx", "aabb", ""}, {"aaXXcc", "aabbcc", ""},
+		{"aabbccddXX", "aabbccdde", "aabbccdd"}, {"", "aa", ""}, {"aa", "", ""},
+	} {
+		if a, b, size := sameRun([]byte(c[0]), []byte(c[1]), 2); size != len(c[2]) || size > 0 && (c[0][a:a+size] != c[2] || c[1][b:b+size] != c[2]) {
+			t.Errorf("%q: got %d, %d and %d", c, a, b, size)
+		}
+	}
+}
+
+func TestTheLogHasEveryByteHoweverItIsWritten(t *testing.T) {
+	random, path := rand.New(rand.NewPCG(1, 2)), filepath.Join(t.TempDir(), "log")
+	var want, got string
+	for _, length := range []int{0, 5, maxLogLine - 1, maxLogLine, maxLogLine + 1, 3 * maxLogLine, 0, 9} {
+		want += strings.Repeat("x", length) + "\n"
+	}
+	log, err := openLog(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	stream := log.stream("stdout")
+	for rest := strings.TrimSuffix(want, "\n"); rest != ""; {
+		n := min(len(rest), random.IntN(maxLogLine*3/2))
+		_, _ = stream.Write([]byte(rest[:n]))
+		rest = rest[n:]
+	}
+	stream.flush()
+	text, _ := os.ReadFile(path)
+	for line := range strings.Lines(string(text)) {
+		entry := strings.SplitN(line, " ", 4)
+		if got += entry[3]; entry[2] == "P" {
+			got = strings.TrimSuffix(got, "\n")
+		}
+		if len(entry[3]) > maxLogLine+1 {
+			t.Errorf("an entry has %d bytes", len(entry[3]))
+		}
+	}
+	if got != want {
+		t.Errorf("got %d bytes, want %d", len(got), len(want))
+	}
+}

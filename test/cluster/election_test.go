@@ -1,0 +1,102 @@
+package cluster
+
+import (
+	"bytes"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/lite/lite/pkg/pki"
+	h "github.com/lite/lite/test/harness"
+	"github.com/lite/lite/test/harness/stores"
+)
+
+func TestTheLeaderIsKilledUnderLoad(t *testing.T) {
+	onEach(t, stores.Options{}, func(t *testing.T, store *stores.Store) {
+		a, b := launch(t, store.Flags...), launch(t, store.Flags...)
+		store.Start() // so both make their first start at once
+		a.WaitReady(t)
+		b.WaitReady(t)
+		if !bytes.Equal(h.Must(os.ReadFile(pki.In(a.Dir.PKI()).ServerCA.Cert)), h.Must(os.ReadFile(pki.In(b.Dir.PKI()).ServerCA.Cert))) {
+			t.Fatal("the servers have different authorities")
+		}
+		if got := h.WhoAmI(t, b.WithToken(strings.TrimSpace(a.Kubectl(t, "create", "token", "default")))); got != "system:serviceaccount:default:default" {
+			t.Errorf("one server takes the other's token for %q", got)
+		}
+		h.Run(t, h.ServerCommand(t, h.NewDir(t), store.With("--cluster-secret=another-secret-altogether")...)).Expect(t, 2, "cluster-secret")
+
+		leader, standby := awaitLeader(t, a, b)
+		writes := startLoad(t, a, b)
+		killed := time.Now()
+		leader.Kill()
+		awaitControllers(t, standby, "after")
+		// The lease and two retries take 21 s at most, so this checks those settings and not the machine's speed.
+		if took := time.Since(killed); took > 30*time.Second {
+			t.Errorf("the controllers were back after %v", took)
+		} else {
+			t.Log("the controllers were back after", took)
+		}
+		writes.finish(t, standby)
+	})
+}
+
+func TestLostTermsLeaveNothingBehind(t *testing.T) {
+	t.Parallel()
+	s := h.Start(t, stores.Etcd(t, stores.Options{}).Start().With(quickly...)...)
+	var goroutines, watches float64
+	for term := range 4 {
+		awaitControllers(t, s, fmt.Sprint("term-", term))
+		// The first term has also started what is started once.
+		h.Eventually(t, "no more goroutines and watches than in the first term", func() error {
+			running, watching := s.Metric(t, "go_goroutines"), s.Metric(t, "apiserver_longrunning_requests")
+			if term == 0 {
+				goroutines, watches = running, watching
+			}
+			if watching == 0 || running > goroutines+25 || watching > watches+5 {
+				return fmt.Errorf("%v and %v, from %v and %v", running, watching, goroutines, watches)
+			}
+			t.Log(running, "goroutines and", watching, "watches")
+			return nil
+		})
+		if term == 3 {
+			break
+		}
+		s.Kubectl(t, "-n", "kube-system", "patch", "lease", "kube-controller-manager", "-p", `{"spec": {"holderIdentity": "another"}}`)
+		h.Eventually(t, "the term to end", func() error {
+			if ended := strings.Count(s.Log(), "lost the lease"); ended <= term {
+				return fmt.Errorf("%d have", ended)
+			}
+			return nil
+		})
+		s.Kubectl(t, "get", "--raw", "/readyz")
+	}
+}
+
+func TestAServerWithOtherManifestsPrunesNothing(t *testing.T) {
+	t.Parallel()
+	flags := stores.Postgres(t, stores.Options{}).Start().With(quickly...)
+	write := func(s *h.Server, name string) string {
+		return h.WriteFile(t, filepath.Join(s.Dir.Manifests(), name+".yaml"), "{apiVersion: v1, kind: ConfigMap, metadata: {name: "+name+"}}")
+	}
+	first := h.Start(t, flags...)
+	write(first, "common")
+	write(first, "only-first")
+	first.KubectlShows(t, "only-first", "get", "configmaps")
+	second := h.Start(t, flags...)
+	write(second, "common")
+	own := write(second, "only-second")
+	first.Stop(t)
+
+	second.KubectlShows(t, "only-second", "get", "configmaps")
+	if err := os.Remove(own); err != nil {
+		t.Fatal(err)
+	}
+	h.Eventually(t, "its own to be pruned", second.Gone("/api/v1/namespaces/default/configmaps/only-second"))
+	second.Kubectl(t, "get", "configmap", "common", "only-first")
+	if status := second.Lite(t, "manifests", "status"); !strings.Contains(status.Stdout, "only-first") {
+		t.Errorf("nothing tells of the object that is held: %v", status)
+	}
+}

@@ -1,0 +1,76 @@
+package box
+
+import (
+	"fmt"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/lite/lite/pkg/shell"
+	h "github.com/lite/lite/test/harness"
+)
+
+// Gateway is the box's own address on the network of its hosts.
+const Gateway = "198.51.100.1"
+
+// Host is a further machine inside a box, which is then their switch. lite and kubectl are on its PATH.
+type Host struct {
+	Name, Address string
+	// Data is its data directory as the box sees it.
+	Data  string
+	enter []string
+}
+
+// NewHost boots one, whose address ends in number.
+func NewHost(t testing.TB, name string, number int) *Host {
+	t.Helper()
+	mustBeInside(t)
+	disk, cgroups := t.TempDir(), newCgroups(t)
+	machine := h.Launch(t, "", bootCommand(cgroups, disk, []string{"sh", "-c", "echo booted; exec sleep infinity"}))
+	h.Eventually(t, name+" to boot", machine.LogHas("booted"))
+	first := Sh(t, fmt.Sprint("pgrep -P ", machine.Cmd.Process.Pid))
+	host := &Host{
+		Name: name, Address: fmt.Sprint("198.51.100.", number), Data: filepath.Join(disk, "lib", "lite"),
+		enter: []string{"sh", "-ec", joinScript(cgroups), "sh", "nsenter", "--all", "--target", first, "env", "PATH=/run/bin:/usr/sbin:/usr/bin:/sbin:/bin"},
+	}
+	Sh(t, fmt.Sprintf(`test -e /sys/class/net/lan || { ip link add lan address 02:00:00:00:00:01 up type bridge; ip address add %s/24 dev lan; }
+		ip link add %s up master lan type veth peer name eth0 netns %s`, Gateway, name, first))
+	Sh(t, host.On(fmt.Sprintf(`hostname %s; ip address add %s/24 dev eth0; ip link set eth0 up; ip route add default via %s
+		mkdir /run/bin; ln -s %q /run/bin/lite; ln -s lite /run/bin/kubectl`, name, host.Address, Gateway, h.Binary(t))))
+	return host
+}
+
+// On turns a script into one, for Sh, Try or Await, that runs it on the host.
+func (m *Host) On(script string) string {
+	words := slices.Concat(m.enter, []string{"sh", "-ec", script})
+	for i := range words {
+		words[i] = shell.Quote(words[i])
+	}
+	return strings.Join(words, " ")
+}
+
+// Start runs lite there, and waits until it is ready.
+func (m *Host) Start(t testing.TB, args ...string) *h.Server {
+	t.Helper()
+	cmd := exec.Command(m.enter[0], slices.Concat(m.enter[1:], []string{"lite"}, args)...)
+	cmd.WaitDelay = time.Millisecond // killing nsenter leaves lite, which ends with the host
+	s := h.Launch(t, "", cmd)
+	h.Eventually(t, "lite on "+m.Name, s.LogHas(" ready "))
+	return s
+}
+
+// Kill ends the host's lite as a crash would.
+func (m *Host) Kill(t testing.TB) {
+	t.Helper()
+	Sh(t, m.On("pkill -9 -x lite"))
+	Await(t, m.On("! pgrep -x lite"))
+}
+
+// Plug connects the host to the switch, or cuts it off without its noticing.
+func (m *Host) Plug(t testing.TB, in bool) {
+	t.Helper()
+	Sh(t, "ip link set "+m.Name+map[bool]string{true: " master lan", false: " nomaster"}[in])
+}
