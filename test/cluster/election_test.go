@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -49,7 +50,6 @@ func TestLostTermsLeaveNothingBehind(t *testing.T) {
 	var goroutines, watches float64
 	for term := range 4 {
 		awaitControllers(t, s, fmt.Sprint("term-", term))
-		// The first term has also started what is started once.
 		h.Eventually(t, "no more goroutines and watches than in the first term", func() error {
 			running, watching := s.Metric(t, "go_goroutines"), s.Metric(t, "apiserver_longrunning_requests")
 			if term == 0 {
@@ -64,10 +64,10 @@ func TestLostTermsLeaveNothingBehind(t *testing.T) {
 		if term == 3 {
 			break
 		}
-		s.Kubectl(t, "-n", "kube-system", "patch", "lease", "kube-controller-manager", "-p", `{"spec": {"holderIdentity": "another"}}`)
+		s.Kubectl(t, "-n", "kube-system", "patch", "lease", "kube-controller-manager", "-p", `{"spec": {"holderIdentity": "another", "leaseDurationSeconds": 10}}`)
 		h.Eventually(t, "the term to end", func() error {
-			if ended := strings.Count(s.Log(), "lost the lease"); ended <= term {
-				return fmt.Errorf("%d have", ended)
+			if leads(t, s) {
+				return errors.New("it leads")
 			}
 			return nil
 		})
@@ -77,26 +77,30 @@ func TestLostTermsLeaveNothingBehind(t *testing.T) {
 
 func TestAServerWithOtherManifestsPrunesNothing(t *testing.T) {
 	t.Parallel()
-	flags := stores.Postgres(t, stores.Options{}).Start().With(quickly...)
-	write := func(s *h.Server, name string) string {
-		return h.WriteFile(t, filepath.Join(s.Dir.Manifests(), name+".yaml"), "{apiVersion: v1, kind: ConfigMap, metadata: {name: "+name+"}}")
+	// On hosts of their own, the servers would each have a directory of this path.
+	common, store := t.TempDir(), stores.Postgres(t, stores.Options{}).Start()
+	write := func(dir, name string) string {
+		return h.WriteFile(t, filepath.Join(dir, name+".yaml"), "{apiVersion: v1, kind: ConfigMap, metadata: {name: "+name+"}}")
 	}
-	first := h.Start(t, flags...)
-	write(first, "common")
-	write(first, "only-first")
-	first.KubectlShows(t, "only-first", "get", "configmaps")
-	second := h.Start(t, flags...)
-	write(second, "common")
-	own := write(second, "only-second")
-	first.Stop(t)
+	remove := func(file string) {
+		if err := os.Remove(file); err != nil {
+			t.Fatal(err)
+		}
+	}
+	write(common, "both")
+	lacking, elsewhere := write(common, "lacking"), filepath.Dir(write(t.TempDir(), "elsewhere"))
+	first := h.Start(t, store.With("--manifests-dir="+common, "--manifests-dir="+elsewhere)...)
+	second := h.Start(t, store.With("--manifests-dir="+common)...)
+	first.Kubectl(t, "get", "configmap", "both", "lacking", "elsewhere")
+	first.Kill()
+	remove(lacking)
+	own := write(common, "own")
 
-	second.KubectlShows(t, "only-second", "get", "configmaps")
-	if err := os.Remove(own); err != nil {
-		t.Fatal(err)
-	}
-	h.Eventually(t, "its own to be pruned", second.Gone("/api/v1/namespaces/default/configmaps/only-second"))
-	second.Kubectl(t, "get", "configmap", "common", "only-first")
-	if status := second.Lite(t, "manifests", "status"); !strings.Contains(status.Stdout, "only-first") {
-		t.Errorf("nothing tells of the object that is held: %v", status)
+	second.KubectlShows(t, "own", "get", "configmaps")
+	remove(own)
+	h.Eventually(t, "its own to be pruned", second.Gone("/api/v1/namespaces/default/configmaps/own"))
+	second.Kubectl(t, "get", "configmap", "both", "lacking", "elsewhere")
+	if list := second.Lite(t, "manifests", "list"); !strings.Contains(list.Stdout, "another server applied") || !strings.Contains(list.Stdout, "another server's") {
+		t.Errorf("nothing tells of the objects that are held: %v", list)
 	}
 }

@@ -23,6 +23,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 	listers "k8s.io/client-go/listers/core/v1"
 	"k8s.io/client-go/rest"
+	bootstrap "k8s.io/cluster-bootstrap/token/api"
 
 	"github.com/lite/lite/pkg/join"
 	"github.com/lite/lite/pkg/node/registration"
@@ -115,8 +116,25 @@ func (g Registrar) checkAddress(address netip.Addr, r *http.Request) error {
 	return nil
 }
 
+// checkToken makes deleting a token count at once. The API server would remember it for some seconds.
+func (g Registrar) checkToken(ctx context.Context) error {
+	asker, _ := request.UserFrom(ctx)
+	id, isToken := strings.CutPrefix(asker.GetName(), bootstrap.BootstrapUserPrefix)
+	if !isToken {
+		return nil
+	}
+	_, err := kubernetes.NewForConfigOrDie(g.Admin).CoreV1().Secrets(metav1.NamespaceSystem).Get(ctx, bootstrap.BootstrapTokenSecretPrefix+id, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		return refusal{http.StatusUnauthorized, err}
+	}
+	return err
+}
+
 // register rests on the API's refusal to create an object twice.
 func (g Registrar) register(r *http.Request, asked join.Request, key string) error {
+	if err := g.checkToken(r.Context()); err != nil {
+		return err
+	}
 	if !g.Cluster.Pods.Contains(asked.Share.Addr()) || asked.Share.Bits() < 24 {
 		asked.Share = netip.Prefix{}
 	}

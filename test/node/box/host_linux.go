@@ -58,7 +58,7 @@ func (m *Host) Start(t testing.TB, args ...string) *h.Server {
 	cmd := exec.Command(m.enter[0], slices.Concat(m.enter[1:], []string{"lite"}, args)...)
 	cmd.WaitDelay = time.Millisecond // killing nsenter leaves lite, which ends with the host
 	s := h.Launch(t, "", cmd)
-	h.Eventually(t, "lite on "+m.Name, s.LogHas(" ready "))
+	h.Eventually(t, "lite on "+m.Name, s.LogHas(" took="))
 	return s
 }
 

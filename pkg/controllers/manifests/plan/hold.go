@@ -40,7 +40,7 @@ var explanations = map[Reason]string{
 	DirUnreadable:   "the directory could not be read",
 	DirEmpty:        "the directory was found empty, as an unmounted one is",
 	DirUnmounted:    "a file system under the directory was unmounted",
-	DirUnconfigured: "the directory is no longer configured",
+	DirUnconfigured: "the directory is no longer configured, or is another server's",
 	Restored:        "the datastore was restored from a backup",
 	RecordLost:      "lite's record of the manifests was lost",
 	OtherServer:     "another server applied the manifests before, and may have files that this one lacks",
