@@ -18,7 +18,7 @@ GOLANGCI_LINT := bin/tools/golangci-lint-v2.15.0
 build: ## the static, stripped bin/lite
 	go build -ldflags '$(LDFLAGS)' -o bin/lite ./cmd/lite
 
-build-core: ## bin/lite-core, without kubectl and the local node
+build-core: ## bin/lite-core, without kubectl, the local node and PostgreSQL
 	go build -tags core -ldflags '$(LDFLAGS)' -o bin/lite-core ./cmd/lite
 
 run: build ## a server with its data in .lite; pass further flags in ARGS
@@ -29,6 +29,7 @@ test: build ## unit and end-to-end tests
 	LITE_BINARY='$(CURDIR)/bin/lite' go test -count=1 -p 1 -vet=off -timeout 20m ./...
 	@[ "$$(id -u)" = 0 ] && command -v systemd-nspawn >/dev/null || echo "test/install was skipped: it needs root and the packages in .ci/run"
 	@[ "$$(id -u)" = 0 ] && command -v containerd >/dev/null || echo "test/node was skipped: it needs root and the packages in .ci/run"
+	@ls /usr/lib/postgresql/*/bin/initdb >/dev/null 2>&1 || command -v initdb >/dev/null || echo "the tests on PostgreSQL were skipped: they need its server"
 
 env: ## the variables with which your own go commands share this build's cache
 	@echo "export CGO_ENABLED=$$CGO_ENABLED GOFLAGS='$$GOFLAGS'"

@@ -1,4 +1,4 @@
-# The life of a device that has no network, over two boots. /mnt has lite, lite.deb, busybox.tar and web.yaml.
+# The life of a device that has no network, over two boots. /mnt has lite, lite.deb, busybox.tar, web.yaml, hello.wasm and hello.yaml.
 set -eu
 trap '[ $? = 0 ] || { lite status; lite kubectl get pods,services; lite kubectl get events | tail -20; journalctl -u lite -n 40 --no-pager; } || true' EXIT
 
@@ -14,6 +14,7 @@ await() {
 	return 1
 }
 starts() { await "test \$(busybox timeout 20 busybox wget -qO- 10.42.0.1:8080 | wc -l) = $1"; }
+greets() { await 'busybox timeout 20 busybox wget -qO- 10.42.0.1:8081 | grep Hello'; }
 
 if [ ! -e /root/booted ]; then
 	touch /root/booted
@@ -28,7 +29,7 @@ if [ ! -e /root/booted ]; then
 	/mnt/lite install
 	lite kubectl create configmap kept
 	rm -f /etc/hosts
-	lite install --node=local 2>&1 | grep /etc/hosts
+	lite install --node=local --disable=wasm 2>&1 | grep /etc/hosts
 	echo 127.0.0.1 localhost >/etc/hosts
 	lite install --node=local
 	lite kubectl get configmap kept
@@ -47,11 +48,21 @@ if [ ! -e /root/booted ]; then
 		--overrides='{"spec": {"containers": [{"name": "greedy", "resources": {"limits": {"memory": "16Mi"}}}]}}' -- sh -c 'sleep 5; head -c 200000000 /dev/zero | tail -n 1'
 	await 'lite kubectl get pod greedy | grep OOMKilled'
 
+	say "WebAssembly runs in a scope of its own, and its limits hold too"
+	lite images import /mnt/hello.wasm
+	cp /mnt/hello.yaml /var/lib/lite/manifests
+	greets
+	grep 'kubepods.*/wasm-.*scope' "/proc/$(pidof lite-wasm)/cgroup"
+	await 'lite kubectl top pod | grep hello'
+	lite kubectl run tight --image=localhost/hello --restart=Never --override-type=strategic \
+		--overrides='{"spec": {"runtimeClassName": "wasm", "containers": [{"name": "tight", "resources": {"limits": {"memory": "24Mi"}}}]}}'
+	await 'lite kubectl get pod tight | grep OOMKilled'
+
 	say "pods outlive an upgrade"
-	pid=$(pidof httpd)
+	pid=$(pidof httpd lite-wasm)
 	/mnt/lite install
 	await 'lite kubectl exec deploy/web -- true'
-	test "$(pidof httpd)" = "$pid"
+	test "$(pidof httpd lite-wasm)" = "$pid"
 	lite status
 	free -m
 	journalctl -u lite -p warning --no-pager
@@ -62,11 +73,12 @@ if [ ! -e /root/booted ]; then
 fi
 
 starts 2
+greets
 await 'lite status'
 
 say "without the node, its pods end and the service is unprivileged again"
 lite install --node=none
-test -z "$(pidof httpd)"
+test -z "$(pidof httpd lite-wasm lite-wasm-monitor)"
 test "$(ps -o user= -p "$(systemctl show --value -p MainPID lite)")" = lite
 lite install --node=local
 starts 3
@@ -76,7 +88,19 @@ lite uninstall --purge
 test -z "$(pidof httpd; nft list tables; grep /lite /proc/mounts; ip -o link | grep -v lo:; find /sys/fs/cgroup /var/lib /run -maxdepth 1 -name 'kubepods*' -o -name lite)"
 systemctl is-active containerd
 
-say "so does removing the package, but for the data"
+say "an agent is installed in one line too, and keeps its token from other users"
+ip link add lan up type bridge
+ip address add 198.51.100.2/24 dev lan
+systemd-run --unit other /mnt/lite server --data-dir /root/other --bind-address 198.51.100.2
+/mnt/lite status --data-dir /root/other --wait --timeout 4m >/dev/null
+/mnt/lite install --role=agent --node-ip 198.51.100.2 --server https://198.51.100.2:6443 --token "$(/mnt/lite token create --data-dir /root/other)"
+await 'lite kubectl --data-dir /root/other wait --for=condition=Ready nodes --all'
+test -z "$(find /etc/lite -type f -perm /o=r)"
+lite uninstall --purge
+systemctl stop other
+ip link delete lan
+
+say "removing the package leaves nothing but the data"
 dpkg -i /mnt/lite.deb
 hash -r
 lite images import /mnt/busybox.tar
