@@ -32,7 +32,8 @@ func TestDevice(t *testing.T) {
 	h.Run(t, exec.Command("mkfs.ext4", "-q", "-d", files, disk, "512M")).Expect(t, 0)
 
 	var console h.Buffer
-	cmd := exec.CommandContext(t.Context(), "qemu-system-x86_64", "-m", "512", "-nic", "none", "-display", "none", "-serial", "stdio", "-rtc", "base=1970-01-02",
+	// On QEMU's default processor, which lacks SSE4.1, wazero would interpret.
+	cmd := exec.CommandContext(t.Context(), "qemu-system-x86_64", "-cpu", "Nehalem", "-m", "512", "-nic", "none", "-display", "none", "-serial", "stdio", "-rtc", "base=1970-01-02",
 		"-kernel", "vmlinuz", "-initrd", "initrd.img", "-append", "root=/dev/vda rw console=ttyS0 quiet systemd.show_status=no systemd.getty_auto=no systemd.mask=serial-getty@ttyS0.service",
 		"-drive", "file=root.img,format=raw,if=virtio,snapshot=on", "-drive", "file="+disk+",format=raw,if=virtio,readonly=on")
 	cmd.Dir, cmd.Stdout, cmd.Stderr = *machine, io.MultiWriter(&console, os.Stdout), os.Stderr

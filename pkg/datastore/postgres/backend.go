@@ -22,7 +22,7 @@ type backend struct {
 // could lack a row that no watch from there would bring either.
 func (b backend) settled(ctx context.Context, revision int64) (int64, error) {
 	// This also wakes kine's poll.
-	highest, _, err := b.Backend.Get(ctx, server.HealthKey, 0, true)
+	highest, _, err := b.Get(ctx, server.HealthKey, 0, true)
 	if err != nil {
 		return 0, err
 	}
@@ -50,7 +50,7 @@ func (b backend) List(ctx context.Context, key, end string, limit, revision int6
 	// kine takes a connection that breaks among the rows for the end of them.
 	if err == nil && (limit <= 0 || int64(len(kvs)) < limit) {
 		var count int64
-		if _, count, err = b.Backend.Count(ctx, key, end, at); err == nil && count > int64(len(kvs)) {
+		if _, count, err = b.Count(ctx, key, end, at); err == nil && count > int64(len(kvs)) {
 			err = errors.New("the connection to PostgreSQL broke during a list")
 		}
 	}
@@ -84,7 +84,7 @@ func (b backend) Create(ctx context.Context, key string, value []byte, lease int
 		} else if err != nil {
 			return 0, datastore.Quiet(err)
 		}
-		current, kv, err := b.Backend.Get(ctx, key, at, false)
+		current, kv, err := b.Get(ctx, key, at, false)
 		switch {
 		case err != nil:
 			return 0, datastore.Quiet(err)

@@ -125,7 +125,7 @@ func (r *Runtime) CreateContainer(ctx context.Context, req *runtimeapi.CreateCon
 }
 
 // StartContainer returns when the module runs, or its ports are served.
-func (r *Runtime) StartContainer(_ context.Context, req *runtimeapi.StartContainerRequest) (*runtimeapi.StartContainerResponse, error) {
+func (r *Runtime) StartContainer(ctx context.Context, req *runtimeapi.StartContainerRequest) (*runtimeapi.StartContainerResponse, error) {
 	c, record := r.container(req.ContainerId)
 	if c == nil {
 		return nil, notFound("container", req.ContainerId)
@@ -148,7 +148,7 @@ func (r *Runtime) StartContainer(_ context.Context, req *runtimeapi.StartContain
 	record.Status = proto.CloneOf(record.Status)
 	running(record.Status)
 	if err = save(r, containersDir, c.id, record); err == nil {
-		c.process, err = guest.Start(spec, func(pid int) (err error) {
+		c.process, err = guest.Start(ctx, spec, func(pid int) (err error) {
 			spec.OOMCounter, err = record.enterCgroup(pid)
 			return err
 		})

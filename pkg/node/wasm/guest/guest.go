@@ -54,7 +54,7 @@ func runGuest(s Spec) int {
 		return serve(s, p, notes, logger)
 	}
 	_, _ = notes.Write([]byte{noteReady})
-	go debug.FreeOSMemory()
+	debug.FreeOSMemory()
 	err = p.run(context.Background(), s.Args, s.Env, strings.NewReader(""), os.Stdout, os.Stderr)
 	if exit, ok := errors.AsType[*sys.ExitError](err); ok {
 		if code := int(exit.ExitCode() & 0xff); code != 0 {

@@ -3,6 +3,7 @@
 package guest
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"io"
@@ -32,7 +33,7 @@ type Process struct {
 
 // Start returns when the module runs. It calls place with the monitor's id
 // before that does anything, and place completes the spec. With an error there may still be a Process.
-func Start(spec *Spec, place func(pid int) error) (*Process, error) {
+func Start(ctx context.Context, spec *Spec, place func(pid int) error) (*Process, error) {
 	fifo := filepath.Join(spec.Dir, aliveFile)
 	if err := errors.Join(os.MkdirAll(spec.Dir, 0o700), unix.Mkfifo(fifo, 0o600)); err != nil {
 		return nil, err
@@ -65,7 +66,10 @@ func Start(spec *Spec, place func(pid int) error) (*Process, error) {
 	if _ = stdin.Close(); err != nil {
 		return p, err
 	}
-	if reason, _ := io.ReadAll(report); len(reason) > 0 {
+	spare := context.AfterFunc(ctx, p.Kill)
+	if reason, _ := io.ReadAll(report); !spare() {
+		return p, errors.New("the module has not loaded in time: its CPU or memory limit may be too low")
+	} else if len(reason) > 0 {
 		return p, errors.New(string(reason))
 	}
 	return p, nil
