@@ -40,7 +40,7 @@ controllers dataDir datastore.commits datastore.compactRevision datastore.compac
 datastore.sync datastore.walBytes disk.freeBytes disk.sizeBytes kubeconfig kubernetesVersion
 manifests.applied manifests.files manifests.held manifests.objects memory.availableBytes memory.softLimitBytes memory.usedBytes
 node parts.name parts.state pid pods.failed pods.pending pods.running pods.succeeded pods.unknown
-problems state uptimeSeconds url version warnings`
+problems role state uptimeSeconds url version warnings`
 
 func TestStatus(t *testing.T) {
 	t.Parallel()

@@ -47,7 +47,7 @@ cni.bin_dir = "/usr/lib/cni"
 	box.Await(t, theirs+"images import "+box.WriteArchive(t, "/run/theirs.tar", pause, box.Busybox(t, image)))
 
 	s := box.Start(t, "--container-runtime-endpoint=/run/theirs/containerd.sock")
-	box.Await(t, "lite status | grep -c 'cni plugin not initialized\\|lite imports no images' | grep -x 2")
+	box.Await(t, "lite status | grep -c 'cni plugin not initialized\\|lite imports no container images' | grep -x 2")
 	h.WriteFile(t, "/etc/cni/net.d/theirs.conflist", `{"cniVersion": "1.0.0", "name": "theirs", "plugins": [{"type": "bridge", "bridge": "cni0", "isDefaultGateway": true,
 		"ipam": {"type": "host-local", "subnet": "10.42.0.0/24"}}]}`)
 	s.Apply(t, pod("a", serve, "", ""))

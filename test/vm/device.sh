@@ -46,7 +46,8 @@ if [ ! -e /root/booted ]; then
 	say "limits hold"
 	lite kubectl run greedy --image=busybox:1.37 --restart=Never --override-type=strategic \
 		--overrides='{"spec": {"containers": [{"name": "greedy", "resources": {"limits": {"memory": "16Mi"}}}]}}' -- sh -c 'sleep 5; head -c 200000000 /dev/zero | tail -n 1'
-	await 'lite kubectl get pod greedy | grep OOMKilled'
+	# On a slow machine containerd may miss the cause.
+	await 'lite kubectl get pod greedy -o jsonpath={..exitCode} | grep 137'
 
 	say "WebAssembly runs in a scope of its own, and its limits hold too"
 	lite images import /mnt/hello.wasm

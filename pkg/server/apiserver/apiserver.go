@@ -85,7 +85,7 @@ func New(ctx context.Context, o Options, parts Parts) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := replaceBootstrap(chainConfig.KubeAPIs.ControlPlane.Generic, s.client, parts); err != nil {
+	if err := replaceBootstrap(chainConfig.KubeAPIs.ControlPlane.Generic, s.client, s.informers, parts); err != nil {
 		return nil, err
 	}
 	completedConfig, err := chainConfig.Complete()

@@ -18,7 +18,10 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	genericapiserver "k8s.io/apiserver/pkg/server"
 	"k8s.io/apiserver/pkg/server/healthz"
+	"k8s.io/client-go/informers"
+	rbacinformers "k8s.io/client-go/informers/rbac/v1"
 	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/tools/cache"
 	"k8s.io/component-helpers/auth/rbac/reconciliation"
 	"k8s.io/klog/v2"
 	schedulingv1 "k8s.io/kubernetes/pkg/apis/scheduling/v1"
@@ -33,13 +36,15 @@ const bootstrapWriters = 16
 // replaceBootstrap stands in for upstream's hooks EnsureRBACPolicy and
 // AddSystemPriorityClasses. Each of those sleeps a second before it begins,
 // writes one object at a time, and ends the process if it is not done in thirty.
-func replaceBootstrap(c *genericapiserver.Config, client kubernetes.Interface, parts Parts) error {
+func replaceBootstrap(c *genericapiserver.Config, client kubernetes.Interface, cached informers.SharedInformerFactory, parts Parts) error {
 	for _, step := range []struct {
 		name     string
 		resource schema.GroupVersionResource
 		ensure   func(context.Context, kubernetes.Interface) error
 	}{
-		{rbacrest.PostStartHookName, rbacv1.SchemeGroupVersion.WithResource("clusterroles"), parts.ensureRoles},
+		{rbacrest.PostStartHookName, rbacv1.SchemeGroupVersion.WithResource("clusterroles"), func(ctx context.Context, client kubernetes.Interface) error {
+			return parts.ensureRoles(ctx, client, cached.Rbac().V1())
+		}},
 		{schedulingrest.PostStartHookName, schedulingv1.SchemeGroupVersion.WithResource("priorityclasses"), ensurePriorityClasses},
 	} {
 		wanted := !c.DisabledPostStartHooks.Has(step.name) && c.MergedResourceConfig.ResourceEnabled(step.resource)
@@ -73,22 +78,26 @@ func replaceBootstrap(c *genericapiserver.Config, client kubernetes.Interface, p
 }
 
 // ensureRoles adds what the built-in roles and bindings lack, unless they have opted out.
-func (p Parts) ensureRoles(_ context.Context, client kubernetes.Interface) error {
+// It returns once the authorizer's cache has them, as the controllers would be refused until then.
+func (p Parts) ensureRoles(ctx context.Context, client kubernetes.Interface, cached rbacinformers.Interface) error {
 	var work errgroup.Group
+	var written written
 	work.SetLimit(bootstrapWriters)
-	role := func(role reconciliation.RuleOwner, modifier reconciliation.RuleOwnerModifier) {
+	role := func(role reconciliation.RuleOwner, modifier reconciliation.RuleOwnerModifier, informer cache.SharedInformer) {
 		work.Go(func() error {
 			result, err := (&reconciliation.ReconcileRoleOptions{Role: role, Client: modifier, Confirm: true}).Run()
 			if err == nil {
+				written.add(result.Role.GetObject(), informer)
 				logReconciled("role", role.GetName(), result.Operation, result.Protected)
 			}
 			return about("role "+role.GetName(), err)
 		})
 	}
-	binding := func(binding reconciliation.RoleBinding, modifier reconciliation.RoleBindingModifier) {
+	binding := func(binding reconciliation.RoleBinding, modifier reconciliation.RoleBindingModifier, informer cache.SharedInformer) {
 		work.Go(func() error {
 			result, err := (&reconciliation.ReconcileRoleBindingOptions{RoleBinding: binding, Client: modifier, Confirm: true}).Run()
 			if err == nil {
+				written.add(result.RoleBinding.GetObject(), informer)
 				logReconciled("binding", binding.GetName(), result.Operation, result.Protected)
 			}
 			return about("binding "+binding.GetName(), err)
@@ -97,22 +106,25 @@ func (p Parts) ensureRoles(_ context.Context, client kubernetes.Interface) error
 
 	rbac, namespaces := client.RbacV1(), client.CoreV1().Namespaces()
 	for _, r := range slices.Concat(bootstrappolicy.ClusterRoles(), bootstrappolicy.ControllerRoles(), p.Roles) {
-		role(reconciliation.ClusterRoleRuleOwner{ClusterRole: &r}, reconciliation.ClusterRoleModifier{Client: rbac.ClusterRoles()})
+		role(reconciliation.ClusterRoleRuleOwner{ClusterRole: &r}, reconciliation.ClusterRoleModifier{Client: rbac.ClusterRoles()}, cached.ClusterRoles().Informer())
 	}
 	for _, b := range slices.Concat(bootstrappolicy.ClusterRoleBindings(), bootstrappolicy.ControllerRoleBindings(), p.Bindings) {
-		binding(reconciliation.ClusterRoleBindingAdapter{ClusterRoleBinding: &b}, reconciliation.ClusterRoleBindingClientAdapter{Client: rbac.ClusterRoleBindings()})
+		binding(reconciliation.ClusterRoleBindingAdapter{ClusterRoleBinding: &b}, reconciliation.ClusterRoleBindingClientAdapter{Client: rbac.ClusterRoleBindings()}, cached.ClusterRoleBindings().Informer())
 	}
 	for _, roles := range bootstrappolicy.NamespaceRoles() {
 		for _, r := range roles {
-			role(reconciliation.RoleRuleOwner{Role: &r}, reconciliation.RoleModifier{Client: rbac, NamespaceClient: namespaces})
+			role(reconciliation.RoleRuleOwner{Role: &r}, reconciliation.RoleModifier{Client: rbac, NamespaceClient: namespaces}, cached.Roles().Informer())
 		}
 	}
 	for _, bindings := range bootstrappolicy.NamespaceRoleBindings() {
 		for _, b := range bindings {
-			binding(reconciliation.RoleBindingAdapter{RoleBinding: &b}, reconciliation.RoleBindingClientAdapter{Client: rbac, NamespaceClient: namespaces})
+			binding(reconciliation.RoleBindingAdapter{RoleBinding: &b}, reconciliation.RoleBindingClientAdapter{Client: rbac, NamespaceClient: namespaces}, cached.RoleBindings().Informer())
 		}
 	}
-	return work.Wait()
+	if err := work.Wait(); err != nil {
+		return err
+	}
+	return written.await(ctx)
 }
 
 func logReconciled(kind, name string, operation reconciliation.ReconcileOperation, optedOut bool) {

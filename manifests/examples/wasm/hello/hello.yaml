@@ -12,7 +12,7 @@ spec:
         - name: hello
           image: localhost/hello
           ports: [{containerPort: 80}]
-          resources: {limits: {memory: 256Mi}}
+          resources: {requests: {memory: 64Mi}, limits: {memory: 256Mi}}
 ---
 apiVersion: v1
 kind: Service
