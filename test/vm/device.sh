@@ -14,7 +14,7 @@ await() {
 	return 1
 }
 starts() { await "test \$(busybox timeout 20 busybox wget -qO- 10.42.0.1:8080 | wc -l) = $1"; }
-greets() { await 'busybox timeout 20 busybox wget -qO- 10.42.0.1:8081 | grep Hello'; }
+greets() { await 'busybox timeout 20 busybox wget -qO- 10.42.0.1:8081/say:Hello | grep Hello'; }
 
 if [ ! -e /root/booted ]; then
 	touch /root/booted
@@ -56,7 +56,7 @@ if [ ! -e /root/booted ]; then
 	grep 'kubepods.*/wasm-.*scope' "/proc/$(pidof lite-wasm)/cgroup"
 	await 'lite kubectl top pod | grep hello'
 	lite kubectl run tight --image=localhost/hello --restart=Never --override-type=strategic \
-		--overrides='{"spec": {"runtimeClassName": "wasm", "containers": [{"name": "tight", "resources": {"limits": {"memory": "24Mi"}}}]}}'
+		--overrides='{"spec": {"runtimeClassName": "wasm", "containers": [{"name": "tight", "resources": {"limits": {"memory": "64Mi"}}}]}}' -- hoard
 	await 'lite kubectl get pod tight | grep OOMKilled'
 
 	say "pods outlive an upgrade"

@@ -25,7 +25,8 @@ func TestDevice(t *testing.T) {
 	h.RequireRoot(t, "qemu-system-x86_64", "mkfs.ext4")
 	files, disk := t.TempDir(), filepath.Join(t.TempDir(), "files.img")
 	box.WriteArchive(t, filepath.Join(files, "busybox.tar"), box.Busybox(t, "busybox:1.37"))
-	h.BuildWasm(t, "manifests/examples/wasm/hello", filepath.Join(files, "hello.wasm"))
+	// The example's own module takes an emulated processor minutes to compile.
+	h.BuildWasm(t, "test/node/testdata/guest", filepath.Join(files, "hello.wasm"))
 	examples := filepath.Join(h.Root(), "manifests/examples")
 	h.Run(t, exec.Command("cp", "device.sh", examples+"/web.yaml", examples+"/wasm/hello/hello.yaml", h.Binary(t), files)).Expect(t, 0)
 	h.Run(t, exec.Command("make", "-C", h.Root(), "test-deb", "BINARY="+h.Binary(t), "DEB="+filepath.Join(files, "lite.deb"))).Expect(t, 0)

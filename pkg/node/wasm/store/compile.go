@@ -16,8 +16,10 @@ import (
 )
 
 const (
-	compilePatience = 10 * time.Minute
-	refusalFile     = "refusal"
+	compilePatience = 30 * time.Minute
+	// answerAfter is before the kubelet gives up, so that the pod's event has the reason.
+	answerAfter = time.Minute
+	refusalFile = "refusal"
 )
 
 // Module is one of an image's, ready to run.
@@ -27,7 +29,7 @@ type Module struct {
 }
 
 // Module returns the module at a path in an image, and compiles it if that has
-// not been done. The compiler goes on after ctx has ended, for the next try.
+// not been done. A slow compiler goes on after this has failed, for the next try.
 func (s *Store) Module(ctx context.Context, image Image, path string) (Module, error) {
 	root, err := filepath.EvalSymlinks(s.Root(image))
 	if err != nil {
@@ -41,7 +43,9 @@ func (s *Store) Module(ctx context.Context, image Image, path string) (Module, e
 	m := Module{file, filepath.Join(s.dirOf(image), fmt.Sprintf("compiled-%s-%.8x", key, sha256.Sum256([]byte(strings.TrimPrefix(file, root)))))}
 	select {
 	case <-ctx.Done():
-		return m, errors.New("is still being compiled")
+		return m, ctx.Err()
+	case <-time.After(answerAfter):
+		return m, errors.New("is still being compiled: the container starts when that is done")
 	case result := <-s.compiles.DoChan(m.Compiled, func() (any, error) { return nil, s.compile(m, key) }):
 		if result.Err != nil {
 			return m, result.Err
