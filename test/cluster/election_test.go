@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"math"
 	"os"
 	"path/filepath"
 	"strings"
@@ -47,32 +48,43 @@ func TestTheLeaderIsKilledUnderLoad(t *testing.T) {
 func TestLostTermsLeaveNothingBehind(t *testing.T) {
 	t.Parallel()
 	s := h.Start(t, stores.Etcd(t, stores.Options{}).Start().With(quickly...)...)
-	var goroutines, watches float64
-	for term := range 4 {
+	holder := func(name string) {
+		s.Kubectl(t, "-n", "kube-system", "patch", "lease", "kube-controller-manager", "-p", `{"spec": {"holderIdentity": "`+name+`", "leaseDurationSeconds": 1000}}`)
+	}
+	type count struct{ goroutines, watches float64 }
+	lose := func(term int) {
 		awaitControllers(t, s, fmt.Sprint("term-", term))
-		h.Eventually(t, "no more goroutines and watches than in the first term", func() error {
-			running, watching := s.Metric(t, "go_goroutines"), s.Metric(t, "apiserver_longrunning_requests")
-			if term == 0 {
-				goroutines, watches = running, watching
-			}
-			if watching == 0 || running > goroutines+25 || watching > watches+5 {
-				return fmt.Errorf("%v and %v, from %v and %v", running, watching, goroutines, watches)
-			}
-			t.Log(running, "goroutines and", watching, "watches")
-			return nil
-		})
-		if term == 3 {
-			break
-		}
-		s.Kubectl(t, "-n", "kube-system", "patch", "lease", "kube-controller-manager", "-p", `{"spec": {"holderIdentity": "another", "leaseDurationSeconds": 10}}`)
+		holder("another")
 		h.Eventually(t, "the term to end", func() error {
 			if leads(t, s) {
 				return errors.New("it leads")
 			}
 			return nil
 		})
-		s.Kubectl(t, "get", "--raw", "/readyz")
 	}
+	measure := func() count {
+		return count{s.Metric(t, "go_goroutines"), s.Metric(t, "apiserver_longrunning_requests")}
+	}
+	lose(0)
+	// What is started only once has now been. The counts fall for a moment.
+	first := measure()
+	for earlier := (count{goroutines: math.Inf(1)}); first.goroutines < earlier.goroutines; first = measure() {
+		earlier = first
+		time.Sleep(time.Second)
+	}
+	for term := range 3 {
+		s.Kubectl(t, "get", "--raw", "/readyz")
+		holder("")
+		lose(term + 1)
+	}
+	h.Eventually(t, "no more goroutines and watches than after the first term", func() error {
+		now := measure()
+		if now.goroutines > first.goroutines+10 || now.watches > first.watches {
+			return fmt.Errorf("%+v, from %+v", now, first)
+		}
+		t.Logf("%+v, from %+v", now, first)
+		return nil
+	})
 }
 
 func TestAServerWithOtherManifestsPrunesNothing(t *testing.T) {

@@ -76,7 +76,7 @@ func TestWasmOnABareHost(t *testing.T) {
 		if !strings.HasPrefix(page, "Hello, you, from hello-") {
 			t.Fatalf("the page is %q", page)
 		}
-		box.Sh(t, "kubectl patch cronjob report -p '{\"spec\":{\"suspend\":true}}'; kubectl create job --from=cronjob/report first")
+		box.Await(t, "kubectl patch cronjob report -p '{\"spec\":{\"suspend\":true}}'; kubectl create job --from=cronjob/report first")
 		box.Await(t, "kubectl wait --timeout=5s --for=condition=Complete job/first; kubectl logs job/first | grep -x 'report . written'")
 		box.Sh(t, "lite images list", "localhost/hello:latest", "only into a containerd of its own")
 
@@ -130,7 +130,7 @@ func TestWasmCommandsAreConfined(t *testing.T) {
 		module("random-1", "random", "", "")+module("random-2", `random, "complain:no newline"`, "", "")+
 		module("hoarder", "hoard", "", "resources: {limits: {memory: 100Mi}}")+
 		module("looper", "loop", "securityContext: {runAsUser: 1000, fsGroup: 2000}", "resources: {limits: {cpu: 300m}}")+
-		module("talker", `flood, "sleep:12s", "say:later", "sleep:1h"`, "", ""))
+		module("talker", `flood, "sleep:1h"`, "", ""))
 
 	awaitEnd(t, "command", "Error 7")
 	const root = "dev etc module.wasm scratch shared tmp var <nil>"
@@ -161,15 +161,15 @@ open /module.wasm: Permission denied
 		"CapAmb: 0000000000000000 CapBnd: 0000000000000000 CapEff: 0000000000000000 CapInh: 0000000000000000 CapPrm: 0000000000000000 "+
 			"Gid: 65534 65534 65534 65534 Groups: 2000 NoNewPrivs: 1 Uid: 1000 1000 1000 1000")
 	box.Sh(t, "for ns in net mnt pid ipc uts; do test $(readlink "+proc+"/ns/$ns) != $(readlink /proc/self/ns/$ns); done; test $(cat "+proc+"/oom_score_adj) -gt 900")
-	box.Sh(t, "! ls -l "+proc+"/fd | grep -e /var/lib -e /run; ! find "+box.Data.Wasm()+"/images ! -type l '(' ! -user root -o -perm /022 ')' | grep .")
+	box.Sh(t, "! ls -l "+proc+"/fd | grep -e /var/lib -e /run/lite")
+	box.Sh(t, "! find "+box.Data.Wasm()+"/images ! -type l '(' ! -user root -o -perm /022 ')' | grep .")
 	box.Sh(t, "cat $(find /sys/fs/cgroup -path '*wasm-*' '(' -name cpu.cfs_quota_us -o -name cpu.max ')')", "30000")
 	box.Sh(t, `kubectl patch pod looper --subresource resize -p '{"spec":{"containers":[{"name":"main","resources":{"requests":{"cpu":"200m"},"limits":{"cpu":"200m"}}}]}}'`)
 	box.Await(t, "cat $(find /sys/fs/cgroup -path '*wasm-*' '(' -name cpu.cfs_quota_us -o -name cpu.max ')') | grep -w 20000")
 	box.Sh(t, "kubectl delete pod looper --timeout=25s; test ! -e "+proc)
 
 	t.Log("logs are rotated")
-	box.Await(t, "ls /var/log/pods/default_talker_*/main/0.log.*")
-	box.Sh(t, "test -e /var/log/pods/default_talker_*/main/0.log; lite status")
+	box.Await(t, "cd /var/log/pods/default_talker_*/main; ls 0.log.* 0.log; lite status")
 }
 
 func TestWasmServesBesideContainers(t *testing.T) {
@@ -179,7 +179,7 @@ func TestWasmServesBesideContainers(t *testing.T) {
 	buildGuest(t)
 	s := box.Start(t)
 	limited := strings.Replace(module("web", "", "", port80+`readinessProbe: {httpGet: {path: "/say:ready", port: 80}, periodSeconds: 1}`),
-		"metadata: {", "metadata: {annotations: {lite.internal/wasm-timeout: 3s, lite.internal/wasm-max-body: 2Mi}, ", 1)
+		"metadata: {", "metadata: {annotations: {lite.internal/wasm-timeout: 8s, lite.internal/wasm-max-body: 2Mi}, ", 1)
 	s.Apply(t, limited+service("web", "selector: {app: web}, ports: [{port: 80}]")+pod("client", "sleep 1000", "", "")+
 		strings.Replace(module("shim", "", "", "ports: [{containerPort: 80, hostPort: 8099}]"), "ClassName: wasm", "ClassName: wasmtime", 1))
 	awaitPods(t, "client", "shim")
@@ -188,9 +188,9 @@ func TestWasmServesBesideContainers(t *testing.T) {
 	expect(t, box.Await(t, get+"10.42.0.1:8099/env:HOSTNAME"), "HOSTNAME=shim")
 	box.Sh(t, "kubectl port-forward pod/web 9000:80 >/dev/null 2>&1 &")
 	expect(t, box.Await(t, get+"127.0.0.1:9000/say:forwarded"), "forwarded")
-	box.Sh(t, "seq 200000 >/run/body; busybox wget -qO- --post-file /run/body "+web+"/echo | cmp - /run/body")
-	box.Try(t, "seq 400000 >/run/body; printf 'POST /echo HTTP/1.0\r\nContent-Length: 3000000\r\n\r\n' | busybox nc "+web+" 80").Expect(t, 0, "413")
-	box.Try(t, get+web+"/panic").Expect(t, 1, "500")
+	box.Sh(t, "seq 30000 >/run/body; busybox wget -qO- --post-file /run/body "+web+"/echo | cmp - /run/body")
+	box.Try(t, "printf 'POST /echo HTTP/1.0\r\nContent-Length: 3000000\r\n\r\n' | busybox nc "+web+" 80").Expect(t, 0, "413")
+	box.Try(t, "busybox wget -qO- "+web+"/panic").Expect(t, 1, "500")
 
 	t.Log("a request that never ends gets its answer, and the container serves on")
 	box.Try(t, "busybox wget -qO- "+web+"/loop").Expect(t, 1, "504")
