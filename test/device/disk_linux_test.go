@@ -20,10 +20,12 @@ import (
 )
 
 // stallableDisk returns a lock. While it is held, the processes that this test
-// starts from now on wait in every sync, and in every write of SQLite's.
+// starts from now on wait in every sync, and in every write of SQLite's. It makes the test parallel.
 func stallableDisk(t *testing.T) sync.Locker {
-	// The filter is this thread's, and ends with it.
+	// The filter is this thread's, so the thread ends with the test, and kills every process that it
+	// has started. It is taken while no other test runs, so that none of those is another's.
 	runtime.LockOSThread()
+	t.Parallel()
 	calls := []uint32{unix.SYS_FSYNC, unix.SYS_FDATASYNC, unix.SYS_PWRITE64}
 	filter := []unix.SockFilter{{Code: unix.BPF_LD | unix.BPF_W | unix.BPF_ABS}} // the call's number
 	for i, call := range calls {
@@ -62,7 +64,6 @@ func stallableDisk(t *testing.T) sync.Locker {
 }
 
 func TestStorageStallsForAMinute(t *testing.T) {
-	t.Parallel()
 	const stallFor, watchdog = time.Minute, 20 * time.Second
 	disk, dir := stallableDisk(t), h.NewDir(t)
 	cmd := h.ServerCommand(t, dir, "--node=simulated")
@@ -96,7 +97,6 @@ func TestStorageStallsForAMinute(t *testing.T) {
 }
 
 func TestStorageStallsDuringTheStart(t *testing.T) {
-	t.Parallel()
 	disk, dir := stallableDisk(t), h.NewDir(t)
 	cmd := h.ServerCommand(t, dir, "--node=simulated")
 	systemd := listenAsSystemd(t, cmd)

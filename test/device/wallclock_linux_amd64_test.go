@@ -39,8 +39,9 @@ var shiftedClock = []byte{
 
 // startAt starts a server whose clock says this from its first instruction on.
 func startAt(t *testing.T, dir datadir.Dir, now time.Time, flags ...string) (*h.Server, wallClock) {
-	// A traced process answers only to the thread that started it, and ends with that thread.
+	// A traced process answers only to the thread that started it.
 	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
 	cmd := h.ServerCommand(t, dir, flags...)
 	cmd.SysProcAttr.Ptrace = true
 	var clock wallClock
