@@ -23,7 +23,6 @@ import (
 	"github.com/lite/lite/pkg/node/registration"
 	"github.com/lite/lite/pkg/node/resync"
 	"github.com/lite/lite/pkg/node/servicelb"
-	"github.com/lite/lite/pkg/node/storage"
 	"github.com/lite/lite/pkg/status"
 )
 
@@ -128,7 +127,7 @@ func (n *localNode) startServices(ctx context.Context) error {
 		return err
 	}
 	part, client, core := n.parts.add("node services", partGrace), kubernetes.NewForConfigOrDie(n.adminConfig("node")), n.cache.Core().V1()
-	nodes, services, slices, claims, volumes := core.Nodes(), core.Services(), n.cache.Discovery().V1().EndpointSlices(), core.PersistentVolumeClaims(), core.PersistentVolumes()
+	nodes, services, slices := core.Nodes(), core.Services(), n.cache.Discovery().V1().EndpointSlices()
 	n.node = registration.Node{
 		Name: name, ID: id, Address: n.keeper.HostAddress, Share: n.wantedShare, Labels: n.kubelet.NodeLabels, Taints: n.kubelet.RegisterWithTaints,
 		Peers: n.cfg.Elects(), Client: client.CoreV1().Nodes(), Cache: nodes.Lister(),
@@ -141,15 +140,9 @@ func (n *localNode) startServices(ctx context.Context) error {
 			return n.network.Cluster.Contains(client) || client == n.keeper.HostAddress()
 		},
 	}
-	n.volumes = storage.Provisioner{
-		Dir: n.cfg.DataDir.Storage(), Node: storage.Node{Name: name, ID: id, Server: n.member == nil}, Client: client.CoreV1().PersistentVolumes(),
-		Claims: claims.Lister(), Volumes: volumes.Lister(), Events: newRecorder(part.ctx, client, config.PartLocalStorage),
-	}
+	n.prepareVolumes(part, client)
 	n.heartbeat = &kubelet.Heartbeat{Stored: func() bool { return len(nodes.Informer().GetStore().ListKeys()) > 1 }}
-	if n.member != nil {
-		n.volumes.Registry = n.member.Volumes()
-	} else {
-		n.volumes.Registry = storage.APIRegistry{Node: n.volumes.Node, Client: client}
+	if n.member == nil {
 		n.cache.Networking().V1().NetworkPolicies().Informer()
 		if !n.cfg.Elects() {
 			n.heartbeat.Leases = n.cache.Coordination().V1().Leases().Informer().GetStore()
@@ -175,9 +168,7 @@ func (n *localNode) startServices(ctx context.Context) error {
 		prober := servicelb.Prober{Node: name, Address: n.keeper.HostAddress, KubeletPort: n.kubelet.Port, Client: n.node.Client, Nodes: n.node.Cache, Services: services.Lister()}
 		n.resync(part, prober.Sync, services.Informer(), nodes.Informer())
 	}
-	if n.cfg.Runs(config.PartLocalStorage) {
-		n.resync(part, n.volumes.Sync, claims.Informer(), volumes.Informer())
-	}
+	n.startVolumes(part)
 	return nil
 }
 
@@ -202,8 +193,7 @@ func (n *localNode) reportServices(_ context.Context, r *status.Report) []string
 	if !isClosed(n.cached) {
 		return nil
 	}
-	problems, orphaned := n.volumes.Mismatches()
-	r.Warnings = append(r.Warnings, orphaned...)
+	problems := n.reportVolumes(r)
 	if n.proxier != nil && !n.proxier.Healthy() {
 		problems = append(problems, "the proxy cannot write its rules, so Services are out of date: see lite's log")
 	}

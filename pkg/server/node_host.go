@@ -48,7 +48,7 @@ type localNode struct {
 	node         registration.Node
 	heartbeat    *kubelet.Heartbeat
 	proxier      *proxy.Proxy
-	volumes      storage.Provisioner
+	volumes      *storage.Provisioner
 	// runtimeReady is closed when the kubelet may start.
 	runtimeReady chan struct{}
 	// cached is closed when the informers know the cluster.
