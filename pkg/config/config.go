@@ -36,6 +36,7 @@ type Config struct {
 
 	Node            Node
 	Local           Local
+	Storage         Storage
 	AllowPrivileged bool
 	Controllers     []string
 	KubeAPIQPS      int
@@ -86,6 +87,7 @@ func Default() Config {
 		WriteKubeconfigMode: 0o600,
 		Datastore:           defaultDatastore(),
 		Node:                NodeNone,
+		Storage:             Storage{TrashRetention: 7 * 24 * time.Hour},
 		AllowPrivileged:     true,
 		Controllers:         []string{"*"},
 		KubeAPIQPS:          100,
@@ -118,6 +120,9 @@ func (c *Config) complete() {
 	}
 	if c.WriteKubeconfig == "" {
 		c.WriteKubeconfig = c.DataDir.Kubeconfig()
+	}
+	if c.Storage.Path == "" {
+		c.Storage.Path = c.DataDir.Storage()
 	}
 	c.Datastore.complete(c.DataDir)
 }

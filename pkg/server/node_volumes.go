@@ -14,7 +14,7 @@ import (
 func (n *localNode) prepareVolumes(part *part, client kubernetes.Interface) {
 	core := n.cache.Core().V1()
 	n.volumes = &storage.Provisioner{
-		Dir: n.cfg.DataDir.Storage(), Node: storage.Node{Name: n.node.Name, ID: n.node.ID, Server: n.member == nil},
+		Dir: n.cfg.Storage.Path, Node: storage.Node{Name: n.node.Name, ID: n.node.ID, Server: n.member == nil},
 		Client: client.CoreV1().PersistentVolumes(), Claims: core.PersistentVolumeClaims().Lister(), Volumes: core.PersistentVolumes().Lister(),
 		Events: newRecorder(part.ctx, client, config.PartLocalStorage),
 	}

@@ -10,6 +10,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	podutil "k8s.io/kubernetes/pkg/api/v1/pod"
 
 	"github.com/lite/lite/pkg/controllers/manifests"
 	"github.com/lite/lite/pkg/server/apiserver"
@@ -98,6 +99,9 @@ func (s *server) countPods(r *status.Report) {
 			r.Pods.Pending++
 		case corev1.PodRunning:
 			r.Pods.Running++
+			if podutil.IsPodReady(pod) {
+				r.Pods.Ready++
+			}
 		case corev1.PodSucceeded:
 			r.Pods.Succeeded++
 		case corev1.PodFailed:

@@ -101,6 +101,8 @@ type Pods struct {
 	Succeeded int `json:"succeeded"`
 	Failed    int `json:"failed"`
 	Unknown   int `json:"unknown"`
+	// Ready counts those of the running pods that serve: they pass their probes, on a node that answers.
+	Ready int `json:"ready"`
 }
 
 // Up reports whether the server has finished starting.
