@@ -126,7 +126,7 @@ func TestWriteReadsBack(t *testing.T) {
 	file := filepath.Join(t.TempDir(), "c.yaml")
 	for range 200 {
 		want := load(t, Sources{Flags: map[string][]string{
-			"data-dir": {"/" + text()}, "kube-apiserver-arg": {"name=" + text(), "bare"}, "controllers": {"*", "x" + text()},
+			"data-dir": {"/" + text()}, "kube-apiserver-arg": {"name=" + text(), "bare"}, "controllers": {"*", "x" + text()}, "node": {"none"},
 		}})
 		var printed bytes.Buffer
 		if err := want.Write(&printed); err != nil {

@@ -17,6 +17,8 @@ type Local struct {
 	Disabled        []Part
 	KubeletArgs     []Arg
 	ProxyArgs       []Arg
+	// Declined means that the user has asked for --node=none, and not just left the setting out.
+	Declined bool
 }
 
 // Part is one of the node's that the user may want to supply.

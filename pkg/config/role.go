@@ -91,6 +91,7 @@ var joinToken = codec[join.Token]{
 
 // completeRole applies the defaults that depend on the role.
 func (c *Config) completeRole(given func(name string) bool) {
+	c.Local.Declined = c.Node == NodeNone && given("node")
 	if c.Role == RoleAgent && !given("node") {
 		c.Node = NodeLocal
 	}

@@ -23,7 +23,7 @@ const webhookPatience = 5 * time.Second
 
 // retireNodes deletes a Node that this server registered under other settings.
 // Nothing would ever finish ending its pods, and upstream's address allocator
-// refuses to start beside one from another range.
+// refuses to start beside one from another range. A real node goes only if the user says so.
 func (s *server) retireNodes(ctx context.Context) error {
 	nodes := kubernetes.NewForConfigOrDie(s.adminConfig("node")).CoreV1().Nodes()
 	list, err := nodes.List(ctx, metav1.ListOptions{})
@@ -40,6 +40,12 @@ func (s *server) retireNodes(ctx context.Context) error {
 		}
 		if kind == "" || kind == s.cfg.Node && inRange(node, s.cfg) {
 			continue
+		}
+		if kind == config.NodeLocal && s.cfg.Node != config.NodeLocal && !s.cfg.Local.Declined {
+			var problems config.Problems
+			problems.Errorf("node: this server has the local node %s, which this start would delete with its pods: "+
+				"pass --node=local to keep it, or --node=none to give it up", node.Name)
+			return &problems
 		}
 		s.log.Info("deleting a Node of earlier settings", "node", node.Name)
 		if err := nodes.Delete(ctx, node.Name, metav1.DeleteOptions{}); err != nil {
