@@ -126,11 +126,8 @@ func (n *localNode) startNetwork(ctx context.Context) error {
 	if n.cfg.Runs(config.PartWasm) {
 		record.WasmCNI, _ = n.network.PluginDirs()
 	}
-	if earlier, found, _ := host.Current(); found && earlier.DataDir == record.DataDir && earlier != record { // Claim has the error
-		n.log.Info("ending the pods, as their runtime or network has changed")
-		if _, err := teardown.Run(ctx); err != nil {
-			return err
-		}
+	if err := teardown.Adjust(ctx, record, n.log); err != nil {
+		return err
 	}
 	lock, err := host.Lock()
 	if err != nil {

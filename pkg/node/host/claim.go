@@ -86,7 +86,7 @@ func (r Record) Claim() error {
 	switch {
 	case err != nil:
 		return err
-	case found && earlier != r:
+	case found && earlier.DataDir != r.DataDir:
 		return fmt.Errorf("this host may still run the pods of another node, from %s: reboot, or end them with `lite uninstall`, which keeps the data", earlier.DataDir)
 	}
 	text, err := json.Marshal(r)

@@ -50,7 +50,7 @@ func Run(ctx context.Context) (bool, error) {
 	defer func() { _ = lock.Close() }()
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	if err := removePods(ctx, record); err != nil {
+	if err := removePods(ctx, record, func(*runtimeapi.PodSandboxStatus) bool { return true }); err != nil {
 		return true, fmt.Errorf("ending the pods: %w", err)
 	}
 	if err := errors.Join(unmountBelow(record.KubeletRoot), unmountBelow(host.RunDir), network.Remove(host.NetworkDir)); err != nil {
@@ -65,7 +65,7 @@ func Run(ctx context.Context) (bool, error) {
 	return true, os.RemoveAll(host.RunDir)
 }
 
-func removePods(ctx context.Context, record host.Record) error {
+func removePods(ctx context.Context, record host.Record, chosen func(*runtimeapi.PodSandboxStatus) bool) error {
 	var running sync.WaitGroup
 	defer running.Wait()
 	ctx, stop := context.WithCancel(ctx)
@@ -104,7 +104,14 @@ func removePods(ctx context.Context, record host.Record) error {
 	for _, pod := range pods.Items {
 		// Another's runtime may have other pods.
 		if _, err := os.Stat(filepath.Join(record.KubeletRoot, "pods", pod.Metadata.Uid)); record.Endpoint == "" || err == nil {
-			removing.Go(func() error { return removePod(ctx, runtime.Runtime, pod, record.PodLogs) })
+			removing.Go(func() error {
+				// A pod that cannot be described is past saving.
+				described, err := runtime.Runtime.PodSandboxStatus(ctx, &runtimeapi.PodSandboxStatusRequest{PodSandboxId: pod.Id})
+				if err == nil && !chosen(described.Status) {
+					return nil
+				}
+				return removePod(ctx, runtime.Runtime, pod, record.PodLogs)
+			})
 		}
 	}
 	return removing.Wait()
