@@ -49,10 +49,12 @@ func runKubectl(c *cli.Context, args []string) error {
 			return err
 		}
 		// Without a kubeconfig, kubectl would try localhost:8080. Commands that need no server still work.
-		if _, err := os.Stat(dir.Kubeconfig()); err != nil {
-			if os.IsNotExist(err) {
-				err = admin.NotRunning(dir)
-			}
+		if _, err = os.Stat(dir.Kubeconfig()); isAgent(s) {
+			err = admin.OnAgent
+		} else if os.IsNotExist(err) {
+			err = admin.NotRunning(dir)
+		}
+		if err != nil {
 			flags.WrapConfigFn = func(config *rest.Config) *rest.Config {
 				config.Wrap(func(http.RoundTripper) http.RoundTripper { return exitOnUse{err} })
 				return config

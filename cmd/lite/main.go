@@ -59,6 +59,7 @@ func newApp() *cli.App {
 		OnUsageError:              explainUsage,
 		Action:                    needVerb,
 	}
+	refuseOnAgent(app.Commands, "")
 	checkUsage(app.Commands)
 	return app
 }

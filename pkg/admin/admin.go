@@ -28,6 +28,9 @@ func NotRunning(dir datadir.Dir) error {
 	return fmt.Errorf("%w in %s: start `lite server`, or pass the --data-dir that it uses", ErrNotRunning, dir)
 }
 
+// OnAgent is the answer to whatever only a server can do.
+const OnAgent Refusal = "this machine is an agent, and that needs a server: run it on one of the cluster's servers"
+
 // Client calls one server.
 type Client struct {
 	// REST is for Kubernetes clients.

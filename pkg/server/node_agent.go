@@ -16,6 +16,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
+	"github.com/lite/lite/pkg/admin"
 	"github.com/lite/lite/pkg/config"
 	"github.com/lite/lite/pkg/join"
 	"github.com/lite/lite/pkg/node/member"
@@ -29,7 +30,7 @@ func (s *server) agentSteps(dataDir []step) []step {
 	n := newLocalNode(s)
 	node := n.steps()
 	port := &ownPort{server: s, elsewhere: http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-		http.Error(w, "this is an agent: run that on a server", http.StatusBadRequest)
+		http.Error(w, admin.OnAgent.Error(), http.StatusConflict)
 	})}
 	return slices.Concat(node.first, dataDir, port.steps(), []step{{"join", n.join, n.reportMember}},
 		node.beforeListener, []step{{"relay", n.startRelay, nil}}, node.afterScheduler)

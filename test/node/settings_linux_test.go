@@ -1,0 +1,84 @@
+package node
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/lite/lite/test/node/box"
+)
+
+func TestAStartThatForgetsTheNodeIsRefused(t *testing.T) {
+	if !alone(t) {
+		return
+	}
+	s := box.Start(t)
+	s.Apply(t, pod("a", "sleep 1000", "", ""))
+	awaitPods(t, "a")
+	const identities = "kubectl get nodes,pods -o jsonpath={..uid}{..containerID}"
+	before := box.Sh(t, identities)
+	s.Stop(t)
+	for _, flags := range []string{"", "--node=simulated", "--role=api"} {
+		box.Try(t, "timeout 30 lite server "+flags).Expect(t, 2, "the local node box", "--node=local", "--node=none")
+	}
+	s = box.Start(t)
+	expect(t, box.Sh(t, identities), before)
+	s.Stop(t)
+	box.Start(t, "--node=none")
+	expect(t, box.Sh(t, "kubectl get nodes -o name"), "")
+}
+
+func TestOnlyPodsWhoseNetworkChangesRestart(t *testing.T) {
+	if !alone(t) {
+		return
+	}
+	buildGuest(t)
+	s := box.Start(t)
+	s.Apply(t, pod("own", serve, "", "")+pod("host", "exec sleep 1000", "hostNetwork: true", "")+module("module", "", "", port80))
+	awaitPods(t, "own", "host", "module")
+	const containers, modules = "pidof httpd sleep", "pidof lite-wasm"
+	all := box.Sh(t, containers+"; "+modules)
+
+	t.Log("an upgrade from a release whose record had fewer fields, and then no proxy")
+	s.Stop(t)
+	box.Sh(t, `sed -i 's/,"wasmCNI":"[^"]*"//; s/,"services":"[^"]*"//' /run/lite/node.json`)
+	box.Start(t).Stop(t)
+	s = box.Start(t, "--disable=proxy")
+	expect(t, box.Sh(t, containers+"; "+modules), all)
+	expect(t, box.Sh(t, "nft list tables"), "table ip lite")
+
+	t.Log("without WebAssembly, only its pods end")
+	s.Stop(t)
+	s = box.Start(t, "--disable=wasm")
+	expect(t, box.Sh(t, containers+"; ! "+modules), strings.Split(all, "\n")[0])
+
+	t.Log("a new range leaves the pods in the host's network alone")
+	onHost := box.Sh(t, "pidof sleep")
+	s.Stop(t)
+	box.Start(t, "--cluster-cidr=10.99.0.0/16")
+	expect(t, box.Await(t, get+"$(kubectl get pod own -o jsonpath={.status.podIP} | grep ^10.99.)"), "own")
+	expect(t, box.Sh(t, "pidof sleep"), onHost)
+}
+
+func TestVerbsOnAnAgentSayThatTheyNeedAServer(t *testing.T) {
+	hosts := site(t, "server", "agent")
+	if hosts == nil {
+		return
+	}
+	server, agent := hosts[0], hosts[1]
+	server.Start(t, "server", outward)
+	agent.Start(t, "agent", urlOf(server), "--token="+box.Sh(t, server.On("lite token create")))
+	refused := func() {
+		for _, verb := range []string{
+			"kubectl get pods", "kubeconfig", "token create", "token list", "certificate rotate", "backup create", "backup list",
+			"restore x.tar.gz", "secrets-encrypt status", "manifests list", "manifests diff", "manifests prune",
+		} {
+			if r := box.Try(t, agent.On("lite "+verb)); r.Code != 1 || !strings.Contains(r.Stderr, "is an agent") || strings.Count(r.Stdout+r.Stderr, "\n") != 1 {
+				t.Errorf("lite %s: %v", verb, r)
+			}
+		}
+		box.Sh(t, agent.On("lite images list; kubectl version --client"))
+	}
+	refused()
+	agent.Kill(t)
+	refused()
+}
