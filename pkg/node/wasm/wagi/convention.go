@@ -2,12 +2,15 @@ package wagi
 
 import (
 	"bufio"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
 	"maps"
 	"net"
 	"net/http"
+	"net/url"
+	"path"
 	"regexp"
 	"slices"
 	"strconv"
@@ -41,21 +44,43 @@ func environment(r *http.Request, length int64, base []string) ([]string, error)
 		vars[name] = value
 	}
 	local := fmt.Sprint(r.Context().Value(http.LocalAddrContextKey))
-	server, serverPort, _ := net.SplitHostPort(local)
+	// The port is the one that the client has asked for, which a Service may have changed. HTTP/1.0 need not name a host.
+	target := resolved(r.URL)
+	target.Scheme, target.Host = "http", cmp.Or(r.Host, local)
+	server := target.Hostname()
+	if strings.Contains(server, ":") {
+		server = "[" + server + "]"
+	}
 	client, clientPort, _ := net.SplitHostPort(r.RemoteAddr)
 	maps.Copy(vars, map[string]string{
-		"GATEWAY_INTERFACE": "CGI/1.1", "SERVER_SOFTWARE": "WAGI/1", "SERVER_PROTOCOL": r.Proto, "SERVER_NAME": server, "SERVER_PORT": serverPort,
+		"GATEWAY_INTERFACE": "CGI/1.1", "SERVER_SOFTWARE": "WAGI/1", "SERVER_PROTOCOL": r.Proto,
+		"SERVER_NAME": server, "SERVER_PORT": cmp.Or(target.Port(), "80"),
 		"REMOTE_ADDR": client, "REMOTE_HOST": client, "REMOTE_PORT": clientPort,
-		"REQUEST_METHOD": r.Method, "REQUEST_URI": r.URL.RequestURI(), "QUERY_STRING": r.URL.RawQuery,
-		"SCRIPT_NAME": "", "PATH_INFO": r.URL.Path, "PATH_TRANSLATED": r.URL.Path,
+		"REQUEST_METHOD": r.Method, "REQUEST_URI": target.RequestURI(), "QUERY_STRING": r.URL.RawQuery,
+		"SCRIPT_NAME": "", "PATH_INFO": target.Path, "PATH_TRANSLATED": target.Path,
 		"CONTENT_LENGTH": strconv.FormatInt(length, 10), "CONTENT_TYPE": r.Header.Get("Content-Type"),
-		"X_MATCHED_ROUTE": "/...", "X_RAW_PATH_INFO": r.URL.EscapedPath(), "X_FULL_URL": "http://" + local + r.URL.RequestURI(),
+		"X_MATCHED_ROUTE": "/...", "X_RAW_PATH_INFO": target.EscapedPath(), "X_FULL_URL": target.String(),
 	})
 	env := make([]string, 0, len(vars))
 	for _, name := range slices.Sorted(maps.Keys(vars)) {
 		env = append(env, name+"="+vars[name])
 	}
 	return env, nil
+}
+
+// resolved takes the segments . and .. out of a path, however they were escaped, as RFC 3875 asks in section 9.8.
+// A path that has none stays as it was sent.
+func resolved(sent *url.URL) *url.URL {
+	target := &url.URL{Path: sent.Path, RawPath: sent.RawPath, RawQuery: sent.RawQuery, ForceQuery: sent.ForceQuery}
+	segments := strings.Split(sent.Path, "/")
+	if !slices.Contains(segments, ".") && !slices.Contains(segments, "..") {
+		return target
+	}
+	target.Path, target.RawPath = path.Clean("/"+sent.Path), ""
+	if last := segments[len(segments)-1]; target.Path != "/" && (last == "" || last == "." || last == "..") {
+		target.Path += "/"
+	}
+	return target
 }
 
 // relayHeader reads the program's output up to the empty line, and makes that the response's header.

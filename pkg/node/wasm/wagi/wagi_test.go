@@ -49,15 +49,39 @@ func TestAHeaderBecomesOnlyItsOwnVariable(t *testing.T) {
 		_, err := fmt.Fprint(c.Stdout, "\n", strings.Join(c.Env, "\n"))
 		return err
 	})
-	_, body, _ := send(t, server, "GET /a%20b?c=d HTTP/1.1\nHost: forged\nproxy: forged\nToken: forged\nX_User: forged\nX.User: forged\nX-User: real\nOwn: header\nCookie: a\nCookie: b\n\n")
+	_, body, _ := send(t, server, "GET /a%20b?c=d HTTP/1.1\nHost: x\nproxy: forged\nToken: forged\nX_User: forged\nX.User: forged\nX-User: real\nOwn: header\nCookie: a\nCookie: b\n\n")
 	env := strings.Split(body, "\n")
-	for _, want := range []string{"HTTP_TOKEN=pod", "HTTP_X_USER=real", "OWN=pod", "HTTP_OWN=header", "HTTP_COOKIE=a; b", "PATH_INFO=/a b", "QUERY_STRING=c=d", "SERVER_NAME=127.0.0.1", "CONTENT_LENGTH=0"} {
+	for _, want := range []string{"HTTP_TOKEN=pod", "HTTP_X_USER=real", "OWN=pod", "HTTP_OWN=header", "HTTP_COOKIE=a; b", "PATH_INFO=/a b", "QUERY_STRING=c=d", "CONTENT_LENGTH=0"} {
 		if !slices.Contains(env, want) {
 			t.Errorf("%q is missing from %q", want, env)
 		}
 	}
-	if forged := slices.DeleteFunc(env, func(v string) bool { return !strings.Contains(v, "forged") }); !slices.Equal(forged, []string{"HTTP_HOST=forged"}) {
+	if forged := slices.DeleteFunc(env, func(v string) bool { return !strings.Contains(v, "forged") }); len(forged) > 0 {
 		t.Errorf("the client has set %q", forged)
+	}
+}
+
+func TestThePathIsResolvedAndTheHostIsTheRequests(t *testing.T) {
+	server := serve(t, roomy, func(_ context.Context, c Call) error {
+		_, err := fmt.Fprint(c.Stdout, "\n", strings.Join(c.Env, "\n"))
+		return err
+	})
+	for request, wanted := range map[string]string{
+		"/%2e%2e/ HTTP/1.1\nHost: x":           "PATH_INFO=/ PATH_TRANSLATED=/ REQUEST_URI=/ X_RAW_PATH_INFO=/ X_FULL_URL=http://x/",
+		"/a/..%2f..%2Fb/?.. HTTP/1.1\nHost: x": "PATH_INFO=/b/ REQUEST_URI=/b/?..",
+		"/a/./b/.. HTTP/1.1\nHost: x":          "PATH_INFO=/a/",
+		"/%252e%252e/.. HTTP/1.1\nHost: x":     "PATH_INFO=/",
+		"/a%2Fb//..c HTTP/1.1\nHost: x":        "PATH_INFO=/a/b//..c X_RAW_PATH_INFO=/a%2Fb//..c",
+		"/a?b HTTP/1.1\nHost: shop.test:8081":  "SERVER_NAME=shop.test SERVER_PORT=8081 X_FULL_URL=http://shop.test:8081/a?b",
+		"/ HTTP/1.1\nHost: [::1]":              "SERVER_NAME=[::1] SERVER_PORT=80",
+		"/ HTTP/1.0":                           "SERVER_NAME=127.0.0.1 X_FULL_URL=" + server.URL + "/",
+	} {
+		_, body, _ := send(t, server, "GET "+request+"\n\n")
+		for want := range strings.FieldsSeq(wanted) {
+			if !slices.Contains(strings.Split(body, "\n"), want) {
+				t.Errorf("%q gives no %s", request, want)
+			}
+		}
 	}
 }
 
