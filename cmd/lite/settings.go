@@ -13,8 +13,11 @@ import (
 )
 
 // settingFlags returns --config and the named settings as flags, or all of them if none is named.
+// A secret's -file form comes with it.
 func settingFlags(names ...string) []cli.Flag {
-	return flagsWithDefaults(config.Default(), config.FallbackFile(), func(name string) bool { return len(names) == 0 || slices.Contains(names, name) })
+	return flagsWithDefaults(config.Default(), config.FallbackFile(), func(name string) bool {
+		return len(names) == 0 || slices.Contains(names, name) || slices.Contains(names, strings.TrimSuffix(name, "-file"))
+	})
 }
 
 func flagsWithDefaults(defaults config.Config, file string, wanted func(name string) bool) []cli.Flag {

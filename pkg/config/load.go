@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strings"
@@ -39,17 +40,18 @@ func Load(sources Sources) (Config, *Problems) {
 			env[name] = value
 		}
 	}
-	switch {
-	case sources.File != "":
-		l.readFiles(sources.File, true)
-	case env[fileVar] != "":
-		l.readFiles(env[fileVar], true)
-	case sources.FallbackFile != "":
-		l.readFiles(sources.FallbackFile, false)
+	named := cmp.Or(sources.File, env[fileVar])
+	file := cmp.Or(named, sources.FallbackFile)
+	if file != "" {
+		l.readFiles(file, named != "")
 	}
 	l.readEnv(env)
 	for _, name := range slices.Sorted(maps.Keys(sources.Flags)) {
 		l.problems.Add("--"+name, l.set(l.settings[name], sources.Flags[name], "", false))
+	}
+	l.readSecretFiles()
+	if !l.config.Agent.Token.IsZero() {
+		l.config.Agent.ConfigFile = file
 	}
 	l.config.completeRole(func(name string) bool { return l.given[name] })
 	l.config.complete()

@@ -36,6 +36,8 @@ type Agent struct {
 	Servers []string
 	// Token is needed only to join.
 	Token join.Token
+	// The token may be in TokenFile, or in ConfigFile or one of its drop-ins. The agent erases it there once it has joined.
+	TokenFile, ConfigFile string
 }
 
 // Elects reports whether other processes may want to run the controllers too.
@@ -56,6 +58,7 @@ func roleSettings() []Setting {
 			serverURL, func(c *Config) *[]string { return &c.Agent.Servers }),
 		scalar("token", "`TOKEN` from 'lite token create', with which an agent joins",
 			secretly(joinToken), func(c *Config) *join.Token { return &c.Agent.Token }),
+		erasable(fileFor("token", func(c *Config) *string { return &c.Agent.TokenFile })),
 		scalar("leader-elect-lease-duration", "`DURATION` for which a silent leader keeps the lead",
 			period(false), func(c *Config) *time.Duration { return &c.Election.LeaseDuration }),
 		scalar("leader-elect-renew-deadline", "`DURATION` for which a leader tries to renew its lease before it stops leading",
@@ -124,7 +127,7 @@ func (c Config) validateRole(p *Problems) {
 	switch {
 	case c.Role == RoleAgent && len(c.Agent.Servers) == 0:
 		p.Errorf("server: an agent needs one: pass --server https://ADDRESS:6443")
-	case c.Role != RoleAgent && (len(c.Agent.Servers) > 0 || !c.Agent.Token.IsZero()):
+	case c.Role != RoleAgent && (len(c.Agent.Servers) > 0 || !c.Agent.Token.IsZero() || c.Agent.TokenFile != ""):
 		p.Errorf("server and token are for `lite agent`, or --role=agent: servers find each other through --datastore-endpoint")
 	}
 	if !c.Role.ServesAPI() && c.Datastore.Shared() {

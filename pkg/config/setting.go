@@ -12,8 +12,11 @@ type Setting struct {
 	Usage  string // a `QUOTED` word is the flag's placeholder
 	List   bool
 	Switch bool // a boolean
+	// Fills is the secret setting whose value is in the file that this one names, if any.
+	Fills string
 
-	bare bool // printed without quotes
+	erasable bool // that file may be empty or gone
+	bare     bool // printed without quotes
 	// set parses values, whose relative paths start at base. A list keeps its
 	// earlier values if extend is set.
 	set  func(c *Config, values []string, base string, extend bool) error
