@@ -42,21 +42,22 @@ func runKubectl(c *cli.Context, args []string) error {
 		if err != nil {
 			return err
 		}
+		path, unusable := kubeconfigFor(dir, args)
 		// Plugins find it in the variable, which cannot hold a path with a colon.
-		if strings.ContainsRune(dir.Kubeconfig(), os.PathListSeparator) {
-			*flags.KubeConfig = dir.Kubeconfig()
-		} else if err := os.Setenv(clientcmd.RecommendedConfigPathEnvVar, dir.Kubeconfig()); err != nil {
+		if strings.ContainsRune(path, os.PathListSeparator) {
+			*flags.KubeConfig = path
+		} else if err := os.Setenv(clientcmd.RecommendedConfigPathEnvVar, path); err != nil {
 			return err
 		}
-		// Without a kubeconfig, kubectl would try localhost:8080. Commands that need no server still work.
-		if _, err = os.Stat(dir.Kubeconfig()); isAgent(s) {
-			err = admin.OnAgent
-		} else if os.IsNotExist(err) {
-			err = admin.NotRunning(dir)
+		if isAgent(s) {
+			unusable = admin.OnAgent
+		} else if os.IsNotExist(unusable) {
+			unusable = admin.NotRunning(dir)
 		}
-		if err != nil {
+		// Without a kubeconfig, kubectl would try localhost:8080. Commands that need no server still work.
+		if unusable != nil {
 			flags.WrapConfigFn = func(config *rest.Config) *rest.Config {
-				config.Wrap(func(http.RoundTripper) http.RoundTripper { return exitOnUse{err} })
+				config.Wrap(func(http.RoundTripper) http.RoundTripper { return exitOnUse{unusable} })
 				return config
 			}
 		}

@@ -45,15 +45,17 @@ func Connect(dir datadir.Dir) (*Client, error) {
 	} else if !held {
 		return nil, NotRunning(dir)
 	}
-	config, err := clientcmd.BuildConfigFromFlags("", dir.Kubeconfig())
+	var config *rest.Config
+	kubeconfig, err := Kubeconfig(dir)
+	if err == nil {
+		config, err = clientcmd.NewDefaultClientConfig(*kubeconfig, nil).ClientConfig()
+	}
 	if err != nil {
 		return nil, fmt.Errorf("reading the kubeconfig: %w", err)
 	}
 	// The server is on this host, whatever HTTPS_PROXY says.
 	config.Proxy = func(*http.Request) (*url.URL, error) { return nil, nil }
 	config.QPS = -1
-	// Root may be asking, and must not run a program that the server's user names.
-	config.ExecProvider, config.AuthProvider = nil, nil
 	client, err := rest.HTTPClientFor(config)
 	return &Client{config, client}, err
 }

@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"syscall"
 	"time"
 
 	"k8s.io/client-go/tools/clientcmd"
@@ -39,10 +40,15 @@ type Credential struct {
 	User   string
 	Groups []string
 	TTL    time.Duration
+	// AnyClock has TTL count from the earliest time that could be true, if the clock is not set.
+	AnyClock bool
 }
 
 // KubeconfigFor returns a self-contained kubeconfig with a new certificate. No copy is kept.
 func (f Files) KubeconfigFor(url string, c Credential, now time.Time) ([]byte, error) {
+	if c.AnyClock {
+		now = later(now, earliestNow)
+	}
 	if ClockIsUnset(now) {
 		return nil, fmt.Errorf("the clock says %s, so the credential would have expired already: set the clock first", now.UTC().Format(time.DateOnly))
 	}
@@ -72,25 +78,16 @@ func (f Files) kubeconfig(url, user string, cert, key []byte) ([]byte, error) {
 	})
 }
 
-// URL returns the address of the API in a kubeconfig that lite wrote.
-func URL(kubeconfig string) (string, error) {
-	loaded, err := clientcmd.LoadFromFile(kubeconfig)
-	if err != nil {
-		return "", err
-	}
-	if cluster := loaded.Clusters[Context]; cluster != nil {
-		return cluster.Server, nil
-	}
-	return "", fmt.Errorf("%s is not lite's kubeconfig", kubeconfig)
-}
-
 // ExportKubeconfig writes a kubeconfig outside the data directory. It follows
 // a symbolic link, and refuses to replace a file that is not lite's own.
 func ExportKubeconfig(path string, data []byte, mode fs.FileMode) error {
-	if target, err := filepath.EvalSymlinks(path); err == nil {
+	err := checkLinks(path)
+	if target, missing := filepath.EvalSymlinks(path); err == nil && missing == nil {
 		path = target
 	}
-	err := checkReplaceable(path)
+	if err == nil {
+		err = checkReplaceable(path)
+	}
 	if err == nil {
 		err = atomicfile.MkdirAll(filepath.Dir(path), 0o755)
 	}
@@ -99,6 +96,21 @@ func ExportKubeconfig(path string, data []byte, mode fs.FileMode) error {
 	}
 	if err != nil {
 		return fmt.Errorf("cannot write the kubeconfig to %s: %w", path, err)
+	}
+	return nil
+}
+
+// checkLinks keeps root from following a user's link to what is not that user's.
+func checkLinks(path string) error {
+	for ; os.Geteuid() == 0 && path != filepath.Dir(path); path = filepath.Dir(path) {
+		link, err := os.Lstat(path)
+		target, dangling := os.Stat(path)
+		if err != nil || dangling != nil {
+			continue
+		}
+		if owner := link.Sys().(*syscall.Stat_t).Uid; owner != 0 && owner != target.Sys().(*syscall.Stat_t).Uid {
+			return fmt.Errorf("%s is a link of user %d to another's file", path, owner)
+		}
 	}
 	return nil
 }

@@ -78,12 +78,31 @@ func TestRotate(t *testing.T) {
 	s.Kubectl(t, "get", "secret", "after")
 }
 
+func TestEachAdministratorCanBeRevoked(t *testing.T) {
+	t.Parallel()
+	s := h.Start(t)
+	export := func() string {
+		file := filepath.Join(t.TempDir(), "kubeconfig")
+		s.Lite(t, "kubeconfig", "-o", file).Expect(t, 0)
+		s.Lite(t, "kubectl", "--kubeconfig", file, "auth", "can-i", "*", "*").Expect(t, 0)
+		return file
+	}
+	lost, kept := export(), export()
+	s.Kubectl(t, "delete", "clusterrolebinding", h.WhoAmI(t, h.Must(clientcmd.BuildConfigFromFlags("", lost))))
+	s.KubectlShows(t, "Forbidden", "--kubeconfig", lost, "get", "secrets")
+	s.Kubectl(t, "--kubeconfig", kept, "get", "secrets")
+
+	s.Lite(t, "kubeconfig", "-o", h.WriteFile(t, lost, "notes")).Expect(t, 1)
+	if left := s.Kubectl(t, "get", "clusterrolebindings", "-l", "lite.internal/kubeconfig", "-o", "name"); strings.Count(left, "\n") != 1 {
+		t.Errorf("one administrator is left, with these bindings:\n%s", left)
+	}
+	s.Stop(t)
+	s.Lite(t, "kubeconfig").Expect(t, 1, "no server is running")
+}
+
 func TestKubeconfigForSomeoneElse(t *testing.T) {
 	t.Parallel()
 	s := h.Start(t)
-	if got := h.WhoAmI(t, credential(t, s)); got != "system:admin" {
-		t.Errorf("with no flags: %s", got)
-	}
 	const name = `On call, "night": é`
 	file := filepath.Join(t.TempDir(), "kubeconfig")
 	s.Lite(t, "kubeconfig", "--user", name, "--group=viewers", "--group=a,b", "--ttl=30d", "--server", strings.Replace(s.REST.Host, "127.0.0.1", "localhost", 1), "-o", file).Expect(t, 0)
@@ -107,7 +126,7 @@ func TestKubeconfigForSomeoneElse(t *testing.T) {
 	s.Lite(t, "kubeconfig", "--user=a", "--group=system:masters").Expect(t, 0, "no role can limit")
 	s.Lite(t, "kubeconfig", "-o", h.WriteFile(t, file, "notes")).Expect(t, 1, "would be lost")
 	for flag, phrase := range map[string]string{
-		"--user=": "--user", "--group=viewers": "--user", "--ttl=1h": "--user", "--server=edge:6443": "not a URL", "--server=http://edge": "not a URL",
+		"--user=": "--user", "--group=viewers": "--user", "--server=edge:6443": "not a URL", "--server=http://edge": "not a URL",
 	} {
 		s.Lite(t, "kubeconfig", flag).Expect(t, 2, phrase)
 	}
