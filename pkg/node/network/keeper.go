@@ -29,6 +29,7 @@ type Keeper struct {
 	opened    time.Time // iptables
 	failure   error
 	distant   []Peer
+	inlets    []inlet // as the rules last had them
 	listeners []func()
 }
 
@@ -83,11 +84,18 @@ func (k *Keeper) Follow(l Layout) error {
 	return k.failure
 }
 
+// route also has the rules follow the peers to another link.
 func (k *Keeper) route(peers []Peer) (err error) {
 	if k.network.OwnCNI {
 		k.distant, err = routePeers(peers)
 	}
-	return err
+	now, failure := inlets(peers)
+	if failure == nil && !slices.EqualFunc(now, k.inlets, inlet.equal) {
+		if failure = k.network.applyRules(); failure == nil {
+			k.inlets = now
+		}
+	}
+	return errors.Join(err, failure)
 }
 
 // Run looks until ctx ends.
@@ -117,15 +125,15 @@ func (k *Keeper) look() []func() {
 	if lost || k.failure != nil {
 		k.failure, k.opened = k.network.SetUp(), time.Time{}
 	}
-	// The routes go whenever a link loses its address.
-	if peers := k.network.Layout().Peers; k.failure == nil && len(peers) > 0 {
-		k.failure = k.route(peers)
-	}
 	// Docker may start long after lite.
 	if k.failure == nil && k.network.OwnCNI && time.Since(k.opened) >= openEvery && filtersWithIptables() {
 		if k.failure = openIptables(); k.failure == nil {
 			k.opened = time.Now()
 		}
+	}
+	// The routes go whenever a link loses its address. They come last, so that one peer's bad address holds nothing else up.
+	if peers := k.network.Layout().Peers; k.failure == nil && len(peers) > 0 {
+		k.failure = k.route(peers)
 	}
 	if k.failure != nil {
 		k.log.Error("cannot set up the pods' network", "err", k.failure)

@@ -53,14 +53,6 @@ func (n Network) saveLayout(l Layout) error {
 	return atomicfile.Write(n.layoutFile(), text, 0o600)
 }
 
-func (l Layout) addresses() (addresses []netip.Addr) {
-	for _, peer := range l.Peers {
-		addresses = append(addresses, peer.Address)
-	}
-	slices.SortFunc(addresses, netip.Addr.Compare)
-	return slices.Compact(addresses)
-}
-
 // routePeers leaves just one route to the pods of each peer on a network of this host's, and returns the other peers.
 func routePeers(peers []Peer) (distant []Peer, err error) {
 	assigned, err := netlinksafe.AddrList(nil, netlink.FAMILY_V4)

@@ -5,7 +5,6 @@ package network
 import (
 	_ "embed"
 	"fmt"
-	"net/netip"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -39,14 +38,18 @@ func (n Network) applyRules() error {
 	if err != nil {
 		return err
 	}
+	open, err := inlets(n.Layout().Peers)
+	if err != nil {
+		return err
+	}
 	var rules strings.Builder
 	if err := template.Must(template.New("").Parse(rulesText)).Execute(&rules, struct {
 		Network
 		Bridge, Table string
 		Ports         []hostPort
 		Router        bool
-		Peers         []netip.Addr
-	}{n, Bridge, table, ports, isRouter(n.StateDir), n.Layout().addresses()}); err != nil {
+		Inlets        []inlet
+	}{n, Bridge, table, ports, isRouter(n.StateDir), open}); err != nil {
 		return err
 	}
 	return nft(rules.String())
