@@ -25,7 +25,7 @@ func tokenCommand() *cli.Command {
 		Usage: "Manage the tokens with which agents join",
 		Subcommands: []*cli.Command{
 			{
-				Name: "create", Usage: "Print a new token", Description: "Any number of agents can join with it until it expires. They do not need it after that.",
+				Name: "create", Usage: "Print a new token", Description: "Any number of agents can join with it until it expires. Each erases its copy once it has joined.",
 				Flags: append(settingFlags("data-dir"),
 					&cli.StringFlag{Name: "ttl", Usage: "`DURATION` for which it lasts, such as 1h or 30d", Value: "24h"},
 					&cli.StringFlag{Name: "description", Usage: "`TEXT` that 'lite token list' shows"}),
@@ -103,7 +103,8 @@ func createToken(c *cli.Context) error {
 	if _, err := fmt.Fprintln(c.App.Writer, token.Text()); err != nil {
 		return err
 	}
-	_, err = fmt.Fprintf(c.App.ErrWriter, "Until %s, join a machine with: sudo lite agent --server %s --token TOKEN\n", timestamp(now.Add(ttl)), invitation.URL)
+	_, err = fmt.Fprintf(c.App.ErrWriter, "Until %s, put this in a file on a machine, and join it with: sudo lite agent --server %s --token-file FILE\n",
+		timestamp(now.Add(ttl)), invitation.URL)
 	return err
 }
 

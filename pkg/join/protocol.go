@@ -79,4 +79,4 @@ type Volume struct {
 }
 
 // NodeID is the ID of the node whose key has this hash.
-func NodeID(keyHash string) string { return keyHash[:20] }
+func NodeID(keyHash string) string { return keyHash[:min(len(keyHash), 20)] }

@@ -95,6 +95,7 @@ func (n *localNode) reportMember(_ context.Context, r *status.Report) (problems 
 	for _, server := range n.member.Servers() {
 		r.Servers = append(r.Servers, "https://"+server)
 	}
+	r.Warnings = append(r.Warnings, n.member.Warnings()...)
 	r.Certificates, problems = n.member.Report()
 	return problems
 }

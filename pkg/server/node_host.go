@@ -20,6 +20,7 @@ import (
 	"github.com/lite/lite/pkg/node/member"
 	"github.com/lite/lite/pkg/node/network"
 	"github.com/lite/lite/pkg/node/proxy"
+	"github.com/lite/lite/pkg/node/registrar"
 	"github.com/lite/lite/pkg/node/registration"
 	"github.com/lite/lite/pkg/node/storage"
 	"github.com/lite/lite/pkg/node/teardown"
@@ -31,6 +32,8 @@ type localOptions struct {
 	network network.Network
 	kubelet kubelet.Options
 	proxy   proxy.Options
+	// watches are the agents', on a server that takes any.
+	watches *registrar.Watches
 }
 
 // localNode is what --node=local adds to a server, and most of an agent.

@@ -19,7 +19,7 @@ func (n *localNode) followPeers(ctx context.Context) error {
 		share, address := registration.ShareOf(node), registration.AddressOf(node)
 		switch {
 		case !n.network.Cluster.Contains(share.Addr()):
-		case node.Labels[registration.Label] == n.node.ID:
+		case node.Name == n.node.Name:
 			layout.Share = share
 		// A node with no uplink has the bridge's address.
 		case address.Is4() && !n.network.Cluster.Contains(address):

@@ -29,6 +29,8 @@ func (s *server) addNodeParts(given *apiserver.Parts) {
 	}
 	if s.takesAgents() == nil {
 		given.Roles, given.Bindings = registrar.Policy()
+		s.localOptions.watches = &registrar.Watches{}
+		given.Filter = s.localOptions.watches.Filter
 	}
 }
 
@@ -53,6 +55,7 @@ func (s *server) serveAgents() {
 	if s.takesAgents() != nil {
 		return
 	}
+	_ = s.localOptions.watches.Follow(s.api.Informers().Core().V1().Nodes().Informer()) // only one that has stopped refuses
 	cluster := join.Cluster{Pods: s.cfg.ClusterCIDRs[0], Services: s.cfg.ServiceCIDRs[0], Domain: s.cfg.ClusterDomain, APIPort: port}
 	for _, part := range []config.Part{config.PartCNI, config.PartDNS, config.PartLocalStorage, config.PartProxy, config.PartServiceLB, config.PartWasm} {
 		if !s.cfg.Runs(part) {

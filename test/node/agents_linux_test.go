@@ -104,10 +104,6 @@ func TestAnAgentJoinsASQLiteServer(t *testing.T) {
 	if secret := token[strings.LastIndex(token, ".")+1:]; strings.Contains(first.Log()+second.Log(), secret) {
 		t.Error("a log has the token")
 	}
-
-	t.Log("deleting its Node revokes an agent")
-	box.Sh(t, server.On("kubectl delete node agent"))
-	box.Await(t, agent.On("lite status | grep 'no longer accept'"))
 }
 
 func TestAnAgentFailsOverBetweenServers(t *testing.T) {

@@ -36,7 +36,7 @@ func (m *Member) readRecord() (r record, err error) {
 		err = json.Unmarshal(text, &r)
 	}
 	if err != nil {
-		return r, fmt.Errorf("cannot read %s: %w: delete it, and start the agent with a --token", m.recordFile(), err)
+		return r, fmt.Errorf("cannot read %s: %w: delete it, and start the agent with a new token", m.recordFile(), err)
 	}
 	return r, nil
 }

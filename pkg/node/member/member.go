@@ -60,6 +60,7 @@ type Member struct {
 	unreachable error // the last request got no answer
 	unknown     bool  // or the answer that no such node exists
 	failure     error // of the last renewal
+	warnings    []string
 }
 
 // Open loads or makes the node's key. It asks no server.
@@ -108,10 +109,12 @@ func (m *Member) Join(ctx context.Context, waiting func(error)) (join.Cluster, e
 		m.keep(brief, true)
 	case !m.Token.IsZero():
 		err = m.joinFirst(ctx, waiting)
+	case r.Name == "" && m.TokenFile != "":
+		err = wrong("token-file: %s is missing or empty: write into it what `lite token create` prints on a server", m.TokenFile)
 	case r.Name == "":
 		err = wrong("token: the agent needs one to join: run `lite token create` on a server")
 	default:
-		err = wrong("node-name: the agent has joined as %s: to rename it, pass a --token too", r.Name)
+		err = wrong("node-name: the agent has joined as %s: to rename it, pass a --token-file too", r.Name)
 	}
 	if err == nil {
 		r, err = m.readRecord()
@@ -177,6 +180,7 @@ func (m *Member) request(ctx context.Context, client *http.Client, path, bearer 
 	if err := m.store(grant); err != nil {
 		return err
 	}
+	m.forgetToken()
 	// A server goes by the certificate that a connection began with.
 	m.servers.dialer.CloseAll()
 	return nil
@@ -197,7 +201,7 @@ func (m *Member) keep(ctx context.Context, always bool) {
 	}
 	err := m.request(ctx, m.client, join.RenewPath, "")
 	if _, unusable := m.certified(); codeOf(err) == http.StatusUnauthorized || unusable != nil {
-		err = errors.New("the servers no longer accept this agent, as its Node was deleted or its certificate is lost or has expired: start it with a new --token")
+		err = errors.New("the servers no longer accept this agent, as its Node was deleted or its certificate is lost or has expired: start it with a new token")
 		if !m.Token.IsZero() {
 			if failure := m.joinOnce(ctx); failure != nil {
 				err = fmt.Errorf("the servers no longer accept this agent, and it cannot join again: %w", failure)

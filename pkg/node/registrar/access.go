@@ -49,7 +49,7 @@ func WhileRegistered(next authenticator.Request, nodes listers.NodeLister) authe
 			return response, ok, err
 		}
 		node, err := nodes.Get(strings.TrimPrefix(response.User.GetName(), nodeUserPrefix))
-		if err != nil || node.Annotations[join.KeyAnnotation] != keyOf(r) || keyOf(r) == "" {
+		if err != nil || speaker(node) != keyOf(r) || keyOf(r) == "" {
 			return nil, false, errors.New("the Node of " + response.User.GetName() + " was deleted, or is another machine's")
 		}
 		return response, true, nil

@@ -16,8 +16,10 @@ import (
 	"strings"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apiserver/pkg/authentication/user"
 	"k8s.io/apiserver/pkg/endpoints/request"
 	"k8s.io/client-go/kubernetes"
@@ -86,7 +88,7 @@ func (g Registrar) granting(admit func(r *http.Request, asked join.Request, key 
 			csr, err = x509.ParseCertificateRequest(asked.CSR)
 		}
 		if err == nil {
-			err = errors.Join(csr.CheckSignature(), g.checkAddress(asked.Address, r))
+			err = errors.Join(csr.CheckSignature(), g.checkAddress(asked, pki.KeyHash(csr.RawSubjectPublicKeyInfo)))
 		}
 		if err != nil {
 			return refusal{http.StatusBadRequest, err}
@@ -103,72 +105,100 @@ func (g Registrar) granting(admit func(r *http.Request, asked join.Request, key 
 	}
 }
 
-// checkAddress keeps an agent from a certificate that clients would take for a server's.
-func (g Registrar) checkAddress(address netip.Addr, r *http.Request) error {
-	from, _ := netip.ParseAddrPort(r.RemoteAddr) // then it matches nothing
-	sameHost := from.Addr().Unmap() == address || from.Addr().IsLoopback()
+// checkAddress keeps an agent from a certificate that clients would take for a server's or another node's.
+// Where a request comes from proves nothing, as a proxy may have passed it on.
+func (g Registrar) checkAddress(asked join.Request, key string) error {
+	address := asked.Address
 	switch {
 	case !address.Is4() || !address.IsGlobalUnicast() || g.Cluster.Pods.Contains(address) || g.Cluster.Services.Contains(address):
 		return fmt.Errorf("%s cannot be a node's address: pass a --node-ip that is IPv4, and outside %s and %s", address, g.Cluster.Pods, g.Cluster.Services)
-	case g.IsServer(address) && !sameHost:
-		return fmt.Errorf("%s is a server's address: pass another --node-ip", address)
+	case g.IsServer(address):
+		return fmt.Errorf("%s is a server's address: pass another --node-ip or, to run pods on the server's own machine, start it with --node=local", address)
+	}
+	all, _ := g.Nodes.List(labels.Everything()) // a cache's cannot fail
+	for _, other := range all {
+		if other.Name != asked.Name && speaker(other) != key &&
+			slices.ContainsFunc(other.Status.Addresses, func(a corev1.NodeAddress) bool { return a.Address == address.String() }) {
+			return fmt.Errorf("%s is the address of the node %s: pass another --node-ip or, if that machine is gone for good, delete its Node", address, other.Name)
+		}
 	}
 	return nil
 }
 
-// checkToken makes deleting a token count at once. The API server would remember it for some seconds.
-func (g Registrar) checkToken(ctx context.Context) error {
+// tokenOf reads the asker's token afresh, as the API server would remember a deleted one for some seconds.
+// An administrator has an empty one.
+func (g Registrar) tokenOf(ctx context.Context) (*corev1.Secret, error) {
 	asker, _ := request.UserFrom(ctx)
 	id, isToken := strings.CutPrefix(asker.GetName(), bootstrap.BootstrapUserPrefix)
 	if !isToken {
-		return nil
+		return &corev1.Secret{}, nil
 	}
-	_, err := kubernetes.NewForConfigOrDie(g.Admin).CoreV1().Secrets(metav1.NamespaceSystem).Get(ctx, bootstrap.BootstrapTokenSecretPrefix+id, metav1.GetOptions{})
+	secrets := kubernetes.NewForConfigOrDie(g.Admin).CoreV1().Secrets(metav1.NamespaceSystem)
+	token, err := secrets.Get(ctx, bootstrap.BootstrapTokenSecretPrefix+id, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
-		return refusal{http.StatusUnauthorized, err}
+		return nil, refusal{http.StatusUnauthorized, err}
 	}
-	return err
+	return token, err
 }
 
 // register rests on the API's refusal to create an object twice.
 func (g Registrar) register(r *http.Request, asked join.Request, key string) error {
-	if err := g.checkToken(r.Context()); err != nil {
-		return err
+	if asked.Name == "" {
+		return refusal{http.StatusBadRequest, errors.New("the node has no name")}
 	}
-	if !g.Cluster.Pods.Contains(asked.Share.Addr()) || asked.Share.Bits() < 24 {
-		asked.Share = netip.Prefix{}
+	// A deletion bars the tokens first. So with the Node read first, one that is gone has left its mark.
+	ctx, nodes := r.Context(), kubernetes.NewForConfigOrDie(g.Admin).CoreV1().Nodes()
+	node, err := nodes.Get(ctx, asked.Name, metav1.GetOptions{})
+	token, failure := g.tokenOf(ctx)
+	if failure != nil {
+		return failure
 	}
-	id := join.NodeID(key)
-	node := registration.Description{Name: asked.Name, ID: id, Address: asked.Address, Share: asked.Share.Masked(), Labels: asked.Labels, Taints: asked.Taints}.Object(g.Nodes)
-	node.Annotations[join.KeyAnnotation] = key
-
-	// As the node itself, so that admission limits the labels that it may have.
-	asNode := rest.CopyConfig(g.Admin)
-	asNode.Impersonate = rest.ImpersonationConfig{UserName: nodeUserPrefix + asked.Name, Groups: []string{user.NodesGroup}}
-	_, err := kubernetes.NewForConfigOrDie(asNode).CoreV1().Nodes().Create(r.Context(), node, metav1.CreateOptions{})
-	nodes := kubernetes.NewForConfigOrDie(g.Admin).CoreV1().Nodes()
-	switch {
-	case apierrors.IsAlreadyExists(err):
-		if node, err = nodes.Get(r.Context(), asked.Name, metav1.GetOptions{}); err == nil && node.Annotations[join.KeyAnnotation] != key {
-			return refusal{http.StatusConflict, fmt.Errorf("the node name %s %w", asked.Name, registration.ErrNameTaken)}
+	earlier := slices.DeleteFunc(registration.List(g.Nodes), func(n *corev1.Node) bool { return n.Name == asked.Name || speaker(n) != key })
+	if apierrors.IsNotFound(err) {
+		if isBarred(token, asked.Name, "") || len(earlier) == 0 && isBarred(token, asked.Name, key) {
+			return refusal{http.StatusForbidden, errors.New("this node was deleted after the token was made: make a new one with `lite token create`")}
 		}
-	case apierrors.IsInvalid(err) || apierrors.IsForbidden(err):
-		return refusal{http.StatusBadRequest, err}
-	case err == nil:
-		g.Log.Info("an agent has joined", "node", asked.Name, "address", asked.Address)
+		node, err = g.create(ctx, asked, key)
 	}
 	if err != nil {
 		return err
 	}
+	if speaker(node) != key {
+		return refusal{http.StatusConflict, fmt.Errorf("the node name %s %w", asked.Name, registration.ErrNameTaken)}
+	}
 	// Under an earlier name, it would keep its range and its pods.
-	for _, earlier := range registration.List(g.Nodes) {
-		if earlier.Name != asked.Name && earlier.Annotations[join.KeyAnnotation] == key {
-			if err := nodes.Delete(r.Context(), earlier.Name, metav1.DeleteOptions{}); err != nil && !apierrors.IsNotFound(err) {
-				return err
-			}
+	for _, node := range earlier {
+		if err := nodes.Delete(ctx, node.Name, metav1.DeleteOptions{}); err != nil && !apierrors.IsNotFound(err) {
+			return err
 		}
 	}
 	return nil
+}
+
+func (g Registrar) create(ctx context.Context, asked join.Request, key string) (*corev1.Node, error) {
+	if !g.Cluster.Pods.Contains(asked.Share.Addr()) || asked.Share.Bits() < 24 {
+		asked.Share = netip.Prefix{}
+	}
+	// A dry run as the node itself lets admission limit the labels that it may have.
+	asNode := rest.CopyConfig(g.Admin)
+	asNode.Impersonate = rest.ImpersonationConfig{UserName: nodeUserPrefix + asked.Name, Groups: []string{user.NodesGroup}}
+	node := registration.Description{
+		Name: asked.Name, ID: join.NodeID(key), Address: asked.Address, Share: asked.Share.Masked(), Labels: asked.Labels, Taints: asked.Taints,
+	}.Object(g.Nodes)
+	unmarked := node.DeepCopy()
+	delete(unmarked.Labels, registration.Label)
+	_, err := kubernetes.NewForConfigOrDie(asNode).CoreV1().Nodes().Create(ctx, unmarked, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+	if err == nil {
+		node.Annotations[join.KeyAnnotation] = key
+		node, err = kubernetes.NewForConfigOrDie(g.Admin).CoreV1().Nodes().Create(ctx, node, metav1.CreateOptions{})
+	}
+	if apierrors.IsInvalid(err) || apierrors.IsForbidden(err) {
+		return nil, refusal{http.StatusBadRequest, err}
+	} else if err != nil {
+		return nil, err
+	}
+	g.Log.Info("an agent has joined", "node", asked.Name, "address", asked.Address)
+	return node, nil
 }
 
 // caller is the agent that has sent a request. WhileRegistered has matched its key to its Node.
