@@ -42,7 +42,7 @@ func Adjust(ctx context.Context, next host.Record, log *slog.Logger) error {
 		log.Info("ending the pods whose network has changed or whose runtime is turned off")
 		ctx, cancel := context.WithTimeout(ctx, patience)
 		defer cancel()
-		if err := removePods(ctx, last, func(pod *runtimeapi.PodSandboxStatus) bool {
+		if err := removeChosen(ctx, last, func(pod *runtimeapi.PodSandboxStatus) bool {
 			onHost := pod.GetLinux().GetNamespaces().GetOptions().GetNetwork() == runtimeapi.NamespaceMode_NODE
 			return moved && !onHost || wasmGoes && strings.HasPrefix(pod.Id, cri.WasmPrefix)
 		}); err != nil {

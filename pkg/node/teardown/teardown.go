@@ -14,6 +14,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -32,9 +33,10 @@ import (
 )
 
 const (
-	patience = 3 * time.Minute
-	// graceSeconds is what containers get to end by themselves.
-	graceSeconds = 10
+	patience = longestGrace*time.Second + 3*time.Minute
+	// A container gets its pod's grace period to end by itself. These are in seconds.
+	defaultGrace, longestGrace = 10, 600
+	graceAnnotation            = "io.kubernetes.pod.terminationGracePeriod"
 )
 
 // Run reports whether a node had run since the last boot. It can be repeated after a failure.
@@ -50,7 +52,7 @@ func Run(ctx context.Context) (bool, error) {
 	defer func() { _ = lock.Close() }()
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	if err := removePods(ctx, record, func(*runtimeapi.PodSandboxStatus) bool { return true }); err != nil {
+	if err := removePods(ctx, record); err != nil {
 		return true, fmt.Errorf("ending the pods: %w", err)
 	}
 	if err := errors.Join(unmountBelow(record.KubeletRoot), unmountBelow(host.RunDir), network.Remove(host.NetworkDir)); err != nil {
@@ -65,7 +67,11 @@ func Run(ctx context.Context) (bool, error) {
 	return true, os.RemoveAll(host.RunDir)
 }
 
-func removePods(ctx context.Context, record host.Record, chosen func(*runtimeapi.PodSandboxStatus) bool) error {
+func removePods(ctx context.Context, record host.Record) error {
+	return removeChosen(ctx, record, func(*runtimeapi.PodSandboxStatus) bool { return true })
+}
+
+func removeChosen(ctx context.Context, record host.Record, chosen func(*runtimeapi.PodSandboxStatus) bool) error {
 	var running sync.WaitGroup
 	defer running.Wait()
 	ctx, stop := context.WithCancel(ctx)
@@ -100,7 +106,6 @@ func removePods(ctx context.Context, record host.Record, chosen func(*runtimeapi
 		return err
 	}
 	var removing errgroup.Group
-	removing.SetLimit(8)
 	for _, pod := range pods.Items {
 		// Another's runtime may have other pods.
 		if _, err := os.Stat(filepath.Join(record.KubeletRoot, "pods", pod.Metadata.Uid)); record.Endpoint == "" || err == nil {
@@ -148,14 +153,22 @@ func removePod(ctx context.Context, runtime runtimeapi.RuntimeServiceClient, pod
 	if err != nil {
 		return err
 	}
+	var stopping sync.WaitGroup
 	for _, container := range containers.Containers {
+		grace, err := strconv.ParseInt(container.Annotations[graceAnnotation], 10, 64)
+		if err != nil {
+			grace = defaultGrace
+		}
 		// Whatever is left is killed with the sandbox.
-		_, _ = runtime.StopContainer(ctx, &runtimeapi.StopContainerRequest{ContainerId: container.Id, Timeout: graceSeconds})
+		stopping.Go(func() {
+			_, _ = runtime.StopContainer(ctx, &runtimeapi.StopContainerRequest{ContainerId: container.Id, Timeout: min(grace, longestGrace)})
+		})
 		links, _ := filepath.Glob("/var/log/containers/*-" + container.Id + ".log")
 		for _, link := range links {
 			_ = os.Remove(link)
 		}
 	}
+	stopping.Wait()
 	if _, err := runtime.StopPodSandbox(ctx, &runtimeapi.StopPodSandboxRequest{PodSandboxId: pod.Id}); err != nil {
 		return err
 	}
