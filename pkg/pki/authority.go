@@ -17,6 +17,7 @@ import (
 	certutil "k8s.io/client-go/util/cert"
 
 	"github.com/lite/lite/pkg/atomicfile"
+	"github.com/lite/lite/pkg/ioerr"
 )
 
 // An authority is lite's own, or one that the user has put in its place.
@@ -36,7 +37,7 @@ func (f AuthorityFiles) load() (a authority, err error) {
 		return a, err
 	}
 	if a.bundle, err = certutil.CertsFromFile(f.Cert); err != nil {
-		return a, err
+		return a, ioerr.Explain(err)
 	}
 	return a, a.check(f)
 }

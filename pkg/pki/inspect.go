@@ -4,6 +4,8 @@ import (
 	"crypto/x509"
 	"fmt"
 	"time"
+
+	"github.com/lite/lite/pkg/ioerr"
 )
 
 // Certificate describes one certificate. Its JSON form is in the output of
@@ -37,7 +39,9 @@ func (f Files) Inspect(now time.Time) []Certificate {
 	const remedy = "a running server reissues it by itself, and so does `lite certificate rotate`"
 	for _, l := range f.leaves(nil) {
 		c := Certificate{Name: l.name(), File: l.path}
-		if cert, err := l.load(); err != nil {
+		if cert, err := l.load(); ioerr.Unread(err) {
+			c.Problem = "cannot read a certificate: " + ioerr.Explain(err).Error()
+		} else if err != nil {
 			c.Problem = fmt.Sprintf("%s cannot be read (%v): %s", l.path, err, remedy)
 		} else {
 			c.describe(cert, now, remedy)

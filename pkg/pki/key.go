@@ -10,10 +10,12 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"syscall"
 
 	"k8s.io/client-go/util/keyutil"
 
 	"github.com/lite/lite/pkg/atomicfile"
+	"github.com/lite/lite/pkg/ioerr"
 )
 
 // key loads a key that cannot be replaced, or makes it at the first start.
@@ -32,6 +34,8 @@ func loadKey(path string) (crypto.Signer, error) {
 	data, err := os.ReadFile(path)
 	if errors.Is(err, fs.ErrPermission) {
 		return nil, notOwner(err)
+	} else if ioerr.Unread(err) {
+		return nil, fmt.Errorf("cannot read a key: %w", ioerr.Explain(err))
 	}
 	if err == nil {
 		var parsed crypto.PrivateKey
@@ -65,6 +69,10 @@ func (i issuer) setAside(path string, cause error) error {
 	}
 	if errors.Is(cause, fs.ErrPermission) {
 		return notOwner(cause)
+	}
+	// A directory in its place is as good as damage, but a file that could not be read may be whole.
+	if ioerr.Unread(cause) && !errors.Is(cause, syscall.EISDIR) {
+		return fmt.Errorf("cannot read a certificate: %w", ioerr.Explain(cause))
 	}
 	i.log.Warn("reissuing a damaged certificate", "file", path, "kept", path+".damaged", "err", cause)
 	return os.Rename(path, path+".damaged")

@@ -10,10 +10,12 @@ package pki
 import (
 	"crypto/x509"
 	"crypto/x509/pkix"
+	"errors"
 	"fmt"
 	"log/slog"
 	"os"
 	"path/filepath"
+	"syscall"
 	"time"
 
 	"github.com/lite/lite/pkg/atomicfile"
@@ -145,7 +147,8 @@ type issuer struct {
 	rotate      bool
 }
 
+// exists is also true of a file on a failing disk, which must not be made anew.
 func exists(path string) bool {
 	_, err := os.Lstat(path)
-	return err == nil
+	return err == nil || errors.Is(err, syscall.EIO) || errors.Is(err, syscall.ENOMEM)
 }

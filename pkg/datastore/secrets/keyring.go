@@ -20,6 +20,7 @@ import (
 
 	"github.com/lite/lite/pkg/atomicfile"
 	"github.com/lite/lite/pkg/datadir"
+	"github.com/lite/lite/pkg/ioerr"
 )
 
 // FileName is the keyring's name in the directory of keys.
@@ -104,7 +105,7 @@ func readKeyring(path string) (keyring, error) {
 		return keyring{}, nil
 	}
 	if err != nil {
-		return keyring{}, fmt.Errorf("reading the keys that encrypt Secrets: %w", err)
+		return keyring{}, fmt.Errorf("reading the keys that encrypt Secrets: %w", ioerr.Explain(err))
 	}
 	r, ok := parseKeyring(data)
 	if !ok {
