@@ -50,10 +50,7 @@ func (l Layout) Prepare(r Request) (p *Plan, err error) {
 		return nil, problems
 	}
 	p.Config = cfg
-	if old := installed.DataDir; hasData(string(old)) && resolve(string(old)) != resolve(string(cfg.DataDir)) {
-		p.moved = true
-		problems.Warnf("data-dir: the cluster in %s stays there, and is not moved to %s", old, cfg.DataDir)
-	}
+	p.checkMove(installed.DataDir, problems)
 	if within(resolve(string(cfg.DataDir)), "/tmp", "/var/tmp") {
 		problems.Warnf("data-dir: the system clears out %s, at a reboot or by age", cfg.DataDir)
 	}
@@ -63,7 +60,7 @@ func (l Layout) Prepare(r Request) (p *Plan, err error) {
 			problems.Errorf("node: a user's service cannot run pods: use sudo, and leave out --user")
 		}
 		problems.Add("https-listen-port", checkUserPort(cfg.HTTPSListenPort))
-		p.dropIn = userDropIn(l.Config)
+		p.dropIn = userDropIn(l.Config) + dataDirComment + unitWord(string(cfg.DataDir)) + "\n"
 	} else if err := p.fitSandbox(problems); err != nil {
 		return nil, err
 	}

@@ -11,13 +11,16 @@ import (
 
 const dropInHead = "# `lite install` derives this file from the settings, and replaces it each time.\n"
 
+// dataDirComment tells the next installation of a user's service where its cluster is.
+const dataDirComment = "# data-dir: "
+
 // unitText is the packages' unit, for a binary in this layout's place.
 func (l Layout) unitText() string {
 	text := packaging.SystemUnit
 	if l.User {
 		text = packaging.UserUnit
 	}
-	return strings.Replace(text, "ExecStart="+packaging.Binary, "ExecStart="+unitWord(l.Binary), 1)
+	return strings.ReplaceAll(text, "="+packaging.Binary, "="+unitWord(l.Binary))
 }
 
 // userDropIn names the file, as the manager's XDG_CONFIG_HOME may not be the shell's.

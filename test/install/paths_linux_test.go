@@ -29,7 +29,7 @@ func TestPathsOutsideTheSandbox(t *testing.T) {
 	m.Prints(t, uid, before)
 
 	t.Log("the sandbox closes again")
-	m.Must(t, "echo >/etc/lite/config.yaml; lite install")
+	m.Must(t, "systemctl stop lite; mv "+data+" /srv/old; echo >/etc/lite/config.yaml; lite install")
 	m.Prints(t, property("DropInPaths"), "")
 
 	t.Log("a file that has lost its data-dir keeps its cluster, and a deleted directory is made again")
