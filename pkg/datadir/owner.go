@@ -20,13 +20,22 @@ func (d Dir) OtherOwner() (Owner, bool) {
 		return Owner{}, false
 	}
 	// A server that has run as root in someone's directory goes on doing so.
-	for _, path := range []string{d.PKI(), string(d)} {
-		if info, err := os.Stat(path); err == nil {
-			stat := info.Sys().(*syscall.Stat_t)
-			return Owner{int(stat.Uid), int(stat.Gid)}, stat.Uid != 0
+	info, err := os.Lstat(d.PKI())
+	// Only root's own link is believed: another user's could lead to any directory of root's.
+	if err == nil && ownerOf(info).UID == 0 {
+		info, err = os.Stat(d.PKI())
+	}
+	if err != nil {
+		if info, err = os.Stat(string(d)); err != nil {
+			return Owner{}, false
 		}
 	}
-	return Owner{}, false
+	return ownerOf(info), ownerOf(info).UID != 0
+}
+
+func ownerOf(info os.FileInfo) Owner {
+	stat := info.Sys().(*syscall.Stat_t)
+	return Owner{int(stat.Uid), int(stat.Gid)}
 }
 
 // Become makes the process the owner's for good.
