@@ -14,7 +14,8 @@ import (
 
 // serverVerbs need a server's data directory, and so does every verb below one of them.
 var serverVerbs = []string{
-	"backup", "restore", "secrets-encrypt", "certificate", "kubeconfig", "token", "manifests list", "manifests diff", "manifests prune",
+	"backup", "restore", "datastore", "secrets-encrypt", "certificate", "kubeconfig", "token",
+	"manifests list", "manifests diff", "manifests prune",
 }
 
 // refuseOnAgent has each of those say so on an agent, whether that runs or not.

@@ -13,12 +13,10 @@ import (
 	"time"
 
 	"github.com/urfave/cli/v2"
-	"golang.org/x/sys/unix"
 	"golang.org/x/term"
 
 	"github.com/lite/lite/pkg/admin"
 	"github.com/lite/lite/pkg/datadir"
-	"github.com/lite/lite/pkg/datastore"
 	"github.com/lite/lite/pkg/datastore/backup"
 )
 
@@ -54,7 +52,7 @@ func createBackup(c *cli.Context) error {
 	var entry backup.Entry
 	take := func(archive io.Writer, scratch string) (err error) {
 		defer clearProgress()
-		entry, err = takeBackup(ctx, c, dir, archive, scratch, progress)
+		entry, err = takeBackup(ctx, dir, archive, scratch, progress)
 		return err
 	}
 	switch {
@@ -68,7 +66,7 @@ func createBackup(c *cli.Context) error {
 	case term.IsTerminal(int(os.Stdout.Fd())):
 		return usageErrorf("standard output is a terminal: redirect it, or give --output a file")
 	default:
-		err = take(c.App.Writer, string(dir))
+		err = take(c.App.Writer, "")
 	}
 	if err != nil {
 		return err
@@ -84,32 +82,34 @@ func createBackup(c *cli.Context) error {
 
 // takeBackup writes to archive, or to the backup directory if that is nil. It
 // asks the server if one runs.
-func takeBackup(ctx context.Context, c *cli.Context, dir datadir.Dir, archive io.Writer, scratch string, progress backup.Progress) (entry backup.Entry, err error) {
+func takeBackup(ctx context.Context, dir datadir.Dir, archive io.Writer, scratch string, progress backup.Progress) (entry backup.Entry, err error) {
 	client, err := admin.Connect(dir)
 	if errors.Is(err, admin.ErrNotRunning) {
-		setup := backup.LastSetup(dir)
-		err = withStoppedStore(ctx, c, dir, setup, func(store *datastore.Store) (err error) {
-			source := backup.Source{DataDir: dir, Store: store, Setup: setup}
+		err = withStoppedSource(ctx, dir, func(source backup.Source) (err error) {
 			if archive == nil {
 				entry, err = source.Create(ctx, backup.Manual, progress)
-			} else {
-				// Under sudo, this runs as the directory's owner, who may not write where root can.
-				if unix.Faccessat(unix.AT_FDCWD, scratch, unix.W_OK|unix.X_OK, unix.AT_EACCESS) != nil {
-					scratch = string(dir)
-				}
-				entry.Header, err = source.Export(ctx, archive, scratch, progress)
+				return err
 			}
-			return err
+			capture, err := source.Capture(ctx, scratch, progress)
+			if err != nil {
+				return err
+			}
+			entry.Header = capture.Header
+			return capture.Write(ctx, archive, progress)
 		})
 		return entry, err
 	}
 	if err != nil {
 		return entry, err
 	}
-	path := backup.DownloadPath
 	if archive == nil {
-		path, archive = backup.CreatePath, io.Discard
+		return askForBackup(ctx, client, dir, backup.CreatePath, io.Discard, progress)
 	}
+	return askForBackup(ctx, client, dir, backup.DownloadPath, archive, progress)
+}
+
+func askForBackup(ctx context.Context, client *admin.Client, dir datadir.Dir, path string, archive io.Writer,
+	progress backup.Progress) (entry backup.Entry, err error) {
 	answer, err := client.Open(ctx, http.MethodPost, path, nil)
 	if errors.As(err, new(admin.Refusal)) {
 		return entry, err

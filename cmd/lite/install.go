@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"log/slog"
@@ -8,10 +9,16 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/lite/lite/pkg/admin"
 	"github.com/lite/lite/pkg/config"
+	"github.com/lite/lite/pkg/datadir"
+	"github.com/lite/lite/pkg/datastore"
+	"github.com/lite/lite/pkg/datastore/backup"
 	"github.com/lite/lite/pkg/install"
+	"github.com/lite/lite/pkg/lastrun"
 	"github.com/lite/lite/pkg/logging"
 	"github.com/lite/lite/pkg/server"
+	"github.com/lite/lite/pkg/version"
 )
 
 func installCommand() *cli.Command {
@@ -54,7 +61,55 @@ func installService(c *cli.Context) error {
 			warn("warning: the service does not see %s: pass --%s", setting.EnvVar(), setting.Name)
 		}
 	}
+	if err := backUpForUpgrade(c, plan.Config.DataDir); err != nil {
+		return err
+	}
 	return plan.Apply(lineWriter(c.App.Writer))
+}
+
+// backUpForUpgrade runs while another version is still installed, so that a failure leaves that one in place.
+func backUpForUpgrade(c *cli.Context, dir datadir.Dir) error {
+	last := backup.LastSetup(dir).Version
+	if last == "" || last == version.Lite() || !datastore.Exists(backup.StoreOptions(dir)) {
+		return nil
+	}
+	var taken backup.Entry
+	client, err := admin.Connect(dir)
+	if errors.Is(err, admin.ErrNotRunning) {
+		err = withStoppedSource(c.Context, dir, func(source backup.Source) (err error) {
+			if c.IsSet("backup-dir") {
+				return nil // The start takes it, once that directory is the service's.
+			}
+			taken, err = source.CreateForUpgrade(c.Context, nil)
+			return err
+		})
+	} else if err == nil {
+		defer client.Close()
+		taken, err = askForBackup(c.Context, client, dir, backup.CreatePath+"?"+backup.UpgradeQuery, io.Discard, func(float64) {})
+	}
+	if _, damaged := errors.AsType[*datastore.DamageError](err); err != nil && !damaged {
+		return fmt.Errorf("lite %s stays as it is, because its data could not be backed up: %w\n"+
+			"Mend that and run this again, or stop the service and pass another --backup-dir", last, err)
+	}
+	if taken.Path != "" {
+		lineWriter(c.App.Writer)("backed up the data of lite %s to %s", last, taken.Path)
+	}
+	return nil
+}
+
+// postStopCommand is the units' ExecStopPost.
+func postStopCommand() *cli.Command {
+	return &cli.Command{Name: "post-stop", Hidden: true, Flags: settingFlags("data-dir"), Action: func(c *cli.Context) error {
+		dir, err := dataDir(c)
+		if _, held, _ := dir.Holder(); err == nil && !held {
+			err = dir.AsOwner(func() error { return lastrun.Conclude(dir, os.Getenv("SERVICE_RESULT"), os.Getenv("EXIT_STATUS")) })
+		}
+		// A failure here would hide the server's own from systemd.
+		if err != nil && os.Getenv("SERVICE_RESULT") != "exit-code" {
+			warn(c, "cannot record how the server ended: "+err.Error())
+		}
+		return nil
+	}}
 }
 
 func findLayout(c *cli.Context) (install.Layout, error) {

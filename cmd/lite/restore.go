@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/lite/lite/pkg/config"
 	"github.com/lite/lite/pkg/datadir"
 	"github.com/lite/lite/pkg/datastore/backup"
 	"github.com/lite/lite/pkg/datastore/shared"
@@ -20,11 +22,14 @@ func restoreCommand() *cli.Command {
 	return &cli.Command{
 		Name:  "restore",
 		Usage: "Replace the database, the keys and the manifests with those of a backup",
-		Description: "The server must be stopped. What is replaced is kept in the data directory, under replaced/.\n" +
+		Description: "The server must be stopped, and its pods are stopped first. What is replaced is kept in the data directory, under replaced/.\n" +
 			"With --datastore-endpoint, the objects go into that PostgreSQL or etcd, which must be empty.",
 		ArgsUsage: "FILE",
-		Flags:     settingFlags("data-dir", "datastore-endpoint", "datastore-cafile", "datastore-certfile", "datastore-keyfile", "cluster-secret", "secrets-encryption"),
-		Action:    restoreBackup,
+		Flags: append(settingFlags("data-dir", "default-local-storage-path", "datastore-endpoint", "datastore-cafile", "datastore-certfile",
+			"datastore-keyfile", "cluster-secret", "secrets-encryption"), &cli.BoolFlag{
+			Name: "dry-run", Usage: "check the archive and say what would happen; the server may be running", DisableDefaultText: true,
+		}),
+		Action: restoreBackup,
 	}
 }
 
@@ -41,12 +46,15 @@ func restoreBackup(c *cli.Context) error {
 	ctx, archive := untilSignal(c.Context), c.Args().First()
 	// SQLite needs no other setting, so a broken one does not stand in its way.
 	cfg, invalid := loadConfig(c)
-	switch {
-	case invalid != nil && (cfg.Datastore.Shared() || strings.Contains(strings.ToLower(invalid.Error()), "endpoint")):
+	if invalid != nil && (cfg.Datastore.Shared() || strings.Contains(strings.ToLower(invalid.Error()), "endpoint")) {
 		return invalid
-	case !cfg.Datastore.Shared():
+	}
+	if err := prepareRestore(ctx, c, cfg, archive); err != nil || c.Bool("dry-run") {
+		return err
+	}
+	if !cfg.Datastore.Shared() {
 		restored, err = backup.Restore(ctx, archive, dir)
-	default:
+	} else {
 		logging.CaptureUpstream(slog.DiscardHandler)
 		var objects int
 		restored, objects, err = shared.Restore(ctx, archive, cfg)
@@ -67,4 +75,40 @@ func restoreBackup(c *cli.Context) error {
 	}
 	_, err = fmt.Fprint(c.App.Writer, out.String())
 	return err
+}
+
+// prepareRestore checks the archive, says what restoring it does, and stops the pods.
+func prepareRestore(ctx context.Context, c *cli.Context, cfg config.Config, archive string) error {
+	dir, dryRun, say := cfg.DataDir, c.Bool("dry-run"), lineWriter(c.App.Writer)
+	if err := dir.CheckFormat(); err != nil {
+		return err
+	}
+	if _, held, err := dir.Holder(); err != nil {
+		return err
+	} else if held && !dryRun {
+		return fmt.Errorf("cannot restore while a server runs in %s: stop it, or pass --dry-run to see what would happen", dir)
+	}
+	preview, err := backup.Inspect(ctx, archive, dir)
+	if err != nil {
+		return err
+	}
+	effects, err := restoreEffects(ctx, cfg, preview)
+	if err != nil {
+		return err
+	}
+	_, _ = fmt.Fprint(c.App.Writer, effects) // as in lineWriter
+	switch pods := hasPods(dir); {
+	case dryRun && pods:
+		say("The node's pods would be stopped first.")
+	case pods:
+		// The backup's pods would otherwise start beside the present ones, on the same volumes.
+		say("Stopping the node's pods.")
+		if err := stopPods(ctx); err != nil {
+			return fmt.Errorf("nothing was restored: %w", err)
+		}
+	}
+	if dryRun {
+		say("%s would go back to its state of %s. Nothing was changed.", dir, timestamp(preview.Header.Created))
+	}
+	return nil
 }

@@ -14,6 +14,7 @@ type Datastore struct {
 	Endpoint                  Endpoint
 	CAFile, CertFile, KeyFile string
 	ClusterSecret             string
+	ClusterSecretFile         string
 
 	Sync    string
 	History time.Duration
@@ -48,6 +49,7 @@ func datastoreSettings() []Setting {
 			orEmpty(pathOf[string]()), func(c *Config) *string { return &c.Datastore.KeyFile }),
 		scalar("cluster-secret", "`TEXT` that encrypts the keys which servers share through that datastore",
 			secretly(text), func(c *Config) *string { return &c.Datastore.ClusterSecret }),
+		fileFor("cluster-secret", func(c *Config) *string { return &c.Datastore.ClusterSecretFile }),
 		scalar("datastore-sync", "`MODE` full syncs each write before it is acknowledged; after a power cut, normal can lose the latest writes and off the database",
 			oneOf("full", "normal", "off"), func(c *Config) *string { return &c.Datastore.Sync }),
 		scalar("datastore-history", "`DURATION` for which old revisions stay readable",
@@ -86,7 +88,7 @@ func (d *Datastore) complete(dir datadir.Dir) {
 	}
 }
 
-func (d Datastore) validate(p *Problems) {
+func (d Datastore) validate(p *Problems, dir datadir.Dir) {
 	hasFiles := d.CAFile+d.CertFile+d.KeyFile != ""
 	switch {
 	case !d.Shared() && (hasFiles || d.ClusterSecret != ""):
@@ -98,10 +100,27 @@ func (d Datastore) validate(p *Problems) {
 	case hasFiles && strings.HasPrefix(string(d.Endpoint), "http:"):
 		p.Errorf("datastore-endpoint: http:// uses no certificates: write https://")
 	}
-	if d.Shared() && (d.AutoRestore || d.Sync != defaultDatastore().Sync) {
-		p.Warnf("auto-restore and datastore-sync are for SQLite, and have no effect with datastore-endpoint")
+	if d.Shared() && d.Sync != defaultDatastore().Sync {
+		p.Warnf("datastore-sync is for SQLite, and has no effect with datastore-endpoint")
+	}
+	if d.Shared() {
+		d.refuseBackups(p, dir)
 	}
 	if d.AutoRestore && d.BackupInterval == 0 {
 		p.Warnf("auto-restore is on but backup-interval is 0, so it has only the backups that you make")
 	}
+}
+
+// refuseBackups keeps anyone from relying on backups that are never taken. It lets the defaults pass, as `lite config print` writes those.
+func (d Datastore) refuseBackups(p *Problems, dir datadir.Dir) {
+	refuse := func(name string, set bool) {
+		if set {
+			p.Errorf("%s: lite takes no backups of PostgreSQL or etcd: leave this out, and schedule pg_dump or `etcdctl snapshot save`", name)
+		}
+	}
+	usual := defaultDatastore()
+	refuse("backup-interval", d.BackupInterval != 0 && d.BackupInterval != usual.BackupInterval)
+	refuse("backup-retention", d.BackupRetention != usual.BackupRetention)
+	refuse("backup-dir", d.BackupDir != dir.Backups())
+	refuse("auto-restore", d.AutoRestore)
 }

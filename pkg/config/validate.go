@@ -31,7 +31,7 @@ func (c Config) validate(p *Problems) {
 			p.Warnf("manifests-dir: %s does not exist", dir)
 		}
 	}
-	c.Datastore.validate(p)
+	c.Datastore.validate(p, c.DataDir)
 	c.validateNode(p)
 	c.validateRole(p)
 }

@@ -59,7 +59,11 @@ func (d Dir) SharedMarker() string { return d.Join("shared-datastore") }
 
 // SharedWith returns what SharedMarker holds, or "".
 func (d Dir) SharedWith() string {
-	text, _ := os.ReadFile(d.SharedMarker()) // usually there is none
+	text, err := os.ReadFile(d.SharedMarker())
+	if _, absent := os.Lstat(d.SharedMarker()); err != nil && absent == nil {
+		// A marker that cannot be read still says that the cluster is elsewhere.
+		return "the datastore that " + d.SharedMarker() + " names"
+	}
 	return strings.TrimSpace(string(text))
 }
 
@@ -68,6 +72,9 @@ func (d Dir) Waiting() string { return d.Join("waiting") }
 
 // LastError holds why the last server ended, until another is ready.
 func (d Dir) LastError() string { return d.Join("last-error") }
+
+// Running describes the server's process. It stays if that does not stop in order.
+func (d Dir) Running() string { return d.Join("running.json") }
 
 // VolumePlugins is where upstream looks for FlexVolume drivers.
 func (d Dir) VolumePlugins() string { return d.Join("volume-plugins") }
@@ -81,11 +88,11 @@ func (d Dir) lockFile() string   { return d.Join("lock") }
 // names are all the entries that any part of lite writes.
 var names = []string{
 	FormatName, "lock", "db", "pki", "kubeconfig", "manifests", "backups", "volume-plugins",
-	"datastore.json", "last-run.json", "last-error", "restored", "shared-datastore", "waiting", "replaced", "other-manifests",
-	"node", "images", "storage", "restore.tmp", ".probe.tmp",
+	"datastore.json", "last-run.json", "last-error", "running.json", "restored", "shared-datastore", "waiting",
+	"replaced", "other-manifests", "node", "images", "storage", "restore.tmp", ".probe.tmp",
 }
 
 // IsOwn reports whether lite writes an entry of this name to a data directory.
 func IsOwn(name string) bool {
-	return slices.ContainsFunc(names, func(own string) bool { return name == own || name == "."+own+".tmp" })
+	return strings.HasPrefix(name, ".snapshot-") || slices.ContainsFunc(names, func(own string) bool { return name == own || name == "."+own+".tmp" })
 }

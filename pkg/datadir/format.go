@@ -33,6 +33,14 @@ func (d Dir) CheckFormat() error {
 	return nil
 }
 
-func (d Dir) recordFormat() error {
+// Outdated reports whether the directory has an older format than this build writes.
+func (d Dir) Outdated() bool {
+	text, _ := os.ReadFile(d.formatFile()) // CheckFormat has the error
+	format, err := strconv.Atoi(strings.TrimSpace(string(text)))
+	return err == nil && format < Format
+}
+
+// Stamp records this build's format, which an older lite may then refuse. The caller holds the lock.
+func (d Dir) Stamp() error {
 	return atomicfile.Write(d.formatFile(), fmt.Appendf(nil, "%d\n", Format), 0o600)
 }

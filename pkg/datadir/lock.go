@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/lite/lite/pkg/atomicfile"
+	"github.com/lite/lite/pkg/ioerr"
 )
 
 // ErrLocked is wrapped by Lock's error when another process has the directory.
@@ -46,9 +47,12 @@ func (d Dir) Lock() (*Lock, error) {
 		_ = file.Close()
 		return nil, d.unusable(err)
 	}
-	if err := d.recordFormat(); err != nil {
-		_ = file.Close()
-		return nil, d.unusable(err)
+	// An older format stays until its data has been backed up.
+	if _, err := os.Lstat(d.formatFile()); errors.Is(err, fs.ErrNotExist) {
+		if err := d.Stamp(); err != nil {
+			_ = file.Close()
+			return nil, d.unusable(err)
+		}
 	}
 	return &Lock{file}, nil
 }
@@ -99,5 +103,8 @@ func (d Dir) makePrivate() error {
 }
 
 func (d Dir) unusable(err error) error {
+	if errors.Is(err, unix.EMFILE) || errors.Is(err, unix.ENFILE) || errors.Is(err, unix.EIO) {
+		return fmt.Errorf("cannot use data directory %s: %w", d, ioerr.Explain(err))
+	}
 	return fmt.Errorf("cannot use data directory %s: %w: make it a writable directory or pass another --data-dir", d, err)
 }

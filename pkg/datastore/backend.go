@@ -108,6 +108,9 @@ func (b backend) Update(ctx context.Context, key string, value []byte, revision,
 		if revision != found && revision != anyRevision {
 			return prev.live(), false, nil
 		}
+		if err := tx.writer.admit(prev, value); err != nil {
+			return nil, false, err
+		}
 		kv, err := tx.append(prev, row{KeyValue: server.KeyValue{Key: key, Value: value, Lease: lease}})
 		return kv, true, err
 	})

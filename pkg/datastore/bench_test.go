@@ -78,7 +78,7 @@ func BenchmarkOpen(b *testing.B) {
 		for _, suspect := range []bool{false, true} {
 			b.Run(fmt.Sprintf("revisions=%d/checked=%v", revisions, suspect), func(b *testing.B) {
 				for b.Loop() {
-					must(b, marker{Suspect: suspect}.write(store.opts.Marker))
+					must(b, marker{Suspect: suspect}.save(store.opts))
 					must(b, open(b, store.opts).Close())
 				}
 			})

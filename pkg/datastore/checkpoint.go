@@ -21,6 +21,7 @@ func (w *writer) limitWAL() {
 	// Trying again at every commit would slow writes to a crawl.
 	if size > walLimit && size > w.failedAt+walLimit/4 {
 		w.tryCheckpoint()
+		w.shortenHistory()
 	}
 }
 
@@ -43,6 +44,10 @@ func (w *writer) tryCheckpoint() {
 // checkpoint moves the whole WAL into the database, so that the next commit
 // starts the log over. Reads go on while it copies.
 func (w *writer) checkpoint() error {
+	return w.borrowing(w.store.opts.path(), w.checkpointNeed, w.moveWAL)
+}
+
+func (w *writer) moveWAL() error {
 	var blocked, frames, moved int
 	// The first pass waits for queries that need older pages of the file, and the
 	// second for those that still read from the WAL. Later ones do neither.
@@ -72,6 +77,6 @@ func (w *writer) cutWAL() error {
 	if err := limit(0); err != nil {
 		return err
 	}
-	_, err := w.commit((*tx).saveClock)
+	_, err := w.commitAnyway((*tx).saveClock)
 	return errors.Join(err, limit(walLimit))
 }

@@ -54,12 +54,22 @@ func (s *Store) compactLoop(ctx context.Context) {
 	timer := time.NewTimer(interval / 6)
 	defer timer.Stop()
 	for {
-		if _, err := receive(ctx, timer.C); err != nil {
+		s.outlastFullDisk(ctx)
+		_ = s.writer.between(ctx, s.writer.keepReserve) // It fails only when ctx ends.
+		var target int64
+		select {
+		case <-ctx.Done():
 			return
+		case <-s.writer.pressed:
+			// The writer has given up history, whose pages the next writes need.
+			if err := s.compact(ctx, 0); ctx.Err() == nil {
+				s.health.compacted(err)
+			}
+			continue
+		case <-timer.C:
+			timer.Reset(interval)
+			target, due = due[0], append(due[1:], s.Revision())
 		}
-		timer.Reset(interval)
-		target := due[0]
-		due = append(due[1:], s.Revision())
 		err := s.compact(ctx, target)
 		if err == nil {
 			err = s.shrink(ctx, false)
@@ -67,6 +77,20 @@ func (s *Store) compactLoop(ctx context.Context) {
 		if s.writer.between(ctx, s.writer.retryCheckpoint) == nil && ctx.Err() == nil {
 			s.health.compacted(err)
 		}
+	}
+}
+
+// outlastFullDisk returns once the disk is not full. Until then, history lasts for one round.
+func (s *Store) outlastFullDisk(ctx context.Context) {
+	for s.writer.full.Load() {
+		revision := s.Revision()
+		if _, err := receive(ctx, time.After(fullEvery)); err != nil {
+			return
+		}
+		_ = s.writer.between(ctx, func() error { // It fails only when ctx ends.
+			s.writer.relieve(revision)
+			return s.writer.retryCheckpoint()
+		})
 	}
 }
 
@@ -93,6 +117,16 @@ func (h *history) forget(revision int64) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.oldest.Store(max(h.oldest.Load(), revision))
+}
+
+// tryForget is forget for the writer, which must not wait for a snapshot.
+func (h *history) tryForget(revision int64) bool {
+	if !h.mu.TryLock() {
+		return false
+	}
+	defer h.mu.Unlock()
+	h.oldest.Store(max(h.oldest.Load(), revision))
+	return true
 }
 
 // sweep takes one step from the compacted revision towards target. For each row
@@ -149,16 +183,15 @@ func (s *Store) shrink(ctx context.Context, force bool) error {
 		return err
 	}
 	for ; free > 0; free -= vacuumPages {
-		err := s.writer.transact(ctx, func(tx *tx) error {
-			return tx.exec(fmt.Sprintf(`PRAGMA incremental_vacuum(%d)`, vacuumPages))
-		})
-		if err != nil {
+		if err := s.writer.transact(ctx, (*tx).vacuum); err != nil {
 			return err
 		}
 	}
 	// The file is cut only by a checkpoint.
 	return s.writer.between(ctx, s.writer.checkpoint)
 }
+
+func (t *tx) vacuum() error { return t.exec(fmt.Sprintf(`PRAGMA incremental_vacuum(%d)`, vacuumPages)) }
 
 // Purge forgets all history now and drops the free pages and the WAL's frames,
 // where replaced values would otherwise linger.

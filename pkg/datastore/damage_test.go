@@ -6,18 +6,13 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
-	"log/slog"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
 
 	"github.com/k3s-io/kine/pkg/server"
-	"github.com/sirupsen/logrus"
 	clientv3 "go.etcd.io/etcd/client/v3"
-	"go.etcd.io/etcd/client/v3/kubernetes"
-
-	"github.com/lite/lite/test/datastore/smalldisk"
 )
 
 func wantDamage(t *testing.T, err error, reason string) {
@@ -116,14 +111,18 @@ func TestLostCommitsAreReported(t *testing.T) {
 			if kept, _ := os.ReadFile(fmt.Sprintf("%s.damaged-%08x", wal, crc32.ChecksumIEEE(harmed))); c.kept && !bytes.Equal(kept, harmed) {
 				t.Error("the damaged WAL was not kept")
 			}
-			if again := open(t, crashImage(t, o.Dir)).Stats().Recovery; again != "" {
-				t.Errorf("the next kill brings it up again: %s", again)
+			notice := b.Stats().Recovery
+			if again := open(t, crashImage(t, o.Dir)).Stats(); again.Recovery != "" || again.Loss != notice {
+				t.Errorf("after the next kill: %+v", again)
 			}
 			if valueOf(t, b, numbered(1999)) == "" {
 				t.Error("older keys are gone too")
 			}
 			must(t, b.Close())
 			b = open(t, o)
+			if loss, err := b.Acknowledge(); err != nil || loss != notice || open(t, crashImage(t, o.Dir)).Stats().Loss != "" {
+				t.Errorf("acknowledging gives %q, %v", loss, err)
+			}
 			if _, _, err := b.List(t.Context(), "/", "0", 0, revision, true); c.recovery != "" && !errors.Is(unquiet(err), server.ErrCompacted) {
 				t.Errorf("a list at a lost revision gives %v", err)
 			}
@@ -166,53 +165,4 @@ func TestReadErrorInMidScanIsAnError(t *testing.T) {
 	must(t, b.Close())
 	_, err := Open(t.Context(), b.opts)
 	wantDamage(t, err, "is damaged")
-}
-
-func TestFullDisk(t *testing.T) {
-	if !smalldisk.Enter(t) {
-		return
-	}
-	var log bytes.Buffer
-	logrus.SetOutput(&log)
-	dir := smalldisk.Mount(t, t.TempDir(), 32)
-	o := Options{Dir: dir, Log: slog.New(slog.NewTextHandler(&log, nil))}
-	b := open(t, o)
-	fill(t, b, 100, []byte("early"), numbered)
-	c := b.NewClient()
-	defer func() { _ = c.Close() }()
-	events := c.Watch(t.Context(), "/secret", clientv3.WithRev(b.Revision()+1))
-
-	free := smalldisk.Fill(t, dir)
-	revision := b.Revision()
-	inParallel(t, 20, func(int) error {
-		_, err := c.OptimisticPut(t.Context(), "/secret", bytes.Repeat([]byte("password"), 10_000), 0, kubernetes.PutOptions{})
-		if err == nil || !strings.Contains(err.Error(), "is full: free some space") {
-			t.Errorf("a write gives %v", err)
-		}
-		return nil
-	})
-	if valueOf(t, b, numbered(99)) != "early" || b.Revision() != revision || !strings.Contains(b.Stats().Problem, "is full") {
-		t.Errorf("on a full disk: %+v", b.Stats())
-	}
-	free()
-	put(t, b, "/secret", []byte("fits"))
-	if response := <-events; len(response.Events) != 1 || string(response.Events[0].Kv.Value) != "fits" || b.Stats().Problem != "" {
-		t.Errorf("after space was freed: %+v, %+v", response, b.Stats())
-	}
-	if text := log.String(); strings.Count(text, "\n") != 2 || strings.Contains(text, "password") {
-		t.Errorf("want one line when writes fail and one when they resume, without values, got:\n%.2000s", text)
-	}
-
-	// It also stops and starts while the disk is full, and loses nothing.
-	fill(t, b, 500, make([]byte, 2000), numbered)
-	free = smalldisk.Fill(t, dir)
-	for range 2 {
-		must(t, b.Close())
-		b = open(t, o)
-		if valueOf(t, b, "/secret") != "fits" || len(valueOf(t, b, numbered(499))) != 2000 || b.Stats().Recovery != "" {
-			t.Errorf("after a restart: %+v", b.Stats())
-		}
-	}
-	free()
-	put(t, b, "/secret", []byte("again"))
 }

@@ -6,6 +6,9 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"strings"
+	"sync"
+	"sync/atomic"
 
 	"github.com/lite/lite/pkg/atomicfile"
 )
@@ -20,6 +23,50 @@ type marker struct {
 	Open Sync `json:"open,omitempty"`
 	// Suspect asks for a thorough check at the next start.
 	Suspect bool `json:"suspect,omitempty"`
+	// Loss tells of lost writes until someone acknowledges it.
+	Loss string `json:"loss,omitempty"`
+	// Restored is set from an automatic restore until the next start.
+	Restored bool `json:"restored,omitempty"`
+}
+
+// withLoss keeps the first notice that is unacknowledged, and the latest.
+func (m marker) withLoss(loss string) marker {
+	const joint = "; later, "
+	if first, _, _ := strings.Cut(m.Loss, joint); first != "" && first != loss {
+		loss = first + joint + loss
+	}
+	m.Loss = loss
+	return m
+}
+
+// openMarker is the marker of an open store.
+type openMarker struct {
+	opts    Options
+	writing sync.Mutex
+	current atomic.Pointer[marker]
+}
+
+func (o *openMarker) loss() string { return o.current.Load().Loss }
+
+func (o *openMarker) update(change func(*marker)) error {
+	o.writing.Lock()
+	defer o.writing.Unlock()
+	m := *o.current.Load()
+	change(&m)
+	err := m.save(o.opts)
+	if err == nil {
+		o.current.Store(&m)
+	}
+	return err
+}
+
+// AcknowledgePath is where a running server is asked to Acknowledge.
+const AcknowledgePath = "/lite/datastore/acknowledge"
+
+// Acknowledge clears the notice of lost writes, and returns it.
+func (s *Store) Acknowledge() (loss string, err error) {
+	err = s.marker.update(func(m *marker) { loss, m.Loss = m.Loss, "" })
+	return loss, err
 }
 
 // readMarker returns nil if there is no marker.
@@ -39,10 +86,15 @@ func readMarker(path string) (*marker, error) {
 	return &m, nil
 }
 
-func (m marker) write(path string) error {
+// save draws on the reserve if it must.
+func (m marker) save(o Options) error {
 	data, err := json.Marshal(m)
 	if err != nil {
 		return err
 	}
-	return atomicfile.Write(path, append(data, '\n'), 0o600)
+	data = append(data, '\n')
+	if err = atomicfile.Write(o.Marker, data, 0o600); diskFull(err) && reserveOf(o).release(smallLoan) {
+		err = atomicfile.Write(o.Marker, data, 0o600)
+	}
+	return err
 }

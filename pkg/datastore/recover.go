@@ -6,12 +6,14 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
+	"io"
 	"io/fs"
 	"os"
 
 	"modernc.org/sqlite"
 
 	"github.com/lite/lite/pkg/atomicfile"
+	"github.com/lite/lite/pkg/ioerr"
 )
 
 // revisionLeap is how far the revision moves when the data goes back in time.
@@ -31,9 +33,23 @@ func (e *DamageError) Error() string { return "the database " + e.Path + " " + e
 
 func openError(path string, err error) error {
 	if isCorrupt(err) {
+		// SQLite also calls a file corrupt if the disk fails to read it.
+		if unread := readThrough(path); unread != nil {
+			return fmt.Errorf("cannot check the database: %w", ioerr.Explain(unread))
+		}
 		return &DamageError{Path: path, Reason: fmt.Sprintf("is damaged (%v)", err)}
 	}
-	return explain(path, err)
+	return explain(path, ioerr.Explain(err))
+}
+
+// readThrough must not run while SQLite has the file open, as closing it drops the locks.
+func readThrough(path string) error {
+	f, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	_, err = io.Copy(io.Discard, f)
+	return errors.Join(err, f.Close())
 }
 
 // findings is what the files say before SQLite opens, and so changes, them.
@@ -42,6 +58,8 @@ type findings struct {
 	unclean bool
 	// loss says why acknowledged commits may be missing.
 	loss string
+	// accepted is set if the sync mode allows for that loss.
+	accepted bool
 }
 
 // Exists reports whether there is a database, or there once was one.
@@ -93,7 +111,7 @@ func inspect(ctx context.Context, o Options) (findings, error) {
 	case wal == walEmpty && found.last.Open != "":
 		found.loss = "the write-ahead log is missing or empty after an unclean stop"
 	case found.last.Open != "" && found.last.Open != SyncFull:
-		found.loss = "lite stopped uncleanly with --datastore-sync=" + string(found.last.Open)
+		found.loss, found.accepted = "lite stopped uncleanly with --datastore-sync="+string(found.last.Open), true
 	}
 	return found, nil
 }
@@ -125,22 +143,32 @@ func (s *Store) verify(ctx context.Context, thorough bool) (state, error) {
 // begin deals with lost commits and marks the database as open.
 func (s *Store) begin(ctx context.Context, found findings) error {
 	revision := s.Revision()
-	if found.loss == "" && revision < found.last.Revision {
-		found.loss = "the database is older than when lite last used it"
+	if (found.loss == "" || found.accepted && found.last.Open != SyncOff) && revision < found.last.Revision {
+		found.loss, found.accepted = "the database is older than when lite last used it", false
+	}
+	if found.last.Restored {
+		s.recovery, s.rewound = found.last.Loss, true
 	}
 	if found.loss != "" {
+		s.recovery = fmt.Sprintf("%s: changes after revision %d, if there were any, are lost", found.loss, revision)
+		s.opts.Log.Warn("datastore recovered: " + s.recovery)
+		// The notice comes first, as the leap removes the evidence.
+		if !found.accepted {
+			s.rewound = true
+			if err := s.marker.update(func(m *marker) { *m = m.withLoss(s.recovery) }); err != nil {
+				return fmt.Errorf("recording that %s: %w", found.loss, err)
+			}
+		}
 		if err := s.leap(ctx, max(revision, found.last.Revision)+revisionLeap); err != nil {
 			return err
 		}
-		s.recovery = fmt.Sprintf("%s: changes after revision %d, if there were any, are lost", found.loss, revision)
-		s.opts.Log.Warn("datastore recovered: " + s.recovery)
 	}
 
 	// The commit comes first, because the marker promises a WAL. A server on a
 	// full disk still starts, so that it can be read.
 	err := s.writer.transact(ctx, (*tx).saveClock)
 	if err == nil {
-		err = marker{Revision: s.Revision(), Open: s.opts.Sync}.write(s.opts.Marker)
+		err = s.mark(marker{Open: s.opts.Sync})
 	}
 	if diskFull(err) {
 		return nil
@@ -148,11 +176,22 @@ func (s *Store) begin(ctx context.Context, found findings) error {
 	return err
 }
 
+// mark records a state at the current revision.
+func (s *Store) mark(state marker) error {
+	return s.marker.update(func(m *marker) {
+		state.Revision, state.Loss = s.Revision(), m.Loss
+		*m = state
+	})
+}
+
 // end runs once the writer has stopped. It moves all commits into the database
 // file and marks it as closed.
 func (s *Store) end() error {
+	if s.opts.readOnly {
+		return nil
+	}
 	if s.health.damaged.Load() {
-		return marker{Revision: s.Revision(), Suspect: true}.write(s.opts.Marker)
+		return s.mark(marker{Suspect: true})
 	}
 	_, err := s.writer.commit((*tx).saveClock)
 	if err == nil || diskFull(err) {
@@ -167,7 +206,7 @@ func (s *Store) end() error {
 			return err
 		}
 	}
-	err = marker{Revision: s.Revision()}.write(s.opts.Marker)
+	err = s.mark(marker{})
 	if diskFull(err) {
 		// The marker still says open, so the next start must find a WAL.
 		return s.writer.conn.Raw(func(conn any) error {

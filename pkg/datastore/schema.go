@@ -7,7 +7,11 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
+	"strconv"
 	"time"
+
+	sqlite3 "modernc.org/sqlite/lib"
 )
 
 const (
@@ -134,11 +138,15 @@ func syncPath(path string) error {
 
 // state is what a store needs from its file to resume.
 type state struct {
+	layout    int64
 	revision  int64
 	compacted int64
 	clock     time.Duration
 	wall      time.Time
 }
+
+// unreadPage matches a check that could not read a page, which says nothing of what is in it.
+var unreadPage = regexp.MustCompile(`unable to get the page\. error code=(\d+)`)
 
 // readState checks that db is a database of this layout and reads its state.
 // Only a thorough check takes longer as the file grows.
@@ -153,10 +161,13 @@ func readState(ctx context.Context, db *sql.DB, path string, thorough bool) (st 
 	case version > layoutVersion:
 		return st, fmt.Errorf("%s has layout %d, and this lite knows only %d: use the newer lite that wrote it", path, version, layoutVersion)
 	}
-	if thorough {
+	if st.layout = version; thorough {
 		var verdict string
 		if err := db.QueryRowContext(ctx, `PRAGMA integrity_check(1)`).Scan(&verdict); err != nil {
 			return st, err
+		}
+		if failed := unreadPage.FindStringSubmatch(verdict); failed != nil && failed[1] != strconv.Itoa(sqlite3.SQLITE_CORRUPT) {
+			return st, fmt.Errorf("cannot read %s to check it (%q): see the kernel's log for a failing disk or a lack of memory", path, verdict)
 		}
 		if verdict != "ok" {
 			return st, &DamageError{Path: path, Reason: fmt.Sprintf("is damaged (%q)", verdict)}

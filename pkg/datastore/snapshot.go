@@ -1,6 +1,7 @@
 package datastore
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"database/sql"
@@ -126,8 +127,26 @@ func Revive(ctx context.Context, path string, o Options) (int64, error) {
 }
 
 // MarkRestored records that a revived snapshot has taken the database's place.
-func MarkRestored(o Options, revision int64) error {
-	return marker{Revision: revision}.write(o.withDefaults().Marker)
+// loss is empty if a person asked for that, which settles any earlier loss too.
+func MarkRestored(o Options, revision int64, loss string) error {
+	o = o.withDefaults()
+	m := marker{Revision: revision}
+	if loss != "" {
+		last, err := readMarker(o.Marker)
+		if err != nil {
+			return err
+		}
+		m.Loss, m.Restored = cmp.Or(last, &m).withLoss(loss).Loss, true
+	}
+	return m.save(o)
+}
+
+// UsedBytes is the most that a snapshot takes.
+func (s *Store) UsedBytes(ctx context.Context) (bytes int64, err error) {
+	err = s.read(ctx, func() error {
+		return s.reader.db.QueryRow(`SELECT (page_count - freelist_count) * ? FROM pragma_page_count, pragma_freelist_count`, pageSize).Scan(&bytes)
+	})
+	return bytes, err
 }
 
 // Fingerprint returns a digest that changes whenever a key outside the ignored

@@ -14,6 +14,8 @@ import (
 	"modernc.org/libc"
 	"modernc.org/sqlite"
 	sqlite3 "modernc.org/sqlite/lib"
+
+	"github.com/lite/lite/pkg/ioerr"
 )
 
 // maxPath leaves room for suffixes below SQLite's limit of 512 bytes.
@@ -25,7 +27,7 @@ type file struct {
 	vfs  string
 	dir  *os.File // open while name refers to it
 
-	readOnly bool
+	readOnly, immutable bool
 }
 
 // locate names the file at path. A path that is too long for SQLite is reached
@@ -72,6 +74,9 @@ func (f *file) open(connections int, pragmas ...string) (*sql.DB, error) {
 	}
 	if f.readOnly {
 		query.Set("mode", "ro")
+	}
+	if f.immutable {
+		query.Set("immutable", "1")
 	}
 	if f.vfs != "" {
 		query.Set("vfs", f.vfs)
@@ -152,6 +157,10 @@ func explain(path string, err error) error {
 	case sqlite3.SQLITE_BUSY:
 		return fmt.Errorf("another program has locked %s: close it: %w", path, err)
 	case sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_READONLY:
+		// SQLite does not say why it could not open a file.
+		if cause := ioerr.OutOfDescriptors(); cause != nil {
+			return fmt.Errorf("cannot open %s: %w", path, cause)
+		}
 		return fmt.Errorf("cannot write to %s: check its owner, its mode and that its file system is writable: %w", path, err)
 	case sqlite3.SQLITE_IOERR:
 		return fmt.Errorf("the disk that holds %s is failing or out of quota: see the kernel's log: %w", path, err)

@@ -27,6 +27,10 @@ type Stats struct {
 	Problem string `json:"problem,omitempty"`
 	// Recovery says what was lost, or may have been, before this start.
 	Recovery string `json:"recovery,omitempty"`
+	// Loss is the same for writes that should have lasted. It stays, across restarts, until it is acknowledged.
+	Loss string `json:"loss,omitempty"`
+	// Rewound means that such a loss came about at this start.
+	Rewound bool `json:"-"`
 }
 
 // Stats never waits for the database.
@@ -43,6 +47,8 @@ func (s *Store) Stats() Stats {
 		Commits:         s.writer.commits.Load(),
 		Problem:         s.health.problem(),
 		Recovery:        s.recovery,
+		Loss:            s.marker.loss(),
+		Rewound:         s.rewound,
 	}
 }
 
@@ -55,7 +61,7 @@ func StatsAtRest(o Options) (stats Stats, clean bool) {
 	if m == nil {
 		return stats, true
 	}
-	stats.Revision = m.Revision
+	stats.Revision, stats.Loss = m.Revision, m.Loss
 	return stats, m.Open == ""
 }
 
@@ -79,10 +85,11 @@ type health struct {
 	log     *slog.Logger
 	damaged atomic.Bool
 
-	mu                                            sync.Mutex
-	damage, write, checkpoint, compaction, backup string
+	mu                                                  sync.Mutex
+	damage, room, write, checkpoint, compaction, backup string
 }
 
+func (h *health) roomy(err error)        { h.note(&h.room, "writes of new data", err) }
 func (h *health) wrote(err error)        { h.note(&h.write, "writes", err) }
 func (h *health) checkpointed(err error) { h.note(&h.checkpoint, "checkpoints", err) }
 func (h *health) compacted(err error)    { h.note(&h.compaction, "compactions", err) }
@@ -116,5 +123,5 @@ func (h *health) note(fault *string, what string, err error) {
 func (h *health) problem() string {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	return cmp.Or(h.damage, h.write, h.checkpoint, h.compaction, h.backup)
+	return cmp.Or(h.damage, h.room, h.write, h.checkpoint, h.compaction, h.backup)
 }

@@ -16,12 +16,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"log/slog"
+	"os"
 	"path/filepath"
 	"sync"
 	"time"
 
 	"github.com/lite/lite/pkg/atomicfile"
+	"github.com/lite/lite/pkg/ioerr"
 )
 
 // FileName is the database's name inside Options.Dir.
@@ -53,8 +56,8 @@ type Options struct {
 	// History is how long old revisions stay readable: five minutes by default.
 	History time.Duration
 	Log     *slog.Logger
-	// Recovery is for Stats, if the caller has just had to restore the database.
-	Recovery string
+
+	readOnly bool
 
 	// For tests.
 	progressInterval time.Duration
@@ -95,13 +98,19 @@ type Store struct {
 	writer  *writer
 	history history
 	health  health
+	marker  openMarker
 
 	closeOnce sync.Once
 	closeErr  error
 
 	// recovery says what Open had to give up, if anything.
 	recovery string
+	rewound  bool
+	layout   int64
 }
+
+// NeedsMigration reports whether Open would change the layout of this read-only store's file.
+func (s *Store) NeedsMigration() bool { return s.layout < layoutVersion }
 
 // Open opens the database in o.Dir, or creates it if there never was one. It
 // returns a *DamageError if the database is unusable or has gone missing.
@@ -114,12 +123,28 @@ func Open(ctx context.Context, o Options) (*Store, error) {
 	if err := atomicfile.MkdirAll(o.Dir, 0o700); err != nil {
 		return nil, fmt.Errorf("creating the database directory: %w", err)
 	}
+	MakeRoom(o)
 	found, err := inspect(ctx, o)
 	if err != nil {
-		return nil, err
+		return nil, ioerr.Explain(err)
 	}
+	return start(ctx, o, found)
+}
 
-	s := &Store{opts: o, recovery: o.Recovery}
+// OpenReadOnly opens a database as it is: nothing is created, recovered or
+// migrated. A server may have it open, but not in this process.
+func OpenReadOnly(ctx context.Context, o Options) (*Store, error) {
+	o = o.withDefaults()
+	o.readOnly = true
+	if info, err := os.Stat(o.path()); errors.Is(err, fs.ErrNotExist) || err == nil && info.Size() == 0 {
+		return nil, &DamageError{Path: o.path(), Reason: "is missing or empty"}
+	}
+	return start(ctx, o, findings{})
+}
+
+func start(ctx context.Context, o Options, found findings) (*Store, error) {
+	s := &Store{opts: o, marker: openMarker{opts: o}}
+	s.marker.current.Store(&found.last)
 	s.health.log = o.Log
 	s.backend, s.past, s.progressInterval = backend{s}, s, o.progressInterval
 	s.ctx, s.cancel = context.WithCancel(context.Background())
@@ -136,6 +161,8 @@ func (s *Store) connect(ctx context.Context, found findings) (err error) {
 	if s.file, err = locate(s.opts.path(), s.opts.vfs); err != nil {
 		return err
 	}
+	// With no WAL to read, SQLite would leave an empty one behind.
+	s.file.readOnly, s.file.immutable = s.opts.readOnly, s.opts.readOnly && fileSize(s.opts.path()+"-wal") == 0
 	state, err := s.verify(ctx, found.unclean)
 	if err != nil {
 		return err
@@ -145,7 +172,14 @@ func (s *Store) connect(ctx context.Context, found findings) (err error) {
 	if s.reader, err = newReader(s.file); err != nil {
 		return err
 	}
-	if s.writer, err = newWriter(s, resumeClock(state.clock, state.wall, s.opts.wallClock)); err != nil {
+	s.layout = state.layout
+	clock := resumeClock(state.clock, state.wall, s.opts.wallClock)
+	if s.opts.readOnly {
+		s.writer = &writer{clock: clock, stopped: make(chan struct{})}
+		close(s.writer.stopped)
+		return nil
+	}
+	if s.writer, err = newWriter(s, clock); err != nil {
 		return err
 	}
 	go s.writer.run(s.ctx)
@@ -182,7 +216,7 @@ func (s *Store) disconnect() error {
 	if s.reader != nil {
 		errs = append(errs, s.reader.db.Close())
 	}
-	if s.writer != nil {
+	if s.writer != nil && !s.opts.readOnly {
 		errs = append(errs, s.writer.close())
 	}
 	if s.file != nil {

@@ -1,6 +1,7 @@
 package datastore
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"errors"
@@ -26,6 +27,8 @@ type request struct {
 	// alone runs between transactions.
 	alone func() error
 	done  chan error
+	// refusal fails this request alone.
+	refusal error
 }
 
 // writer owns the one connection that writes.
@@ -39,12 +42,19 @@ type writer struct {
 	// expiryAdded tells the expiry loop that it may have to wake earlier.
 	expiryAdded chan struct{}
 	commits     atomic.Int64
+	// full is set while the disk is, and pressed tells the compaction loop of a lack of room.
+	full    atomic.Bool
+	pressed chan struct{}
 
 	// Only the writer's goroutine uses these.
 	statements map[string]*sql.Stmt
 	callers    int // how many were writing at the last commit
 	clockSaved time.Duration
 	failedAt   int64 // the WAL's size when a checkpoint last failed
+	reserve    reserve
+	borrowers  map[string]*os.File
+	lastFilled int64 // the revision at which the WAL last reached its limit
+	unrelieved int   // the bytes written to a full disk since the last compaction
 }
 
 func newWriter(s *Store, c *clock) (*writer, error) {
@@ -69,7 +79,10 @@ func newWriter(s *Store, c *clock) (*writer, error) {
 		requests:    make(chan *request, batchRequests),
 		stopped:     make(chan struct{}),
 		expiryAdded: make(chan struct{}, 1),
+		pressed:     make(chan struct{}, 1),
 		statements:  map[string]*sql.Stmt{},
+		reserve:     reserveOf(s.opts),
+		borrowers:   map[string]*os.File{},
 	}, nil
 }
 
@@ -79,7 +92,11 @@ func (w *writer) close() error {
 	for _, stmt := range w.statements {
 		errs = append(errs, stmt.Close())
 	}
-	return errors.Join(append(errs, w.conn.Close(), w.db.Close())...)
+	errs = append(errs, w.conn.Close(), w.db.Close())
+	for _, f := range w.borrowers {
+		errs = append(errs, f.Close())
+	}
+	return errors.Join(errs...)
 }
 
 // transact runs change in a transaction and returns once that is committed. If
@@ -133,6 +150,9 @@ func (w *writer) run(ctx context.Context) {
 		if next, wrote = w.batch(next); wrote {
 			w.limitWAL()
 		}
+		if w.unrelieved > fullBytes {
+			w.relieve(w.store.Revision())
+		}
 	}
 }
 
@@ -140,13 +160,13 @@ func (w *writer) run(ctx context.Context) {
 // applied. It returns a request that it took but that has to run alone.
 func (w *writer) batch(first *request) (next *request, wrote bool) {
 	members, deadline := []*request{first}, time.Now().Add(batchWait)
+	if w.full.Load() {
+		w.lookForRoom()
+	}
 	wrote, err := w.commit(func(tx *tx) error {
 		for r := first; ; {
-			// Nobody waits for a request that has timed out in the queue.
-			if r.ctx.Err() == nil {
-				if err := r.change(tx); err != nil {
-					return err
-				}
+			if err := r.apply(tx); err != nil {
+				return err
 			}
 			if len(members) == batchRequests || tx.bytes >= batchBytes {
 				return nil
@@ -158,6 +178,18 @@ func (w *writer) batch(first *request) (next *request, wrote bool) {
 			members = append(members, r)
 		}
 	})
+	if diskFull(err) {
+		w.setFull()
+		w.relieve(w.store.Revision())
+		wrote, err = w.commitAnyway(func(tx *tx) error {
+			for _, r := range members {
+				if err := r.apply(tx); err != nil {
+					return err
+				}
+			}
+			return nil
+		})
+	}
 	if err != nil {
 		err = fmt.Errorf("writing to the datastore: %w", explain(w.store.opts.path(), err))
 	}
@@ -169,10 +201,24 @@ func (w *writer) batch(first *request) (next *request, wrote bool) {
 		if err == nil && r.ctx.Err() != nil {
 			r.done <- r.ctx.Err()
 		} else {
-			r.done <- err
+			r.done <- cmp.Or(err, r.refusal)
 		}
 	}
 	return next, wrote
+}
+
+// apply runs again if the commit finds the disk full.
+func (r *request) apply(t *tx) error {
+	// Nobody waits for a request that has timed out in the queue.
+	if r.refusal = nil; r.ctx.Err() != nil {
+		return nil
+	}
+	err := r.change(t)
+	if errors.Is(err, errRefused) {
+		r.refusal = err
+		return nil
+	}
+	return err
 }
 
 // waiting returns a queued request, or nil. If more callers were writing a
@@ -215,6 +261,9 @@ func (w *writer) commit(change func(*tx) error) (wrote bool, err error) {
 	if t.wrote {
 		w.commits.Add(1)
 		w.store.feed.publish(t.revision, t.events)
+	}
+	if w.full.Load() {
+		w.unrelieved += t.bytes
 	}
 	if t.leased {
 		signal(w.expiryAdded)

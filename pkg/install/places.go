@@ -36,9 +36,14 @@ func placesOf(cfg config.Config, resolve func(string) string) []place {
 	for _, dir := range cfg.ManifestsDirs {
 		places = append(places, place{setting: "manifests-dir", path: dir})
 	}
+	if cfg.Node == config.NodeLocal {
+		// A node has no sandbox, but must start after this disk is mounted.
+		places = append(places, place{setting: "default-local-storage-path", path: cfg.Storage.Path})
+	}
 	for _, file := range []place{
 		{setting: "kubeconfig", path: cfg.Kubeconfig}, {setting: "datastore-cafile", path: cfg.Datastore.CAFile},
 		{setting: "datastore-certfile", path: cfg.Datastore.CertFile}, {setting: "datastore-keyfile", path: cfg.Datastore.KeyFile},
+		{setting: "cluster-secret-file", path: cfg.Datastore.ClusterSecretFile},
 	} {
 		if file.path != "" {
 			places = append(places, file)

@@ -21,7 +21,8 @@ type Checked struct {
 }
 
 // Check parses the arguments for upstream's components, and adds what is wrong
-// with them to problems. It writes nothing, and sets the process's feature gates.
+// with them to problems. It also holds the settings against the cluster that the data
+// directory has. It writes nothing, and sets the process's feature gates.
 func Check(cfg config.Config, problems *config.Problems) Checked {
 	c := Checked{cfg: cfg, keys: pki.In(cfg.DataDir.PKI())}
 	var err error
@@ -46,6 +47,9 @@ func Check(cfg config.Config, problems *config.Problems) Checked {
 	problems.Add("kube-apiserver-arg", c.apiOptions.Validate())
 	c.controllerOptions.Validate(problems)
 	problems.Add("kube-scheduler-arg", c.schedulerOptions.Validate())
+	if problems.Err() == nil {
+		checkStoredCluster(cfg, problems)
+	}
 	// The node's addresses follow from ranges that must have passed.
 	if cfg.Node == config.NodeLocal && problems.Err() == nil {
 		c.checkLocal(problems)

@@ -13,22 +13,39 @@ import (
 	"github.com/lite/lite/pkg/datastore/backup"
 	"github.com/lite/lite/pkg/datastore/shared"
 	"github.com/lite/lite/pkg/status"
-	"github.com/lite/lite/pkg/version"
 )
 
 func (s *server) startSQLite(ctx context.Context) (err error) {
 	cfg, dir := s.cfg.Datastore, s.cfg.DataDir
-	setup := backup.Setup{Version: version.Lite(), BackupDir: cfg.BackupDir, ManifestsDirs: s.cfg.ManifestsDirs}
 	options := backup.StoreOptions(dir)
 	options.Sync, options.History, options.Log = datastore.Sync(cfg.Sync), cfg.History, s.log
-	if s.sqlite, err = setup.Open(ctx, dir, options, cfg.AutoRestore); err != nil {
+	if s.sqlite, err = s.backups.source.Open(ctx, dir, options, cfg.AutoRestore); err != nil {
 		return err
 	}
 	s.store = s.sqlite
 	s.parts.onStop(s.store.Close)
-	s.startBackups(ctx, backup.Source{DataDir: dir, Store: s.sqlite, Setup: setup})
+	if err := checkServiceCIDRs(ctx, s.store, s.cfg); err != nil {
+		return err
+	}
+	if s.sqlite.Stats().Rewound {
+		s.endPodsOfLostState(ctx)
+	}
+	s.own.HandleFunc("POST "+datastore.AcknowledgePath, s.serveAcknowledge)
+	s.startBackups()
 	s.runDatastore()
 	return nil
+}
+
+func (s *server) serveAcknowledge(w http.ResponseWriter, _ *http.Request) {
+	loss, err := s.sqlite.Acknowledge()
+	if err != nil {
+		http.Error(w, err.Error(), http.StatusInternalServerError)
+		return
+	}
+	if loss != "" {
+		s.log.Info("a loss of writes was acknowledged", "loss", loss)
+	}
+	writeJSON(w, loss)
 }
 
 func (s *server) joinSharedStore(ctx context.Context) (err error) {
@@ -41,7 +58,10 @@ func (s *server) joinSharedStore(ctx context.Context) (err error) {
 		return err
 	}
 	s.parts.onStop(s.store.Close)
-	for _, path := range []string{backup.CreatePath, backup.DownloadPath} {
+	if err := checkServiceCIDRs(ctx, s.store, s.cfg); err != nil {
+		return err
+	}
+	for _, path := range []string{backup.CreatePath, backup.DownloadPath, datastore.AcknowledgePath} {
 		s.own.HandleFunc("POST "+path, func(w http.ResponseWriter, _ *http.Request) {
 			http.Error(w, datastore.NotSQLite(s.cfg.Datastore.Endpoint.String()).Error(), http.StatusConflict)
 		})
@@ -56,13 +76,18 @@ func (s *server) runDatastore() {
 	legacyregistry.CustomMustRegister(&datastoreCollector{store: s.store})
 }
 
-func (s *server) reportDatastore(_ context.Context, r *status.Report) []string {
+func (s *server) reportDatastore(_ context.Context, r *status.Report) (problems []string) {
 	stats := s.store.Stats()
-	r.Datastore = &stats
-	if stats.Problem == "" {
-		return nil
+	if r.Datastore = &stats; stats.Problem != "" {
+		problems = append(problems, "datastore: "+stats.Problem)
 	}
-	return []string{"datastore: " + stats.Problem}
+	if stats.Loss != "" {
+		problems = append(problems, status.LossProblem(stats.Loss))
+	}
+	if s.backups != nil {
+		problems = append(problems, s.backups.problems()...)
+	}
+	return problems
 }
 
 func datastoreMetric(name, help string) *metrics.Desc {
@@ -81,6 +106,8 @@ var datastoreMetrics = []struct {
 	{datastoreMetric("compaction_lag_revisions", "Revisions that are past their time but still in the file."), metrics.GaugeValue, func(s datastore.Stats) int64 { return s.CompactionLag }},
 	{datastoreMetric("commits_total", "Transactions written. Concurrent requests share one."), metrics.CounterValue, func(s datastore.Stats) int64 { return s.Commits }},
 	{datastoreMetric("problems", "1 while writes, upkeep or scheduled backups are failing."), metrics.GaugeValue, func(s datastore.Stats) int64 { return int64(min(1, len(s.Problem))) }},
+	{datastoreMetric("unacknowledged_loss", "1 from a loss of writes until it is acknowledged."), metrics.GaugeValue,
+		func(s datastore.Stats) int64 { return int64(min(1, len(s.Loss))) }},
 }
 
 type datastoreCollector struct {

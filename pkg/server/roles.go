@@ -14,7 +14,7 @@ type localSteps struct{ first, beforeListener, afterScheduler []step }
 
 // startOrder is the whole of what each role runs.
 func (s *server) startOrder() []step {
-	dataDir := []step{{"data-dir", s.lockDataDir, s.reportDataDir}}
+	dataDir := []step{{"data-dir", s.lockDataDir, s.reportProcess}}
 	switch s.cfg.Role {
 	case config.RoleAgent:
 		return s.agentSteps(dataDir)

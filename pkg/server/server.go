@@ -54,6 +54,7 @@ type server struct {
 	publishedCA []byte // the server authority that pods are told to trust
 	store       shared.Store
 	sqlite      *datastore.Store // the same store, or nil
+	backups     *backups         // of that
 	api         *apiserver.Server
 	simulated   *simulated.Node
 	// clientConfig reaches the API, wherever that is, and cache is for the parts that are not duties.
@@ -69,6 +70,9 @@ type server struct {
 	steps  []step
 	done   atomic.Int32 // how many of the steps are
 	ready  atomic.Bool  // every field above is set for good
+
+	// lastEnd says how the last server ended, if that is worth a warning.
+	lastEnd string
 
 	obstacle atomic.Pointer[string] // what the current step waits for
 	stopping atomic.Bool
@@ -162,15 +166,17 @@ func (s *server) waiting(cause error) {
 	}
 }
 
-func (s *server) lockDataDir(context.Context) error {
+func (s *server) lockDataDir(ctx context.Context) error {
 	lock, err := s.cfg.DataDir.Lock()
 	if err != nil {
 		return err
 	}
 	s.parts.onStop(lock.Unlock)
 	s.locked.Store(true)
+	datastore.MakeRoom(backup.StoreOptions(s.cfg.DataDir))
+	s.recordRun()
 	if !s.cfg.Role.ServesAPI() {
-		return nil
+		return s.cfg.DataDir.Stamp()
 	}
 	// A restore that was interrupted brings its own keys.
 	if finished, err := backup.Resume(s.cfg.DataDir); err != nil {
@@ -178,7 +184,13 @@ func (s *server) lockDataDir(context.Context) error {
 	} else if finished {
 		s.log.Warn("finished a restore that was interrupted")
 	}
-	return shared.CheckDir(s.cfg)
+	if err := shared.CheckDir(s.cfg); err != nil {
+		return err
+	}
+	if s.cfg.Datastore.Shared() {
+		return s.cfg.DataDir.Stamp()
+	}
+	return s.beginBackups(ctx)
 }
 
 func (s *server) startAPIServer(ctx context.Context) error {

@@ -3,6 +3,7 @@ package status
 import (
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
@@ -11,6 +12,7 @@ import (
 	"github.com/lite/lite/pkg/datadir"
 	"github.com/lite/lite/pkg/datastore"
 	"github.com/lite/lite/pkg/datastore/backup"
+	"github.com/lite/lite/pkg/lastrun"
 	"github.com/lite/lite/pkg/pki"
 )
 
@@ -23,7 +25,7 @@ type Disk struct {
 	SizeBytes int64 `json:"sizeBytes"`
 }
 
-// Backups describes the usable backups in the backup directory.
+// Backups describes the cluster's usable backups in the backup directory.
 type Backups struct {
 	Count int `json:"count"`
 	// Last is when the newest was taken, and LastFile is where it is.
@@ -38,18 +40,16 @@ func (r *Report) AddStorage(dir datadir.Dir) {
 	if unix.Statfs(dir.DB(), &fs) == nil && fs.Blocks > 0 {
 		r.Disk = &Disk{FreeBytes: int64(fs.Bavail * uint64(fs.Bsize)), SizeBytes: int64(fs.Blocks * uint64(fs.Bsize))}
 		if r.Disk.FreeBytes < lowDisk {
-			r.Warnings = append(r.Warnings, fmt.Sprintf("the disk of %s has %d MiB free: make room before writes fail", dir.DB(), r.Disk.FreeBytes>>20))
+			r.Warnings = append(r.Warnings, fmt.Sprintf("the disk of %s has %d MiB free: make room before new objects are refused", dir.DB(), r.Disk.FreeBytes>>20))
 		}
 	}
-	list, err := backup.LastSetup(dir).List(dir)
-	if err != nil {
+	list, err := backup.LastSetup(dir).Own(dir)
+	if slices.Reverse(list); err != nil {
 		r.Warnings = append(r.Warnings, err.Error()+": check --backup-dir")
 	}
 	r.Backups = &Backups{}
 	for _, e := range list {
-		if e.Problem == "" {
-			*r.Backups = Backups{r.Backups.Count + 1, e.Created, e.Path}
-		}
+		*r.Backups = Backups{r.Backups.Count + 1, e.Created, e.Path}
 	}
 }
 
@@ -64,6 +64,14 @@ func (r *Report) AddClock() {
 func (r *Report) addAtRest(dir datadir.Dir) {
 	if text, err := os.ReadFile(dir.LastError()); err == nil {
 		r.Problems = append(r.Problems, "the last server ended with: "+strings.TrimSpace(string(text)))
+	}
+	outOfMemory := ""
+	if r.State == Down {
+		if outOfMemory = lastrun.OutOfMemory(dir); outOfMemory != "" {
+			r.Problems = append(r.Problems, outOfMemory)
+		}
+	} else if problem := DescriptorsProblem(r.PID); problem != "" {
+		r.Problems = slices.Insert(r.Problems, 0, problem)
 	}
 	if text, err := os.ReadFile(dir.Waiting()); err == nil && r.State == Starting {
 		r.Problems = []string{"waiting for the part datastore: " + string(text)}
@@ -82,7 +90,10 @@ func (r *Report) addAtRest(dir datadir.Dir) {
 	}
 	stats, clean := datastore.StatsAtRest(options)
 	r.Datastore, r.Version = &stats, backup.LastSetup(dir).Version
-	if r.State == Down && !clean {
+	if stats.Loss != "" {
+		r.Problems = append(r.Problems, LossProblem(stats.Loss))
+	}
+	if r.State == Down && !clean && outOfMemory == "" {
 		r.Warnings = append(r.Warnings, "the last server was killed, crashed or lost power: the next start checks the database, and `journalctl -u lite` may say why")
 	}
 	r.AddStorage(dir)

@@ -37,7 +37,7 @@ func (r Report) Text() string {
 	line("Manifests", r.manifestsText())
 	line("Pods", r.podsText())
 	line("Datastore", r.datastoreText())
-	if r.Datastore != nil {
+	if r.Datastore != nil && r.Datastore.Loss == "" {
 		line("Recovered", r.Datastore.Recovery)
 	}
 	line("Backups", r.backupsText())
@@ -136,7 +136,10 @@ func (r Report) podsText() string {
 	for _, phase := range []struct {
 		name string
 		pods int
-	}{{"running", p.Running}, {"pending", p.Pending}, {"succeeded", p.Succeeded}, {"failed", p.Failed}, {"unknown", p.Unknown}} {
+	}{
+		{"ready", p.Ready}, {"running but not ready", p.Running - p.Ready},
+		{"pending", p.Pending}, {"succeeded", p.Succeeded}, {"failed", p.Failed}, {"unknown", p.Unknown},
+	} {
 		if phase.pods > 0 {
 			counts = append(counts, fmt.Sprint(phase.pods, " ", phase.name))
 		}
@@ -167,6 +170,8 @@ func (r Report) datastoreText() string {
 
 func (r Report) backupsText() string {
 	switch b := r.Backups; {
+	case b == nil && r.Datastore != nil && r.Datastore.Endpoint != "":
+		return "none by lite: use the datastore's own tools"
 	case b == nil:
 		return ""
 	case b.Count == 0:

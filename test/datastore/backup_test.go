@@ -146,9 +146,11 @@ func TestScheduledBackupsAndDamage(t *testing.T) {
 		t.Errorf("got %v", secret)
 	}
 	wentBack := "went back to " + good.Created.Format("2006-01-02T15:04:05Z")
-	if s.Lite(t, "status").Expect(t, 0, wentBack); !strings.Contains(s.Log(), wentBack) {
+	if s.Lite(t, "status").Expect(t, 3, wentBack); !strings.Contains(s.Log(), wentBack) {
 		t.Error("the log does not say how far it went back")
 	}
+	s.Lite(t, "datastore", "acknowledge").Expect(t, 0, wentBack)
+	s.Lite(t, "status").Expect(t, 0)
 	if _, err := os.Stat(s.Dir.Join("replaced", "1", "db", "state.db-wal")); err != nil {
 		t.Errorf("the damaged files were not kept: %v", err)
 	}

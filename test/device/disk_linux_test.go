@@ -66,7 +66,7 @@ func stallableDisk(t *testing.T) sync.Locker {
 func TestStorageStallsForAMinute(t *testing.T) {
 	const stallFor, watchdog = time.Minute, 20 * time.Second
 	disk, dir := stallableDisk(t), h.NewDir(t)
-	cmd := h.ServerCommand(t, dir, "--node=simulated")
+	cmd := h.ServerCommand(t, dir, "--node=simulated", "--backup-interval=1s")
 	cmd.Env = append(cmd.Env, "WATCHDOG_USEC=20000000")
 	systemd := listenAsSystemd(t, cmd)
 	s := h.Launch(t, dir, cmd)
@@ -76,6 +76,7 @@ func TestStorageStallsForAMinute(t *testing.T) {
 	func() {
 		disk.Lock()
 		defer disk.Unlock()
+		h.WriteFile(t, filepath.Join(dir.Manifests(), "notes"), "a change that is worth a backup")
 		go func() {
 			_, err := s.Client.CoreV1().Secrets("default").Create(t.Context(), &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: "stalled"}}, metav1.CreateOptions{})
 			written <- err
@@ -87,13 +88,14 @@ func TestStorageStallsForAMinute(t *testing.T) {
 				t.Error("systemd's watchdog would have ended lite")
 			}
 		}
+		s.Lite(t, "status").Expect(t, 3, "the newest backup is stale")
 	}()
 	if err := <-written; err == nil {
 		t.Error("a write was acknowledged that cannot have reached the disk in time")
 	}
 	expectWork(t, s, "after")
 	h.Eventually(t, "a warning", s.LogHas("the disk is slow"))
-	s.Lite(t, "status").Expect(t, 0)
+	h.Eventually(t, "lite to be well", func() error { return s.Healthy(t) })
 }
 
 func TestStorageStallsDuringTheStart(t *testing.T) {

@@ -7,6 +7,7 @@
 //	pki/...                the keys and certificates
 //	manifests/...          the default manifests directory
 //	other-manifests/N/...  the Nth of Header.OtherManifests, from 1
+//	other-manifests/inputs/N/...  the Nth of Header.Inputs, from 1
 //	SHA256SUMS             of all the above, always last, as sha256sum writes it
 package backup
 
@@ -25,6 +26,7 @@ import (
 	"time"
 
 	"github.com/lite/lite/pkg/datastore"
+	"github.com/lite/lite/pkg/ioerr"
 )
 
 // format changes when an older lite could no longer restore an archive.
@@ -67,6 +69,9 @@ type Header struct {
 	Fingerprint string `json:"fingerprint"`
 	// OtherManifests are the manifests directories besides the default one.
 	OtherManifests []string `json:"otherManifests,omitempty"`
+	// Inputs are the files outside those directories that kustomizations read.
+	// A relative path is in the data directory.
+	Inputs []string `json:"inputs,omitempty"`
 	// Skipped names the manifest files that could not be read, with the reason.
 	Skipped []string `json:"skipped,omitempty"`
 }
@@ -141,7 +146,9 @@ func newArchiveReader(r io.Reader) (*archiveReader, error) {
 	}
 	a := &archiveReader{gzip: zip, tar: tar.NewReader(zip)}
 	entry, err := a.tar.Next()
-	if err != nil || entry.Name != headerName || entry.Size > 1<<20 {
+	if ioerr.Unread(err) {
+		return nil, ioerr.Explain(err)
+	} else if err != nil || entry.Name != headerName || entry.Size > 1<<20 {
 		return nil, errForeign
 	}
 	data, err := io.ReadAll(a.tar)
@@ -231,6 +238,8 @@ func isLocal(name string) bool { return fs.ValidPath(strings.ToValidUTF8(name, "
 func damaged(err error) error {
 	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
 		return errors.New("it is truncated")
+	} else if ioerr.Unread(err) {
+		return ioerr.Explain(err)
 	}
 	return fmt.Errorf("it is damaged: %w", err)
 }

@@ -2,6 +2,7 @@ package backup
 
 import (
 	"context"
+	"crypto/rand"
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
@@ -11,6 +12,7 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"time"
 
@@ -38,73 +40,84 @@ type Source struct {
 // Progress gets the share of a backup that is done. It may be nil.
 type Progress func(done float64)
 
-// Export streams an archive to w. It uses dir for a copy of the database.
-func (s Source) Export(ctx context.Context, w io.Writer, dir string, progress Progress) (Header, error) {
-	if err := s.checkSpace(dir, Manual); err != nil {
-		return Header{}, err
+func (p Progress) tell(done float64) {
+	if p != nil {
+		p(done)
 	}
-	return s.write(ctx, w, Manual, dir, progress)
 }
 
-func (s Source) write(ctx context.Context, w io.Writer, kind Kind, dir string, progress Progress) (h Header, err error) {
-	if progress == nil {
-		progress = func(float64) {}
+// Capture is a backup that has yet to be written. It no longer needs the store.
+type Capture struct {
+	Header   Header
+	snapshot *os.File // it has no name, so a crash leaves nothing
+	members  []member
+}
+
+// Capture copies the database to the first place that has room: dir if that is
+// given, the data directory, or another.
+func (s Source) Capture(ctx context.Context, dir string, progress Progress) (*Capture, error) {
+	places := s.scratchDirs(s.DataDir)
+	if dir != "" {
+		places = slices.Insert(places, 0, dir)
 	}
+	return s.capture(ctx, Manual, places, progress)
+}
+
+func (s Source) capture(ctx context.Context, kind Kind, places []string, progress Progress) (_ *Capture, err error) {
 	files, err := s.collect()
 	if err != nil {
-		return h, err
+		return nil, err
 	}
-	h = Header{
+	c := &Capture{members: files.members, Header: Header{
 		Format: format, Kind: kind, Created: time.Now().UTC().Truncate(time.Second), Version: s.Version,
 		Cluster: clusterID(s.DataDir), AgeSeconds: s.Store.Age().Seconds(),
-		OtherManifests: s.otherManifests(), Skipped: files.skipped[:min(len(files.skipped), 20)],
-	}
+		OtherManifests: s.otherManifests(s.DataDir), Inputs: files.inputs, Skipped: files.skipped[:min(len(files.skipped), 20)],
+	}}
 	// Taken first, so that a change in between causes another backup.
-	if h.Fingerprint, err = s.fingerprint(ctx, files); err != nil {
-		return h, err
+	if c.Header.Fingerprint, err = s.fingerprint(ctx, files); err != nil {
+		return nil, err
 	}
-
-	scratch := s.scratch(dir)
-	if err := errors.Join(os.RemoveAll(scratch), os.Mkdir(scratch, 0o700)); err != nil {
-		return h, err
-	}
-	defer func() { err = errors.Join(err, os.RemoveAll(scratch)) }()
-	snapshot := filepath.Join(scratch, datastore.FileName)
-	if h.Revision, err = s.Store.Snapshot(ctx, snapshot, func(done float64) { progress(done / 2) }); err != nil {
-		return h, err
-	}
-
-	archive, err := newArchiveWriter(w, h)
+	size, err := s.Store.UsedBytes(ctx)
 	if err != nil {
-		return h, err
+		return nil, err
 	}
-	if err := addDatabase(ctx, archive, snapshot, func(done float64) { progress(0.5 + done/2) }); err != nil {
-		return h, err
+	scratch, err := makeScratch(places, scratchName(s.DataDir), size)
+	if err != nil {
+		return nil, err
 	}
-	for _, m := range files.members {
+	defer func() { _ = os.RemoveAll(scratch) }() // The next backup tries again.
+	snapshot := filepath.Join(scratch, datastore.FileName)
+	if c.Header.Revision, err = s.Store.Snapshot(ctx, snapshot, func(done float64) { progress.tell(done / 2) }); err != nil {
+		return nil, err
+	}
+	c.snapshot, err = os.Open(snapshot)
+	return c, err
+}
+
+// Write streams the archive to w, and ends the capture.
+func (c *Capture) Write(ctx context.Context, w io.Writer, progress Progress) error {
+	defer func() { _ = c.snapshot.Close() }()
+	archive, err := newArchiveWriter(w, c.Header)
+	if err != nil {
+		return err
+	}
+	if err := addDatabase(ctx, archive, c.snapshot, func(done float64) { progress.tell(0.5 + done/2) }); err != nil {
+		return err
+	}
+	for _, m := range c.members {
 		// Reading it whole keeps size and content together if it is being edited.
 		data, err := os.ReadFile(m.path)
 		if err == nil {
 			err = archive.addBytes(m.name, data)
 		}
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return h, err
+			return err
 		}
 	}
-	return h, archive.close()
+	return archive.close()
 }
 
-// scratch has a fixed name, so that the next backup clears what a crash left.
-func (s Source) scratch(dir string) string {
-	return filepath.Join(dir, ".snapshot-"+clusterID(s.DataDir)+".tmp")
-}
-
-func addDatabase(ctx context.Context, archive *archiveWriter, snapshot string, progress Progress) error {
-	f, err := os.Open(snapshot)
-	if err != nil {
-		return err
-	}
-	defer func() { _ = f.Close() }()
+func addDatabase(ctx context.Context, archive *archiveWriter, f *os.File, progress Progress) error {
 	info, err := f.Stat()
 	if err != nil {
 		return err
@@ -130,15 +143,16 @@ func (s Source) collect() (*collector, error) {
 	c.fence(string(s.DataDir))
 	c.fence(s.Dir(s.DataDir))
 	c.addRoot(manifestsPart, s.DataDir.Manifests())
-	for i, dir := range s.otherManifests() {
+	for i, dir := range s.otherManifests(s.DataDir) {
 		c.addRoot(path.Join(otherManifestsPart, strconv.Itoa(i+1)), dir)
 	}
-	return c, nil
+	c.addInputs(s.DataDir)
+	return c, c.failure
 }
 
-func (s Source) otherManifests() (dirs []string) {
+func (s Setup) otherManifests(dataDir datadir.Dir) (dirs []string) {
 	for _, dir := range s.ManifestsDirs {
-		if dir != s.DataDir.Manifests() {
+		if dir != dataDir.Manifests() {
 			dirs = append(dirs, dir)
 		}
 	}
@@ -175,13 +189,12 @@ func clusterID(dir datadir.Dir) string {
 }
 
 // WriteFile makes a new file of mode 0600, which appears only once it is whole
-// and on disk. It never replaces one.
+// and on disk. It never replaces one, not even one that appears meanwhile.
 func WriteFile(path string, write func(io.Writer) error) (err error) {
 	if _, err := os.Lstat(path); err == nil {
-		return fmt.Errorf("%s exists: remove it or choose another name", path)
+		return errExists(path)
 	}
-	temporary := filepath.Join(filepath.Dir(path), "."+filepath.Base(path)+".tmp")
-	_ = os.Remove(temporary) // If it stays, creating it fails below.
+	temporary := filepath.Join(filepath.Dir(path), ".backup-"+rand.Text()+".tmp")
 	defer func() { _ = os.Remove(temporary) }()
 	if err := createFile(temporary, write); err != nil {
 		if failed, ok := errors.AsType[*fs.PathError](err); ok && failed.Path == temporary {
@@ -189,5 +202,5 @@ func WriteFile(path string, write func(io.Writer) error) (err error) {
 		}
 		return err
 	}
-	return rename(temporary, path)
+	return publish(temporary, path)
 }

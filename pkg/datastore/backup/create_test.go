@@ -140,7 +140,10 @@ func TestBackupBeforeAnotherVersion(t *testing.T) {
 	s := cluster(t, t.TempDir(), "a")
 	for _, start := range []struct{ version, backedUp string }{{"v1", ""}, {"v1", ""}, {"v2", "v1"}, {"v2", ""}, {"v3", "v2"}, {"v2", "v3"}} {
 		s.Version = start.version
-		e, err := s.Begin(t.Context())
+		put(t, s, "/changed", start.version)
+		must(t, s.Store.Close())
+		e, err := s.Begin(t.Context(), s.DataDir)
+		s = open(t, s.DataDir)
 		if must(t, err); (e == nil) != (start.backedUp == "") || e != nil && e.Version != start.backedUp {
 			t.Fatalf("%+v: got %+v", start, e)
 		}

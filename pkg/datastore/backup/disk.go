@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"golang.org/x/sys/unix"
 
@@ -52,6 +53,34 @@ func copyTo(path string, content io.Reader) error {
 	})
 }
 
+func writeNew(path string, content io.Reader) error {
+	return WriteFile(path, func(w io.Writer) error {
+		_, err := io.Copy(w, content)
+		return err
+	})
+}
+
+func errExists(path string) error {
+	return fmt.Errorf("%s exists: remove it or choose another name", path)
+}
+
+// publish is rename that never replaces a file.
+func publish(from, to string) error {
+	err := os.Link(from, to)
+	if err != nil && !errors.Is(err, fs.ErrExist) {
+		// FAT has no links, so the name is claimed first.
+		if err = createFile(to, func(io.Writer) error { return nil }); err == nil {
+			return rename(from, to)
+		}
+	}
+	if errors.Is(err, fs.ErrExist) {
+		return errExists(to)
+	} else if err != nil {
+		return err
+	}
+	return errors.Join(os.Remove(from), atomicfile.SyncDir(filepath.Dir(to)))
+}
+
 // rename makes the new name durable.
 func rename(from, to string) error {
 	if err := os.Rename(from, to); err != nil {
@@ -82,20 +111,20 @@ func moveAcross(from, to string) error {
 	if err := os.Remove(to); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	if err := WriteFile(to, func(w io.Writer) error { _, err := io.Copy(w, f); return err }); err != nil {
+	if err := writeNew(to, f); err != nil {
 		return err
 	}
 	return os.Remove(from)
 }
 
-// entries lists the names in a directory that need not exist.
-func entries(dir string) (names []string, err error) {
+// entries lists the names in a directory that need not exist. Of the ignored ones, it lists those in hidden.
+func entries(dir string, hidden ...string) (names []string, err error) {
 	list, err := os.ReadDir(dir)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	}
 	for _, entry := range list {
-		if !ignored(entry.Name()) {
+		if !ignored(entry.Name()) || slices.Contains(hidden, entry.Name()) {
 			names = append(names, entry.Name())
 		}
 	}

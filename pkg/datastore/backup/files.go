@@ -9,6 +9,9 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
+
+	"github.com/lite/lite/pkg/ioerr"
 )
 
 // maxFileBytes is far more than any manifest or key. It keeps a stray disk image
@@ -26,6 +29,9 @@ type member struct {
 type collector struct {
 	members []member
 	skipped []string
+	inputs  []string // for the header
+	// failure is a fault of the machine, which must not pass for one of a file.
+	failure error
 	// fences are directories not to enter: those being walked, and lite's own.
 	fences []fs.FileInfo
 }
@@ -52,7 +58,9 @@ func (c *collector) add(name, file string) {
 			err = f.Close()
 		}
 	}
-	if err != nil {
+	if errors.Is(err, syscall.EMFILE) || errors.Is(err, syscall.ENFILE) || errors.Is(err, syscall.ENOMEM) {
+		c.failure = ioerr.Explain(err)
+	} else if err != nil {
 		c.skipped = append(c.skipped, err.Error())
 	}
 }
@@ -84,5 +92,5 @@ func (c *collector) addDir(name, dir string, info fs.FileInfo) error {
 	return err
 }
 
-// ignored entries are neither backed up nor replaced by a restore.
+// ignored entries are neither backed up nor replaced by a restore, unless a kustomization reads them.
 func ignored(name string) bool { return strings.HasPrefix(name, ".") || name == "lost+found" }

@@ -23,14 +23,24 @@ func (s Setup) Open(ctx context.Context, dir datadir.Dir, o datastore.Options, a
 	if !autoRestore {
 		return nil, fmt.Errorf("%w\n%s", damage, s.advice(ctx, dir))
 	}
-	restored, err := s.restoreDatabase(ctx, dir, func(err error) { o.Log.Warn("passing over a backup", "err", err) })
+	restored, err := s.restoreDatabase(ctx, dir, damage.Reason, func(err error) { o.Log.Warn("passing over a backup", "err", err) })
 	if err != nil {
 		return nil, fmt.Errorf("%w, and --auto-restore failed: %w\n%s", damage, err, s.advice(ctx, dir))
 	}
-	o.Recovery = fmt.Sprintf("the database %s, so the cluster went back to %s, and every later change is lost",
-		damage.Reason, restored.Header.Created.Format(time.RFC3339))
-	o.Log.Error("RESTORED FROM A BACKUP: "+o.Recovery, "backup", restored.Archive, "damagedFiles", restored.Replaced)
-	return datastore.Open(ctx, o)
+	if store, err = datastore.Open(ctx, o); err == nil {
+		o.Log.Error("RESTORED FROM A BACKUP: "+store.Stats().Recovery, "backup", restored.Archive, "damagedFiles", restored.Replaced)
+	}
+	return store, err
+}
+
+// OpenReadOnly is Open for a backup of a stopped server, which migrates nothing.
+func (s Setup) OpenReadOnly(ctx context.Context, dir datadir.Dir) (*datastore.Store, error) {
+	datastore.MakeRoom(StoreOptions(dir))
+	store, err := datastore.OpenReadOnly(ctx, StoreOptions(dir))
+	if _, damaged := errors.AsType[*datastore.DamageError](err); damaged {
+		err = fmt.Errorf("%w\n%s", err, s.advice(ctx, dir))
+	}
+	return store, err
 }
 
 func (s Setup) advice(ctx context.Context, dir datadir.Dir) string {
@@ -46,7 +56,7 @@ func (s Setup) advice(ctx context.Context, dir datadir.Dir) string {
 
 // newestGood returns the newest backup of this cluster whose checksums hold, or nil.
 func (s Setup) newestGood(ctx context.Context, dir datadir.Dir) *Entry {
-	list, _ := s.own(dir) // A directory that cannot be read has none to offer.
+	list, _ := s.Own(dir) // A directory that cannot be read has none to offer.
 	for _, e := range list {
 		if _, _, err := Verify(ctx, e.Path); err == nil {
 			return &e

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"time"
 )
 
 // A running server takes backups at these paths, and answers with a stream of
@@ -13,6 +14,8 @@ import (
 const (
 	// CreatePath adds a backup to the backup directory.
 	CreatePath = "/lite/backups"
+	// UpgradeQuery, after CreatePath, asks for a backup of the kind Upgrade.
+	UpgradeQuery = "kind=upgrade"
 	// DownloadPath sends an archive to the caller.
 	DownloadPath = "/lite/backups/download"
 )
@@ -31,11 +34,18 @@ type sender struct {
 	percent int
 }
 
+// stallLimit ends an answer that the caller has stopped reading, which frees its copy of the database.
+const stallLimit = 5 * time.Minute
+
 func (s *sender) send(m message) error {
+	control := http.NewResponseController(s.w)
+	// The deadline covers only this write, as the next may be long in coming.
+	_ = control.SetWriteDeadline(time.Now().Add(stallLimit))
+	defer func() { _ = control.SetWriteDeadline(time.Time{}) }()
 	if err := json.NewEncoder(s.w).Encode(m); err != nil {
 		return err
 	}
-	return http.NewResponseController(s.w).Flush()
+	return control.Flush()
 }
 
 func (s *sender) Write(data []byte) (int, error) { return len(data), s.send(message{Data: data}) }

@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -94,6 +95,12 @@ func restore(ctx context.Context, archive *os.File, dir datadir.Dir) (Restored, 
 	}
 	if replaceable(dir, dir.Manifests()) {
 		p.Parts = append(p.Parts, manifestsPart)
+		all, _ := os.ReadDir(staged(dir, manifestsPart)) // The archive may have no manifests.
+		for _, entry := range all {
+			if ignored(entry.Name()) {
+				p.Hidden = append(p.Hidden, entry.Name())
+			}
+		}
 	} else if names, _ := entries(staged(dir, manifestsPart)); len(names) > 0 {
 		result.Unplaced[dir.Manifests()] = dir.Join(otherManifestsPart, "0")
 		err := atomicfile.MkdirAll(staged(dir, otherManifestsPart), 0o700)
@@ -104,7 +111,7 @@ func restore(ctx context.Context, archive *os.File, dir datadir.Dir) (Restored, 
 			return Restored{}, errors.Join(err, discard(dir))
 		}
 	}
-	if len(result.Unplaced) > 0 {
+	if p.Inputs = h.Inputs; len(result.Unplaced)+len(p.Inputs) > 0 {
 		p.Parts = append(p.Parts, otherManifestsPart)
 	}
 	result.Replaced, err = p.commit(dir)
@@ -176,15 +183,15 @@ func stageFile(ctx context.Context, path string, dir datadir.Dir) (p plan, err e
 
 // restoreDatabase replaces only the database, with that of the newest backup of
 // this cluster that proves good. The caller holds the directory's lock.
-func (s Setup) restoreDatabase(ctx context.Context, dir datadir.Dir, rejected func(error)) (Restored, error) {
-	list, err := s.own(dir)
+func (s Setup) restoreDatabase(ctx context.Context, dir datadir.Dir, reason string, rejected func(error)) (Restored, error) {
+	list, err := s.Own(dir)
 	if err != nil {
 		return Restored{}, err
 	}
 	for _, e := range list {
 		p, err := stageFile(ctx, e.Path, dir)
-		// An older backup is no answer to a lack of room.
-		if ctx.Err() != nil || errors.Is(err, errNoSpace) || errors.Is(err, unix.ENOSPC) {
+		// An older backup is no answer to a lack of room or of file descriptors.
+		if ctx.Err() != nil || errors.Is(err, errNoSpace) || errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.EMFILE) || errors.Is(err, unix.ENFILE) {
 			return Restored{}, err
 		}
 		if err != nil {
@@ -195,6 +202,8 @@ func (s Setup) restoreDatabase(ctx context.Context, dir datadir.Dir, rejected fu
 			return Restored{}, errors.Join(err, discard(dir))
 		}
 		p.Parts = []string{dbPart}
+		p.Loss = fmt.Sprintf("the database %s, so the cluster went back to %s, and every later change is lost",
+			reason, e.Created.Format(time.RFC3339))
 		replaced, err := p.commit(dir)
 		return Restored{Archive: e.Path, Header: e.Header, Replaced: replaced}, err
 	}

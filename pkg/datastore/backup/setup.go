@@ -7,12 +7,14 @@ import (
 
 	"github.com/lite/lite/pkg/atomicfile"
 	"github.com/lite/lite/pkg/datadir"
+	"github.com/lite/lite/pkg/ioerr"
 )
 
 // Setup is what backups need to know of a server. Each server records its own,
 // so that a backup of a stopped one covers the same directories.
 type Setup struct {
-	Version string `json:"version"`
+	Version    string `json:"version"`
+	Kubernetes string `json:"kubernetes,omitempty"`
 	// BackupDir is empty for the default.
 	BackupDir     string   `json:"backupDir,omitempty"`
 	ManifestsDirs []string `json:"manifestsDirs,omitempty"`
@@ -26,22 +28,29 @@ func setupFile(dir datadir.Dir) string { return dir.Join("last-run.json") }
 // LastSetup returns the setup of the last server on dir. If that is not known,
 // it returns the defaults.
 func LastSetup(dir datadir.Dir) Setup {
-	var s Setup
-	if data, err := os.ReadFile(setupFile(dir)); err != nil || json.Unmarshal(data, &s) != nil {
-		return Setup{}
-	}
+	s, _ := readSetup(dir)
 	return s
 }
 
-// record leaves out the defaults, which follow the data directory if it moves.
-func (s Source) record() error {
-	setup := Setup{Version: s.Version, ManifestsDirs: s.otherManifests()}
-	if s.BackupDir != s.DataDir.Backups() {
-		setup.BackupDir = s.BackupDir
+// readSetup fails only if there may be a record that cannot be read now.
+func readSetup(dir datadir.Dir) (s Setup, err error) {
+	data, err := os.ReadFile(setupFile(dir))
+	if ioerr.Unread(err) {
+		return Setup{}, ioerr.Explain(err)
+	} else if err != nil || json.Unmarshal(data, &s) != nil {
+		return Setup{}, nil
 	}
-	data, err := json.Marshal(setup)
+	return s, nil
+}
+
+// record leaves out the defaults, which follow the data directory if it moves.
+func (s Setup) record(dir datadir.Dir) error {
+	if s.ManifestsDirs = s.otherManifests(dir); s.BackupDir == dir.Backups() {
+		s.BackupDir = ""
+	}
+	data, err := json.Marshal(s)
 	if err != nil {
 		return err
 	}
-	return atomicfile.Write(setupFile(s.DataDir), append(data, '\n'), 0o600)
+	return atomicfile.Write(setupFile(dir), append(data, '\n'), 0o600)
 }

@@ -12,12 +12,14 @@ import (
 	"regexp"
 	"slices"
 	"strconv"
+	"syscall"
 
 	"github.com/lite/lite/pkg/atomicfile"
 	"github.com/lite/lite/pkg/datadir"
+	"github.com/lite/lite/pkg/ioerr"
 )
 
-// reserve is the room that a backup which nobody asked for leaves free.
+// reserve is the room that a scheduled backup leaves free.
 const reserve = 64 << 20
 
 var archiveName = regexp.MustCompile(`^lite-([0-9]{1,18})-[a-z]+\.tar\.gz$`)
@@ -39,7 +41,7 @@ func (s Setup) List(dataDir datadir.Dir) ([]Entry, error) {
 	dir := s.Dir(dataDir)
 	names, err := entries(dir)
 	if err != nil {
-		return nil, fmt.Errorf("listing backups: %w", err)
+		return nil, fmt.Errorf("listing backups: %w", ioerr.Explain(err))
 	}
 	list := []Entry{}
 	for _, name := range names {
@@ -49,7 +51,9 @@ func (s Setup) List(dataDir datadir.Dir) ([]Entry, error) {
 		}
 		e := Entry{Path: filepath.Join(dir, name)}
 		e.Sequence, _ = strconv.ParseInt(match[1], 10, 64) // The pattern admits only numbers that fit.
-		if e.Header, err = readHeader(e.Path); err != nil {
+		if e.Header, err = readHeader(e.Path); errors.Is(err, syscall.EMFILE) || errors.Is(err, syscall.ENFILE) {
+			return nil, fmt.Errorf("listing backups: %w", ioerr.Explain(err))
+		} else if err != nil {
 			e.Problem = err.Error()
 		}
 		if info, err := os.Stat(e.Path); err == nil {
@@ -88,11 +92,14 @@ func readHeader(path string) (h Header, err error) {
 	return h, err
 }
 
-// own lists the backups of this cluster, newest first. A cluster that starts
+// Own lists the backups of this cluster, newest first. A cluster that starts
 // afresh must neither rotate out nor fall back on those of an earlier one.
-func (s Setup) own(dataDir datadir.Dir) ([]Entry, error) {
+func (s Setup) Own(dataDir datadir.Dir) ([]Entry, error) {
 	list, err := s.List(dataDir)
 	cluster := clusterID(dataDir)
+	if cluster == "" && err == nil {
+		err = ioerr.OutOfDescriptors()
+	}
 	list = slices.DeleteFunc(list, func(e Entry) bool { return e.Problem != "" || e.Cluster != cluster })
 	slices.Reverse(list)
 	return list, err
@@ -104,7 +111,7 @@ func (s Source) Create(ctx context.Context, kind Kind, progress Progress) (Entry
 	if err := atomicfile.MkdirAll(dir, 0o700); err != nil {
 		return Entry{}, fmt.Errorf("creating the backup directory: %w: make it writable or pass another --backup-dir", err)
 	}
-	if err := s.checkSpace(dir, kind); err != nil {
+	if err := s.checkSpace(ctx, dir, kind); err != nil {
 		return Entry{}, err
 	}
 	list, err := s.List(s.DataDir)
@@ -121,9 +128,13 @@ func (s Source) Create(ctx context.Context, kind Kind, progress Progress) (Entry
 	temporary := filepath.Join(dir, ".backup-"+clusterID(s.DataDir)+".tmp")
 	_ = os.Remove(temporary) // If it stays, creating it fails below.
 	defer func() { _ = os.Remove(temporary) }()
-	err = createFile(temporary, func(w io.Writer) (err error) {
-		e.Header, err = s.write(ctx, w, kind, dir, progress)
-		return err
+	err = createFile(temporary, func(w io.Writer) error {
+		c, err := s.capture(ctx, kind, []string{dir}, progress)
+		if err != nil {
+			return err
+		}
+		e.Header = c.Header
+		return c.Write(ctx, w, progress)
 	})
 	if err != nil {
 		return Entry{}, err
@@ -136,22 +147,25 @@ func (s Source) Create(ctx context.Context, kind Kind, progress Progress) (Entry
 		return Entry{}, err
 	}
 	e.SizeBytes = info.Size()
-	return e, rename(temporary, e.Path)
+	return e, publish(temporary, e.Path)
 }
 
 // checkSpace refuses a backup that could fill the file system of dir: at worst
 // it needs the size of the data twice, for the snapshot and for the archive.
-func (s Source) checkSpace(dir string, kind Kind) error {
+func (s Source) checkSpace(ctx context.Context, dir string, kind Kind) error {
 	files, err := s.collect()
 	if err != nil {
 		return err
 	}
-	stats := s.Store.Stats()
-	need := 2 * (stats.SizeBytes + stats.WALBytes)
+	used, err := s.Store.UsedBytes(ctx)
+	if err != nil {
+		return err
+	}
+	need := 2 * used
 	for _, m := range files.members {
 		need += m.size
 	}
-	if kind != Manual {
+	if kind == Scheduled {
 		need += reserve
 	}
 	return needSpace(dir, need)
@@ -159,7 +173,7 @@ func (s Source) checkSpace(dir string, kind Kind) error {
 
 // prune deletes all but the newest keep backups of a kind.
 func (s Source) prune(kind Kind, keep int) error {
-	list, err := s.own(s.DataDir)
+	list, err := s.Own(s.DataDir)
 	if err != nil {
 		return err
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/lite/lite/pkg/atomicfile"
 	"github.com/lite/lite/pkg/datadir"
 	"github.com/lite/lite/pkg/datastore"
+	"github.com/lite/lite/pkg/ioerr"
 )
 
 // step is called after each change that a restore makes. Tests die in it.
@@ -29,6 +30,12 @@ type plan struct {
 	// Replaced is where their old entries go, in the data directory.
 	Replaced string `json:"replaced"`
 	Revision int64  `json:"revision"`
+	// Hidden are the hidden entries of the manifests directory that are replaced too.
+	Hidden []string `json:"hidden,omitempty"`
+	// Inputs are those of the archive's header.
+	Inputs []string `json:"inputs,omitempty"`
+	// Loss is the notice of a restore that nobody asked for.
+	Loss string `json:"loss,omitempty"`
 	// Cleared is set once all old entries have gone.
 	Cleared bool `json:"cleared"`
 }
@@ -75,11 +82,11 @@ func Resume(dir datadir.Dir) (finished bool, err error) {
 	if errors.Is(err, fs.ErrNotExist) {
 		return false, discard(dir)
 	}
-	var p plan
-	if err == nil {
-		err = json.Unmarshal(data, &p)
-	}
 	if err != nil {
+		return false, fmt.Errorf("looking for an interrupted restore: %w", ioerr.Explain(err))
+	}
+	var p plan
+	if err := json.Unmarshal(data, &p); err != nil {
 		return false, fmt.Errorf("cannot read the journal of an interrupted restore: %w: delete %s and run `lite restore` again", err, staged(dir))
 	}
 	return true, p.finish(dir)
@@ -95,7 +102,7 @@ func (p plan) finish(dir datadir.Dir) error {
 func (p plan) apply(dir datadir.Dir) error {
 	if !p.Cleared {
 		for _, part := range p.Parts {
-			if err := moveEntries(dir.Join(part), dir.Join(p.Replaced, part), setAside); err != nil {
+			if err := moveEntries(dir.Join(part), dir.Join(p.Replaced, part), p.hiddenIn(part), setAside); err != nil {
 				return err
 			}
 		}
@@ -105,11 +112,14 @@ func (p plan) apply(dir datadir.Dir) error {
 		}
 	}
 	for _, part := range p.Parts {
-		if err := moveEntries(staged(dir, part), dir.Join(part), move); err != nil {
+		if err := moveEntries(staged(dir, part), dir.Join(part), p.hiddenIn(part), move); err != nil {
 			return err
 		}
 	}
-	if err := datastore.MarkRestored(StoreOptions(dir), p.Revision); err != nil {
+	if err := placeInputs(dir, p.Inputs); err != nil {
+		return err
+	}
+	if err := datastore.MarkRestored(StoreOptions(dir), p.Revision, p.Loss); err != nil {
 		return err
 	}
 	step()
@@ -129,6 +139,13 @@ func (p plan) apply(dir datadir.Dir) error {
 	return discard(dir)
 }
 
+func (p plan) hiddenIn(part string) []string {
+	if part == manifestsPart {
+		return p.Hidden
+	}
+	return nil
+}
+
 // setAside is move that never overwrites what an interrupted run has kept.
 func setAside(from, to string) error {
 	if _, err := os.Lstat(to); err == nil {
@@ -137,8 +154,8 @@ func setAside(from, to string) error {
 	return move(from, to)
 }
 
-func moveEntries(from, to string, move func(from, to string) error) error {
-	names, err := entries(from)
+func moveEntries(from, to string, hidden []string, move func(from, to string) error) error {
+	names, err := entries(from, hidden...)
 	if err != nil || len(names) == 0 {
 		return err
 	}

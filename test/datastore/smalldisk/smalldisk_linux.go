@@ -52,6 +52,16 @@ func Mount(t *testing.T, dir string, mebibytes int) string {
 	return dir
 }
 
+// Subdir makes a new directory in dir, so that a disk can be filled again.
+func Subdir(t *testing.T, dir string) string {
+	t.Helper()
+	sub, err := os.MkdirTemp(dir, "")
+	if err != nil {
+		t.Fatal(err)
+	}
+	return sub
+}
+
 // Fill takes all the room that is left on a file system from Mount. The
 // function that it returns gives the room back.
 func Fill(t *testing.T, dir string) (free func()) {

@@ -1,0 +1,196 @@
+package backup
+
+import (
+	"context"
+	"crypto/rand"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"go.etcd.io/etcd/api/v3/mvccpb"
+	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/kubernetes/scheme"
+
+	"github.com/lite/lite/pkg/datadir"
+	"github.com/lite/lite/pkg/datastore"
+)
+
+// Preview is what a restore would mean for a data directory.
+type Preview struct {
+	Header Header
+	// Removed and Changed are the files of the manifests directory that the backup lacks, or has otherwise.
+	Removed, Changed []string
+	Inputs           []Input
+	// Volumes names the backup's PersistentVolumes, and Images those that its workloads run.
+	Volumes, Images []string
+}
+
+// Inspect checks an archive as a restore would, and changes nothing. A server may be running.
+func Inspect(ctx context.Context, file string, dir datadir.Dir) (p Preview, err error) {
+	archive, err := openArchive(file)
+	if err != nil {
+		return p, fmt.Errorf("cannot use %s: %w", file, err)
+	}
+	defer func() { _ = archive.Close() }()
+	var size int64
+	if p.Header, size, err = verify(ctx, archive); err != nil {
+		return p, err
+	}
+	err = dir.AsOwner(func() error {
+		places := append(LastSetup(dir).scratchDirs(dir), filepath.Dir(file))
+		scratch, err := makeScratch(places, ".snapshot-"+rand.Text()+".tmp", size)
+		if err != nil {
+			return fmt.Errorf("%w to unpack %s: make room in %s", errNoSpace, file, dir)
+		}
+		defer func() { _ = os.RemoveAll(scratch) }()
+		if err := p.read(ctx, archive, dir, scratch); err != nil {
+			return fmt.Errorf("cannot use %s: %w", file, err)
+		}
+		return nil
+	})
+	return p, err
+}
+
+func (p *Preview) read(ctx context.Context, archive *os.File, dir datadir.Dir, scratch string) error {
+	sums := map[string]digest{}
+	err := readArchive(archive, func(a *archiveReader) error {
+		return a.walk(ctx, func(name string, _ int64, content io.Reader) error {
+			if name == databaseName {
+				return copyTo(filepath.Join(scratch, datastore.FileName), content)
+			}
+			hash := sha256.New()
+			_, err := io.Copy(hash, content)
+			sums[name] = digest(hash.Sum(nil))
+			return err
+		})
+	})
+	if err != nil {
+		return err
+	}
+	if p.Inputs = changedInputs(dir, p.Header, sums); replaceable(dir, dir.Manifests()) {
+		p.compareManifests(dir, sums)
+	}
+	store, err := datastore.OpenReadOnly(ctx, datastore.Options{Dir: scratch})
+	if damage, ok := errors.AsType[*datastore.DamageError](err); ok {
+		return errors.New("its database " + damage.Reason)
+	} else if err != nil {
+		return err
+	}
+	return errors.Join(p.readObjects(ctx, store), store.Close())
+}
+
+func (p *Preview) compareManifests(dir datadir.Dir, sums map[string]digest) {
+	archived := map[string]bool{}
+	for name := range sums {
+		for ; name != "."; name = path.Dir(name) {
+			archived[name] = true
+		}
+	}
+	// What cannot be read cannot be listed, and is kept under replaced/ all the same.
+	_ = filepath.WalkDir(dir.Manifests(), func(file string, entry fs.DirEntry, err error) error {
+		name := manifestsPart + strings.TrimPrefix(file, dir.Manifests())
+		sum, isFile := sums[name]
+		switch {
+		case err != nil || name == manifestsPart || entry.IsDir() && archived[name]:
+			return nil
+		case isFile && holds(file, sum):
+		case archived[name]:
+			p.Changed = append(p.Changed, file)
+		case path.Dir(name) != manifestsPart || !ignored(entry.Name()):
+			p.Removed = append(p.Removed, file)
+		}
+		if entry.IsDir() {
+			return fs.SkipDir
+		}
+		return nil
+	})
+}
+
+func (p *Preview) readObjects(ctx context.Context, store *datastore.Store) error {
+	client := store.NewClient()
+	defer func() { _ = client.Close() }()
+	for _, kind := range []string{"persistentvolumes", "pods", "deployments", "statefulsets", "daemonsets", "cronjobs"} {
+		if err := datastore.EachPage(ctx, client, "/registry/"+kind+"/", func(page []*mvccpb.KeyValue) error {
+			for _, kv := range page {
+				if kind == "persistentvolumes" {
+					p.Volumes = append(p.Volumes, path.Base(string(kv.Key)))
+					continue
+				}
+				spec := podSpecOf(kv.Value)
+				for _, container := range slices.Concat(spec.InitContainers, spec.Containers) {
+					p.Images = append(p.Images, container.Image)
+				}
+			}
+			return nil
+		}); err != nil {
+			return err
+		}
+	}
+	slices.Sort(p.Images)
+	p.Images = slices.Compact(p.Images)
+	return nil
+}
+
+// podSpecOf is empty for a pod that has ended, and for an object that is encrypted.
+func podSpecOf(stored []byte) (spec corev1.PodSpec) {
+	object, _, _ := scheme.Codecs.UniversalDeserializer().Decode(stored, nil, nil)
+	switch o := object.(type) {
+	case *corev1.Pod:
+		if o.Status.Phase != corev1.PodSucceeded && o.Status.Phase != corev1.PodFailed {
+			return o.Spec
+		}
+	case *appsv1.Deployment:
+		return o.Spec.Template.Spec
+	case *appsv1.StatefulSet:
+		return o.Spec.Template.Spec
+	case *appsv1.DaemonSet:
+		return o.Spec.Template.Spec
+	case *batchv1.CronJob:
+		return o.Spec.JobTemplate.Spec.Template.Spec
+	}
+	return spec
+}
+
+// Orphans lists the volumes in a storage directory that the backup does not know.
+func (p Preview) Orphans(storage string) (orphans []string, err error) {
+	names, err := entries(storage)
+	for _, name := range names {
+		if volume, _, ok := strings.Cut(name, "_"); ok && strings.HasPrefix(volume, "pvc-") && !slices.Contains(p.Volumes, volume) {
+			orphans = append(orphans, filepath.Join(storage, name))
+		}
+	}
+	return orphans, err
+}
+
+// NodeImages names the images that the nodes of a data directory's cluster last
+// reported. It is empty if there is no database that can be read.
+func NodeImages(ctx context.Context, dir datadir.Dir) (names []string) {
+	_ = dir.AsOwner(func() error {
+		store, err := datastore.OpenReadOnly(ctx, StoreOptions(dir))
+		if err != nil {
+			return err
+		}
+		client := store.NewClient()
+		defer func() { _, _ = client.Close(), store.Close() }()
+		return datastore.EachPage(ctx, client, "/registry/minions/", func(page []*mvccpb.KeyValue) error {
+			for _, kv := range page {
+				var node corev1.Node
+				_, _, _ = scheme.Codecs.UniversalDeserializer().Decode(kv.Value, nil, &node)
+				for _, image := range node.Status.Images {
+					names = append(names, image.Names...)
+				}
+			}
+			return nil
+		})
+	})
+	return names
+}

@@ -1,0 +1,7 @@
+//go:build !linux || core
+
+package server
+
+import "context"
+
+func (*server) endPodsOfLostState(context.Context) {}
