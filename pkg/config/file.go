@@ -2,6 +2,7 @@ package config
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -13,6 +14,8 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/lite/lite/pkg/yamltext"
 )
 
 // readFiles reads path and then the drop-ins in path.d, in name order.
@@ -36,6 +39,11 @@ func (l *loader) readFile(path string, required bool) {
 		if required || !errors.Is(err, fs.ErrNotExist) {
 			l.problems.Errorf("cannot read the configuration: %v: mend that or pass another --config", err)
 		}
+		return
+	}
+	data, _ = io.ReadAll(yamltext.NewReader(bytes.NewReader(data))) // reading memory cannot fail
+	if fault := cmp.Or(yamltext.NotText(data), yamltext.Pasted(data)); fault.Message != "" {
+		l.problems.Errorf("%s:%d: %s", path, fault.Line, fault.Message)
 		return
 	}
 	decoder := yaml.NewDecoder(bytes.NewReader(data))
