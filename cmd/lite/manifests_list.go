@@ -51,6 +51,19 @@ func writeManifestsReport(out *strings.Builder, report *manifests.Report) {
 		}
 	}
 	writeHeld(out, report.Held)
+	if len(report.Deleting) > 0 {
+		rows := []string{"\nBEING DELETED\tWAITS FOR"}
+		for _, d := range report.Deleting {
+			rows = append(rows, d.String()+"\t"+d.WaitsFor())
+		}
+		writeColumns(out, rows)
+	}
+	if len(report.Paused) > 0 {
+		out.WriteString("\nPAUSED\n")
+	}
+	for _, p := range report.Paused {
+		fmt.Fprintln(out, p)
+	}
 	if len(problems) > 0 {
 		fmt.Fprintf(out, "\nPROBLEMS\n%s\n", strings.Join(problems, "\n"))
 	}

@@ -11,6 +11,7 @@ import (
 	"testing/fstest"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/lite/lite/pkg/atomicfile"
@@ -101,6 +102,19 @@ func (d *duties) apply(ctx context.Context, bundled fstest.MapFS, passed func())
 	return controller.Run(ctx)
 }
 
+// manifestsWarner tells people of the writes that the manifests controller will undo, wherever that runs.
+func (s *server) manifestsWarner() manifests.Warner {
+	return manifests.Warner{
+		REST: func() *rest.Config { return s.adminConfig("manifests") },
+		Report: func() *manifests.Report {
+			if d := s.onDuty.Load(); d != nil && d.applier.Load() != nil {
+				return d.applier.Load().Report()
+			}
+			return nil
+		},
+	}
+}
+
 // serveManifests answers for the controller of the moment.
 func (s *server) serveManifests() {
 	if s.cfg.Role == config.RoleAgent {
@@ -140,5 +154,8 @@ func (a *applying) servePrune(w http.ResponseWriter, r *http.Request) {
 func (d *duties) reportManifests(_ context.Context, r *status.Report) []string {
 	summary := d.applier.Load().Summary()
 	r.Manifests = &summary
+	for _, paused := range summary.Paused {
+		r.Warnings = append(r.Warnings, paused.String())
+	}
 	return summary.Problems()
 }

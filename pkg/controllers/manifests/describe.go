@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/lite/lite/pkg/controllers/manifests/cluster"
+	"github.com/lite/lite/pkg/controllers/manifests/parse"
 	"github.com/lite/lite/pkg/controllers/manifests/plan"
 	"github.com/lite/lite/pkg/controllers/manifests/source"
 )
@@ -51,7 +52,7 @@ func directoryError(err error) string {
 }
 
 func describeFile(dir string, file source.File) File {
-	f := File{Directory: dir, Path: file.Path, Objects: len(file.Objects)}
+	f := File{Directory: dir, Path: file.Path, Objects: len(file.Objects), content: file.Content}
 	switch {
 	case file.Included:
 		f.State = StateIncluded
@@ -67,6 +68,9 @@ func describeFile(dir string, file source.File) File {
 	default:
 		// Each object counts as overridden until it is found among the targets.
 		f.State, f.Overridden = StateApplied, f.Objects
+	}
+	if file.Writing {
+		f.worsen(StateWriting)
 	}
 	return f
 }
@@ -102,6 +106,8 @@ func (l *loop) describe() (report *Report, pending map[plan.Origin]int) {
 		f, o := files[t.Origin], l.objects[t.Key]
 		f.Overridden--
 		switch {
+		case l.tracker.Live[t.Key].Pause.On:
+			f.worsen(StatePaused)
 		case o.failure != nil && !l.expects(t, o, now):
 			state := StateFailed
 			if o.failure.Waits != "" || o.failure == cluster.ErrDeleting {
@@ -114,7 +120,7 @@ func (l *loop) describe() (report *Report, pending map[plan.Origin]int) {
 				rival = fmt.Sprintf("%q", o.rival)
 			}
 			f.fail(StateContested, t, 0, rival+" keeps changing or deleting it, so lite backs off: "+
-				"take the contested field out of the file, or annotate the object lite.internal/apply: once")
+				"take the contested field out of the file, or name it in the annotation "+parse.AnnotationIgnore)
 		case o.applied && (t.Object.Once || o.matches(l.tracker.Live[t.Key])):
 			f.Applied++
 		default:
@@ -122,8 +128,9 @@ func (l *loop) describe() (report *Report, pending map[plan.Origin]int) {
 			pending[t.Origin]++
 		}
 	}
+	l.describeWriters(files, now)
 	report.sortErrors()
-	report.Held = heldOf(l.plan.Held, l.tracker.Live)
+	report.Held, report.Paused, report.Deleting = heldOf(l.plan.Held, l.tracker.Live), l.paused(), l.deleting(now)
 
 	report.Errors = l.tracker.Unlisted()
 	for _, r := range l.refusals {
@@ -134,4 +141,24 @@ func (l *loop) describe() (report *Report, pending map[plan.Origin]int) {
 	}
 	slices.Sort(report.Errors)
 	return report, pending
+}
+
+// writePatience is how long a file may be open for writing before that is a problem.
+const writePatience = 30 * time.Second
+
+func (l *loop) describeWriters(files map[plan.Origin]*File, now time.Time) {
+	since := map[plan.Origin]time.Time{}
+	for origin, f := range files {
+		if f.State != StateWriting {
+			continue
+		}
+		since[origin] = cmp.Or(l.writingSince[origin], now)
+		if deadline := since[origin].Add(writePatience); now.Before(deadline) {
+			l.planBy(deadline)
+		} else {
+			f.Errors = append(f.Errors, Problem{File: f.Name(), Message: "a program still has the file open for writing, " +
+				"so it is not read and nothing is pruned: let the copy finish, or end that program and copy it again"})
+		}
+	}
+	l.writingSince = since
 }

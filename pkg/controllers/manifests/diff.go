@@ -56,17 +56,22 @@ func (c *Controller) Diff(ctx context.Context, o DiffOptions) (DiffResult, error
 	}
 	inScope := func(name string) bool { return scope == "" || source.Within(name, scope) }
 
-	ledger, err := c.client.LoadLedger(ctx)
+	pages, err := c.client.LoadLedger(ctx)
 	if err != nil && !errors.Is(err, cluster.ErrNoLedger) {
 		return DiffResult{}, err
 	}
+	records, err := c.client.LoadRecords(ctx)
+	if err != nil {
+		return DiffResult{}, err
+	}
+	ledger := pages.Ledger()
 	tracker := cluster.NewTracker(c.client, ledger.Resources)
 	tracker.Sync(ctx, cluster.WantedBy(dirs))
 	declared := plan.Declare(dirs, tracker.Scope)
 	report, files := describeFiles(declared)
 	in := plan.Input{
 		Declared: declared, Live: tracker.Live, Defined: tracker.Defined(), Holds: ledger.Holds,
-		Unapplied: map[parse.Key]bool{}, Quiet: plan.EmptyQuietPeriod,
+		Unapplied: map[parse.Key]bool{}, Quiet: plan.EmptyQuietPeriod, CutOff: newStatus(records).cutOff(dirs),
 	}
 	for _, t := range plan.Decide(in).Apply {
 		live, owned := tracker.Live[t.Key]
@@ -84,7 +89,7 @@ func (c *Controller) Diff(ctx context.Context, o DiffOptions) (DiffResult, error
 		}
 	}
 
-	p := plan.Decide(in)
+	p := c.decideForDiff(ctx, in, result.Changes)
 	for i, key := range slices.Concat(p.Delete, p.Release) {
 		change := Change{Object: objectOf(key), Action: "delete"}
 		if i >= len(p.Delete) {
@@ -107,6 +112,36 @@ func (c *Controller) Diff(ctx context.Context, o DiffOptions) (DiffResult, error
 		}
 	}
 	return result, ctx.Err()
+}
+
+// decideForDiff holds what pods need now, but in the namespaces where the same change replaces or ends pods.
+func (c *Controller) decideForDiff(ctx context.Context, in plan.Input, changes []Change) plan.Plan {
+	changing := map[string]bool{}
+	note := func(o Object) {
+		changing[o.Namespace] = changing[o.Namespace] || o.Group == "apps" || o.Group == "batch" || o.Kind == parse.Pod.Kind
+	}
+	for _, change := range changes {
+		note(change.Object)
+	}
+	for _, key := range plan.Decide(in).Delete {
+		note(objectOf(key))
+	}
+	now, _ := new(usage).decide(ctx, c.client, in)
+	in.Users = map[parse.Key]string{}
+	for _, h := range now.Held {
+		if h.Reason == plan.UsedByPods && !changing[h.Key.Namespace] {
+			in.Users[h.Key] = h.Cause
+		}
+	}
+	p := plan.Decide(in)
+	// What only waits its turn goes in the end.
+	p.Held = slices.DeleteFunc(p.Held, func(h plan.Held) bool {
+		if h.Reason == plan.AwaitsFinalizers {
+			p.Delete = append(p.Delete, h.Key)
+		}
+		return h.Reason == plan.AwaitsFinalizers
+	})
+	return p
 }
 
 func (c *Controller) preview(ctx context.Context, tracker *cluster.Tracker, declared *plan.Declared, t *plan.Target) (cluster.Preview, error) {

@@ -42,6 +42,12 @@ type loop struct {
 	objects  map[parse.Key]*object
 	// refusals holds the removals that have failed.
 	refusals map[parse.Key]*refusal
+	usage    usage
+	pauses   map[parse.Key]*pause
+	// accepted is plan.Input.Accepted.
+	accepted      map[parse.Key]bool
+	deletingSince map[parse.Key]time.Time
+	writingSince  map[plan.Origin]time.Time
 
 	queue   []*task
 	running map[parse.Key]*task
@@ -59,7 +65,7 @@ func start(ctx context.Context, c *Controller) *loop {
 	var retry cluster.Backoff
 	for began := time.Now(); ; {
 		records, err := c.client.LoadRecords(ctx)
-		var ledger cluster.Ledger
+		var ledger cluster.Pages
 		if err == nil {
 			ledger, err = c.client.LoadLedger(ctx)
 		}
@@ -82,16 +88,17 @@ func start(ctx context.Context, c *Controller) *loop {
 	}
 }
 
-func newLoop(ctx context.Context, c *Controller, ledger cluster.Ledger, lost bool, records map[string]cluster.Record) *loop {
+func newLoop(ctx context.Context, c *Controller, ledger cluster.Pages, lost bool, records map[string]cluster.Record) *loop {
 	l := &loop{
 		Controller: c,
-		tracker:    cluster.NewTracker(c.client, ledger.Resources),
+		tracker:    cluster.NewTracker(c.client, ledger.Ledger().Resources),
 		publisher:  cluster.NewPublisher(c.client, c.log),
 		memory:     newMemory(ledger, lost, c.options),
 		status:     newStatus(records),
 		awaited:    newAwaited(c.client),
 		objects:    map[parse.Key]*object{},
 		refusals:   map[parse.Key]*refusal{},
+		accepted:   map[parse.Key]bool{},
 		running:    map[parse.Key]*task{},
 		results:    make(chan *task, workers),
 	}
@@ -203,10 +210,13 @@ func (l *loop) replan(ctx context.Context) {
 	if changed || l.declared == nil {
 		l.declared = plan.Declare(l.snapshot.Dirs, l.tracker.Scope)
 		l.memory.vouch(l.declared)
+		maps.DeleteFunc(l.accepted, func(key parse.Key, _ bool) bool { return l.declared.ByKey[key] != nil })
 		l.syncObjects()
 	}
 	in := l.input()
-	l.plan = plan.Decide(in)
+	var again time.Time
+	l.plan, again = l.usage.decide(ctx, l.client, in)
+	l.planBy(again)
 	l.plan.Wait = cmp.Or(l.plan.Wait, l.memory.forgetOnce(in))
 	if l.plan.Wait > 0 {
 		// Only a scan can prove the directories quiet.
@@ -230,7 +240,7 @@ func (l *loop) replan(ctx context.Context) {
 func (l *loop) input() plan.Input {
 	unapplied := map[parse.Key]bool{}
 	for _, t := range l.declared.Targets {
-		if o := l.objects[t.Key]; !o.applied && !o.repairing {
+		if o := l.objects[t.Key]; !o.applied && !o.repairing && !l.tracker.Live[t.Key].Pause.On {
 			unapplied[t.Key] = true
 		}
 	}
@@ -242,5 +252,7 @@ func (l *loop) input() plan.Input {
 		Holds:     l.memory.Holds,
 		Vouched:   l.memory.vouched,
 		Quiet:     l.snapshot.Quiet,
+		Accepted:  l.accepted,
+		CutOff:    l.status.cutOff(l.snapshot.Dirs),
 	}
 }

@@ -29,12 +29,13 @@ type memory struct {
 	// marker is the restore's marker, until its hold is stored.
 	marker string
 
-	stored string
+	stored cluster.Pages
 	err    error
 	retry  cluster.Backoff
 }
 
-func newMemory(ledger cluster.Ledger, lost bool, o Options) *memory {
+func newMemory(stored cluster.Pages, lost bool, o Options) *memory {
+	ledger := stored.Ledger()
 	m := &memory{
 		Ledger: cluster.Ledger{
 			Holds:  map[string]plan.Reason{},
@@ -44,7 +45,7 @@ func newMemory(ledger cluster.Ledger, lost bool, o Options) *memory {
 		},
 		inherited: len(ledger.Resources) > 0 && ledger.Server != o.Server,
 		vouched:   map[parse.Key]bool{},
-		stored:    ledger.Encode(),
+		stored:    stored,
 	}
 	maps.Copy(m.Holds, ledger.Holds)
 	maps.Copy(m.Once, ledger.Once)
@@ -118,21 +119,22 @@ func (m *memory) save(ctx context.Context, client *cluster.Client, tracker *clus
 		m.vouched = map[parse.Key]bool{}
 	}
 	ledger := m.Ledger
+	ledger.Holds, ledger.Mounts = maps.Clone(m.Holds), maps.Clone(m.Mounts)
 	if len(ledger.Resources) == 0 {
 		// With no objects there is nothing to protect, and nothing to write.
 		ledger.Mounts, ledger.Server = nil, ""
 	}
 
-	if encoded := ledger.Encode(); encoded != m.stored {
+	if pages := m.stored.With(ledger); !pages.Equal(m.stored) {
 		began := time.Now()
 		if !m.retry.Due(began) {
 			return m.retry.At
 		}
-		if m.err = client.SaveLedger(ctx, ledger); m.err != nil {
+		if m.err = client.SaveLedger(ctx, m.stored, pages); m.err != nil {
 			m.retry.FailAfter(began, time.Now())
 			return m.retry.At
 		}
-		m.stored = encoded
+		m.stored = pages
 	}
 	m.err, m.retry = nil, cluster.Backoff{}
 	if m.marker != "" {

@@ -16,6 +16,7 @@ const (
 	operationReplace operation = "replace"
 	operationPrune   operation = "prune"
 	operationRelease operation = "release"
+	operationResume  operation = "resume"
 	operationFail    operation = "fail"
 )
 
@@ -24,7 +25,7 @@ var (
 		Name: "lite_manifests_files", Help: "Manifest files, by state.",
 	}, []string{"state"})
 	objectsGauge = metrics.NewGaugeVec(&metrics.GaugeOpts{
-		Name: "lite_manifests_objects", Help: "Objects that are applied, not applied, or held back from pruning.",
+		Name: "lite_manifests_objects", Help: "Objects that are applied, not applied, held back from pruning, paused, or being deleted.",
 	}, []string{"state"})
 	problemsGauge = metrics.NewGauge(&metrics.GaugeOpts{
 		Name: "lite_manifests_problems", Help: "Problems with the manifests. Any makes lite degraded.",
@@ -36,7 +37,7 @@ var (
 
 var registerMetrics = sync.OnceFunc(func() {
 	legacyregistry.MustRegister(filesGauge, objectsGauge, problemsGauge, operationsCounter)
-	for _, op := range []operation{operationApply, operationRestore, operationReplace, operationPrune, operationRelease, operationFail} {
+	for _, op := range []operation{operationApply, operationRestore, operationReplace, operationPrune, operationRelease, operationResume, operationFail} {
 		operationsCounter.WithLabelValues(string(op))
 	}
 })
@@ -55,5 +56,7 @@ func setGauges(r *Report) {
 	objectsGauge.WithLabelValues("applied").Set(float64(s.Applied))
 	objectsGauge.WithLabelValues("unapplied").Set(float64(s.Objects - s.Applied))
 	objectsGauge.WithLabelValues("held").Set(float64(s.Held))
+	objectsGauge.WithLabelValues("paused").Set(float64(len(r.Paused)))
+	objectsGauge.WithLabelValues("deleting").Set(float64(len(r.Deleting)))
 	problemsGauge.Set(float64(len(r.problems())))
 }

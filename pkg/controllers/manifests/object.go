@@ -1,6 +1,7 @@
 package manifests
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/lite/lite/pkg/controllers/manifests/cluster"
@@ -39,6 +40,10 @@ type object struct {
 	repairing bool
 	repairs   int
 	repaired  time.Time
+	// truce is when the next repair may start. Nothing but an edit of the object ends it early.
+	truce time.Time
+	// autoscaled is set while its replicas are left to an autoscaler.
+	autoscaled bool
 	// rival is the field manager that last changed the object.
 	rival string
 }
@@ -57,6 +62,13 @@ func (o *object) succeed(live plan.Live, now time.Time) {
 	o.applied, o.repairing = true, false
 	o.uid, o.fields, o.created = live.UID, live.Fields, live.Created
 	o.clearFailure()
+}
+
+// excuse takes back a repair that had nothing to put right, as others had only filled in what is theirs.
+func (o *object) excuse() {
+	if o.repairing {
+		o.repairs, o.repairing = o.repairs-1, false
+	}
 }
 
 func (o *object) clearFailure() {
@@ -90,7 +102,7 @@ func (o *object) checkDrift(live plan.Live, now time.Time) {
 	o.applied, o.repairing = false, true
 	if o.repairs++; o.fighting() {
 		const maxShift = 16
-		o.retry.At = now.Add(min(firstFightWait<<min(o.repairs-freeRepairs-1, maxShift), maxFightWait))
+		o.truce = now.Add(min(firstFightWait<<min(o.repairs-freeRepairs-1, maxShift), maxFightWait))
 	}
 }
 
@@ -102,18 +114,18 @@ func (o *object) fighting() bool { return o.repairs > freeRepairs }
 
 func (o *object) prior(live plan.Live) cluster.Prior {
 	if live.UID == "" {
-		return cluster.Prior{UID: o.uid, Created: o.created}
+		return cluster.Prior{UID: o.uid, Created: o.created, Repair: o.repairing}
 	}
-	return cluster.Prior{UID: live.UID, Created: live.Created, Exists: true}
+	return cluster.Prior{UID: live.UID, Created: live.Created || live.UID == o.uid && o.created, Exists: true, Repair: o.repairing}
 }
 
-// dependency returns what may cure an object's failure, or "".
+// dependency returns what may call for another apply of the object, or "".
 func (o *object) dependency() cluster.Dependency {
 	switch {
-	case o.failure == nil:
-		return ""
-	case o.failure.BySchema:
-		return cluster.OnKind
+	case o.failure != nil:
+		return cmp.Or(o.failure.CuredBy, o.failure.Waits)
+	case o.autoscaled:
+		return cluster.OnAutoscaler
 	}
-	return o.failure.Waits
+	return ""
 }

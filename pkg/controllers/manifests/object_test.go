@@ -19,7 +19,7 @@ func TestFightBacksOffAndEnds(t *testing.T) {
 	for range 15 {
 		now = now.Add(time.Second)
 		o.checkDrift(theirs, now)
-		wait := max(0, o.retry.At.Sub(now))
+		wait := max(0, o.truce.Sub(now))
 		waits, now = append(waits, int(wait.Seconds())), now.Add(wait)
 		// Waiting for longer than the calm does not end the fight.
 		o.checkDrift(theirs, now)

@@ -34,7 +34,7 @@ type PruneResult struct {
 func (c *Controller) Prune(ctx context.Context, o PruneOptions) (PruneResult, error) {
 	result := PruneResult{Deleted: []Object{}, Released: []Object{}, Reverted: []Object{}}
 	var tasks []*task
-	if err := c.ask(ctx, func(l *loop) { tasks, result.Held = l.confirm(o) }); err != nil {
+	if err := c.ask(ctx, func(l *loop) { tasks, result.Held = l.confirm(ctx, o) }); err != nil {
 		return PruneResult{}, err
 	}
 	for _, t := range tasks {
@@ -62,7 +62,7 @@ func (c *Controller) Prune(ctx context.Context, o PruneOptions) (PruneResult, er
 				l.finishRemoval(t)
 			}
 		}
-		l.plan = plan.Decide(l.input())
+		l.plan, _ = l.usage.decide(context.WithoutCancel(ctx), l.client, l.input())
 		l.publish()
 		l.planSoon()
 	})
@@ -70,11 +70,11 @@ func (c *Controller) Prune(ctx context.Context, o PruneOptions) (PruneResult, er
 }
 
 // confirm returns the tasks that a confirmation allows, and what stays held.
-func (l *loop) confirm(o PruneOptions) ([]*task, []Held) {
+func (l *loop) confirm(ctx context.Context, o PruneOptions) ([]*task, []Held) {
 	if o.Release {
 		var release []parse.Key
 		held := slices.DeleteFunc(slices.Clone(l.plan.Held), func(h plan.Held) bool {
-			if l.declared.ByKey[h.Key] != nil || h.Reason == plan.FileSkipped || h.Reason == plan.FileUnreadable {
+			if l.declared.ByKey[h.Key] != nil || h.Reason.OfOwnFile() {
 				return false
 			}
 			release = append(release, h.Key)
@@ -85,7 +85,12 @@ func (l *loop) confirm(o PruneOptions) ([]*task, []Held) {
 
 	in := l.input()
 	in.Confirmed, in.ConfirmedProtected = true, o.Protected
-	confirmed := plan.Decide(in)
+	confirmed, _ := new(usage).decide(ctx, l.client, in)
+	for _, h := range confirmed.Held {
+		if h.Reason.Passing() && !o.DryRun {
+			l.accepted[h.Key] = true
+		}
+	}
 	tasks := l.removalTasks(confirmed.Release, confirmed.Delete)
 	planned := make(map[*plan.Target]bool, len(l.plan.Apply))
 	for _, t := range l.plan.Apply {

@@ -37,7 +37,8 @@ func (l *loop) syncObjects() {
 			continue
 		}
 		for _, t := range targets {
-			if live := l.tracker.Live[t.Key]; live.Hash == t.Object.Hash && live.Origin == origin && !t.Object.Once {
+			// Only an apply finds out whether one that was scaled still has its autoscaler.
+			if live := l.tracker.Live[t.Key]; live.Hash == t.Object.Hash && live.Origin == origin && !t.Object.Once && !live.Scaled {
 				l.objects[t.Key].succeed(live, time.Now())
 			}
 		}
@@ -78,7 +79,7 @@ func (l *loop) enqueue() {
 		}
 	}
 	l.refusals = refusals
-	l.queue = slices.Concat(repairs, fresh, retries)
+	l.queue = slices.Concat(l.resumeTasks(now), repairs, fresh, retries)
 }
 
 // applyTask returns the task that a target needs now, if any.
@@ -88,6 +89,9 @@ func (l *loop) applyTask(t *plan.Target, now time.Time) *task {
 		return nil
 	}
 	live, exists := l.tracker.Live[t.Key]
+	if live.Pause.On {
+		return nil
+	}
 	action := actionApply
 	if t.Object.Once && l.memory.Once[t.Key.String()] == t.Object.Hash {
 		if o.applied = true; !exists || live.Origin == t.Origin {
@@ -114,6 +118,9 @@ func (l *loop) applyTask(t *plan.Target, now time.Time) *task {
 	}
 	switch {
 	case obstacle != nil, o.failure != nil && o.failure.Final:
+		return nil
+	case now.Before(o.truce):
+		l.planBy(o.truce)
 		return nil
 	case !o.retry.Due(now):
 		l.planBy(o.retry.At)
@@ -173,6 +180,9 @@ func (l *loop) dependencies() map[cluster.Dependency]bool {
 			all[d] = true
 		}
 	}
+	if slices.ContainsFunc(l.plan.Held, func(h plan.Held) bool { return h.Reason == plan.UsedByPods }) {
+		all[cluster.OnPods] = true
+	}
 	return all
 }
 
@@ -181,9 +191,10 @@ func (l *loop) retryWaiting(changed map[cluster.Dependency]bool) {
 	if changed[cluster.OnKind] {
 		l.tracker.RetryNow()
 	}
+	l.usage.stale = l.usage.stale || changed[cluster.OnPods]
 	for _, o := range l.objects {
 		if changed[o.dependency()] {
-			o.retry = cluster.Backoff{}
+			o.retry, o.applied = cluster.Backoff{}, false
 		}
 	}
 	l.planSoon()

@@ -7,6 +7,7 @@ import (
 
 	"github.com/lite/lite/pkg/controllers/manifests/parse"
 	"github.com/lite/lite/pkg/controllers/manifests/plan"
+	"github.com/lite/lite/pkg/controllers/manifests/source"
 )
 
 // Report is the state of the manifests. Its JSON form is the output of
@@ -16,6 +17,8 @@ type Report struct {
 	Directories []Directory `json:"directories"`
 	Files       []File      `json:"files"`
 	Held        []Held      `json:"held"`
+	Paused      []Paused    `json:"paused"`
+	Deleting    []Deleting  `json:"deleting"`
 	// Errors are the problems that belong to no file or directory.
 	Errors []string `json:"errors,omitempty"`
 }
@@ -33,6 +36,10 @@ type State string
 const (
 	// StateApplied: all its objects are in the cluster as declared.
 	StateApplied State = "applied"
+	// StatePaused: so they are, but for one that a person has paused.
+	StatePaused State = "paused"
+	// StateWriting: a program has it open, and what it held before still counts.
+	StateWriting State = "writing"
 	// StatePending: it is being applied.
 	StatePending State = "pending"
 	// StateWaiting: an object waits for a CRD, a namespace or a webhook.
@@ -54,8 +61,8 @@ const (
 // states lists them all. Of its objects' states, a file has the one that comes
 // last.
 var states = []State{
-	StateApplied, StatePending, StateWaiting, StateContested, StateFailed,
-	StateInvalid, StateEmpty, StateSkipped, StateIncluded,
+	StateApplied, StatePaused, StatePending, StateWaiting, StateContested, StateFailed,
+	StateInvalid, StateEmpty, StateWriting, StateSkipped, StateIncluded,
 }
 
 // File is the state of one file or kustomization.
@@ -72,6 +79,8 @@ type File struct {
 	// LastChange is when lite last saw its objects or its state change.
 	LastChange time.Time `json:"lastChange,omitzero"`
 	Errors     []Problem `json:"errors,omitempty"`
+
+	content *source.Content
 }
 
 // Problem is an error in a file.
@@ -132,7 +141,7 @@ func heldOf(held []plan.Held, live map[parse.Key]plan.Live) []Held {
 }
 
 func newReport(dirs []string) *Report {
-	r := &Report{Directories: []Directory{}, Files: []File{}, Held: []Held{}}
+	r := &Report{Directories: []Directory{}, Files: []File{}, Held: []Held{}, Paused: []Paused{}, Deleting: []Deleting{}}
 	for _, dir := range dirs {
 		r.Directories = append(r.Directories, Directory{Path: dir})
 	}
@@ -149,6 +158,7 @@ type Summary struct {
 	Applied int `json:"applied"`
 	// Held counts the objects that are held back from pruning.
 	Held   int      `json:"held"`
+	Paused []Paused `json:"paused,omitempty"`
 	Errors []string `json:"errors,omitempty"`
 }
 
@@ -157,7 +167,7 @@ func (s Summary) Problems() []string { return s.Errors }
 
 // Summary returns the report in brief.
 func (r *Report) Summary() Summary {
-	s := Summary{Files: len(r.Files), Held: len(r.Held), Errors: r.problems()}
+	s := Summary{Files: len(r.Files), Held: len(r.Held), Paused: r.Paused, Errors: r.problems()}
 	for _, f := range r.Files {
 		if f.State != StateSkipped && f.State != StateIncluded {
 			s.Objects += f.Objects - f.Overridden
@@ -189,6 +199,11 @@ func (r *Report) GeneralProblems() []string {
 			lines = append(lines, dir.Path+": "+dir.Error)
 		}
 	}
+	for _, d := range r.Deleting {
+		if d.Stuck {
+			lines = append(lines, d.problem())
+		}
+	}
 	// Holds that a person chose, or that are normal for a kind, are no problem.
 	type group struct {
 		reason plan.Reason
@@ -208,6 +223,8 @@ func (r *Report) GeneralProblems() []string {
 		switch g.reason {
 		case plan.FileUnreadable:
 			remedy = "repair or delete the file"
+		case plan.FileCutOff:
+			remedy = "copy it again or, if it is whole, confirm with `lite manifests prune`"
 		case plan.MayHaveMoved, plan.FileFailing:
 			remedy = "repair the file, or confirm with `lite manifests prune`"
 		}

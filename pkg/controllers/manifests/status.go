@@ -14,6 +14,7 @@ import (
 	"github.com/lite/lite/pkg/controllers/manifests/cluster"
 	"github.com/lite/lite/pkg/controllers/manifests/parse"
 	"github.com/lite/lite/pkg/controllers/manifests/plan"
+	"github.com/lite/lite/pkg/controllers/manifests/source"
 )
 
 const (
@@ -38,6 +39,7 @@ type fileRecord struct {
 	name        string
 	fingerprint string
 	lastChange  time.Time
+	end         fileEnd
 }
 
 func newStatus(records map[string]cluster.Record) *status {
@@ -46,7 +48,7 @@ func newStatus(records map[string]cluster.Record) *status {
 		if record.Label == recordOfFile {
 			lastChange, _ := time.Parse(time.RFC3339, record.Data["lastChange"]) // Zero if someone edited it.
 			origin := plan.Origin{Dir: record.Data["directory"], File: record.Data["path"]}
-			s.files[origin] = fileRecord{record, name, record.Data["fingerprint"], lastChange}
+			s.files[origin] = fileRecord{record, name, record.Data["fingerprint"], lastChange, fileEndOf(record.Data)}
 		}
 	}
 	return s
@@ -122,10 +124,10 @@ func (l *loop) updateRecords(report *Report, pending map[plan.Origin]int) (appli
 			if f.State == StateApplied {
 				digest = fingerprint(targets[origin], l.tracker.Live)
 			}
-			wrote := l.status.wrote[origin]
-			if wrote || !maps.Equal(record.Data, fileData(f, digest, record.lastChange)) {
+			wrote, end := l.status.wrote[origin], record.end.after(f.content, l.plan.Shortened[origin])
+			if wrote || !maps.Equal(record.Data, fileData(f, digest, record.lastChange, end)) {
 				isNews := wrote || State(record.Data["state"]) != f.State
-				record, exists = newFileRecord(f, digest, isNews), true
+				record, exists = newFileRecord(f, digest, end, isNews), true
 				if isNews && f.State == StateApplied {
 					applied = append(applied, f)
 				}
@@ -146,9 +148,9 @@ func (l *loop) updateRecords(report *Report, pending map[plan.Origin]int) (appli
 
 var notInName = regexp.MustCompile(`[^a-z0-9]+`)
 
-func newFileRecord(f *File, fingerprint string, isNews bool) fileRecord {
+func newFileRecord(f *File, fingerprint string, end fileEnd, isNews bool) fileRecord {
 	now := time.Now().UTC().Truncate(time.Second)
-	record := cluster.Record{Label: recordOfFile, Data: fileData(f, fingerprint, now)}
+	record := cluster.Record{Label: recordOfFile, Data: fileData(f, fingerprint, now, end)}
 	switch {
 	case len(f.Errors) > 0:
 		record.Event = cluster.Event{Warning: true, Reason: "NotApplied", Message: f.Errors[0].String()}
@@ -160,10 +162,10 @@ func newFileRecord(f *File, fingerprint string, isNews bool) fileRecord {
 	slug := notInName.ReplaceAllString(strings.ToLower(f.Path), "-")
 	sum := sha256.Sum256([]byte(f.Directory + "\x00" + f.Path))
 	name := fmt.Sprintf("lite-manifest-%s-%x", slug[:min(len(slug), maxSlug)], sum[:5])
-	return fileRecord{record, name, fingerprint, now}
+	return fileRecord{record, name, fingerprint, now, end}
 }
 
-func fileData(f *File, fingerprint string, lastChange time.Time) map[string]string {
+func fileData(f *File, fingerprint string, lastChange time.Time, end fileEnd) map[string]string {
 	data := map[string]string{
 		"directory":  f.Directory,
 		"path":       f.Path,
@@ -171,6 +173,7 @@ func fileData(f *File, fingerprint string, lastChange time.Time) map[string]stri
 		"objects":    strconv.Itoa(f.Objects),
 		"lastChange": lastChange.Format(time.RFC3339),
 	}
+	end.addTo(data)
 	if fingerprint != "" {
 		data["fingerprint"] = fingerprint
 	}
@@ -236,17 +239,11 @@ func (l *loop) logProblems(report *Report) {
 
 // forgetBodies frees the content of every file that needs no more applying.
 func (l *loop) forgetBodies() {
-	needed := map[plan.Origin]bool{}
+	needed := map[*source.Content]bool{}
 	for _, t := range l.plan.Apply {
 		if !l.objects[t.Key].applied {
-			needed[t.Origin] = true
+			needed[t.Content()] = true
 		}
 	}
-	for _, dir := range l.snapshot.Dirs {
-		for _, file := range dir.Files {
-			if !needed[plan.Origin{Dir: dir.Path, File: file.Path}] {
-				file.Forget()
-			}
-		}
-	}
+	source.ForgetAllBut(needed)
 }

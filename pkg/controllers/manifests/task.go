@@ -14,6 +14,8 @@ const (
 	workers = 4
 	// taskTimeout leaves room for webhooks, which may take 30 s.
 	taskTimeout = time.Minute
+	// An object of more than largeObject bytes is applied alone, as the API server makes many copies of it.
+	largeObject = 256 << 10
 )
 
 type action int
@@ -23,6 +25,7 @@ const (
 	actionRelocate
 	actionRelease
 	actionDelete
+	actionResume
 )
 
 // task is one change to one object.
@@ -58,12 +61,17 @@ func (t *task) perform(ctx context.Context, client *cluster.Client) {
 		t.applied, t.err = client.Apply(ctx, t.resource, t.target, t.prior)
 	case actionRelocate:
 		t.applied.Seen, t.err = client.Relocate(ctx, t.resource, t.target, t.prior.UID)
+		t.applied.Wrote = true
 	case actionRelease:
 		t.err = client.Release(ctx, t.resource, t.key, t.prior.UID)
 	case actionDelete:
 		t.err = client.Delete(ctx, t.resource, t.key, t.prior.UID)
+	case actionResume:
+		t.applied.Seen, t.err = client.Resume(ctx, t.resource, t.key, t.prior.UID)
 	}
 }
+
+func (t *task) isLarge() bool { return t.target != nil && t.target.Object.Size > largeObject }
 
 func (l *loop) dispatch(ctx context.Context) {
 	for len(l.queue) > 0 && l.mayStart(l.queue[0]) {
@@ -83,6 +91,9 @@ func (l *loop) dispatch(ctx context.Context) {
 func (l *loop) mayStart(t *task) bool {
 	retries := 0
 	for _, other := range l.running {
+		if t.isLarge() && other.isLarge() {
+			return false
+		}
 		if other.retry {
 			retries++
 		} else if !t.retry && other.phase() < t.phase() {
@@ -94,9 +105,12 @@ func (l *loop) mayStart(t *task) bool {
 
 func (l *loop) finish(t *task) {
 	delete(l.running, t.key)
-	if t.target != nil {
+	switch {
+	case t.action == actionResume:
+		l.finishResume(t)
+	case t.target != nil:
 		l.finishApply(t)
-	} else {
+	default:
 		l.finishRemoval(t)
 	}
 	switch {
@@ -134,14 +148,18 @@ func (l *loop) finishApply(t *task) {
 	}
 
 	seen := t.applied.Seen
-	wrote := seen.Version != l.tracker.Version(t.key)
+	wrote := t.applied.Wrote
 	l.tracker.Record(seen)
-	l.progressed = now
+	if l.progressed = now; seen.Pause.On && !wrote {
+		return
+	}
+	o.autoscaled = t.applied.Autoscaled
 	if t.target.Object.Once {
 		l.memory.Once[t.key.String()] = t.target.Object.Hash
 	}
 	switch {
 	case !wrote:
+		o.excuse()
 	case t.applied.Replaced:
 		l.announce(t, seen.UID, operationReplace, "Replaced", "deleted and created again, because an immutable field changed in "+t.target.Place())
 	case o.repairing && !o.fighting():
@@ -175,7 +193,12 @@ func (l *loop) finishRemoval(t *task) {
 	}
 	delete(l.refusals, t.key)
 	delete(l.memory.Once, t.key.String())
-	if l.tracker.Live[t.key].UID == t.prior.UID {
+	delete(l.accepted, t.key)
+	switch {
+	case l.tracker.Live[t.key].UID != t.prior.UID:
+	case t.action == actionDelete:
+		l.tracker.Deleted(t.key)
+	default:
 		l.tracker.Forget(t.key)
 	}
 	if t.action == actionDelete {

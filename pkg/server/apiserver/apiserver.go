@@ -11,6 +11,7 @@ import (
 	"time"
 
 	rbacv1 "k8s.io/api/rbac/v1"
+	"k8s.io/apiserver/pkg/admission"
 	"k8s.io/apiserver/pkg/authentication/authenticator"
 	genericapiserver "k8s.io/apiserver/pkg/server"
 	"k8s.io/apiserver/pkg/storage/value"
@@ -47,6 +48,8 @@ type Parts struct {
 	Own http.Handler
 	// Filter, if set, sees every request once it is authorized.
 	Filter func(http.Handler) http.Handler
+	// Admission, if set, comes after upstream's plugins.
+	Admission admission.Interface
 	// CheckDial, if set, can refuse a connection to a pod, a Service or a webhook.
 	CheckDial func(netip.Addr) error
 	// Readiness is what /readyz asks of lite's other parts.

@@ -7,6 +7,7 @@ import (
 	"net/netip"
 	"net/url"
 
+	"k8s.io/apiserver/pkg/admission"
 	registry "k8s.io/apiserver/pkg/registry/generic"
 	genericapiserver "k8s.io/apiserver/pkg/server"
 	"k8s.io/apiserver/pkg/server/egressselector"
@@ -106,6 +107,13 @@ func (s *Server) chainConfig(o options.CompletedOptions, cfg config.Config, part
 	openapi.ForAggregator(&aggregator.GenericConfig.Config)
 	s.addFilters(&aggregator.GenericConfig.Config, parts)
 
+	if parts.Admission != nil {
+		for _, chain := range []*admission.Interface{
+			&generic.AdmissionControl, &extensions.GenericConfig.AdmissionControl, &aggregator.GenericConfig.AdmissionControl,
+		} {
+			*chain = admission.NewChainHandler(*chain, parts.Admission)
+		}
+	}
 	for _, getter := range []*registry.RESTOptionsGetter{&generic.RESTOptionsGetter, &extensions.GenericConfig.RESTOptionsGetter, &aggregator.GenericConfig.RESTOptionsGetter} {
 		*getter = inProcess(*getter, parts.Datastore, 0)
 	}

@@ -5,9 +5,10 @@ import (
 	"encoding/json"
 	"slices"
 
+	batchv1 "k8s.io/api/batch/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 
@@ -22,101 +23,60 @@ type Prior struct {
 	Created bool
 	// Exists is set if the object is believed to be there still.
 	Exists bool
+	// Repair is set if it has drifted from this very text.
+	Repair bool
 }
 
 // Applied is the outcome of Apply.
 type Applied struct {
 	Seen
-	Replaced bool
+	Wrote, Replaced bool
+	// Autoscaled means that the replicas were left to an autoscaler.
+	Autoscaled bool
 }
 
 // Apply makes the cluster hold the target. Its errors are *Failure.
 func (c *Client) Apply(ctx context.Context, r Resource, t *plan.Target, prior Prior) (Applied, error) {
-	d, err := newDraft(t)
-	if err != nil {
-		return Applied{}, &Failure{Message: err.Error(), Expected: true}
+	ctx = withSecrecy(ctx, t)
+	w := &write{client: c, resource: r, draft: &draft{target: t}}
+	err := w.run(ctx, prior)
+	replace := w.isImmutable(ctx, err)
+	if replace {
+		if !w.mayReplace() {
+			return Applied{}, w.explainImmutable(err)
+		}
+		if err = c.Delete(ctx, r, t.Key, string(w.before.GetUID())); err == nil {
+			err = w.run(ctx, Prior{})
+		}
 	}
+	if err == nil && t.Key.Kind == parse.Claim {
+		err = w.checkVolume(ctx)
+	}
+	if err != nil {
+		return Applied{}, w.explain(err)
+	}
+	wrote := w.before == nil || w.before.GetResourceVersion() != w.after.GetResourceVersion()
+	return Applied{Observe(r.kind(), w.after), wrote, replace, w.autoscaled}, nil
+}
+
+func withSecrecy(ctx context.Context, t *plan.Target) context.Context {
 	if t.Key.Kind == parse.Secret {
-		ctx = context.WithValue(ctx, secretRequest{}, true)
+		return context.WithValue(ctx, secretRequest{}, true)
 	}
-	seen, uid, err := c.upsert(ctx, r, d, prior)
-	if uid == "" || !c.isImmutable(ctx, r, d, err) {
-		return Applied{Seen: seen}, d.explain(err)
-	}
-	if !mayReplace(t) {
-		return Applied{}, d.explainImmutable(err)
-	}
-	if err := c.Delete(ctx, r, t.Key, uid); err != nil {
-		return Applied{}, d.explain(err)
-	}
-	seen, _, err = c.upsert(ctx, r, d, Prior{})
-	return Applied{Seen: seen, Replaced: true}, d.explain(err)
+	return ctx
 }
 
-func mayReplace(t *plan.Target) bool { return t.Object.Replace && !plan.Protected(t.Key.Kind) }
-
-// upsert creates or updates the object, and returns the UID of the one it met.
-func (c *Client) upsert(ctx context.Context, r Resource, d *draft, prior Prior) (Seen, string, error) {
-	uid, created := "", true
-	if prior.Exists {
-		uid, created = prior.UID, prior.Created
+// mayReplace reports whether an object that cannot be changed may be deleted. A Job that has finished is only a record.
+func (w *write) mayReplace() bool {
+	if w.target.Object.Replace {
+		return !plan.Protected(w.target.Key.Kind)
 	}
-	seen, err := c.patch(ctx, r, d, uid, created)
-	if !apierrors.IsConflict(err) && !apierrors.IsInvalid(err) && !apierrors.IsAlreadyExists(err) {
-		return seen, uid, err
-	}
-
-	// The object may not be the one that was expected.
-	object, getErr := c.objects(r, d.target.Key.Namespace).Get(ctx, d.target.Key.Name, metav1.GetOptions{})
-	var met Seen
-	switch {
-	case getErr == nil:
-		met = observe(r.kind(), object)
-	case !apierrors.IsNotFound(getErr):
-		return Seen{}, "", getErr
-	}
-	switch {
-	case met.Deleting:
-		return Seen{}, "", ErrDeleting
-	case met.UID == uid:
-		return Seen{}, uid, err
-	}
-	seen, err = c.patch(ctx, r, d, met.UID, met.UID == "" || met.Created || met.UID == prior.UID && prior.Created)
-	return seen, met.UID, err
+	var job batchv1.Job
+	return w.replacesWhenFinished() && runtime.DefaultUnstructuredConverter.FromUnstructured(w.before.Object, &job) == nil && hasFinished(&job)
 }
 
-var applyOptions = metav1.PatchOptions{
-	FieldManager:    FieldManager,
-	Force:           ptr.To(true),
-	FieldValidation: metav1.FieldValidationStrict,
-}
-
-func (c *Client) patch(ctx context.Context, r Resource, d *draft, uid string, created bool) (Seen, error) {
-	data, err := d.encode(uid, created)
-	if err != nil {
-		return Seen{}, err
-	}
-	key := d.target.Key
-	object, err := c.objects(r, key.Namespace).Patch(ctx, key.Name, types.ApplyYAMLPatchType, data, applyOptions)
-	if err != nil {
-		return Seen{}, err
-	}
-	return observe(r.kind(), object), nil
-}
-
-// isImmutable reports whether an update that failed with err would succeed as a
-// creation. Asking the server beats matching its messages, and it means that no
-// object is deleted to make room for one that is then refused.
-func (c *Client) isImmutable(ctx context.Context, r Resource, d *draft, err error) bool {
-	if !apierrors.IsInvalid(err) {
-		return false
-	}
-	delete(d.metadata, "uid")
-	delete(d.metadata, "resourceVersion")
-	_, err = c.dynamic.Resource(r.gvr()).Namespace(d.target.Key.Namespace).Create(ctx,
-		&unstructured.Unstructured{Object: d.object},
-		metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}, FieldManager: FieldManager})
-	return apierrors.IsAlreadyExists(err)
+func (d *draft) replacesWhenFinished() bool {
+	return d.target.Key.Kind == parse.Job && child(d.metadata, "annotations")[parse.AnnotationReplace] != "false"
 }
 
 // Delete deletes the object if it still has this UID.
@@ -166,6 +126,11 @@ func (c *Client) Relocate(ctx context.Context, r Resource, t *plan.Target, uid s
 	})
 }
 
+// Resume ends the pause of the object with this UID.
+func (c *Client) Resume(ctx context.Context, r Resource, key parse.Key, uid string) (Seen, error) {
+	return c.patchMetadata(ctx, r, key, map[string]any{"uid": uid, "labels": map[string]any{parse.LabelPaused: nil}})
+}
+
 func (c *Client) patchMetadata(ctx context.Context, r Resource, key parse.Key, metadata map[string]any) (Seen, error) {
 	data, err := json.Marshal(map[string]any{"metadata": metadata})
 	if err != nil {
@@ -176,5 +141,5 @@ func (c *Client) patchMetadata(ctx context.Context, r Resource, key parse.Key, m
 	if err != nil {
 		return Seen{}, err
 	}
-	return observe(r.kind(), object), nil
+	return Observe(r.kind(), object), nil
 }

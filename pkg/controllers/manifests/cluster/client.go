@@ -14,15 +14,19 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/dynamic"
+	appsv1 "k8s.io/client-go/kubernetes/typed/apps/v1"
+	autoscalingv2 "k8s.io/client-go/kubernetes/typed/autoscaling/v2"
+	batchv1 "k8s.io/client-go/kubernetes/typed/batch/v1"
 	corev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
 
+	"github.com/lite/lite/pkg/controllers/manifests/merge"
 	"github.com/lite/lite/pkg/controllers/manifests/parse"
 )
 
 // FieldManager is the name under which lite owns fields.
-const FieldManager = "lite-manifests"
+const FieldManager = merge.Manager
 
 // queryTimeout bounds the requests that everything else waits for.
 const queryTimeout = 10 * time.Second
@@ -31,9 +35,12 @@ const queryTimeout = 10 * time.Second
 type Client struct {
 	// metadata leaves the content out of responses, which is all that tracking
 	// needs and keeps memory independent of the objects' size.
-	metadata metadata.Interface
-	dynamic  dynamic.Interface
-	core     corev1.CoreV1Interface
+	metadata    metadata.Interface
+	dynamic     dynamic.Interface
+	core        corev1.CoreV1Interface
+	apps        *appsv1.AppsV1Client
+	batch       *batchv1.BatchV1Client
+	autoscaling *autoscalingv2.AutoscalingV2Client
 }
 
 // New returns a client. The API server's warnings go to log.
@@ -54,6 +61,8 @@ func New(config *rest.Config, log *slog.Logger) (*Client, error) {
 	if c.core, err = corev1.NewForConfig(config); err != nil {
 		return nil, err
 	}
+	// These cannot fail where that one has not.
+	c.apps, c.batch, c.autoscaling = appsv1.NewForConfigOrDie(config), batchv1.NewForConfigOrDie(config), autoscalingv2.NewForConfigOrDie(config)
 	return &c, nil
 }
 

@@ -23,6 +23,11 @@ const (
 	OnNamespace      Dependency = "namespace"
 	OnServiceAccount Dependency = "service account"
 	OnWebhook        Dependency = "webhook"
+	OnVolume         Dependency = "volume"
+	OnJob            Dependency = "job"
+	// OnPods is any change to what Users looks at, and OnAutoscaler the coming or going of one.
+	OnPods       Dependency = "pods"
+	OnAutoscaler Dependency = "autoscaler"
 )
 
 // Failure is why an object is not applied. Its message holds no secret.
@@ -32,9 +37,10 @@ type Failure struct {
 	Waits Dependency
 	// Expected means that the failure should pass by itself in a moment.
 	Expected bool
-	// Final means that only a change to the file can cure it, and BySchema that a
-	// change to the object's CRD can.
-	Final, BySchema bool
+	// Final means that only a change to the file can cure it.
+	Final bool
+	// CuredBy is what may cure a failure that is no mere wait, such as a change to the object's CRD.
+	CuredBy Dependency
 	// Line is that of the field at fault, if the server names one.
 	Line int
 }
@@ -65,10 +71,7 @@ func (d *draft) explain(err error) error {
 	if err == nil || errors.As(err, &failure) {
 		return err
 	}
-	var details metav1.StatusDetails
-	if status := apierrors.APIStatus(nil); errors.As(err, &status) && status.Status().Details != nil {
-		details = *status.Status().Details
-	}
+	details := detailsOf(err)
 	f := &Failure{Message: err.Error()}
 	namespace, field := d.target.Key.Namespace, ""
 	switch account := missingAccount.FindStringSubmatch(f.Message); {
@@ -95,13 +98,30 @@ func (d *draft) explain(err error) error {
 	if match := leadingField.FindStringSubmatch(message); match != nil {
 		field = match[1]
 	}
-	f.BySchema = !builtIn && field != ""
+	if !builtIn && field != "" {
+		f.CuredBy = OnKind
+	}
 	message = strings.ReplaceAll(message, "field not declared in schema", "unknown field")
 	if len(message) > maxMessage {
 		message = strings.ToValidUTF8(message[:maxMessage], "") + "..."
 	}
 	f.Message, f.Line = strings.TrimPrefix(message, "."), d.target.Locate(field)
 	return f
+}
+
+func detailsOf(err error) metav1.StatusDetails {
+	if status := apierrors.APIStatus(nil); errors.As(err, &status) && status.Status().Details != nil {
+		return *status.Status().Details
+	}
+	return metav1.StatusDetails{}
+}
+
+// causes returns the fields for which an object is invalid.
+func causes(err error) []metav1.StatusCause {
+	if !apierrors.IsInvalid(err) {
+		return nil
+	}
+	return detailsOf(err).Causes
 }
 
 func describeCauses(causes []metav1.StatusCause) string {
@@ -120,9 +140,13 @@ func (d *draft) explainImmutable(err error) error {
 	if !errors.As(d.explain(err), &f) {
 		return err
 	}
-	if plan.Protected(d.target.Key.Kind) {
+	switch {
+	case plan.Protected(d.target.Key.Kind):
 		f.Message += ": undo the change, or delete the object by hand, as lite never replaces this kind"
-	} else {
+	case d.replacesWhenFinished():
+		f.CuredBy = OnJob
+		f.Message += `: the new Job runs once this one has finished; to end this one now, annotate it ` + parse.AnnotationReplace + `: "true"`
+	default:
 		f.Message += `: undo the change, or annotate the object ` + parse.AnnotationReplace + `: "true" to delete and re-create it`
 	}
 	return f

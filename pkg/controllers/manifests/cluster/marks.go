@@ -3,12 +3,13 @@ package cluster
 import (
 	"bytes"
 	"crypto/sha256"
-	"encoding/json"
-	"fmt"
+	"strings"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	utiljson "k8s.io/apimachinery/pkg/util/json"
+	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 
+	"github.com/lite/lite/pkg/controllers/manifests/merge"
 	"github.com/lite/lite/pkg/controllers/manifests/parse"
 	"github.com/lite/lite/pkg/controllers/manifests/plan"
 )
@@ -26,106 +27,61 @@ type Seen struct {
 	Writer string
 }
 
-// observe decides whether an object is lite's. Labels and annotations get
+// Observe decides whether an object is lite's. Labels and annotations get
 // copied, so the mark must name this very object, and lite must have set it.
-func observe(kind parse.Kind, object metav1.Object) Seen {
+func Observe(kind parse.Kind, object metav1.Object) Seen {
 	annotations := object.GetAnnotations()
 	seen := Seen{
 		Key:     parse.Key{Kind: kind, Namespace: object.GetNamespace(), Name: object.GetName()},
 		Version: object.GetResourceVersion(),
 		Live: plan.Live{
-			UID:      string(object.GetUID()),
-			Origin:   plan.Origin{Dir: annotations[parse.AnnotationDirectory], File: annotations[parse.AnnotationFile]},
-			Hash:     annotations[parse.AnnotationHash],
-			Prune:    annotations[parse.AnnotationPrune],
-			Deleting: object.GetDeletionTimestamp() != nil,
+			UID:        string(object.GetUID()),
+			Origin:     plan.Origin{Dir: annotations[parse.AnnotationDirectory], File: annotations[parse.AnnotationFile]},
+			Hash:       annotations[parse.AnnotationHash],
+			Prune:      annotations[parse.AnnotationPrune],
+			Deleting:   object.GetDeletionTimestamp() != nil,
+			Finalizers: strings.Join(object.GetFinalizers(), ", "),
 		},
 	}
+	if value, paused := object.GetLabels()[parse.LabelPaused]; paused {
+		seen.Pause.On = true
+		seen.Pause.For, _ = time.ParseDuration(value) // Any other value means until it is removed.
+	}
 	var (
-		fields []byte
-		latest *metav1.Time
+		latest  *metav1.Time
+		kubectl bool
 	)
-	for _, entry := range object.GetManagedFields() {
-		switch {
-		case isOwnEntry(entry) && entry.FieldsV1 != nil:
-			fields = entry.FieldsV1.GetRawBytes()
-		case entry.Subresource != "status" && entry.Manager != FieldManager && !entry.Time.Before(latest):
+	entries := object.GetManagedFields()
+	for _, entry := range entries {
+		if entry.Subresource != "status" && !isOwnEntry(entry) && !entry.Time.Before(latest) {
 			seen.Writer, latest = entry.Manager, entry.Time
 		}
+		if seen.Pause.On && entry.Time != nil && ownsPause(entry) {
+			seen.Pause.Since = entry.Time.Unix()
+		}
+		kubectl = kubectl || merge.IsKubectlApply(entry)
+		seen.Scaled = seen.Scaled || entry.Subresource == "scale"
 	}
+	own := merge.Owned(entries)
 	marked := func(name string) bool {
-		return annotations[name] == seen.Key.String() && bytes.Contains(fields, []byte(`"f:`+name+`"`))
+		return annotations[name] == seen.Key.String() && own.Has(fieldpath.MakePathOrDie("metadata", "annotations", name))
 	}
 	seen.Created = marked(parse.AnnotationCreated)
-	seen.Owned = seen.Created || marked(parse.AnnotationAdopted)
+	// An edit of a paused object may take its marks away.
+	seen.Owned = seen.Created || marked(parse.AnnotationAdopted) ||
+		seen.Pause.On && own.Has(fieldpath.MakePathOrDie("metadata", "labels", parse.LabelManaged))
+	fields, _ := own.ToJSON() // It came from JSON.
+	if kubectl {
+		// A `kubectl apply` that only adds fields is drift too.
+		fields = append(fields, '+')
+	}
 	sum := sha256.Sum256(fields)
 	seen.Fields = string(sum[:12])
 	return seen
 }
 
-func isOwnEntry(entry metav1.ManagedFieldsEntry) bool {
-	return entry.Manager == FieldManager && entry.Operation == metav1.ManagedFieldsOperationApply
-}
+func isOwnEntry(entry metav1.ManagedFieldsEntry) bool { return entry.Manager == FieldManager }
 
-// draft is a target's content on its way to the API server.
-type draft struct {
-	target   *plan.Target
-	object   map[string]any
-	metadata map[string]any
-}
-
-func newDraft(t *plan.Target) (*draft, error) {
-	body, err := t.Body()
-	if err != nil {
-		return nil, err
-	}
-	d := &draft{target: t}
-	if err := utiljson.Unmarshal(body, &d.object); err != nil {
-		return nil, fmt.Errorf("decoding %s: %w", t.Key, err)
-	}
-	d.metadata = child(d.object, "metadata")
-	delete(d.metadata, "namespace")
-	if t.Key.Namespace != "" {
-		d.metadata["namespace"] = t.Key.Namespace
-	}
-	child(d.metadata, "labels")[parse.LabelManaged] = "true"
-	annotations := child(d.metadata, "annotations")
-	annotations[parse.AnnotationDirectory] = t.Origin.Dir
-	annotations[parse.AnnotationFile] = t.Origin.File
-	if t.Key.Kind != parse.Secret {
-		annotations[parse.AnnotationHash] = t.Object.Hash
-	}
-	return d, nil
-}
-
-// encode returns a patch for the object with this UID, or one that can only
-// create the object if uid is empty.
-func (d *draft) encode(uid string, created bool) ([]byte, error) {
-	annotations := child(d.metadata, "annotations")
-	delete(annotations, parse.AnnotationCreated)
-	delete(annotations, parse.AnnotationAdopted)
-	if created {
-		annotations[parse.AnnotationCreated] = d.target.Key.String()
-	} else {
-		annotations[parse.AnnotationAdopted] = d.target.Key.String()
-	}
-	delete(d.metadata, "uid")
-	delete(d.metadata, "resourceVersion")
-	if uid != "" {
-		d.metadata["uid"] = uid
-	} else {
-		// Apply ignores the version when it creates, and no object has this one.
-		// So the claim to have created the object is true or the request fails.
-		d.metadata["resourceVersion"] = "1"
-	}
-	return json.Marshal(d.object)
-}
-
-func child(parent map[string]any, name string) map[string]any {
-	fields, _ := parent[name].(map[string]any)
-	if fields == nil {
-		fields = map[string]any{}
-		parent[name] = fields
-	}
-	return fields
+func ownsPause(entry metav1.ManagedFieldsEntry) bool {
+	return entry.FieldsV1 != nil && bytes.Contains(entry.FieldsV1.GetRawBytes(), []byte(`"f:`+parse.LabelPaused+`"`))
 }

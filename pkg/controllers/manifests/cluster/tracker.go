@@ -66,8 +66,15 @@ func (t *Tracker) Record(seen Seen) bool {
 	return before != seen.Live
 }
 
-// Version returns the resource version at which an object was last seen.
-func (t *Tracker) Version(key parse.Key) string { return t.versions[key] }
+// Deleted takes in that lite has deleted an object. One with finalizers is still there.
+func (t *Tracker) Deleted(key parse.Key) {
+	if live := t.Live[key]; live.Finalizers != "" {
+		live.Deleting = true
+		t.Live[key] = live
+	} else {
+		t.Forget(key)
+	}
+}
 
 // Forget drops an object that lite has deleted or released.
 func (t *Tracker) Forget(key parse.Key) {
@@ -115,7 +122,7 @@ func (t *Tracker) load(ctx context.Context, kind *trackedKind) error {
 		options := metav1.ListOptions{LabelSelector: managedSelector, ResourceVersion: version}
 		// Whatever ends the watch, listing again is the cure, and reports the cause.
 		_ = t.client.watch(watchCtx, resource, options, func(event watch.EventType, object metav1.Object) {
-			seen := observe(resource.kind(), object)
+			seen := Observe(resource.kind(), object)
 			seen.Owned = seen.Owned && event != watch.Deleted
 			t.post(watchCtx, func() { t.pending[seen.Key] = seen })
 		})

@@ -23,7 +23,7 @@ func (c *Client) list(ctx context.Context, r Resource) ([]Seen, string, error) {
 			return nil, "", err
 		}
 		for i := range page.Items {
-			if seen := observe(r.kind(), &page.Items[i]); seen.Owned {
+			if seen := Observe(r.kind(), &page.Items[i]); seen.Owned {
 				all = append(all, seen)
 			}
 		}
@@ -67,6 +67,15 @@ var providers = map[Dependency][]Resource{
 	},
 	OnNamespace:      {{Version: "v1", Name: "namespaces"}},
 	OnServiceAccount: {{Version: "v1", Name: "serviceaccounts"}},
+	OnVolume:         {{Version: "v1", Name: "persistentvolumes"}},
+	OnJob:            {{Group: "batch", Version: "v1", Name: "jobs"}},
+	OnAutoscaler:     {{Group: "autoscaling", Version: "v2", Name: "horizontalpodautoscalers"}},
+	OnPods: {
+		{Version: "v1", Name: "pods"}, {Version: "v1", Name: "replicationcontrollers"},
+		{Group: "apps", Version: "v1", Name: "replicasets"}, {Group: "apps", Version: "v1", Name: "statefulsets"},
+		{Group: "apps", Version: "v1", Name: "daemonsets"},
+		{Group: "batch", Version: "v1", Name: "jobs"}, {Group: "batch", Version: "v1", Name: "cronjobs"},
+	},
 	OnWebhook: {
 		{Group: "discovery.k8s.io", Version: "v1", Name: "endpointslices"},
 		{Group: "admissionregistration.k8s.io", Version: "v1", Name: "validatingwebhookconfigurations"},
@@ -83,7 +92,12 @@ func (c *Client) Await(ctx context.Context, dependency Dependency, changed func(
 			var retry Backoff
 			for sleep(ctx, time.Until(retry.At)) {
 				// Without the watch, waiting objects are still retried with back-off.
-				_ = c.watch(ctx, r, metav1.ListOptions{}, func(watch.EventType, metav1.Object) { changed() })
+				_ = c.watch(ctx, r, metav1.ListOptions{}, func(event watch.EventType, _ metav1.Object) {
+					// An autoscaler's status changes all the time.
+					if dependency != OnAutoscaler || event != watch.Modified {
+						changed()
+					}
+				})
 				retry.Fail(time.Now())
 			}
 		}()

@@ -13,7 +13,19 @@ const (
 	AnnotationApply   = "lite.internal/apply"
 	AnnotationReplace = "lite.internal/replace"
 	AnnotationPrune   = "lite.internal/prune"
+	// AnnotationIgnore lists the fields that are set when the object is created, and then left alone.
+	AnnotationIgnore = "lite.internal/ignore-fields"
 )
+
+// LabelPaused, put on an object in the cluster, keeps lite's hands off it. It is a label because `kubectl rollout undo`
+// replaces a Deployment's annotations.
+const LabelPaused = "lite.internal/paused"
+
+// AppliesOnce reports whether an object with this value of AnnotationApply is left alone once it is applied.
+// A Job is by default: to put one back is to run it again.
+func AppliesOnce(kind Kind, annotation string) bool {
+	return annotation == "once" || kind == Job && annotation != "always"
+}
 
 var steering = []struct {
 	name   string
@@ -22,6 +34,7 @@ var steering = []struct {
 	{AnnotationApply, []string{"once", "always"}},
 	{AnnotationReplace, []string{"true", "false"}},
 	{AnnotationPrune, []string{"true", "false"}},
+	{AnnotationIgnore, nil},
 }
 
 // checkSteering refuses slips that the API server would accept, and that would
@@ -32,11 +45,14 @@ func checkSteering(labels, annotations map[string]any, node *yaml.Node) *Error {
 			return errorAt(lineOf(node, "metadata", "labels", known.name), "%s is an annotation: move it out of labels", known.name)
 		}
 	}
+	if _, err := ParseFieldPaths(text(annotations, AnnotationIgnore)); err != nil {
+		return errorAt(lineOf(node, "metadata", "annotations", AnnotationIgnore), "%s %v", AnnotationIgnore, err)
+	}
 	const maxTypos = 2
 	for _, name := range slices.Sorted(maps.Keys(annotations)) {
 		for _, known := range steering {
 			switch {
-			case name == known.name && !slices.Contains(known.values, text(annotations, name)):
+			case name == known.name && known.values != nil && !slices.Contains(known.values, text(annotations, name)):
 				return errorAt(lineOf(node, "metadata", "annotations", name), `%s must be "%s"`, name, strings.Join(known.values, `" or "`))
 			case name != known.name && withinEdits(strings.ToLower(name), known.name, maxTypos):
 				return errorAt(lineOf(node, "metadata", "annotations", name), "unknown annotation %s: did you mean %s?", name, known.name)

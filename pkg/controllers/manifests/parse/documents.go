@@ -10,15 +10,20 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/lite/lite/pkg/yamltext"
 )
 
 // documents yields the syntax tree of each document, with lines counted from
 // the start of the file. Only one tree is in memory at a time, and an error in
 // one document does not hide those in the next.
-func documents(text []byte) iter.Seq2[*yaml.Node, *Error] {
+func documents(r io.Reader) iter.Seq2[*yaml.Node, *Error] {
 	return func(yield func(*yaml.Node, *Error) bool) {
-		for line, chunk := range chunks(text) {
-			roots, err := parseChunk(chunk, line)
+		for chunk, err := range chunks(r) {
+			var roots []*yaml.Node
+			if err == nil {
+				roots, err = parseChunk(chunk.text, chunk.firstLine)
+			}
 			if err != nil && !yield(nil, err) {
 				return
 			}
@@ -31,45 +36,19 @@ func documents(text []byte) iter.Seq2[*yaml.Node, *Error] {
 	}
 }
 
-// chunks splits text before each "---", and yields every part that is more than
-// comments, with the number of its first line.
-func chunks(text []byte) iter.Seq2[int, []byte] {
-	return func(yield func(int, []byte) bool) {
-		start, startLine, offset, number, content := 0, 1, 0, 1, false
-		for line := range bytes.Lines(text) {
-			rest, marker := cutMarker(line, "---")
-			if marker {
-				if content && !yield(startLine, text[start:offset]) {
-					return
-				}
-				start, startLine, content = offset, number, false
-				if isBlank(rest) {
-					start, startLine = offset+len(line), number+1
-				}
+// chunksFrom yields the chunk that has a line, and those after it.
+func chunksFrom(r io.Reader, line int) iter.Seq[chunk] {
+	return func(yield func(chunk) bool) {
+		for chunk, err := range chunks(r) {
+			if err != nil || chunk.firstLine+lineAt(chunk.text, len(chunk.text)-1) > line && !yield(chunk) {
+				return
 			}
-			if _, end := cutMarker(line, "..."); !end && !isBlank(rest) && !bytes.HasPrefix(line, []byte("%YAML")) {
-				content = true
-			}
-			offset += len(line)
-			number++
-		}
-		if content {
-			yield(startLine, text[start:])
 		}
 	}
 }
 
-func cutMarker(line []byte, marker string) (rest []byte, found bool) {
-	rest, found = bytes.CutPrefix(line, []byte(marker))
-	if found && (len(rest) == 0 || strings.IndexByte(" \t\n", rest[0]) >= 0) {
-		return rest, true
-	}
-	return line, false
-}
-
-func isBlank(line []byte) bool {
-	line = bytes.TrimSpace(line)
-	return len(line) == 0 || line[0] == '#'
+func lineAt(data []byte, offset int) int {
+	return 1 + bytes.Count(data[:offset], []byte{'\n'})
 }
 
 func parseChunk(chunk []byte, firstLine int) ([]*yaml.Node, *Error) {
@@ -126,14 +105,10 @@ func shiftLines(node *yaml.Node, by int) {
 var (
 	yamlError     = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)$`)
 	unknownAnchor = regexp.MustCompile(`^unknown anchor '(.*)' referenced`)
-	codeFence     = regexp.MustCompile("(?m)^```")
-	noBreakSpace  = regexp.MustCompile(`(?m)(^[ -]*|\w:)\x{A0}`)
 	// The library counts lines from 0 in the faults that its parser finds, and
 	// from 1 in those of its scanner.
 	parserFault = regexp.MustCompile(`^did not find expected (key|node content|'-' indicator|',' or|<document start>)`)
 )
-
-const noBreakSpaceMessage = "the line has a no-break space, as text copied from a web page does: use plain spaces"
 
 func syntaxError(err error, chunk []byte, firstLine int) *Error {
 	match := yamlError.FindStringSubmatch(err.Error())
@@ -148,16 +123,13 @@ func syntaxError(err error, chunk []byte, firstLine int) *Error {
 		line = firstLine + lineAt(chunk, max(0, bytes.Index(chunk, []byte("*"+anchor[1])))) - 1
 		return errorAt(line, "a value starts with * but names no anchor in its document: put it in quotes")
 	}
-	switch {
+	switch pasted := yamltext.Pasted(chunk); {
 	case strings.HasPrefix(message, "exceeded max depth"):
 		return tooDeep(line)
-	case codeFence.Match(chunk):
-		message = "the text is wrapped in a Markdown fence: remove the lines with ```"
+	case pasted.Message != "":
+		line, message = firstLine+pasted.Line-1, pasted.Message
 	case bytes.HasPrefix(bytes.TrimSpace(chunk), []byte("//")):
 		message = "comments start with #, and JSON has none: remove the lines with //"
-	case noBreakSpace.Match(chunk):
-		line = firstLine + lineAt(chunk, noBreakSpace.FindIndex(chunk)[0]) - 1
-		message = noBreakSpaceMessage
 	case strings.Contains(message, "cannot start any token"), strings.Contains(message, "tab character"):
 		message += ": indent with spaces, and put a value that starts with a symbol in quotes"
 	case strings.HasPrefix(message, "mapping values are not allowed"):

@@ -1,6 +1,7 @@
 package parse
 
 import (
+	"io"
 	"regexp"
 	"strconv"
 	"strings"
@@ -11,22 +12,12 @@ import (
 // Locate returns the line of a field of the object that starts on objectLine, or
 // of the nearest field above it that the file has. path is as the API server
 // writes it: spec.ports[0].name, data[a.txt] or spec.containers[name="web"].image.
-func Locate(data []byte, objectLine int, path string) int {
-	text, err := Text(data)
-	if err != nil {
-		return objectLine
+func Locate(r io.Reader, objectLine int, path string) int {
+	var roots []*yaml.Node
+	for chunk := range chunksFrom(r, objectLine) {
+		roots, _ = parseChunk(chunk.text, chunk.firstLine)
+		break
 	}
-	var (
-		document  []byte
-		firstLine int
-	)
-	for line, chunk := range chunks(text) {
-		if line > objectLine {
-			break
-		}
-		document, firstLine = chunk, line
-	}
-	roots, _ := parseChunk(document, firstLine)
 	for _, root := range roots {
 		if _, items := field(root, "items"); items.Kind == yaml.SequenceNode {
 			for _, item := range items.Content {

@@ -15,9 +15,16 @@ type Kind struct{ Group, Kind string }
 
 // Kinds that the manifests directory treats specially.
 var (
-	Namespace = Kind{"", "Namespace"}
-	Secret    = Kind{"", "Secret"}
-	CRD       = Kind{"apiextensions.k8s.io", "CustomResourceDefinition"}
+	Namespace      = Kind{"", "Namespace"}
+	Secret         = Kind{"", "Secret"}
+	ConfigMap      = Kind{"", "ConfigMap"}
+	ServiceAccount = Kind{"", "ServiceAccount"}
+	Service        = Kind{"", "Service"}
+	Pod            = Kind{"", "Pod"}
+	Volume         = Kind{"", "PersistentVolume"}
+	Claim          = Kind{"", "PersistentVolumeClaim"}
+	Job            = Kind{"batch", "Job"}
+	CRD            = Kind{"apiextensions.k8s.io", "CustomResourceDefinition"}
 )
 
 func (k Kind) String() string {
@@ -58,11 +65,16 @@ type Object struct {
 	Line    int
 	// Hash identifies the content, whatever its layout, comments or encoding.
 	Hash string
-	// Once and Replace mirror the annotations of those names.
+	// Once means that each version is applied once, and never repaired. Replace mirrors the annotation of that name.
 	Once, Replace bool
+	// Exported means that it is the output of `kubectl get`.
+	Exported bool
+	export   *export
 	// Defines is set for a CRD.
 	Defines *Definition
 	JSON    []byte
+	// Size is that of the JSON, which may have been freed.
+	Size int
 }
 
 // Definition is the kind that a CRD adds to the API.
@@ -127,9 +139,11 @@ func newObject(fields map[string]any, node *yaml.Node) (Object, *Error) {
 		},
 		Version: version,
 		Line:    node.Line,
-		Once:    text(fields, "metadata", "annotations", AnnotationApply) == "once",
 		Replace: text(fields, "metadata", "annotations", AnnotationReplace) == "true",
 	}
+	object.Once = AppliesOnce(object.Key.Kind, text(fields, "metadata", "annotations", AnnotationApply))
+	object.export = exportOf(object.Key, fields)
+	object.Exported = object.export != nil
 	if err := normalize(object.Key.Kind, fields, node); err != nil {
 		err.Message = object.Key.String() + ": " + err.Message
 		return Object{}, err
@@ -144,8 +158,16 @@ func newObject(fields map[string]any, node *yaml.Node) (Object, *Error) {
 	if object.JSON, err = json.Marshal(fields); err != nil {
 		return Object{}, errorAt(node.Line, "%s has a value that JSON cannot hold", object.Key)
 	}
+	if object.Size = len(object.JSON); object.Size > maxObjectSize {
+		return Object{}, limitAt(node.Line, "%s is larger than the %d MiB that the API takes: keep large data in a volume or an image",
+			object.Key, maxObjectSize>>20)
+	}
+	// The hash is stored, and a new one applies an object again. So it is of the text, not of what lite makes of it.
 	sum := sha256.Sum256(object.JSON)
 	object.Hash = hex.EncodeToString(sum[:16])
+	if dropStale(object.Key.Kind, fields, object.Exported) {
+		object.JSON, _ = json.Marshal(fields) // More has been encoded.
+	}
 	return object, nil
 }
 

@@ -6,8 +6,11 @@
 package parse
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
+	"io"
+	"math"
 
 	"go.yaml.in/yaml/v3"
 )
@@ -16,6 +19,9 @@ import (
 const MaxFileSize = 32 << 20
 
 const (
+	// maxObjectSize is the API server's limit on a request, and maxDocumentSize leaves room for YAML's layout.
+	maxObjectSize   = 3 << 20
+	maxDocumentSize = 4 << 20
 	// maxEntries bounds a document's syntax tree before the tree is built.
 	maxEntries = 200_000
 	// maxDepth bounds nesting.
@@ -58,18 +64,28 @@ var ErrTooLarge = limitAt(0, "the file is larger than %d MiB: split it", MaxFile
 // File returns the objects in a YAML or JSON file, in their order. A file with
 // errors has no objects: half a file is not what its author meant.
 func File(data []byte) ([]Object, []*Error) {
-	text, err := Text(data)
-	if err != nil {
-		return nil, []*Error{err}
+	if len(data) > MaxFileSize {
+		return nil, []*Error{ErrTooLarge}
 	}
+	return Stream(bytes.NewReader(data), math.MaxInt)
+}
+
+// Stream is File in bounded memory: only the objects in the first budget bytes keep their JSON. Reread has the others'.
+func Stream(r io.Reader, budget int) ([]Object, []*Error) {
 	var (
 		objects []Object
 		faults  []*Error
 	)
 	values := converter{}
-	for root, err := range documents(text) {
+	for root, err := range documents(r) {
+		known := len(objects)
 		if err == nil {
 			objects, err = appendDocument(objects, &values, root)
+		}
+		for i := known; i < len(objects); i++ {
+			if budget -= len(objects[i].JSON); budget < 0 {
+				objects[i].JSON = nil
+			}
 		}
 		if err == nil && len(objects) > maxObjects {
 			err = limitAt(root.Line, "the file has more than %d objects: split it", maxObjects)
@@ -84,7 +100,37 @@ func File(data []byte) ([]Object, []*Error) {
 	if len(faults) > 0 {
 		return nil, faults
 	}
-	return objects, nil
+	return withoutDerived(objects), nil
+}
+
+// Reread returns the objects from the one on line on, until they have budget bytes of JSON. It leaves out what has errors.
+func Reread(r io.Reader, line, budget int) (objects []Object) {
+	values := converter{}
+	for chunk := range chunksFrom(r, line) {
+		known := len(objects)
+		roots, _ := parseChunk(chunk.text, chunk.firstLine)
+		for _, root := range roots {
+			objects, _ = appendDocument(objects, &values, root)
+		}
+		for _, o := range objects[known:] {
+			budget -= len(o.JSON)
+		}
+		if budget <= 0 {
+			break
+		}
+	}
+	return objects
+}
+
+// Text returns a file's content as UTF-8 with LF line ends.
+func Text(data []byte) (text []byte, err error) {
+	for line, err := range lines(bytes.NewReader(data)) {
+		if err != nil {
+			return nil, err
+		}
+		text = append(text, line...)
+	}
+	return text, nil
 }
 
 func appendDocument(objects []Object, values *converter, root *yaml.Node) ([]Object, *Error) {
@@ -98,16 +144,12 @@ func appendDocument(objects []Object, values *converter, root *yaml.Node) ([]Obj
 // Values returns the documents of a file that need not hold objects, such as a
 // kustomization or a patch. It returns the well-formed ones even with an error.
 func Values(data []byte) ([]any, error) {
-	text, err := Text(data)
-	if err != nil {
-		return nil, err
-	}
 	var (
 		all   []any
 		first error
 	)
 	values := converter{}
-	for root, err := range documents(text) {
+	for root, err := range documents(bytes.NewReader(data)) {
 		var value any
 		if err == nil {
 			value, err = values.document(root)

@@ -1,6 +1,7 @@
 package parse
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
 	"reflect"
@@ -10,7 +11,6 @@ import (
 
 	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/encoding/unicode/utf32"
 	kubectlyaml "sigs.k8s.io/yaml"
 )
 
@@ -55,11 +55,8 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 		"CR":                strings.ReplaceAll(twoObjects, "\n", "\r"),
 		"CRLF twice":        strings.ReplaceAll(twoObjects, "\n", "\r\r\n"),
 		"no final newline":  strings.TrimSuffix(twoObjects, "\n"),
-		"Ctrl-Z":            crlf + "\x1a",
 		"UTF-16 LE":         encode(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM)),
 		"UTF-16 BE":         encode(unicode.UTF16(unicode.BigEndian, unicode.UseBOM)),
-		"UTF-16, no mark":   encode(unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM)),
-		"UTF-32":            encode(utf32.UTF32(utf32.LittleEndian, utf32.UseBOM)),
 	} {
 		t.Run(name, func(t *testing.T) {
 			if got := mustParse(t, text); !reflect.DeepEqual(got, want) {
@@ -151,6 +148,9 @@ func TestErrorsNameLineAndCause(t *testing.T) {
 		{header + "data:\n  x: {{ .Values.x }}\n", 6, "template"},
 		{header + "data:\n  x: caf\xe9\n", 6, "UTF-8"},
 		{header + "\x00\x00\x00", 5, "NUL"},
+		{"a\x00:\x00 \x00b\x00\n\x00", 1, "not text"},
+		{"\xff\xfe\x00\x00a\x00\x00\x00", 1, "not text"},
+		{header + "  annotations:\n    lite.internal/ignore-fields: 'spec.[a'\n", 6, "must list fields"},
 		{header + "x: .inf\n", 5, "infinite"},
 		{header + "  labels:\n    version: 1.0\n", 6, "metadata.labels.version must be text"},
 		{header + "  annotations:\n    lite.internal/prune: false\n", 6, "put it in quotes"},
@@ -195,6 +195,9 @@ func TestLimits(t *testing.T) {
 	}
 	for name, text := range map[string]string{
 		"size":          strings.Repeat("#", MaxFileSize+1),
+		"one value":     header + "data:\n  x: " + strings.Repeat("x", 30<<20),
+		"one block":     header + "data:\n  x: |\n" + strings.Repeat("    "+strings.Repeat("x", 1000)+"\n", 30<<10),
+		"one object":    header + "data:\n  x: " + strings.Repeat("x", 3<<20),
 		"aliases":       laughs,
 		"long aliases":  header + "a: &a " + strings.Repeat("x", 1<<20) + "\nb: [" + strings.Repeat("*a, ", 1000) + "]",
 		"alias cycle":   header + "a: &a [*a]\n",
@@ -275,7 +278,7 @@ spec:
 		"spec.containers[7].image":               14,
 		`spec.containers[name="two"].ports[containerPort=80,protocol="TCP"].hostPrt`: 19,
 	} {
-		if got := Locate([]byte(text), 6, path); got != want {
+		if got := Locate(strings.NewReader(text), 6, path); got != want {
 			t.Errorf("%s is on line %d, want %d", path, got, want)
 		}
 	}
@@ -304,7 +307,7 @@ func FuzzFile(f *testing.F) {
 			t.Fatalf("both objects and errors: %v", faults)
 		}
 		for _, o := range objects {
-			if o.Key.Name == "" || o.Key.Kind.Kind == "" || Locate(data, o.Line, path) < 1 {
+			if o.Key.Name == "" || o.Key.Kind.Kind == "" || Locate(bytes.NewReader(data), o.Line, path) < 1 {
 				t.Fatalf("incomplete object %+v", o)
 			}
 			again, faults := File(o.JSON)
@@ -317,4 +320,54 @@ func FuzzFile(f *testing.F) {
 			}
 		}
 	})
+}
+
+func TestLargeFilesAreStreamed(t *testing.T) {
+	const count, budget = 12, 2 << 20
+	var documents []string
+	list := map[string]any{"apiVersion": "v1", "kind": "List", "items": []any{}}
+	for i := range count {
+		object := map[string]any{
+			"apiVersion": "v1", "kind": "ConfigMap", "metadata": map[string]any{"name": fmt.Sprint("c", i)},
+			"data": map[string]any{"text": strings.Repeat("- "+strings.Repeat("x", 900)+"\n\n", 1000)},
+		}
+		text, _ := kubectlyaml.Marshal(object)
+		documents, list["items"] = append(documents, string(text)), append(list["items"].([]any), object)
+	}
+	asYAML, _ := kubectlyaml.Marshal(list)
+	asJSON, _ := json.MarshalIndent(list, "", "    ")
+	want := mustParse(t, strings.Join(documents, "---\n"))
+	for name, text := range map[string]string{"documents": strings.Join(documents, "---\n"), "List": string(asYAML), "JSON": string(asJSON)} {
+		objects, faults := Stream(strings.NewReader(text), budget)
+		if len(objects) != count {
+			t.Fatalf("%s: %d objects and errors %v", name, len(objects), faults)
+		}
+		kept := 0
+		for i, o := range objects {
+			if kept += len(o.JSON); o.Hash != want[i].Hash || kept > budget {
+				t.Fatalf("%s: object %d differs, or %d bytes are kept", name, i, kept)
+			}
+		}
+		again := Reread(strings.NewReader(text), objects[count-4].Line, budget)
+		if len(again) != 3 || !bytes.Equal(again[0].JSON, want[count-4].JSON) {
+			t.Errorf("%s: reading it again gives %d objects", name, len(again))
+		}
+	}
+	if _, faults := File(asYAML[:len(asYAML)*3/4]); len(faults) == 0 {
+		t.Error("a List that is cut off is accepted")
+	}
+}
+
+func TestAnExportLosesWhatIsStale(t *testing.T) {
+	for exported, want := range map[string]string{
+		`{apiVersion: v1, kind: PersistentVolume, metadata: {name: v}, spec: {claimRef: {name: c, uid: u, resourceVersion: "1"}}}`:           `"claimRef":{"name":"c"}`,
+		`{apiVersion: v1, kind: ConfigMap, metadata: {name: c, uid: u, ownerReferences: [{uid: o, controller: true}]}}`:                      `"metadata":{"name":"c"}`,
+		`{apiVersion: v1, kind: ConfigMap, metadata: {name: c, ownerReferences: [{uid: written}]}}`:                                          `"uid":"written"`,
+		`{apiVersion: v1, kind: Pod, metadata: {name: p, uid: u}, spec: {nodeName: old}}`:                                                    `"spec":{}`,
+		`{apiVersion: batch/v1, kind: Job, metadata: {name: j}, spec: {manualSelector: true, selector: {matchLabels: {controller-uid: u}}}}`: `"controller-uid":"u"`,
+	} {
+		if got := string(mustParse(t, exported)[0].JSON); !strings.Contains(got, want) {
+			t.Errorf("%s\n got %s\nwant %s in it", exported, got, want)
+		}
+	}
 }

@@ -5,6 +5,8 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/lite/lite/pkg/yamltext"
 )
 
 // converter expands syntax trees into the values that JSON has, within the
@@ -12,13 +14,14 @@ import (
 type converter struct {
 	values int // in the current document
 	size   int // of the whole file, expanded
+	before int // the size at the start of the current document
 }
 
 // valueOverhead is what a value is charged on top of its text.
 const valueOverhead = 4
 
 func (c *converter) document(root *yaml.Node) (any, *Error) {
-	c.values = 0
+	c.values, c.before = 0, c.size
 	return c.value(root, 0)
 }
 
@@ -30,6 +33,8 @@ func (c *converter) charge(node *yaml.Node, depth int) *Error {
 		return tooDeep(node.Line)
 	case c.values > maxValues:
 		return limitAt(node.Line, "aliases expand the document to more than %d values", maxValues)
+	case c.size-c.before > 2*maxDocumentSize:
+		return limitAt(node.Line, "aliases expand the document to more than %d MiB", 2*maxDocumentSize>>20)
 	case c.size > maxExpanded:
 		return limitAt(node.Line, "aliases expand the file to more than %d MiB", maxExpanded>>20)
 	}
@@ -68,7 +73,7 @@ func (c *converter) mapping(node *yaml.Node, depth int) (any, *Error) {
 			return nil, errorAt(key.Line, "a field's name must be text: is this a template that was not rendered?")
 		}
 		if key.Style == 0 && strings.HasPrefix(key.Value, "\u00a0") {
-			return nil, errorAt(key.Line, noBreakSpaceMessage)
+			return nil, errorAt(key.Line, yamltext.NoBreakSpace)
 		}
 		if err := c.charge(key, depth); err != nil {
 			return nil, err

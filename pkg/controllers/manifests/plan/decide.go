@@ -27,9 +27,22 @@ type Live struct {
 	// Prune is the value of the annotation lite.internal/prune.
 	Prune    string
 	Deleting bool
+	// Finalizers has commas between them.
+	Finalizers string
+	Pause      Pause
+	// Scaled is set if anyone has scaled it.
+	Scaled bool
 	// Fields is a digest of the set of fields that lite owns. The API server
 	// takes a field out of that set when anyone else changes or removes it.
 	Fields string
+}
+
+// Pause is a person's wish that lite leave an object alone.
+type Pause struct {
+	On bool
+	// For is zero until further notice. It counts from Since, in Unix seconds.
+	For   time.Duration
+	Since int64
 }
 
 // Input is everything a decision rests on.
@@ -50,6 +63,12 @@ type Input struct {
 	// Confirmed lifts the holds that are Confirmable and the wait for quiet.
 	// ConfirmedProtected lifts ProtectedKind too.
 	Confirmed, ConfirmedProtected bool
+	// Accepted holds the objects whose deletion was confirmed, and then put off by a hold that is Passing.
+	Accepted map[parse.Key]bool
+	// CutOff holds the files whose end may be missing.
+	CutOff map[Origin]bool
+	// Users maps what pods need to one of those.
+	Users map[parse.Key]string
 }
 
 // Held is an object that stays although its file no longer asks for it.
@@ -72,13 +91,15 @@ type Plan struct {
 	Holds map[string]Reason
 	// Wait is how much more quiet the next removal needs, or 0 if none waits.
 	Wait time.Duration
+	// Shortened are those of Input.CutOff that have lost objects.
+	Shortened map[Origin]bool
 }
 
 // Decide compares the directories with the cluster.
 func Decide(in Input) Plan {
 	d := decision{
 		Input:        in,
-		Plan:         Plan{Holds: map[string]Reason{}},
+		Plan:         Plan{Holds: map[string]Reason{}, Shortened: map[Origin]bool{}},
 		priority:     map[string]int{},
 		failing:      map[string]Origin{},
 		failingFiles: map[Origin]bool{},
@@ -91,18 +112,25 @@ func Decide(in Input) Plan {
 			d.failing[t.Key.Name], d.failingFiles[t.Origin] = t.Origin, true
 		}
 	}
+	var gone []parse.Key
+	for key, live := range in.Live {
+		switch {
+		case in.ByKey[key] != nil || in.Duplicates[key] != nil:
+		case !live.Deleting:
+			gone = append(gone, key)
+			if in.CutOff[live.Origin] {
+				d.Shortened[live.Origin] = true
+			}
+		case !in.Confirmed:
+			d.await(key, live)
+		}
+	}
 	for _, t := range in.Targets {
-		if !d.overridden(t) {
+		if !d.overridden(t) && !d.cutShort(t) {
 			d.Apply = append(d.Apply, t)
 		}
 	}
 
-	var gone []parse.Key
-	for key, live := range in.Live {
-		if in.ByKey[key] == nil && in.Duplicates[key] == nil && !live.Deleting {
-			gone = append(gone, key)
-		}
-	}
 	// Namespaces and CRDs come last, when the fate of their contents is known.
 	slices.SortFunc(gone, func(a, b parse.Key) int {
 		return cmp.Or(cmp.Compare(Rank(b.Kind), Rank(a.Kind)), a.Compare(b))
@@ -123,7 +151,28 @@ type decision struct {
 	// occupied holds the namespaces, and used the kinds, of objects that stay.
 	occupied map[string]bool
 	used     map[parse.Kind]bool
+	// finalizing is a custom object that is on its way out, and whose operator may be among those that follow.
+	finalizing string
 }
+
+func (d *decision) await(key parse.Key, live Live) {
+	if name := key.String(); Rank(key.Kind) == rankCustom && live.Finalizers != "" && name > d.finalizing {
+		d.finalizing = name
+	}
+}
+
+// cutShort reports whether the target is what is left of the object in which its file breaks off.
+func (d *decision) cutShort(t *Target) bool {
+	live, exists := d.Live[t.Key]
+	isLast := t.index == len(t.content.Objects)-1 && t.Object.Line > 0
+	if !d.Shortened[t.Origin] || !isLast || !exists || live.Hash == t.Object.Hash || d.Confirmed {
+		return false
+	}
+	d.Held = append(d.Held, Held{t.Key, FileCutOff, t.Origin.String()})
+	return true
+}
+
+func (d *decision) confirmed(key parse.Key) bool { return d.Confirmed || d.Accepted[key] }
 
 // overridden reports whether the cluster keeps another file's version of the
 // target. Falling back from an override loses data as pruning does, so it has
@@ -144,31 +193,41 @@ func (d *decision) overridden(t *Target) bool {
 		d.Held = append(d.Held, Held{t.Key, reason, cause})
 		return true
 	}
-	return d.waits(live)
+	return d.waits(t.Key, live)
 }
 
 func (d *decision) remove(key parse.Key) {
 	live := d.Live[key]
+	if live.Pause.On {
+		d.Held = append(d.Held, Held{key, Paused, ""})
+		return
+	}
 	reason, cause := d.doubt(key, live, true)
-	if reason != FileSkipped && reason != FileUnreadable && live.Created {
+	if !reason.OfOwnFile() && live.Created {
 		// These outrank a doubt, because confirming the doubt must not lift them.
 		switch {
 		case live.Prune == "false":
 			reason, cause = Marked, ""
-		case Protected(key.Kind) && live.Prune != "true" && !d.ConfirmedProtected:
+		case Protected(key.Kind) && live.Prune != "true" && !d.ConfirmedProtected && !d.Accepted[key]:
 			reason, cause = ProtectedKind, ""
-		case reason == "" && d.quietLeft(live) <= 0 && d.inUse(key):
+		case reason == "" && d.quietLeft(key, live) <= 0 && d.inUse(key):
 			reason = InUse
 		}
 	}
 	switch {
 	case reason != "":
 		d.Held = append(d.Held, Held{key, reason, cause})
-	case d.waits(live):
-	case live.Created:
-		d.Delete = append(d.Delete, key)
-	default:
+	case d.waits(key, live):
+		d.await(key, live)
+	case !live.Created:
 		d.Release = append(d.Release, key)
+	case d.finalizing != "" && Rank(key.Kind) < rankCustom:
+		d.Held = append(d.Held, Held{key, AwaitsFinalizers, d.finalizing})
+	case d.Users[key] != "":
+		d.Held = append(d.Held, Held{key, UsedByPods, d.Users[key]})
+	default:
+		d.Delete = append(d.Delete, key)
+		d.await(key, live)
 	}
 }
 
@@ -197,6 +256,8 @@ func (d *decision) doubt(key parse.Key, live Live, undeclared bool) (Reason, str
 		switch name := (Origin{file.dir, file.Path}).String(); {
 		case file.dir == dir && file.Covers(live.Origin.File) && file.Skipped:
 			return FileSkipped, name
+		case file.Writing && (file.dir == dir && file.Covers(live.Origin.File) || !d.confirmed(key)):
+			return FileWriting, name
 		case file.dir == dir && file.Covers(live.Origin.File):
 			return FileUnreadable, name
 		case file.Opaque && opaque == "":
@@ -204,12 +265,14 @@ func (d *decision) doubt(key parse.Key, live Live, undeclared bool) (Reason, str
 		}
 	}
 	switch successor, renamed := d.failing[key.Name]; {
-	case d.Confirmed:
+	case d.confirmed(key):
 		return "", ""
 	case dirHold != "":
 		return dirHold, dir
 	case opaque != "":
 		return MayHaveMoved, opaque
+	case d.CutOff[live.Origin]:
+		return FileCutOff, live.Origin.String()
 	case undeclared && d.failingFiles[live.Origin]:
 		return FileFailing, live.Origin.String()
 	case undeclared && renamed:
@@ -220,16 +283,16 @@ func (d *decision) doubt(key parse.Key, live Live, undeclared bool) (Reason, str
 }
 
 // waits reports whether the directories have not been quiet for long enough.
-func (d *decision) waits(live Live) bool {
-	left := d.quietLeft(live)
+func (d *decision) waits(key parse.Key, live Live) bool {
+	left := d.quietLeft(key, live)
 	if left > 0 && (d.Wait == 0 || left < d.Wait) {
 		d.Wait = left
 	}
 	return left > 0
 }
 
-func (d *decision) quietLeft(live Live) time.Duration {
-	if d.Confirmed {
+func (d *decision) quietLeft(key parse.Key, live Live) time.Duration {
+	if d.confirmed(key) {
 		return 0
 	}
 	if dir := d.Dirs[d.priority[live.Origin.Dir]]; len(dir.Files) == 0 && dir.Path != source.Bundled {

@@ -32,6 +32,9 @@ type Target struct {
 // Body returns the object's JSON.
 func (t *Target) Body() ([]byte, error) { return t.content.Body(t.index) }
 
+// Content returns what the object's file held.
+func (t *Target) Content() *source.Content { return t.content }
+
 // Locate returns the line of one of the object's fields. It reads the file.
 func (t *Target) Locate(field string) int { return t.content.Locate(t.index, field) }
 
@@ -83,7 +86,7 @@ func Declare(dirs []source.Dir, scope Scope) *Declared {
 	var all []*Target
 	for priority, dir := range dirs {
 		for _, file := range dir.Files {
-			if !file.Included && (file.Skipped || file.Empty || len(file.Errors) > 0) {
+			if !file.Included && (file.Skipped || file.Writing || file.Empty || len(file.Errors) > 0) {
 				d.blocked = append(d.blocked, blockedFile{dir.Path, file})
 			}
 			origin := Origin{dir.Path, file.Path}

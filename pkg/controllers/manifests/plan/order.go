@@ -1,6 +1,12 @@
 package plan
 
-import "github.com/lite/lite/pkg/controllers/manifests/parse"
+import (
+	"sync"
+
+	"k8s.io/client-go/kubernetes/scheme"
+
+	"github.com/lite/lite/pkg/controllers/manifests/parse"
+)
 
 const (
 	rbac      = "rbac.authorization.k8s.io"
@@ -31,24 +37,48 @@ var ranks = map[parse.Kind]int{
 	{Kind: "PersistentVolume"}:                -2,
 	{Kind: "PersistentVolumeClaim"}:           -1,
 	{Kind: "Service"}:                         -1,
+	// A workload keeps its replicas only if its autoscaler is there first.
+	{Group: "autoscaling", Kind: "HorizontalPodAutoscaler"}: -1,
 
 	// These can block the very objects that are to serve them.
-	{Group: "apiregistration.k8s.io", Kind: "APIService"}:        1,
-	{Group: admission, Kind: "MutatingWebhookConfiguration"}:     1,
-	{Group: admission, Kind: "ValidatingWebhookConfiguration"}:   1,
-	{Group: admission, Kind: "MutatingAdmissionPolicyBinding"}:   1,
-	{Group: admission, Kind: "ValidatingAdmissionPolicyBinding"}: 1,
+	{Group: "apiregistration.k8s.io", Kind: "APIService"}:        2,
+	{Group: admission, Kind: "MutatingWebhookConfiguration"}:     2,
+	{Group: admission, Kind: "ValidatingWebhookConfiguration"}:   2,
+	{Group: admission, Kind: "MutatingAdmissionPolicyBinding"}:   2,
+	{Group: admission, Kind: "ValidatingAdmissionPolicyBinding"}: 2,
 }
 
 // Rank orders kinds: lower ranks are applied first and pruned last.
-func Rank(kind parse.Kind) int { return ranks[kind] }
+func Rank(kind parse.Kind) int {
+	rank, listed := ranks[kind]
+	if !listed && !builtInGroups()[kind.Group] {
+		return rankCustom
+	}
+	return rank
+}
+
+// rankCustom has custom objects applied after their operators, and pruned before them.
+const rankCustom = 1
+
+var builtInGroups = sync.OnceValue(func() map[string]bool {
+	groups := map[string]bool{}
+	for _, version := range scheme.Scheme.PrioritizedVersionsAllGroups() {
+		groups[version.Group] = true
+	}
+	return groups
+})
 
 // Protected reports whether deleting an object of this kind takes other data
 // with it.
 func Protected(kind parse.Kind) bool {
 	switch kind {
-	case parse.Namespace, parse.CRD, parse.Kind{Kind: "PersistentVolume"}, parse.Kind{Kind: "PersistentVolumeClaim"}:
+	case parse.Namespace, parse.CRD, parse.Volume, parse.Claim:
 		return true
 	}
 	return false
+}
+
+// Mountable reports whether pods name objects of this kind, and cannot start without them.
+func Mountable(kind parse.Kind) bool {
+	return kind == parse.ConfigMap || kind == parse.Secret || kind == parse.ServiceAccount
 }

@@ -21,12 +21,13 @@ import (
 var building sync.Mutex
 
 // buildUnit builds the kustomization whose file is name.
-func buildUnit(name string) *unit {
-	u := &unit{inputs: map[string]*input{}}
-	u.content = newContent(build(name, u))
-	u.content.reload = func() ([]parse.Object, []*parse.Error) {
-		return build(name, &unit{inputs: map[string]*input{}})
+func buildUnit(name string, w *writers) *unit {
+	u := newUnit(w)
+	u.content.reread = func(int) []parse.Object {
+		objects, _ := build(name, newUnit(nil))
+		return objects
 	}
+	u.content.fill(build(name, u))
 	return u
 }
 

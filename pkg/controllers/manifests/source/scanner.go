@@ -1,11 +1,14 @@
 package source
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"errors"
+	"io"
 	"io/fs"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/lite/lite/pkg/controllers/manifests/parse"
 )
@@ -22,6 +25,13 @@ type scanner struct {
 type unit struct {
 	content *Content
 	inputs  map[string]*input
+	// writers may be nil. If it says that an input is being written, writing is set, and content is of no use.
+	writers *writers
+	writing bool
+}
+
+func newUnit(w *writers) *unit {
+	return &unit{content: &Content{}, inputs: map[string]*input{}, writers: w}
 }
 
 type input struct {
@@ -40,6 +50,8 @@ type hints struct {
 	// watch is called for each place whose change matters, before it is read.
 	// An empty name stands for everything in dir.
 	watch func(dir, name string)
+	// writers is nil if files are read as they are.
+	writers *writers
 }
 
 // ReadAll reads the directories at the absolute paths roots, once.
@@ -56,7 +68,7 @@ func Read(name string) Dir {
 	if isKustomization(filepath.Base(name)) {
 		read = buildUnit
 	}
-	return Dir{Path: filepath.Dir(name), Files: []File{{Path: filepath.Base(name), Content: read(name).content}}}
+	return Dir{Path: filepath.Dir(name), Files: []File{{Path: filepath.Base(name), Content: read(name, nil).content}}}
 }
 
 func (s *scanner) scan(h hints) []Dir {
@@ -114,14 +126,45 @@ func (u *unit) unchanged(h hints) bool {
 	return true
 }
 
-// read reads one of the unit's files and remembers how it was.
-func (u *unit) read(name string) ([]byte, error) {
+var errWriting = errors.New("the file is being written")
+
+// stream lets use read one of the unit's files, and remembers how that was.
+func (u *unit) stream(name string, use func(io.Reader)) error {
 	in := u.note(name)
-	data, err := readFile(name)
-	if err == nil {
-		in.digest = sha256.Sum256(data)
+	if u.writers != nil && u.writers.has(in.real) {
+		u.writing = true
+		return errWriting
 	}
-	return data, err
+	file, _, err := open(name)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = file.Close() }()
+	hash, end := sha256.New(), &ending{}
+	reader := io.TeeReader(io.LimitReader(file, parse.MaxFileSize+1), io.MultiWriter(hash, end))
+	use(reader)
+	if _, err := io.Copy(io.Discard, reader); err != nil {
+		return err
+	}
+	if now, _ := stat(name); now != in.stamp {
+		u.writing = true
+		return errWriting
+	}
+	hash.Sum(in.digest[:0])
+	u.content.Size += end.size
+	// JSON that is cut off does not parse.
+	if !strings.EqualFold(filepath.Ext(name), ".json") {
+		u.content.EndSigns += end.signs()
+		u.content.Abandoned = u.content.Abandoned || u.writers != nil && u.writers.gaveUp(in.real)
+	}
+	return nil
+}
+
+// read is stream for a file that is needed whole.
+func (u *unit) read(name string) (data []byte, err error) {
+	var readErr error
+	err = u.stream(name, func(r io.Reader) { data, readErr = io.ReadAll(r) })
+	return data, cmp.Or(err, readErr)
 }
 
 // note makes the unit depend on a file, which need not exist.
@@ -132,9 +175,13 @@ func (u *unit) note(name string) *input {
 	return in
 }
 
-func readUnit(name string) *unit {
-	u := &unit{inputs: map[string]*input{}}
-	data, err := u.read(name)
+func readUnit(name string, w *writers) *unit {
+	var (
+		objects []parse.Object
+		faults  []*parse.Error
+	)
+	u := newUnit(w)
+	err := u.stream(name, func(r io.Reader) { objects, faults = parse.Stream(r, windowSize) })
 	switch {
 	case errors.Is(err, errNotRegular):
 		u.content = fault(false, "not a regular file: remove it")
@@ -144,16 +191,19 @@ func readUnit(name string) *unit {
 		u.content = fault(true, "permission denied: let the user that runs lite read it")
 	case err != nil:
 		u.content = fault(true, "cannot be read: %v", cause(err))
+	case u.content.Size == 0:
+		u.content = FromBytes(nil)
 	default:
-		u.content = FromBytes(data)
 		u.content.name = name
-		u.content.reload = func() ([]parse.Object, []*parse.Error) {
-			data, err := readFile(name)
+		u.content.reread = func(line int) []parse.Object {
+			file, _, err := open(name)
 			if err != nil {
-				return nil, nil
+				return nil
 			}
-			return parse.File(data)
+			defer func() { _ = file.Close() }()
+			return parse.Reread(file, line, windowSize)
 		}
+		u.content.fill(objects, faults)
 	}
 	return u
 }
@@ -178,7 +228,7 @@ func sameDirs(a, b []Dir) bool {
 }
 
 func sameFile(a, b File) bool {
-	if a.Path != b.Path || a.Skipped != b.Skipped || a.Included != b.Included {
+	if a.Path != b.Path || a.Skipped != b.Skipped || a.Included != b.Included || a.Writing != b.Writing {
 		return false
 	}
 	// Faults and markers are made anew by each scan.

@@ -180,11 +180,11 @@ func TestFileBeingWrittenIsLeftAsItWas(t *testing.T) {
 func TestForgottenBodyIsReadAgain(t *testing.T) {
 	root := write(t, t.TempDir(), map[string]string{"a.yaml": configMap("a")})
 	file := Read(root).Files[0]
-	file.Forget()
+	ForgetAllBut(nil)
 	if body, err := file.Body(0); err != nil || !strings.Contains(string(body), `"name":"a"`) {
 		t.Errorf("got %s, %v", body, err)
 	}
-	file.Forget()
+	ForgetAllBut(nil)
 	write(t, root, map[string]string{"a.yaml": configMap("b")})
 	if _, err := file.Body(0); !errors.Is(err, ErrChanged) {
 		t.Errorf("got %v, want ErrChanged", err)
@@ -194,7 +194,7 @@ func TestForgottenBodyIsReadAgain(t *testing.T) {
 func TestReadFS(t *testing.T) {
 	dir, err := ReadFS(fstest.MapFS{"dns/a.yaml": {Data: []byte(configMap("a"))}, "embed.go": {}})
 	must(t, err)
-	dir.Files[0].Forget()
+	ForgetAllBut(nil)
 	if _, err := dir.Files[0].Body(0); err != nil || show(dir) != "dns/a.yaml=a" {
 		t.Errorf("got %s, %v", show(dir), err)
 	}

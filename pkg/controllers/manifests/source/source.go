@@ -10,7 +10,6 @@ import (
 	"os"
 	"path"
 	"strings"
-	"sync"
 	"syscall"
 
 	"github.com/lite/lite/pkg/controllers/manifests/parse"
@@ -39,6 +38,8 @@ type File struct {
 	Skipped bool
 	// Included means that a kustomization uses it, so it is not applied by itself.
 	Included bool
+	// Writing means that a program has it open for writing. Content is then what it held before, if anything.
+	Writing bool
 	*Content
 }
 
@@ -63,19 +64,28 @@ type Content struct {
 	// Opaque means that any object might be in the file without lite seeing it.
 	Opaque bool
 
+	// EndSigns counts the signs that it may be cut off. Some editors leave one in every file, so only a rise means much.
+	EndSigns int
+	// Abandoned means that its writer stalled, and then went away.
+	Abandoned bool
+	// Size is in bytes, of all inputs together.
+	Size int64
+
 	// name is the path of a plain file on disk.
-	name   string
-	mu     sync.Mutex
-	bodies [][]byte
-	reload func() ([]parse.Object, []*parse.Error)
+	name string
+	// reread returns the objects from a line on. Without it, all bodies stay in memory.
+	reread func(line int) []parse.Object
+	// bodies holds JSON by hash, of cached bytes in all. The cache's lock guards them.
+	bodies map[string][]byte
+	cached int
 }
 
-func newContent(objects []parse.Object, faults []*parse.Error) *Content {
-	c := &Content{Objects: objects, Errors: faults, Opaque: len(faults) > 0}
-	for i := range objects {
-		c.bodies = append(c.bodies, objects[i].JSON)
-		objects[i].JSON = nil
-	}
+// fill takes the outcome of parsing.
+func (c *Content) fill(objects []parse.Object, faults []*parse.Error) *Content {
+	c.Objects, c.Errors, c.Opaque = objects, faults, len(faults) > 0
+	cache.Lock()
+	defer cache.Unlock()
+	c.keep(objects)
 	return c
 }
 
@@ -83,64 +93,17 @@ func fault(opaque bool, format string, args ...any) *Content {
 	return &Content{Errors: []*parse.Error{{Message: fmt.Sprintf(format, args...)}}, Opaque: opaque}
 }
 
-// ErrChanged means that a file is no longer as it was read.
-var ErrChanged = errors.New("the file changed while it was being applied")
-
-// Body returns the JSON of Objects[i], reading the file again after Forget.
-func (c *Content) Body(i int) ([]byte, error) {
-	if bodies := c.cached(); bodies != nil {
-		return bodies[i], nil
-	}
-	rereading.Lock()
-	defer rereading.Unlock()
-	bodies := c.cached()
-	if bodies != nil {
-		return bodies[i], nil
-	}
-	objects, _ := c.reload()
-	if len(objects) != len(c.Objects) {
-		return nil, ErrChanged
-	}
-	for j, object := range objects {
-		if object.Hash != c.Objects[j].Hash {
-			return nil, ErrChanged
-		}
-		bodies = append(bodies, object.JSON)
-	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.bodies = bodies
-	return bodies[i], nil
-}
-
-// rereading lets one file at a time be read again, which bounds memory, and
-// makes several objects of one file share a read.
-var rereading sync.Mutex
-
-func (c *Content) cached() [][]byte {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.bodies
-}
-
 // Locate returns the line of a field of Objects[i], or else the object's.
 func (c *Content) Locate(i int, field string) int {
 	if c.name == "" || field == "" {
 		return c.Objects[i].Line
 	}
-	rereading.Lock()
-	defer rereading.Unlock()
-	data, _ := readFile(c.name) // Without the text, the object's line will do.
-	return parse.Locate(data, c.Objects[i].Line, field)
-}
-
-// Forget frees the objects' JSON, which is needed again only to repair drift.
-func (c *Content) Forget() {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.reload != nil {
-		c.bodies = nil
+	file, _, err := open(c.name)
+	if err != nil {
+		return c.Objects[i].Line
 	}
+	defer func() { _ = file.Close() }()
+	return parse.Locate(file, c.Objects[i].Line, field)
 }
 
 // FromBytes returns the content of a file that is already in memory.
@@ -148,7 +111,7 @@ func FromBytes(data []byte) *Content {
 	if len(data) == 0 {
 		return &Content{Empty: true, Opaque: true}
 	}
-	return newContent(parse.File(data))
+	return new(Content).fill(parse.File(data))
 }
 
 // ReadFS reads the objects that ship in the binary. fsys may be nil.
@@ -184,23 +147,6 @@ func open(name string) (*os.File, int64, error) {
 	}
 	file, err := os.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK, 0)
 	return file, info.Size(), err
-}
-
-func readFile(name string) ([]byte, error) {
-	file, size, err := open(name)
-	if err != nil {
-		return nil, err
-	}
-	defer func() { _ = file.Close() }()
-	data := make([]byte, size+1)
-	n, err := io.ReadFull(file, data)
-	switch {
-	case err == nil:
-		return nil, errors.New("the file grew while it was being read")
-	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
-		return data[:n], nil
-	}
-	return nil, err
 }
 
 type digest [sha256.Size]byte

@@ -134,23 +134,29 @@ func (w *walk) kustomization(rel, real string, skipped bool) {
 	}
 }
 
-func (w *walk) file(rel, real string, skipped bool, read func(string) *unit) *unit {
+func (w *walk) file(rel, real string, skipped bool, read func(string, *writers) *unit) *unit {
 	name := filepath.Join(w.dir.Path, rel)
 	u := w.previous[name]
-	busy := w.touched[real]
+	busy, writing := w.touched[real], false
 	if u != nil {
 		for _, in := range u.inputs {
 			busy = busy || w.touched[in.real]
+			writing = writing || w.writers.isOpen(in.real)
 		}
 	}
-	switch {
-	case busy && u == nil:
-		return nil
-	case !busy && (u == nil || !u.unchanged(w.hints)):
-		u = read(name)
+	if !busy && !writing && (u == nil || !u.unchanged(w.hints)) {
+		fresh := read(name, w.writers)
+		if writing = fresh.writing && w.writers != nil; !writing {
+			u = fresh
+		}
 	}
-	w.units[name] = u
-	w.add(rel, skipped, u.content)
+	content := &Content{}
+	if u != nil {
+		w.units[name], content = u, u.content
+	}
+	if u != nil || writing {
+		w.dir.Files = append(w.dir.Files, File{Path: rel, Skipped: skipped, Writing: writing, Content: content})
+	}
 	return u
 }
 

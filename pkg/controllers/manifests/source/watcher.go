@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"log/slog"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/fsnotify/fsnotify"
@@ -40,8 +41,9 @@ type Watcher struct {
 	pollEvery time.Duration
 
 	// notify is nil if inotify is not to be had.
-	notify *fsnotify.Watcher
-	warned bool
+	notify  *fsnotify.Watcher
+	warned  bool
+	writers *writers
 	// places holds, for each watched directory, the names in it that matter.
 	places map[string]*place
 	// touched holds when each path that had an event was last written to.
@@ -64,6 +66,7 @@ func NewWatcher(roots []string, included map[string]bool, log *slog.Logger) *Wat
 		rescan:    make(chan struct{}, 1),
 		pollEvery: scanEvery,
 		touched:   map[string]time.Time{},
+		writers:   &writers{open: map[string]openFile{}, abandoned: map[string]stamp{}},
 	}
 }
 
@@ -89,6 +92,8 @@ func (w *Watcher) Run(ctx context.Context, out chan<- Snapshot) {
 		defer func() { _ = w.notify.Close() }()
 		events, failures = w.notify.Events, w.notify.Errors
 	}
+	w.writers.events = newCloseEvents()
+	defer w.writers.events.close()
 
 	timer := time.NewTimer(0)
 	defer timer.Stop()
@@ -127,9 +132,12 @@ func (w *Watcher) Run(ctx context.Context, out chan<- Snapshot) {
 				return
 			}
 			firstEvent = time.Time{}
-			if again {
+			switch {
+			case again:
 				timer.Reset(settle)
-			} else {
+			case isWriting(snapshot.Dirs):
+				timer.Reset(maxDelay)
+			default:
 				timer.Reset(w.pollEvery)
 			}
 		}
@@ -168,7 +176,8 @@ func (w *Watcher) scan(byContent bool) (snapshot Snapshot, again bool) {
 		}
 	}
 	places := map[string]*place{}
-	dirs := w.scanner.scan(hints{byContent: byContent, touched: touched, watch: func(dir, name string) {
+	w.writers.refresh()
+	dirs := w.scanner.scan(hints{byContent: byContent, touched: touched, writers: w.writers, watch: func(dir, name string) {
 		if places[dir] == nil {
 			places[dir] = w.watch(dir)
 		}
@@ -176,11 +185,12 @@ func (w *Watcher) scan(byContent bool) (snapshot Snapshot, again bool) {
 	}})
 	for dir := range w.places {
 		if places[dir] == nil && w.notify != nil {
+			w.writers.events.unwatch(dir)
 			_ = w.notify.Remove(dir) // Fails only if the watch has already ended.
 		}
 	}
 	changed := w.changed.IsZero() || !sameDirs(w.last, dirs)
-	if changed || again {
+	if changed || again || isWriting(dirs) {
 		w.changed = now
 	}
 	// A kustomization's inputs are watched only after they were read, so a change
@@ -188,6 +198,12 @@ func (w *Watcher) scan(byContent bool) (snapshot Snapshot, again bool) {
 	again = again || changed && len(places) != len(w.places)
 	w.places, w.last = places, dirs
 	return Snapshot{Dirs: dirs, Changed: changed, At: now, Quiet: now.Sub(w.changed)}, again
+}
+
+func isWriting(dirs []Dir) bool {
+	return slices.ContainsFunc(dirs, func(dir Dir) bool {
+		return slices.ContainsFunc(dir.Files, func(f File) bool { return f.Writing })
+	})
 }
 
 func (w *Watcher) watch(dir string) *place {
@@ -201,9 +217,11 @@ func (w *Watcher) watch(dir string) *place {
 	for name, old := range w.places {
 		if name == dir || old.id == s.id {
 			_ = w.notify.Remove(name)
+			w.writers.events.unwatch(name)
 			delete(w.places, name)
 		}
 	}
+	w.writers.events.watch(dir)
 	if err := w.notify.Add(dir); err != nil {
 		p.id = ID{}
 		if !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, fs.ErrPermission) {

@@ -1,0 +1,64 @@
+package cluster
+
+import (
+	utiljson "k8s.io/apimachinery/pkg/util/json"
+
+	"github.com/lite/lite/pkg/controllers/manifests/parse"
+	"github.com/lite/lite/pkg/controllers/manifests/plan"
+)
+
+// draft is a target's content on its way to the API server.
+type draft struct {
+	target   *plan.Target
+	object   map[string]any
+	metadata map[string]any
+	// anyAddress is set for an exported Service that cannot have the address that it had.
+	anyAddress bool
+}
+
+// newDraft returns a draft that can explain its own error, which is a *Failure.
+func newDraft(t *plan.Target, anyAddress bool) (*draft, error) {
+	d := &draft{target: t, anyAddress: anyAddress}
+	body, err := t.Body()
+	if err == nil {
+		err = utiljson.Unmarshal(body, &d.object)
+	}
+	if err != nil {
+		return d, &Failure{Message: err.Error(), Expected: true}
+	}
+	d.metadata = child(d.object, "metadata")
+	delete(d.metadata, "namespace")
+	if t.Key.Namespace != "" {
+		d.metadata["namespace"] = t.Key.Namespace
+	}
+	child(d.metadata, "labels")[parse.LabelManaged] = "true"
+	annotations := child(d.metadata, "annotations")
+	annotations[parse.AnnotationDirectory] = t.Origin.Dir
+	annotations[parse.AnnotationFile] = t.Origin.File
+	if t.Key.Kind != parse.Secret {
+		annotations[parse.AnnotationHash] = t.Object.Hash
+	}
+	if anyAddress {
+		delete(child(d.object, "spec"), "clusterIP")
+		delete(child(d.object, "spec"), "clusterIPs")
+	}
+	return d, nil
+}
+
+// mark says whether lite made the object, or found it there.
+func (d *draft) mark(created bool) {
+	name := parse.AnnotationAdopted
+	if created {
+		name = parse.AnnotationCreated
+	}
+	child(d.metadata, "annotations")[name] = d.target.Key.String()
+}
+
+func child(parent map[string]any, name string) map[string]any {
+	fields, _ := parent[name].(map[string]any)
+	if fields == nil {
+		fields = map[string]any{}
+		parent[name] = fields
+	}
+	return fields
+}

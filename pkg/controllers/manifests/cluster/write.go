@@ -1,0 +1,189 @@
+package cluster
+
+import (
+	"context"
+	"encoding/json"
+	"slices"
+	"strings"
+	"time"
+
+	autoscalingv2 "k8s.io/api/autoscaling/v2"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/dynamic"
+
+	"github.com/lite/lite/pkg/controllers/manifests/merge"
+	"github.com/lite/lite/pkg/controllers/manifests/parse"
+)
+
+// write brings one object to what its draft says, in a single change. Applying and previewing are the same but for dryRun.
+//
+// Server-side apply does that wherever it gives the right result. Elsewhere package merge works the object out.
+type write struct {
+	client   *Client
+	resource Resource
+	*draft
+	dryRun []string
+
+	// before is the object that the write met, if any. after is whole in a dry run, and else may be only metadata.
+	before *unstructured.Unstructured
+	after  metav1.Object
+	// autoscaled is set if an autoscaler has the replicas.
+	autoscaled bool
+}
+
+func (w *write) objects() dynamic.ResourceInterface {
+	return w.client.dynamic.Resource(w.resource.gvr()).Namespace(w.target.Key.Namespace)
+}
+
+// maxTries bounds the requests for an object that others keep changing, or that the server keeps refusing.
+const maxTries = 8
+
+func (w *write) run(ctx context.Context, prior Prior) (err error) {
+	for try := range maxTries {
+		if w.draft, err = newDraft(w.target, w.anyAddress); err != nil {
+			return err
+		}
+		// Most objects that lite does not know are new, and need no look first.
+		if w.before = nil; prior.Exists || w.dryRun != nil || try > 0 {
+			if w.before, err = w.objects().Get(ctx, w.target.Key.Name, metav1.GetOptions{}); err != nil && !apierrors.IsNotFound(err) {
+				return err
+			}
+		}
+		if w.before == nil {
+			err = w.create(ctx)
+		} else {
+			err = w.update(ctx, prior)
+		}
+		switch {
+		case apierrors.IsConflict(err), apierrors.IsAlreadyExists(err):
+		case apierrors.IsInvalid(err) && try == 0 && w.before == nil && w.dryRun == nil:
+			// That may be the verdict on an object which is there after all.
+		case w.target.Object.Exported && w.target.Key.Kind == parse.Service && !w.anyAddress && refuses(err, "spec.clusterIP"):
+			w.anyAddress = true
+		default:
+			return err
+		}
+	}
+	return err
+}
+
+func (w *write) create(ctx context.Context) error {
+	w.mark(true)
+	// Apply ignores the version when it creates, and no object has this one.
+	// So the claim to have created the object is true or the request fails.
+	err := w.apply(ctx, "resourceVersion", "1")
+	if !mayPassOtherwise(err) {
+		return err
+	}
+	var second error
+	w.after, second = w.objects().Create(ctx, &unstructured.Unstructured{Object: w.object},
+		metav1.CreateOptions{DryRun: w.dryRun, FieldManager: FieldManager, FieldValidation: metav1.FieldValidationStrict})
+	return clearer(err, second)
+}
+
+func (w *write) update(ctx context.Context, prior Prior) (err error) {
+	met := Observe(w.resource.kind(), w.before)
+	switch {
+	case met.Deleting:
+		return ErrDeleting
+	case met.Owned && met.Pause.On:
+		w.after = w.before.DeepCopy()
+		return nil
+	}
+	w.mark(met.Created || met.UID == prior.UID && prior.Created)
+	if w.autoscaled, err = w.hasAutoscaler(ctx); err != nil {
+		return err
+	}
+	repair := prior.Repair || met.Owned && met.Hash == w.target.Object.Hash
+	merge.Yield(w.object, w.before, merge.Situation{Repair: repair, Autoscaled: w.autoscaled, Now: time.Now()})
+	merged := merge.Merge(w.object, w.before, repair)
+	if !merged.NeedsUpdate {
+		if err = w.apply(ctx, "uid", met.UID); !mayPassOtherwise(err) {
+			return err
+		}
+	}
+	for try := range maxTries {
+		var next error
+		w.after, next = w.objects().Update(ctx, merged.Unstructured,
+			metav1.UpdateOptions{DryRun: w.dryRun, FieldManager: FieldManager, FieldValidation: metav1.FieldValidationStrict})
+		if next == nil || apierrors.IsConflict(next) {
+			return next
+		}
+		// What a reset leads to says nothing about the file.
+		if try == 0 {
+			err = clearer(err, next)
+		}
+		if !slices.ContainsFunc(causes(next), func(cause metav1.StatusCause) bool { return merged.Reset(cause.Field) }) {
+			break
+		}
+	}
+	return err
+}
+
+// apply sends the draft by server-side apply, with one field of metadata as its precondition.
+func (w *write) apply(ctx context.Context, field, value string) error {
+	w.metadata[field] = value
+	data, err := json.Marshal(w.object)
+	if delete(w.metadata, field); err != nil {
+		return err
+	}
+	key := w.target.Key
+	options := metav1.PatchOptions{DryRun: w.dryRun, FieldManager: FieldManager, Force: new(true), FieldValidation: metav1.FieldValidationStrict}
+	if w.dryRun != nil {
+		w.after, err = w.objects().Patch(ctx, key.Name, types.ApplyYAMLPatchType, data, options)
+	} else {
+		w.after, err = w.client.objects(w.resource, key.Namespace).Patch(ctx, key.Name, types.ApplyYAMLPatchType, data, options)
+	}
+	return err
+}
+
+// mayPassOtherwise reports whether server-side apply may have tripped over something that plain `kubectl apply` takes.
+func mayPassOtherwise(err error) bool {
+	return apierrors.IsInvalid(err) || err != nil && typedPatchPrefix.MatchString(err.Error())
+}
+
+// clearer picks between the refusals of a server-side apply, if there was one, and of the plain write after it.
+// The first names a misspelt field or a wrong type best.
+func clearer(applied, plain error) error {
+	if applied != nil && apierrors.IsBadRequest(plain) && !strings.Contains(applied.Error(), "duplicate entries for key") {
+		return applied
+	}
+	return plain
+}
+
+func refuses(err error, field string) bool {
+	return slices.ContainsFunc(causes(err), func(cause metav1.StatusCause) bool { return strings.HasPrefix(cause.Field, field) })
+}
+
+func (w *write) hasAutoscaler(ctx context.Context) (bool, error) {
+	have, scalable, _ := unstructured.NestedInt64(w.before.Object, "spec", "replicas")
+	if want, set, _ := unstructured.NestedInt64(w.object, "spec", "replicas"); !scalable || set && want == have || !w.resource.Namespaced {
+		return false, nil
+	}
+	key := w.target.Key
+	list, err := w.client.autoscaling.HorizontalPodAutoscalers(key.Namespace).List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return false, err
+	}
+	return slices.ContainsFunc(list.Items, func(a autoscalingv2.HorizontalPodAutoscaler) bool {
+		return a.Spec.ScaleTargetRef.Kind == key.Kind.Kind && a.Spec.ScaleTargetRef.Name == key.Name && a.DeletionTimestamp == nil
+	}), nil
+}
+
+// isImmutable reports whether an update that failed with err would succeed as a
+// creation. Asking the server beats matching its messages, and it means that no
+// object is deleted to make room for one that is then refused.
+func (w *write) isImmutable(ctx context.Context, err error) bool {
+	if w.before == nil || !apierrors.IsInvalid(err) {
+		return false
+	}
+	fresh, err := newDraft(w.target, w.anyAddress)
+	if err == nil {
+		_, err = w.objects().Create(ctx, &unstructured.Unstructured{Object: fresh.object},
+			metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}, FieldManager: FieldManager})
+	}
+	return apierrors.IsAlreadyExists(err)
+}

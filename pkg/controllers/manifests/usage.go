@@ -1,0 +1,63 @@
+package manifests
+
+import (
+	"context"
+	"maps"
+	"time"
+
+	"github.com/lite/lite/pkg/controllers/manifests/cluster"
+	"github.com/lite/lite/pkg/controllers/manifests/parse"
+	"github.com/lite/lite/pkg/controllers/manifests/plan"
+)
+
+// usageGap keeps busy pods from causing a look at them each.
+const usageGap = time.Second
+
+// usage knows what pods need, in the namespaces from which something that they might need is due to be pruned.
+type usage struct {
+	byNamespace map[string]map[parse.Key]string
+	// stale is set when pods have changed since they were looked at.
+	stale  bool
+	looked time.Time
+	retry  cluster.Backoff
+}
+
+// decide is plan.Decide with the users that matter. It also returns when a new plan is needed, if one is.
+func (u *usage) decide(ctx context.Context, client *cluster.Client, in plan.Input) (p plan.Plan, again time.Time) {
+	p = plan.Decide(in)
+	due := map[string][]parse.Key{}
+	for _, key := range p.Delete {
+		if plan.Mountable(key.Kind) {
+			due[key.Namespace] = append(due[key.Namespace], key)
+		}
+	}
+	if u.stale && time.Since(u.looked) >= usageGap || u.byNamespace == nil {
+		u.byNamespace, u.stale = map[string]map[parse.Key]string{}, false
+	}
+	maps.DeleteFunc(u.byNamespace, func(namespace string, _ map[parse.Key]string) bool { return due[namespace] == nil })
+	if len(due) == 0 {
+		return p, time.Time{}
+	}
+
+	in.Users = map[parse.Key]string{}
+	for namespace, keys := range due {
+		if u.byNamespace[namespace] == nil && u.retry.Due(time.Now()) {
+			users, err := client.Users(ctx, namespace)
+			if u.looked = time.Now(); err != nil {
+				u.retry.Fail(u.looked)
+			} else {
+				u.byNamespace[namespace], u.retry = users, cluster.Backoff{}
+			}
+		}
+		users, known := u.byNamespace[namespace]
+		for _, key := range keys {
+			if in.Users[key] = users[key]; !known {
+				in.Users[key], again = "the pods cannot be listed", u.retry.At
+			}
+		}
+	}
+	if u.stale {
+		again = cluster.Earliest(again, u.looked.Add(usageGap))
+	}
+	return plan.Decide(in), again
+}

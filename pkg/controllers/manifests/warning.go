@@ -1,0 +1,127 @@
+package manifests
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apiserver/pkg/admission"
+	"k8s.io/apiserver/pkg/warning"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/rest"
+
+	"github.com/lite/lite/pkg/controllers/manifests/cluster"
+	"github.com/lite/lite/pkg/controllers/manifests/merge"
+	"github.com/lite/lite/pkg/controllers/manifests/parse"
+	"github.com/lite/lite/pkg/controllers/manifests/plan"
+)
+
+// Warner is an admission plugin that tells people when lite is going to undo their write. It refuses nothing.
+type Warner struct {
+	// REST gives access to the cluster as its administrator.
+	REST func() *rest.Config
+	// Report returns nil if another process applies the manifests.
+	Report func() *Report
+}
+
+// Handles is part of admission.Interface.
+func (Warner) Handles(operation admission.Operation) bool {
+	return operation == admission.Update || operation == admission.Delete
+}
+
+// Admit looks at updates. Only at this stage does a Scale say who owns the replicas.
+func (w Warner) Admit(ctx context.Context, a admission.Attributes, _ admission.ObjectInterfaces) error {
+	before, _ := a.GetOldObject().(metav1.Object)
+	after, _ := a.GetObject().(metav1.Object)
+	if before == nil || after == nil || !byPerson(a) {
+		return nil
+	}
+	changed := merge.Undone(before, after)
+	switch {
+	case a.GetSubresource() == "scale" && changed:
+		// Without it, the person only goes unwarned.
+		if parent, err := w.get(ctx, a); err == nil {
+			w.warn(ctx, parent.GroupVersionKind().GroupKind(), parent, "undoes this change")
+		}
+	case a.GetSubresource() != "" || before.GetLabels()[parse.LabelManaged] == "":
+	case after.GetAnnotations()[parse.LabelPaused] != before.GetAnnotations()[parse.LabelPaused]:
+		warning.AddWarning(ctx, "", parse.LabelPaused+" has no effect as an annotation: use `kubectl label`")
+	case isPaused(after):
+		if value := after.GetLabels()[parse.LabelPaused]; value != before.GetLabels()[parse.LabelPaused] && value != "true" && !isDuration(value) {
+			warning.AddWarning(ctx, "", fmt.Sprintf("%q is no duration such as 30m or 48h, so the object is paused until the label is removed", value))
+		}
+	case changed:
+		w.warn(ctx, a.GetKind().GroupKind(), before, "undoes this change")
+	}
+	return nil
+}
+
+// Validate looks at deletions. Only at this stage do they have their object.
+func (w Warner) Validate(ctx context.Context, a admission.Attributes, _ admission.ObjectInterfaces) error {
+	object, _ := a.GetOldObject().(metav1.Object)
+	if a.GetOperation() == admission.Delete && object != nil && object.GetLabels()[parse.LabelManaged] != "" && byPerson(a) {
+		w.warn(ctx, a.GetKind().GroupKind(), object, "")
+	}
+	return nil
+}
+
+// byPerson leaves out Kubernetes' controllers, operators and lite, which would only log the warning.
+func byPerson(a admission.Attributes) bool {
+	if a.GetUserInfo() == nil {
+		return false
+	}
+	name := a.GetUserInfo().GetName()
+	return !slices.ContainsFunc([]string{"lite:manifests", "system:serviceaccount:kube-system:", "system:kube-", "system:node:", "system:apiserver"},
+		func(prefix string) bool { return strings.HasPrefix(name, prefix) })
+}
+
+func isPaused(object metav1.Object) bool {
+	_, paused := object.GetLabels()[parse.LabelPaused]
+	return paused
+}
+
+func isDuration(text string) bool {
+	d, err := time.ParseDuration(text)
+	return err == nil && d > 0
+}
+
+func (w Warner) get(ctx context.Context, a admission.Attributes) (*unstructured.Unstructured, error) {
+	client, err := dynamic.NewForConfig(w.REST())
+	if err != nil {
+		return nil, err
+	}
+	// The request's own context would make this a part of that request.
+	own, cancel := context.WithTimeout(context.Background(), time.Second)
+	defer cancel()
+	defer context.AfterFunc(ctx, cancel)()
+	return client.Resource(a.GetResource()).Namespace(a.GetNamespace()).Get(own, a.GetName(), metav1.GetOptions{})
+}
+
+// warn takes an empty effect for a deletion.
+func (w Warner) warn(ctx context.Context, kind schema.GroupKind, object metav1.Object, effect string) {
+	seen := cluster.Observe(parse.Kind(kind), object)
+	once := parse.AppliesOnce(seen.Key.Kind, object.GetAnnotations()[parse.AnnotationApply])
+	if !seen.Owned || once || seen.Deleting || seen.Pause.On && effect != "" || !w.enforces(seen.Key, seen.Origin) {
+		return
+	}
+	text := fmt.Sprintf("%s is declared in %s, so lite creates it again: remove it from that file instead", seen.Key, seen.Origin)
+	if effect != "" {
+		text = fmt.Sprintf("%s is declared in %s, so lite %s: edit that file, or first pause the object with `%s=1h`",
+			seen.Key, seen.Origin, effect, objectOf(seen.Key).pauseCommand())
+	}
+	warning.AddWarning(ctx, "", text)
+}
+
+func (w Warner) enforces(key parse.Key, origin plan.Origin) bool {
+	report := w.Report()
+	if report == nil {
+		return true
+	}
+	return !slices.ContainsFunc(report.Held, func(h Held) bool { return h.Object == objectOf(key) }) &&
+		slices.ContainsFunc(report.Files, func(f File) bool { return f.Directory == origin.Dir && f.Path == origin.File })
+}
