@@ -203,24 +203,21 @@ func TestChanges(t *testing.T) {
 	t.Run("immutable fields", func(t *testing.T) {
 		c := server.in(t)
 		const replace = ", annotations: {lite.internal/replace: 'true'}"
-		job := func(metadata, image string) string {
-			return object("batch/v1", "Job", metadata, "spec:\n  template: {spec: {restartPolicy: Never, containers: [{name: c, image: '"+image+"'}]}}")
-		}
-		c.write(files{"job.yaml": job("job", "one"), "claim.yaml": claim("claim"+replace, "ReadWriteOnce")})
+		c.write(files{"job.yaml": job("job", "", "one"), "claim.yaml": claim("claim"+replace, "ReadWriteOnce")})
 		c.awaitFile("job.yaml", manifests.StateApplied)
 		c.awaitFile("claim.yaml", manifests.StateApplied)
 		first, volume := c.get("job/job").GetUID(), c.get("pvc/claim").GetUID()
 
-		c.write(files{"job.yaml": job("job", "two"), "claim.yaml": claim("claim"+replace, "ReadWriteMany")})
+		c.write(files{"job.yaml": job("job", "", "two"), "claim.yaml": claim("claim"+replace, "ReadWriteMany")})
 		c.awaitFile("job.yaml", manifests.StateFailed, "job.yaml:6: Job.batch/default/job: spec.template: field is immutable", "lite.internal/replace")
 		c.awaitFile("claim.yaml", manifests.StateFailed, "never replaces this kind")
-		c.write(files{"job.yaml": job("job"+replace, "")})
+		c.write(files{"job.yaml": job("job"+replace, "", "")})
 		c.awaitFile("job.yaml", manifests.StateFailed, "image: Required value")
 		if c.get("job/job").GetUID() != first || c.get("pvc/claim").GetUID() != volume {
 			t.Fatal("an object was replaced without leave, or for an invalid successor")
 		}
 
-		c.write(files{"job.yaml": job("job"+replace, "two")})
+		c.write(files{"job.yaml": job("job"+replace, "", "two")})
 		c.awaitFile("job.yaml", manifests.StateApplied)
 		if second := c.get("job/job"); second.GetUID() == first || !strings.Contains(field(second, "spec.template"), "image:two") {
 			t.Errorf("the Job was not replaced: %v", second)

@@ -110,6 +110,9 @@ var resources = map[string]schema.GroupVersionResource{
 	"cm":      {Version: "v1", Resource: "configmaps"},
 	"secret":  {Version: "v1", Resource: "secrets"},
 	"ns":      {Version: "v1", Resource: "namespaces"},
+	"sa":      {Version: "v1", Resource: "serviceaccounts"},
+	"pv":      {Version: "v1", Resource: "persistentvolumes"},
+	"sts":     {Group: "apps", Version: "v1", Resource: "statefulsets"},
 	"pod":     {Version: "v1", Resource: "pods"},
 	"pvc":     {Version: "v1", Resource: "persistentvolumeclaims"},
 	"svc":     {Version: "v1", Resource: "services"},
@@ -126,7 +129,7 @@ var resources = map[string]schema.GroupVersionResource{
 func (c *cluster) resource(ref string) (dynamic.ResourceInterface, string) {
 	parts := strings.Split(ref, "/")
 	namespace := "default"
-	if slices.Contains([]string{"ns", "crole", "crd", "webhook"}, parts[0]) {
+	if slices.Contains([]string{"ns", "pv", "crole", "crd", "webhook"}, parts[0]) {
 		namespace = ""
 	} else if len(parts) == 3 {
 		namespace = parts[1]

@@ -37,18 +37,22 @@ func TestQuickStart(t *testing.T) {
 		t.Errorf("a service account without a role lists pods: %v", err)
 	}
 
-	// While the file is there, lite would put back what is deleted.
+	s.Lite(t, "manifests", "list").Expect(t, 0, "quickstart.yaml", "applied", "5/5")
+
 	if err := os.Remove(file); err != nil {
 		t.Fatal(err)
 	}
-	h.Eventually(t, "the Deployment's pods to be collected", func() error {
-		s.Kubectl(t, "-n", "demo", "delete", "deployment", "web", "--ignore-not-found")
-		if pods := h.Must(s.Client.CoreV1().Pods("demo").List(ctx, metav1.ListOptions{})); len(pods.Items) > 0 {
-			return fmt.Errorf("%d are left", len(pods.Items))
+	h.Eventually(t, "the quiet period to end", s.Gone("/apis/apps/v1/namespaces/demo/deployments/web"))
+	h.Eventually(t, "all but the Namespace and the CRD to be pruned", func() error {
+		left := s.Lite(t, "kubectl", "-n", "demo", "get", "greetings,deployments,replicasets,pods,services,endpointslices", "-o", "name")
+		if left.Code != 0 || left.Stdout != "" {
+			return fmt.Errorf("%v", left)
 		}
 		return nil
 	})
-	s.Kubectl(t, "delete", "namespace", "demo", "--wait=false")
+	s.Lite(t, "manifests", "list").Expect(t, 0, "HELD BACK", "Namespace/demo", "greetings.example.com")
+	s.Lite(t, "status").Expect(t, 0, "ready")
+	s.Lite(t, "manifests", "prune", "--protected").Expect(t, 0, "Namespace/demo deleted")
 	h.Eventually(t, "the namespace to go", s.Gone("/api/v1/namespaces/demo"))
 }
 
