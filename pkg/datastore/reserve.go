@@ -94,6 +94,17 @@ func MakeRoom(o Options) {
 	}
 }
 
+// OpenAnyway repeats open while the disk is full, since whatever has filled that may
+// take the room for a start before the start does. The caller keeps other processes out of o.Dir.
+func OpenAnyway(o Options, open func() (*Store, error)) (*Store, error) {
+	MakeRoom(o)
+	s, err := open()
+	for tries := 0; diskFull(err) && tries < 4 && reserveOf(o).release(smallLoan); tries++ {
+		s, err = open()
+	}
+	return s, err
+}
+
 // diskSpace returns what this user can still write. total is zero if the file system does not say.
 func diskSpace(dir string) (free, total int64) {
 	var fs unix.Statfs_t
@@ -101,8 +112,10 @@ func diskSpace(dir string) (free, total int64) {
 		return 0, 0
 	}
 	blocks := fs.Bavail
-	if os.Geteuid() == 0 {
-		blocks = fs.Bfree
+	// Root may also use the blocks that ext4 keeps for it, but not the 2 %, or 4096 at most, that ext4 keeps for itself.
+	const ext4 = 0xef53
+	if own := min(fs.Blocks/40, 4096); fs.Type == ext4 && os.Geteuid() == 0 && fs.Bfree > blocks+own {
+		blocks = fs.Bfree - own
 	}
 	return int64(blocks * uint64(fs.Bsize)), int64(fs.Blocks * uint64(fs.Bsize))
 }

@@ -123,12 +123,13 @@ func Open(ctx context.Context, o Options) (*Store, error) {
 	if err := atomicfile.MkdirAll(o.Dir, 0o700); err != nil {
 		return nil, fmt.Errorf("creating the database directory: %w", err)
 	}
-	MakeRoom(o)
-	found, err := inspect(ctx, o)
-	if err != nil {
-		return nil, ioerr.Explain(err)
-	}
-	return start(ctx, o, found)
+	return OpenAnyway(o, func() (*Store, error) {
+		found, err := inspect(ctx, o)
+		if err != nil {
+			return nil, ioerr.Explain(err)
+		}
+		return start(ctx, o, found)
+	})
 }
 
 // OpenReadOnly opens a database as it is: nothing is created, recovered or

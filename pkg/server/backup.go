@@ -21,6 +21,9 @@ import (
 // cluster gets its first backup and a failed one is tried again.
 const backupCheck = 5 * time.Minute
 
+// firstCheck takes the place of that once after a start, for a cluster that is older than the interval.
+const firstCheck = 30 * time.Second
+
 // staleGrace is how much longer than an interval a round may be in coming.
 const staleGrace = 30 * time.Second
 
@@ -88,13 +91,17 @@ func (b *backups) settle(ctx context.Context) error {
 }
 
 func (b *backups) run(ctx context.Context) error {
-	ticker := time.NewTicker(min(b.cfg.BackupInterval, backupCheck))
-	defer ticker.Stop()
-	for {
+	period := min(b.cfg.BackupInterval, backupCheck)
+	pause := period
+	// A device that is never on for long would otherwise never get a backup.
+	if b.source.Store.Age() > b.cfg.BackupInterval {
+		pause = min(period, firstCheck)
+	}
+	for ; ; pause = period {
 		select {
 		case <-ctx.Done():
 			return nil
-		case <-ticker.C:
+		case <-time.After(pause):
 		}
 		b.mu.Lock()
 		taken, err := b.source.CreateIfDue(ctx, b.cfg.BackupInterval, b.cfg.BackupRetention)

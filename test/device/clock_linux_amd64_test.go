@@ -38,7 +38,7 @@ func TestClockSays1970ThenTodayThenGoesBack(t *testing.T) {
 		name := fmt.Sprint("file-", i)
 		h.WriteFile(t, filepath.Join(s.Dir.Manifests(), name+".yaml"), "{apiVersion: v1, kind: ConfigMap, metadata: {name: "+name+"}}")
 		s.KubectlShows(t, name, "get", "configmaps")
-		s.Lite(t, "status").Expect(t, 0, fmt.Sprint(i+1, " running"))
+		s.Lite(t, "status").Expect(t, 0, fmt.Sprint(i+1, " ready"))
 	}
 	if !bytes.Equal(kubeconfig, h.Must(os.ReadFile(s.Dir.Kubeconfig()))) {
 		t.Error("the kubeconfig changed")

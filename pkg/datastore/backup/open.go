@@ -35,12 +35,17 @@ func (s Setup) Open(ctx context.Context, dir datadir.Dir, o datastore.Options, a
 
 // OpenReadOnly is Open for a backup of a stopped server, which migrates nothing.
 func (s Setup) OpenReadOnly(ctx context.Context, dir datadir.Dir) (*datastore.Store, error) {
-	datastore.MakeRoom(StoreOptions(dir))
-	store, err := datastore.OpenReadOnly(ctx, StoreOptions(dir))
+	store, err := openLocked(ctx, dir)
 	if _, damaged := errors.AsType[*datastore.DamageError](err); damaged {
 		err = fmt.Errorf("%w\n%s", err, s.advice(ctx, dir))
 	}
 	return store, err
+}
+
+// openLocked opens, for reading only, the database of a directory whose lock the caller holds.
+func openLocked(ctx context.Context, dir datadir.Dir) (*datastore.Store, error) {
+	o := StoreOptions(dir)
+	return datastore.OpenAnyway(o, func() (*datastore.Store, error) { return datastore.OpenReadOnly(ctx, o) })
 }
 
 func (s Setup) advice(ctx context.Context, dir datadir.Dir) string {

@@ -45,6 +45,9 @@ func Inspect(ctx context.Context, file string, dir datadir.Dir) (p Preview, err 
 	if p.Header, size, err = verify(ctx, archive); err != nil {
 		return p, err
 	}
+	if err := needSpace(string(dir), size); errors.Is(err, errNoSpace) {
+		return p, err
+	}
 	err = dir.AsOwner(func() error {
 		places := append(LastSetup(dir).scratchDirs(dir), filepath.Dir(file))
 		scratch, err := makeScratch(places, ".snapshot-"+rand.Text()+".tmp", size)

@@ -130,7 +130,7 @@ func replaceable(dir datadir.Dir, manifests string) bool {
 	}
 	// A bind mount has the same device, but nothing can be renamed into it.
 	// That is checked before the name, which here does not exist.
-	err := unix.Rename(staged(dir, "absent"), filepath.Join(manifests, "absent"))
+	err := unix.Rename(dir.Join(".absent"), filepath.Join(manifests, ".absent"))
 	return errors.Is(err, unix.ENOENT) && unix.Access(manifests, unix.W_OK) == nil
 }
 

@@ -48,7 +48,7 @@ func (s Setup) Begin(ctx context.Context, dir datadir.Dir) (*Entry, error) {
 	if !datastore.Exists(StoreOptions(dir)) || !dir.Outdated() && !s.migrates(last) && cmp.Or(last.Version, s.Version) == s.Version {
 		return nil, s.adopt(dir)
 	}
-	store, err := datastore.OpenReadOnly(ctx, StoreOptions(dir))
+	store, err := openLocked(ctx, dir)
 	if _, damaged := errors.AsType[*datastore.DamageError](err); damaged {
 		return nil, nil // Open says what to do about that.
 	} else if err != nil {
