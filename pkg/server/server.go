@@ -203,6 +203,7 @@ func (s *server) startAPIServer(ctx context.Context) error {
 		Datastore: s.store, Transformers: transformers, Own: s.own, Readiness: s.readiness(),
 	}
 	s.addNodeParts(&given)
+	given.Admission = s.manifestsWarner()
 	if s.cfg.Node == config.NodeSimulated {
 		s.simulated = simulated.New(s.cfg.ClusterCIDRs)
 		given.Filter, given.CheckDial = s.simulated.Filter, s.simulated.CheckDial
