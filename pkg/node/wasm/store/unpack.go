@@ -169,7 +169,7 @@ func inside(name string) string { return path.Join(".", path.Clean("/"+name)) }
 // applyLayer leaves out owners and modes: the module's user may read everything, and change nothing.
 func applyLayer(root *os.Root, layer io.Reader) error {
 	const whiteout, opaque = ".wh.", ".wh..wh..opq"
-	added := map[string]bool{}
+	added := map[string]bool{".": true}
 	for entries := tar.NewReader(layer); ; {
 		header, err := entries.Next()
 		if err == io.EOF {
@@ -185,14 +185,9 @@ func applyLayer(root *os.Root, layer io.Reader) error {
 		switch {
 		case name == ".":
 		case base == opaque:
-			earlier, _ := fs.ReadDir(root.FS(), dir) // there may be none
-			for _, entry := range earlier {
-				if hidden := path.Join(dir, entry.Name()); !added[hidden] {
-					err = errors.Join(err, root.RemoveAll(hidden))
-				}
-			}
+			err = hideEarlier(root, dir, added)
 		case strings.HasPrefix(base, whiteout):
-			err = root.RemoveAll(path.Join(dir, strings.TrimPrefix(base, whiteout)))
+			err = hideEarlier(root, path.Join(dir, strings.TrimPrefix(base, whiteout)), added)
 		case header.Typeflag == tar.TypeDir:
 			if info, missing := root.Lstat(name); missing != nil || !info.IsDir() {
 				err = errors.Join(makeWay(root, name), root.Mkdir(name, 0o755))
@@ -208,6 +203,22 @@ func applyLayer(root *os.Root, layer io.Reader) error {
 			return err
 		}
 	}
+}
+
+// hideEarlier removes what earlier layers have put at a path and below it. A whiteout never hides its own layer's files,
+// wherever it stands among them.
+func hideEarlier(root *os.Root, name string, added map[string]bool) (err error) {
+	if !added[name] {
+		return root.RemoveAll(name)
+	}
+	if info, missing := root.Lstat(name); missing != nil || !info.IsDir() {
+		return nil
+	}
+	entries, err := fs.ReadDir(root.FS(), name)
+	for _, entry := range entries {
+		err = errors.Join(err, hideEarlier(root, path.Join(name, entry.Name()), added))
+	}
+	return err
 }
 
 func makeWay(root *os.Root, name string) error {
