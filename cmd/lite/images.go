@@ -97,6 +97,7 @@ func importArchive(c *cli.Context, dir datadir.Dir, file string) error {
 			return nil
 		case archives[i].State == images.Imported:
 			say("imported %s", names)
+			warnOfClashes(c, archives)
 			return nil
 		}
 	}
@@ -127,12 +128,37 @@ func listImages(c *cli.Context) error {
 	if wantsJSON(c) {
 		return printJSON(c, archives)
 	}
-	rows := []string{"FILE\tSIZE\tSTATE\tIMAGES"}
+	rows := []string{"FILE\tSIZE\tSTATE\tIMAGES\tDIGESTS"}
 	for _, a := range archives {
-		rows = append(rows, strings.Join([]string{a.File, humanize.IBytes(uint64(a.SizeBytes)), string(a.State), cmp.Or(a.Error, strings.Join(a.Images, ", "), "-")}, "\t"))
+		names, digests := describeImages(a)
+		rows = append(rows, strings.Join([]string{a.File, humanize.IBytes(uint64(a.SizeBytes)), string(a.State), cmp.Or(a.Error, names, "-"), cmp.Or(digests, "-")}, "\t"))
 	}
+	defer warnOfClashes(c, archives)
 	var out strings.Builder
 	writeColumns(&out, rows)
 	_, err = fmt.Fprint(c.App.Writer, out.String())
 	return err
+}
+
+// describeImages gives the ID of an image whose archive does not say its digest. No pod can ask for that one.
+func describeImages(a images.Archive) (string, string) {
+	names, digests := slices.Clone(a.Images), []string{}
+	for i, name := range a.Images {
+		for _, ref := range a.Refs {
+			if ref.Name != name {
+				continue
+			}
+			digests = append(digests, cmp.Or(ref.Digest.String(), fmt.Sprintf("none (ID %.19s)", ref.ID)))
+			if ref.ReplacedBy != "" {
+				names[i] += " (replaced by " + ref.ReplacedBy + ")"
+			}
+		}
+	}
+	return strings.Join(names, ", "), strings.Join(digests, ", ")
+}
+
+func warnOfClashes(c *cli.Context, archives []images.Archive) {
+	for _, clash := range images.Clashes(archives) {
+		warn(c, clash)
+	}
 }

@@ -178,6 +178,7 @@ func (n *localNode) reportRuntime(ctx context.Context, r *status.Report) (proble
 	if n.cfg.Runs(config.PartWasm) {
 		r.LocalNode.Wasm = wasm.Name()
 	}
+	r.Warnings = append(r.Warnings, n.importer.Warnings()...)
 	if n.containers == nil {
 		r.Warnings = append(r.Warnings, n.noContainers.Error())
 		return n.importer.Problems()

@@ -14,13 +14,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Import reads an uncompressed image archive into containerd. An image that has only a tag is named after base.
-func (c Config) Import(ctx context.Context, archive io.Reader, base string) error {
-	args := []string{"--address", Socket(c.RunDir), "--namespace", "k8s.io", "images", "import", "--snapshotter", c.Snapshotter()}
-	if base != "" {
-		args = append(args, "--base-name", base)
-	}
-	cmd := exec.CommandContext(ctx, "ctr", append(args, "-")...)
+// Import reads an uncompressed image archive into containerd.
+func (c Config) Import(ctx context.Context, archive io.Reader) error {
+	cmd := exec.CommandContext(ctx, "ctr", "--address", Socket(c.RunDir), "--namespace", "k8s.io", "images", "import", "--snapshotter", c.Snapshotter(), "-")
 	var stderr strings.Builder
 	cmd.Stdin, cmd.Stderr = archive, &stderr
 	if err := cmd.Run(); err != nil {

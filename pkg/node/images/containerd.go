@@ -13,16 +13,21 @@ import (
 // Containerd is the Store of container images.
 type Containerd struct {
 	Runtime runtimeapi.ImageServiceClient
-	// Load reads a tar stream into the runtime. base names the images that have only a tag.
-	Load func(ctx context.Context, archive io.Reader, base string) error
+	// Load reads a tar stream into the runtime.
+	Load func(ctx context.Context, archive io.Reader) error
 }
 
 // Import returns when pods can use the images.
 func (c *Containerd) Import(ctx context.Context, file string, contents Contents) error {
-	if err := Read(file, func(stream io.Reader) error { return c.Load(ctx, stream, contents.base) }); err != nil {
-		return fmt.Errorf("containerd refuses it: %w: check that it is for this machine's architecture, and that the disk has room", err)
+	stream, writer := io.Pipe()
+	defer func() { _ = stream.Close() }()
+	go func() {
+		writer.CloseWithError(Read(file, func(archive io.Reader) error { return rewrite(writer, archive, contents.Entries) }))
+	}()
+	if err := c.Load(ctx, stream); err != nil {
+		return fmt.Errorf("containerd refuses it: %w: check that the disk has room", err)
 	}
-	return c.await(ctx, contents.Names...)
+	return c.await(ctx, contents.Refs...)
 }
 
 func (c *Containerd) ensureSandbox(ctx context.Context) error {
@@ -37,10 +42,10 @@ func (c *Containerd) ensureSandbox(ctx context.Context) error {
 	if err := Write(&archive, image); err != nil {
 		return err
 	}
-	if err := c.Load(ctx, &archive, ""); err != nil {
+	if err := c.Load(ctx, &archive); err != nil {
 		return err
 	}
-	return c.await(ctx, SandboxImage)
+	return c.await(ctx, Ref{Name: SandboxImage})
 }
 
 // Has reports whether it has them all.
@@ -54,13 +59,21 @@ func (c *Containerd) Has(ctx context.Context, names ...string) (bool, error) {
 	return true, nil
 }
 
-// await allows for containerd's CRI side, which learns of an import by an event.
-func (c *Containerd) await(ctx context.Context, names ...string) error {
-	for pause := 5 * time.Millisecond; pause < 10*time.Second; pause *= 2 {
-		if present, err := c.Has(ctx, names...); present || err != nil {
+// await allows for containerd's CRI side, which learns of an import by an event. Until then, a name may be another image's.
+func (c *Containerd) await(ctx context.Context, refs ...Ref) error {
+	for pause := 5 * time.Millisecond; len(refs) > 0; {
+		status, err := c.Runtime.ImageStatus(ctx, &runtimeapi.ImageStatusRequest{Image: &runtimeapi.ImageSpec{Image: refs[0].Name}})
+		switch {
+		case err != nil:
 			return err
+		case status.Image != nil && (refs[0].ID == "" || status.Image.Id == refs[0].ID.String()):
+			refs = refs[1:]
+		case pause > 10*time.Second:
+			return fmt.Errorf("containerd does not offer %s to pods: --log-level=debug shows what it says", refs[0].Name)
+		default:
+			time.Sleep(pause)
+			pause *= 2
 		}
-		time.Sleep(pause)
 	}
-	return fmt.Errorf("containerd does not offer %v to pods: check that they are for this machine's architecture, and named with their registry", names)
+	return nil
 }

@@ -10,11 +10,13 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
 
 	"github.com/klauspost/compress/zstd"
+	"github.com/opencontainers/go-digest"
 	"github.com/ulikunitz/xz"
 )
 
@@ -33,11 +35,14 @@ func writeFile(t *testing.T, name string, content []byte) string {
 	return path
 }
 
-func tarOf(name, content string) []byte {
+// tarOf takes names and contents in turn.
+func tarOf(files ...string) []byte {
 	var packed bytes.Buffer
 	w := tar.NewWriter(&packed)
-	must(0, w.WriteHeader(&tar.Header{Name: name, Size: int64(len(content))}))
-	must(io.WriteString(w, content))
+	for file := range slices.Chunk(files, 2) {
+		must(0, w.WriteHeader(&tar.Header{Name: file[0], Size: int64(len(file[1]))}))
+		must(io.WriteString(w, file[1]))
+	}
 	must(0, w.Close())
 	return packed.Bytes()
 }
@@ -53,9 +58,15 @@ func TestInspect(t *testing.T) {
 		return out.Bytes()
 	}
 	zipped := compressed(func(w io.Writer) io.WriteCloser { return gzip.NewWriter(w) })
-	index := func(annotations string) []byte {
-		return tarOf("./index.json", `{"manifests": [{"annotations": {`+annotations+`}}]}`)
+	indexFor := func(arch, annotations string) []byte {
+		config := `{"os": "linux", "architecture": "` + arch + `"}`
+		manifest := `{"config": {"digest": "` + digest.FromString(config).String() + `"}}`
+		return tarOf("./index.json", `{"manifests": [{"digest": "`+digest.FromString(manifest).String()+`", "annotations": {`+annotations+`}}]}`,
+			"blobs/sha256/"+digest.FromString(config).Encoded(), config, "blobs/sha256/"+digest.FromString(manifest).Encoded(), manifest)
 	}
+	index := func(annotations string) []byte { return indexFor(runtime.GOARCH, annotations) }
+	zstandard := compressed(func(w io.Writer) io.WriteCloser { return must(zstd.NewWriter(w)) })
+	const named = `"io.containerd.image.name": "a:1"`
 	const both, broken = "docker.io/library/app:1 registry.example/b:latest", "not a whole tar archive"
 	for name, c := range map[string]struct {
 		content []byte
@@ -64,7 +75,12 @@ func TestInspect(t *testing.T) {
 		"plain.tar":        {plain.Bytes(), both},
 		"gzip-misnamed.xz": {zipped, both},
 		"xz":               {compressed(func(w io.Writer) io.WriteCloser { return must(xz.NewWriter(w)) }), both},
-		"zstd":             {compressed(func(w io.Writer) io.WriteCloser { return must(zstd.NewWriter(w)) }), both},
+		"zstd":             {zstandard, both},
+		"pzstd":            {append([]byte("\x50\x2a\x4d\x18\x04\x00\x00\x00size"), zstandard...), both},
+		"foreign":          {indexFor("s390x", named), "only for linux/s390x"},
+		"foreign, older":   {bytes.ReplaceAll(plain.Bytes(), []byte(`"linux"`), []byte(`"plan9"`)), "only for plan9/"},
+		"tampered":         {bytes.ReplaceAll(index(named), []byte(`{"config": {`), []byte(`{"config" :{`)), "does not have that digest"},
+		"hollow":           {tarOf("index.json", `{"manifests": [{"annotations": {`+named+`}}]}`), "lacks parts of a:1"},
 		"containerd":       {index(`"io.containerd.image.name": "a.example/b:1", "org.opencontainers.image.ref.name": "1"`), "a.example/b:1"},
 		"podman":           {index(`"org.opencontainers.image.ref.name": "localhost/b:1"`), "localhost/b:1"},
 		"My App.oci.tar":   {index(`"org.opencontainers.image.ref.name": "v2"`), "localhost/my-app:v2"},

@@ -87,10 +87,11 @@ func (m *Importer) Pass(ctx context.Context) {
 	m.failure = err
 }
 
-func (m *Importer) pass(ctx context.Context) error {
+// pass goes on after a failure: WebAssembly does not need containerd, nor one archive another.
+func (m *Importer) pass(ctx context.Context) (failure error) {
 	if m.Containers != nil {
 		if err := m.Containers.ensureSandbox(ctx); err != nil {
-			return fmt.Errorf("the sandbox image: %w", err)
+			failure = fmt.Errorf("the sandbox image: %w", err)
 		}
 	}
 	if err := atomicfile.MkdirAll(m.Dir.Images(), 0o700); err != nil {
@@ -100,16 +101,20 @@ func (m *Importer) pass(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	for i := range archives {
-		a := &archives[i]
-		if due, err := m.due(ctx, *a); err != nil {
-			return err
-		} else if !due {
+	order, containerdFails := latestFirst(archives), failure != nil
+	for i, a := range order {
+		if a.yieldTo(order[:i]) && a.State == Imported {
+			a.State = Waiting
+		}
+		if due, err := m.due(ctx, *a); err != nil || !due {
+			failure = cmp.Or(failure, err)
 			continue
 		}
 		a.State, a.Error = Imported, ""
-		if err := m.load(ctx, a); ctx.Err() != nil {
+		if err := m.load(ctx, a, order[:i], containerdFails); ctx.Err() != nil {
 			return ctx.Err()
+		} else if errors.Is(err, errNoContainerd) {
+			a.State = Waiting
 		} else if errors.As(err, new(waiting)) {
 			a.State, a.Error = Waiting, err.Error()
 			m.Log.Warn("not importing an image archive", "file", filepath.Join(m.Dir.Images(), a.File), "reason", err)
@@ -124,15 +129,15 @@ func (m *Importer) pass(ctx context.Context) error {
 	m.mu.Lock()
 	m.archives = archives
 	m.mu.Unlock()
-	return save(m.Dir, archives)
+	return cmp.Or(failure, save(m.Dir, archives))
 }
 
 func (m *Importer) due(ctx context.Context, a Archive) (bool, error) {
 	switch store, unwanted := m.storeOf(a); {
 	case unwanted != nil && a.State != Failed && a.Images != nil:
 		return a.State == Imported, nil // once, to say that it waits
-	case a.State == Imported && store != nil:
-		present, err := store.Has(ctx, a.Images...)
+	case a.State == Imported && store != nil && a.Refs != nil: // an earlier release recorded none
+		present, err := store.Has(ctx, a.inUse()...)
 		return !present, err
 	case a.State == Failed:
 		// The cause may pass, as a full disk does. Each try wears the disk, so they grow rarer.
@@ -169,17 +174,24 @@ type waiting string
 
 func (w waiting) Error() string { return string(w) }
 
-func (m *Importer) load(ctx context.Context, a *Archive) error {
+// errNoContainerd is no fault of an archive's.
+var errNoContainerd = errors.New("containerd takes no images now")
+
+func (m *Importer) load(ctx context.Context, a *Archive, later []*Archive, containerdFails bool) error {
 	file := filepath.Join(m.Dir.Images(), a.File)
 	contents, err := Inspect(file)
-	if a.Images, a.Wasm = contents.Names, contents.Wasm; err != nil {
+	if a.Images, a.Refs, a.Wasm = contents.Names, contents.Refs, contents.Wasm; err != nil {
 		return err
 	}
+	a.yieldTo(later)
 	store, err := m.storeOf(*a)
-	if err != nil {
+	switch {
+	case err != nil || a.inUse() == nil:
 		return err
+	case containerdFails && !a.Wasm:
+		return errNoContainerd
 	}
-	return store.Import(ctx, file, contents)
+	return store.Import(ctx, file, contents.only(a.inUse()))
 }
 
 // Supply makes a pass, and returns an error unless the directory has given the WebAssembly image of this name.
@@ -194,7 +206,7 @@ func (m *Importer) Supply(ctx context.Context, name string) error {
 	err = fmt.Errorf("nothing in %s gives this image: copy NAME.wasm there for localhost/NAME", m.Dir.Images())
 	for _, a := range m.archives {
 		switch {
-		case !slices.Contains(a.Images, full.String()):
+		case !a.gives(full.String()):
 		case a.State == Failed:
 			err = fmt.Errorf("%s: %s", filepath.Join(m.Dir.Images(), a.File), a.Error)
 		case !a.Wasm:
@@ -210,7 +222,14 @@ func (m *Importer) Supply(ctx context.Context, name string) error {
 func (m *Importer) Pinned(name string) bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return name == SandboxImage || slices.ContainsFunc(m.archives, func(a Archive) bool { return slices.Contains(a.Images, name) })
+	return name == SandboxImage || slices.ContainsFunc(m.archives, func(a Archive) bool { return a.gives(name) })
+}
+
+// Warnings lists the Clashes.
+func (m *Importer) Warnings() []string {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return Clashes(m.archives)
 }
 
 // Problems lists what could not be imported.

@@ -3,7 +3,6 @@ package images
 import (
 	"archive/tar"
 	"bufio"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -14,25 +13,23 @@ import (
 	"strings"
 
 	"github.com/distribution/reference"
+	"github.com/opencontainers/go-digest"
 	oci "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/lite/lite/pkg/node/wasm/format"
 )
 
-const (
-	// nameAnnotation holds an image's whole name, where OCI's own may hold just a tag.
-	nameAnnotation = "io.containerd.image.name"
-	maxIndexBytes  = 4 << 20
-)
+// nameAnnotation holds an image's whole name, where OCI's own may hold just a tag.
+const nameAnnotation = "io.containerd.image.name"
 
 // Contents are the images of a file.
 type Contents struct {
+	// Names are those that the archive gives. Refs have those by digest too.
 	Names   []string
+	Refs    []Ref
 	Entries []Entry
 	// Wasm means that they are WebAssembly, and Bare that the file is a module itself.
 	Wasm, Bare bool
-	// base is the name for images that have only a tag, if there are such.
-	base string
 }
 
 // Entry is an image of an OCI archive, by its Manifest, or of the older form, by the paths of its files.
@@ -43,9 +40,20 @@ type Entry struct {
 	Manifest oci.Descriptor `json:"-"`
 }
 
+// Ref is a name by which a pod can ask for an image.
+type Ref struct {
+	Name string `json:"name"`
+	// Digest is the one that the image has in a registry. An archive of the older form does not say.
+	Digest digest.Digest `json:"digest,omitempty"`
+	// ID is the same for the same image, in an archive of either form.
+	ID digest.Digest `json:"id"`
+	// ReplacedBy is a later archive that gives this name to another image.
+	ReplacedBy string `json:"replacedBy,omitempty"`
+}
+
 // Inspect reads an archive to its end, so it also tells whether it is whole. A bare module has its name even with an error.
 func Inspect(file string) (c Contents, err error) {
-	var found findings
+	found := findings{documents: map[string]document{}, files: map[string]bool{}}
 	if err := Read(file, func(stream io.Reader) error {
 		buffered := bufio.NewReader(stream)
 		start, _ := buffered.Peek(format.HeaderSize) // Check refuses a shorter one
@@ -56,90 +64,123 @@ func Inspect(file string) (c Contents, err error) {
 		if _, err := reference.ParseDockerRef(c.Names[0]); err != nil {
 			return errors.New("has a name that gives no image's: rename it, with letters from a to z or digits")
 		}
-		return format.Check(start)
+		if err := format.Check(start); err != nil {
+			return err
+		}
+		id, err := digest.FromReader(buffered)
+		c.Refs = []Ref{{Name: c.Names[0], ID: id}}
+		return err
 	}); err != nil || c.Bare {
 		return c, err
 	}
-	switch c.Wasm, c.Entries = found.wasm, found.docker; {
+	switch c.Wasm = found.wasm; {
 	case found.docker == nil && found.index.Manifests == nil:
 		return c, errors.New("holds no image, as it has neither manifest.json nor index.json: use `docker save`, not `docker export`")
 	case found.wasm && found.containers:
 		return c, errors.New("holds both WebAssembly and container images: save each kind in an archive of its own")
 	case found.index.Manifests != nil: // containerd, too, reads the older form only where there is no index
-		c.Entries = nil
+		err = c.addIndexed(found, "localhost/"+repositoryOf(file))
+	default:
+		err = c.addOlder(found)
 	}
+	if c.Names = slices.Compact(slices.Sorted(slices.Values(c.Names))); c.Names == nil && err == nil {
+		return c, errors.New("gives its images no names: save them by name and tag, not by id")
+	}
+	return c, err
+}
+
+func (c *Contents) addOlder(found findings) error {
+	for _, entry := range found.docker {
+		config := found.documents[path.Clean(entry.Config)]
+		names := entry.Names
+		if entry.Names = nil; len(names) == 0 {
+			continue
+		}
+		if err := c.add(entry, names, config.digest); err != nil {
+			return err
+		}
+		if !c.Wasm && rank(config.platform) < 0 {
+			return foreign(names[0], []oci.Platform{config.platform})
+		}
+	}
+	return nil
+}
+
+// addIndexed names the images that have only a tag after base. One name may stand there once for each platform.
+func (c *Contents) addIndexed(found findings, base string) error {
+	var names []string
+	tops := map[string][]oci.Descriptor{}
 	for _, image := range found.index.Manifests {
 		name := image.Annotations[nameAnnotation]
 		if tag := image.Annotations[oci.AnnotationRefName]; name == "" && strings.ContainsAny(tag, "/:@") {
 			name = tag
 		} else if name == "" && tag != "" {
-			c.base = "localhost/" + repositoryOf(file)
-			name = c.base + ":" + tag
+			name = base + ":" + tag
 		}
-		if name != "" {
-			c.Entries = append(c.Entries, Entry{Names: []string{name}, Manifest: image})
+		if name != "" && tops[name] == nil {
+			names = append(names, name)
 		}
+		tops[name] = append(tops[name], image)
 	}
-	var names []string
-	for _, entry := range c.Entries {
-		for i, name := range entry.Names {
-			full, err := reference.ParseDockerRef(name)
-			if err != nil {
-				return c, fmt.Errorf("names an image %q, which no pod could ask for (%w): tag it again", name, err)
-			}
-			entry.Names[i], names = full.String(), append(names, full.String())
-		}
-	}
-	if c.Names = slices.Compact(slices.Sorted(slices.Values(names))); c.Names == nil {
-		return c, errors.New("gives its images no names: save them by name and tag, not by id")
-	}
-	return c, nil
-}
-
-// findings are what the JSON files of an archive say.
-type findings struct {
-	docker           []Entry
-	index            oci.Index
-	wasm, containers bool
-}
-
-func (f *findings) read(entries *tar.Reader) error {
-	for {
-		header, err := entries.Next()
-		if err == io.EOF {
-			return nil
+	for _, name := range names {
+		top := tops[name][0]
+		image := held{top: top, manifest: top, id: top.Digest}
+		var err error
+		if !c.Wasm { // its store makes the choice
+			image, err = found.choose(name, tops[name])
 		}
 		if err == nil {
-			switch decoder := json.NewDecoder(io.LimitReader(entries, maxIndexBytes)); path.Clean(header.Name) {
-			case "manifest.json":
-				err = decoder.Decode(&f.docker)
-			case oci.ImageIndexFile:
-				err = decoder.Decode(&f.index)
-			default:
-				f.sniff(decoder)
-			}
+			err = c.add(Entry{Manifest: image.manifest}, []string{name}, image.id, image.top.Digest, image.manifest.Digest)
 		}
 		if err != nil {
-			return unreadable(err)
+			return err
 		}
 	}
+	return nil
 }
 
-// sniff notes the kind of image, if a file is a manifest or a configuration.
-func (f *findings) sniff(decoder *json.Decoder) {
-	var text json.RawMessage
-	var manifest oci.Manifest
-	var config oci.Image
-	switch {
-	case decoder.Decode(&text) != nil:
-	case json.Unmarshal(text, &manifest) == nil && format.IsArtifact(manifest):
-		f.wasm = true
-	case json.Unmarshal(text, &config) != nil || config.OS == "unknown": // an attestation's
-	case format.IsImage(config):
-		f.wasm = true
-	case config.RootFS.DiffIDs != nil:
-		f.containers = true
+// add gives an image each name as the kubelet would ask for it: by its tag, and by each digest.
+func (c *Contents) add(entry Entry, names []string, id digest.Digest, digests ...digest.Digest) error {
+	for _, name := range names {
+		parsed, err := reference.ParseNormalizedNamed(name)
+		if err != nil {
+			return fmt.Errorf("names an image %q, which no pod could ask for (%w): tag it again", name, err)
+		}
+		parsed = reference.TagNameOnly(parsed)
+		known := slices.Clone(digests)
+		if pinned, ok := parsed.(reference.Digested); ok {
+			known = slices.Insert(known, 0, pinned.Digest())
+		}
+		var refs []Ref
+		for _, d := range known {
+			if d.Validate() == nil {
+				refs = append(refs, Ref{Name: parsed.Name() + "@" + d.String(), Digest: d, ID: id})
+			}
+		}
+		if tagged, ok := parsed.(reference.Tagged); ok {
+			refs = slices.Insert(refs, 0, Ref{Name: parsed.Name() + ":" + tagged.Tag(), Digest: append(known, "")[0], ID: id})
+		}
+		c.Names = append(c.Names, refs[0].Name)
+		for _, ref := range refs {
+			if !slices.ContainsFunc(c.Refs, func(r Ref) bool { return r.Name == ref.Name }) {
+				c.Refs, entry.Names = append(c.Refs, ref), append(entry.Names, ref.Name)
+			}
+		}
 	}
+	c.Entries = append(c.Entries, entry)
+	return nil
+}
+
+// only leaves out the names that are not wanted, and the images that then have none.
+func (c Contents) only(wanted []string) Contents {
+	unwanted := func(name string) bool { return !slices.Contains(wanted, name) }
+	c.Names, c.Entries = slices.DeleteFunc(slices.Clone(c.Names), unwanted), slices.Clone(c.Entries)
+	c.Refs = slices.DeleteFunc(slices.Clone(c.Refs), func(r Ref) bool { return unwanted(r.Name) })
+	for i, entry := range c.Entries {
+		c.Entries[i].Names = slices.DeleteFunc(slices.Clone(entry.Names), unwanted)
+	}
+	c.Entries = slices.DeleteFunc(c.Entries, func(e Entry) bool { return len(e.Names) == 0 })
+	return c
 }
 
 var (

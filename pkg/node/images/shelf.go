@@ -1,6 +1,7 @@
 package images
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -37,6 +38,73 @@ type Archive struct {
 	// Error also says what an archive is waiting for, if not just for its turn.
 	Error string `json:"error,omitempty"`
 	Wasm  bool   `json:"wasm,omitempty"`
+	// Refs has each of Images, and the names by digest.
+	Refs []Ref `json:"refs,omitempty"`
+	// Sequence is higher for an archive that came later, whatever the clock said.
+	Sequence int `json:"sequence,omitempty"`
+}
+
+// gives reports whether the archive has an image of this name.
+func (a Archive) gives(name string) bool {
+	return slices.Contains(a.Images, name) || slices.ContainsFunc(a.Refs, func(r Ref) bool { return r.Name == name })
+}
+
+// inUse lists the names that no later archive has taken.
+func (a Archive) inUse() (names []string) {
+	for _, ref := range a.Refs {
+		if ref.ReplacedBy == "" {
+			names = append(names, ref.Name)
+		}
+	}
+	return names
+}
+
+// yieldTo notes which of its names the later archives, latest first, give to other images. It reports whether any has come back.
+func (a *Archive) yieldTo(later []*Archive) (regained bool) {
+	a.Refs = slices.Clone(a.Refs)
+	for i, ref := range a.Refs {
+		a.Refs[i].ReplacedBy = ""
+		for _, other := range later {
+			if j := slices.IndexFunc(other.Refs, func(r Ref) bool { return r.Name == ref.Name }); j >= 0 && other.Wasm == a.Wasm && other.State == Imported {
+				if other.Refs[j].ID != ref.ID {
+					a.Refs[i].ReplacedBy = other.File
+				}
+				break
+			}
+		}
+		regained = regained || ref.ReplacedBy != "" && a.Refs[i].ReplacedBy == ""
+	}
+	return regained
+}
+
+// Clashes says which names two archives give to different images.
+func Clashes(archives []Archive) (clashes []string) {
+	for _, a := range archives {
+		for _, ref := range a.Refs {
+			if ref.ReplacedBy != "" {
+				clashes = append(clashes, fmt.Sprintf("%s and %s give the name %s to different images, and pods get that of %[2]s, which came later: "+
+					"remove the one that you do not want", a.File, ref.ReplacedBy, ref.Name))
+			}
+		}
+	}
+	return clashes
+}
+
+// latestFirst numbers the archives that are new. Those that have come together go by their dates.
+func latestFirst(archives []Archive) (order []*Archive) {
+	last := 0
+	for i := range archives {
+		order, last = append(order, &archives[i]), max(last, archives[i].Sequence)
+	}
+	slices.SortStableFunc(order, func(a, b *Archive) int { return cmp.Compare(a.Modified, b.Modified) })
+	for _, a := range order {
+		if a.Sequence == 0 {
+			last++
+			a.Sequence = last
+		}
+	}
+	slices.SortFunc(order, func(a, b *Archive) int { return b.Sequence - a.Sequence })
+	return order
 }
 
 // ignored matches hidden files, unfinished downloads, and what comes along with an archive.

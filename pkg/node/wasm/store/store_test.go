@@ -117,6 +117,10 @@ func examples() (*layout, map[string]example) {
 			top:   l.image("wasip1/wasm", "/app.wasm", pack("gone=", "dir/old=", "../../up=", "app.wasm->/etc/passwd"), pack(".wh.gone=", "dir/new=", "dir/.wh..wh..opq=", "app.wasm="+module)),
 			files: "app.wasm dir/new up",
 		},
+		"whiteouts": {
+			top:   l.image("wasip1/wasm", "/app.wasm", pack("a/b/c/bar=", "d/old="), pack("a/b/c/foo=", "a/.wh..wh..opq=", "d/new=", ".wh.d=", "app.wasm="+module)),
+			files: "a/b/c/foo app.wasm d/new",
+		},
 		"escape":    {top: l.image("wasip1/wasm", "/app.wasm", pack("out->../..", "out/file=")), refusal: "escapes"},
 		"container": {top: container, refusal: "not WebAssembly, but for linux/amd64"},
 		"spin":      {top: l.manifest(l.add("application/vnd.fermyon.spin.application.v1+config", []byte("{}")), l.add("application/vnd.wasm.content.layer.v1+wasm", []byte(module))), refusal: "is a Spin application"},
@@ -247,6 +251,9 @@ func TestImport(t *testing.T) {
 		e.top.Annotations = map[string]string{oci.AnnotationRefName: tag}
 		archive := pack(append(reach(e.top), "index.json="+string(must(json.Marshal(oci.Index{Manifests: []oci.Descriptor{e.top}}))))...)
 		e.check(t, s, "localhost/app:"+tag, importFile(t, s, "app.tar.gz", zip(archive)))
+		if e.refusal == "" {
+			e.check(t, s, "localhost/app@"+e.top.Digest.String(), nil)
+		}
 	}
 
 	example{files: "module.wasm"}.check(t, s, "localhost/my-app", importFile(t, s, "My_App.WASM", []byte(module)))
