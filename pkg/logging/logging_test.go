@@ -3,8 +3,14 @@ package logging
 import (
 	"bytes"
 	"errors"
+	"io/fs"
 	"log"
 	"log/slog"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -43,6 +49,43 @@ func TestUpstreamInTheJournal(t *testing.T) {
 	go klog.Fatalf("hook %s failed", "rbac")
 	if err := <-upstream.Fatal(); !strings.Contains(err.Error(), "hook rbac failed") {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestWhatIsMissingIsNews(t *testing.T) {
+	for text, want := range map[string]bool{
+		`syncing: pods "web" not found`: true, `syncing: replicasets.apps "web" not found`: true, `namespace "a" not found`: true,
+		`MountVolume.SetUp failed: secret "tls" not found`: false, `serviceaccount "app" not found`: false,
+		`storageclass.storage.k8s.io "fast" not found`: false, `deployments/scale.apps "web" not found`: false, `snapshotter "native" not found`: false,
+	} {
+		if routine(text) != want {
+			t.Errorf("%s: routine is %t", text, !want)
+		}
+	}
+}
+
+// This reads upstream's source, so it also tells when a new release has another way out.
+func TestEveryExitOfTheKubeletIsCaught(t *testing.T) {
+	dir, err := exec.Command("go", "list", "-m", "-f", "{{.Dir}}", "k8s.io/kubernetes").Output()
+	if err != nil {
+		t.Fatal(err)
+	}
+	source, exits := os.DirFS(filepath.Join(strings.TrimSpace(string(dir)), "pkg", "kubelet")), 0
+	exit := regexp.MustCompile(`(?:\.Error\(\w+, "([^"]*)".*)?\n\s*os\.Exit\(`)
+	if err := fs.WalkDir(source, ".", func(path string, _ fs.DirEntry, err error) error {
+		// lite refuses the flags that turn the kubelet's own certificates on.
+		if err != nil || !strings.HasSuffix(path, ".go") || strings.HasSuffix(path, "_test.go") || strings.HasPrefix(path, "certificate/") {
+			return err
+		}
+		text, err := fs.ReadFile(source, path)
+		for _, match := range exit.FindAllSubmatch(text, -1) {
+			if exits++; !slices.Contains(lastWords, string(match[1])) {
+				t.Errorf("%s exits after %q", path, match[1])
+			}
+		}
+		return err
+	}); err != nil || exits == 0 {
+		t.Fatalf("found %d exits: %v", exits, err)
 	}
 }
 

@@ -74,7 +74,7 @@ const impatientHook = `PostStartHook "start-service-ip-repair-controllers" faile
 var lastWords = []string{
 	"Failed to start cAdvisor", "Failed to start ContainerManager", "Failed to initialize internal modules",
 	"Kubelet failed to get node info", "Failed to listen and serve", "Failed to create listener for podResources endpoint",
-	"Failed to create listener for pods API endpoint",
+	"Failed to create listener for pods API endpoint", "Failed to serve", "Failed to register CRI auth plugins",
 }
 
 // exit stands in for os.Exit, so that the server can stop in order. Its
@@ -212,6 +212,11 @@ func routine(text string) bool {
 			return true
 		}
 	}
-	// An object went while it was being worked on. A webhook's missing Service is news.
-	return strings.HasSuffix(text, `" not found`) && !strings.Contains(text, "webhook")
+	return gone.MatchString(text) && !strings.Contains(text, "webhook")
 }
+
+// gone matches the absence of an object that went while it was being worked on. That of one which another refers to,
+// such as a Secret, a role or a class, is news.
+var gone = regexp.MustCompile(`(?i)(^|\s)(pod|node|namespace|endpoint|endpointslice|event|lease|replicaset|deployment|daemonset|statefulset|job|cronjob|` +
+	`controllerrevision|replicationcontroller|resourcequota|poddisruptionbudget|horizontalpodautoscaler|customresourcedefinition|apiservice)s?` +
+	`(\.[a-z0-9.]+)? "[^"]*" not found$`)

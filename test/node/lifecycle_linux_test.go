@@ -150,4 +150,6 @@ func TestHostIsCheckedFirst(t *testing.T) {
 
 	t.Log("where the kubelet would exit, lite stops and says why")
 	box.Try(t, "echo 7 >/proc/sys/kernel/panic; lite server --node=local --kubelet-arg=protect-kernel-defaults").Expect(t, 1, "invalid kernel flag")
+	box.Try(t, "touch /run/empty; lite server --node=local --kubelet-arg=image-credential-provider-config=/run/empty --kubelet-arg=image-credential-provider-bin-dir=/run").
+		Expect(t, 1, "Failed to register CRI auth plugins")
 }
