@@ -32,6 +32,8 @@ const (
 	joinEvery     = time.Second
 	// tokenLag is how long a server may take to hear of a token that another has just made.
 	tokenLag = 3 * time.Second
+	// ageEvery is the least time between renewals for age. To a clock that is years ahead of the server's, a new certificate is old.
+	ageEvery = time.Hour
 )
 
 // Options configure a Member.
@@ -61,6 +63,7 @@ type Member struct {
 	unknown     bool  // or the answer that no such node exists
 	failure     error // of the last renewal
 	warnings    []string
+	granted     time.Time // the last certificates
 }
 
 // Open loads or makes the node's key. It asks no server.
@@ -181,6 +184,9 @@ func (m *Member) request(ctx context.Context, client *http.Client, path, bearer 
 		return err
 	}
 	m.forgetToken()
+	m.mu.Lock()
+	m.granted = time.Now()
+	m.mu.Unlock()
 	// A server goes by the certificate that a connection began with.
 	m.servers.dialer.CloseAll()
 	return nil
@@ -222,13 +228,18 @@ func (m *Member) keep(ctx context.Context, always bool) {
 func (m *Member) due() bool {
 	var now join.Request
 	m.Describe(&now)
-	client, err := m.leaf(m.clientFile())
-	if err != nil || pki.RenewalDue(client, time.Now()) {
+	client, lost := m.leaf(m.clientFile())
+	serving, err := m.leaf(m.files.Serving)
+	if lost != nil || err != nil || !m.running.Pods.Contains(now.Address) && serving.VerifyHostname(now.Address.String()) != nil {
 		return true
 	}
-	serving, err := m.leaf(m.files.Serving)
-	return err != nil || pki.RenewalDue(serving, time.Now()) || !m.running.Pods.Contains(now.Address) && serving.VerifyHostname(now.Address.String()) != nil
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return !m.justGranted() && (pki.RenewalDue(client, time.Now()) || pki.RenewalDue(serving, time.Now()))
 }
+
+// justGranted goes by the monotonic clock. The caller holds mu.
+func (m *Member) justGranted() bool { return !m.granted.IsZero() && time.Since(m.granted) < ageEvery }
 
 // Learn takes the addresses that the servers have published, for when those that were given fail.
 func (m *Member) Learn(servers []string) error {
@@ -255,6 +266,9 @@ func (m *Member) Report() (certificates []pki.Certificate, problems []string) {
 		problems = append(problems, fmt.Sprintf("no server answers, and the pods run on as they are: %v: check the network and the servers", m.unreachable))
 	} else if m.failure != nil {
 		problems = append(problems, m.failure.Error())
+	} else if cert, err := m.leaf(m.clientFile()); err == nil && m.justGranted() && pki.RenewalDue(cert, time.Now()) {
+		problems = append(problems, fmt.Sprintf("this machine's clock, at %s, is years ahead of the server's: set the one that is wrong",
+			time.Now().UTC().Format(time.DateOnly)))
 	}
 	return certificates, problems
 }
