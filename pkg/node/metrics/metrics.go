@@ -6,6 +6,9 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"io"
+	"slices"
+	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -24,6 +27,8 @@ const (
 	// window is the time over which a kubelet averages CPU.
 	window     = 10 * time.Second
 	askTimeout = 10 * time.Second
+	// longestSummary, in bytes, keeps an agent from filling the server's memory.
+	longestSummary = 4 << 20
 )
 
 // source turns the kubelets' summaries into the API's objects.
@@ -33,33 +38,54 @@ type source struct {
 	podCache  listers.PodLister
 }
 
-// each visits the nodes that answer, and fails only if none does.
+// each visits the nodes that answer, and fails only if none does. It asks all at once, so one that hangs costs only its own figures.
 func (s source) each(ctx context.Context, visit func(*corev1.Node, stats.Summary)) error {
 	ctx, cancel := context.WithTimeout(ctx, askTimeout)
 	defer cancel()
 	nodes, failure := s.nodeCache.List(labels.Everything())
-	answered := false
+	var (
+		asking   sync.WaitGroup
+		mu       sync.Mutex
+		answered bool
+	)
 	for _, node := range nodes {
-		if node.Status.DaemonEndpoints.KubeletEndpoint.Port == 0 {
+		if node.Status.DaemonEndpoints.KubeletEndpoint.Port == 0 || isSilent(node) {
 			continue
 		}
-		var summary stats.Summary
-		text, err := s.client.CoreV1().RESTClient().Get().Resource("nodes").Name(node.Name).SubResource("proxy").
-			Suffix("stats/summary").Param("only_cpu_and_memory", "true").DoRaw(ctx)
-		if err == nil {
-			err = json.Unmarshal(text, &summary)
-		}
-		if err != nil {
-			failure = apierrors.NewServiceUnavailable(fmt.Sprintf("asking the kubelet of %s: %v", node.Name, err))
-			continue
-		}
-		answered = true
-		visit(node, summary)
+		asking.Go(func() {
+			summary, err := s.ask(ctx, node.Name)
+			mu.Lock()
+			defer mu.Unlock()
+			if err != nil {
+				failure = apierrors.NewServiceUnavailable(fmt.Sprintf("asking the kubelet of %s: %v", node.Name, err))
+				return
+			}
+			answered = true
+			visit(node, summary)
+		})
 	}
-	if answered {
+	if asking.Wait(); answered {
 		return nil
 	}
 	return failure
+}
+
+// isSilent is true of a node that has stopped reporting. Asking it would only delay every answer.
+func isSilent(node *corev1.Node) bool {
+	return slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
+		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionUnknown
+	})
+}
+
+func (s source) ask(ctx context.Context, node string) (summary stats.Summary, err error) {
+	body, err := s.client.CoreV1().RESTClient().Get().Resource("nodes").Name(node).SubResource("proxy").
+		Suffix("stats/summary").Param("only_cpu_and_memory", "true").Stream(ctx)
+	if err != nil {
+		return summary, err
+	}
+	defer func() { _ = body.Close() }()
+	err = json.NewDecoder(io.LimitReader(body, longestSummary)).Decode(&summary)
+	return summary, err
 }
 
 func (s source) nodes(ctx context.Context) (found []runtime.Object, err error) {
@@ -72,10 +98,11 @@ func (s source) nodes(ctx context.Context) (found []runtime.Object, err error) {
 }
 
 func (s source) pods(ctx context.Context) (found []runtime.Object, err error) {
-	err = s.each(ctx, func(_ *corev1.Node, summary stats.Summary) {
+	err = s.each(ctx, func(node *corev1.Node, summary stats.Summary) {
 		for _, measured := range summary.Pods {
 			pod, err := s.podCache.Pods(measured.PodRef.Namespace).Get(measured.PodRef.Name)
-			if err != nil || pod.Status.Phase != corev1.PodRunning {
+			// A node speaks only for its own pods.
+			if err != nil || pod.Spec.NodeName != node.Name || pod.Status.Phase != corev1.PodRunning {
 				continue
 			}
 			m := &metrics.PodMetrics{ObjectMeta: metaOf(pod), Window: metav1.Duration{Duration: window}}
