@@ -11,7 +11,9 @@ import (
 	"net/netip"
 	"slices"
 	"syscall"
+	"time"
 
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
@@ -25,6 +27,8 @@ import (
 	"github.com/lite/lite/pkg/upstream"
 )
 
+const relayRetry = 5 * time.Second
+
 // agentSteps are the local node's, with a member in place of the control plane.
 func (s *server) agentSteps(dataDir []step) []step {
 	n := newLocalNode(s)
@@ -33,7 +37,7 @@ func (s *server) agentSteps(dataDir []step) []step {
 		http.Error(w, admin.OnAgent.Error(), http.StatusConflict)
 	})}
 	return slices.Concat(node.first, dataDir, port.steps(), []step{{"join", n.join, n.reportMember}},
-		node.beforeListener, []step{{"relay", n.startRelay, nil}}, node.afterScheduler)
+		node.beforeListener, []step{{"relay", n.startRelay, n.reportRelay}}, node.afterScheduler)
 }
 
 func (n *localNode) join(ctx context.Context) error {
@@ -81,14 +85,35 @@ func (n *localNode) adopt(c join.Cluster) error {
 
 // startRelay serves pods at the bridge's address, which an only server with a node publishes for the API.
 func (n *localNode) startRelay(context.Context) error {
-	listener, err := net.Listen("tcp", netip.AddrPortFrom(n.network.Address(), n.cluster.APIPort).String())
-	if errors.Is(err, syscall.EADDRINUSE) {
-		return nil // by a server on this host, which has no node
-	} else if err != nil {
+	address := netip.AddrPortFrom(n.network.Address(), n.cluster.APIPort).String()
+	listener, err := net.Listen("tcp", address)
+	if err != nil && !errors.Is(err, syscall.EADDRINUSE) {
 		return fmt.Errorf("listening for pods: %w", err)
 	}
-	n.parts.add("relay", partGrace).run(func(ctx context.Context) error { return n.member.Relay(ctx, listener) })
+	n.relaying.Store(err == nil)
+	n.parts.add("relay", partGrace).run(func(ctx context.Context) error {
+		// No event tells of a port that is freed.
+		if err := wait.PollUntilContextCancel(ctx, relayRetry, true, func(context.Context) (bool, error) {
+			if listener == nil {
+				listener, _ = net.Listen("tcp", address) // reportRelay tells
+			}
+			return listener != nil, nil
+		}); err != nil {
+			return err
+		}
+		n.relaying.Store(true)
+		return n.member.Relay(ctx, listener)
+	})
 	return nil
+}
+
+// reportRelay has no problem while pods find the API at the servers' own addresses.
+func (n *localNode) reportRelay(context.Context, *status.Report) []string {
+	if n.relaying.Load() || len(published(n.cache, n.cfg)) > 0 {
+		return nil
+	}
+	return []string{fmt.Sprintf("pods on this node cannot reach the API, as another program has TCP port %d on %s: "+
+		"stop it, or have it listen on its own address only", n.cluster.APIPort, n.network.Address())}
 }
 
 func (n *localNode) reportMember(_ context.Context, r *status.Report) (problems []string) {

@@ -18,6 +18,7 @@ import (
 	"github.com/lite/lite/pkg/config"
 	"github.com/lite/lite/pkg/controllers/manifests"
 	"github.com/lite/lite/pkg/node/dns"
+	"github.com/lite/lite/pkg/node/host"
 	"github.com/lite/lite/pkg/node/kubelet"
 	"github.com/lite/lite/pkg/node/proxy"
 	"github.com/lite/lite/pkg/node/registration"
@@ -66,6 +67,9 @@ func (n *localNode) startKubelet(ctx context.Context) error {
 		}
 		return n.kubelet.Run(ctx, name, identity, n.heartbeat)
 	})
+	if n.systemd.watchdog > 0 {
+		part.run(n.watchKubelet)
+	}
 	if !isClosed(n.runtimeReady) || !isClosed(n.cached) {
 		return nil
 	}
@@ -116,6 +120,8 @@ func (n *localNode) reportNode(_ context.Context, r *status.Report) []string {
 		return []string{"the node has not heard from the cluster since it started"}
 	case !n.heartbeat.Beating():
 		return []string{"the kubelet does not run: it needs the container runtime; otherwise see lite's log"}
+	case n.heartbeat.Stuck() > stuckAfter:
+		return []string{"the kubelet is stuck, and starts and stops no pods: check the container runtime and any network mounts of pods, or restart lite"}
 	}
 	return n.nodeProblems()
 }
@@ -135,6 +141,7 @@ func (n *localNode) startServices(ctx context.Context) error {
 	resolver := &dns.Server{
 		Zone:      dns.Zone{Domain: n.cfg.ClusterDomain, Services: services.Lister(), Slices: slices.Lister(), Ranges: []netip.Prefix{n.network.Cluster, n.network.Services}},
 		Upstreams: func() []netip.AddrPort { return dns.HostUpstreams(n.cfg.DNSAddress()) },
+		Searched:  dns.HostSearch,
 		// The second is the source of a pod in the host's network, if the proxy does not rewrite it.
 		MayForward: func(client netip.Addr) bool {
 			return n.network.Cluster.Contains(client) || client == n.keeper.HostAddress()
@@ -156,6 +163,10 @@ func (n *localNode) startServices(ctx context.Context) error {
 			return err
 		}
 		n.keeper.OnChange(n.proxier.Rewrite)
+		n.resync(part, n.proxier.FollowLabels, nodes.Informer())
+	}
+	if err := n.keepResolvConf(part); err != nil {
+		return err
 	}
 	if n.cfg.Runs(config.PartDNS) {
 		serve, err := resolver.Listen(netip.AddrPortFrom(n.network.Address(), dns.Port))
@@ -169,6 +180,22 @@ func (n *localNode) startServices(ctx context.Context) error {
 		n.resync(part, prober.Sync, services.Informer(), nodes.Informer())
 	}
 	n.startVolumes(part)
+	return nil
+}
+
+func (n *localNode) keepResolvConf(part *part) error {
+	file := dns.ResolvConf{Path: host.ResolvConf}
+	// Another DNS would be among the pods that get this file, and must not ask itself.
+	if n.cfg.Runs(config.PartDNS) {
+		file.Fallback = n.cfg.DNSAddress()
+	}
+	if err := file.Write(); err != nil {
+		return err
+	}
+	part.run(func(ctx context.Context) error {
+		file.Keep(ctx, n.log)
+		return nil
+	})
 	return nil
 }
 

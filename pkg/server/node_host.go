@@ -7,6 +7,7 @@ import (
 	"context"
 	"fmt"
 	"net/netip"
+	"sync/atomic"
 
 	utilfeature "k8s.io/apiserver/pkg/util/feature"
 
@@ -60,8 +61,9 @@ type localNode struct {
 	strays netip.Prefix
 
 	// Only an agent has these.
-	member  *member.Member
-	cluster join.Cluster
+	member   *member.Member
+	cluster  join.Cluster
+	relaying atomic.Bool
 }
 
 func newLocalNode(s *server) *localNode {
@@ -92,7 +94,7 @@ func (c *Checked) checkLocal(problems *config.Problems) {
 	o := &c.localOptions
 	o.network = networkOf(c.cfg)
 	machine := kubelet.Host{
-		Address: o.network.Address(), ResolvConf: host.PodResolvConf(),
+		Address: o.network.Address(), ResolvConf: host.ResolvConf,
 		RuntimeEndpoint: "unix://" + host.RouterSocket, ContainersEndpoint: cmp.Or(c.cfg.Local.RuntimeEndpoint, "unix://"+containerd.Socket(host.RunDir)),
 		Systemd: host.UsesSystemd(), MayLowerOOMScore: host.MayLowerOOMScore(),
 	}

@@ -141,6 +141,49 @@ func TestAnswers(t *testing.T) {
 	}
 }
 
+func TestAnswersWithNoUplink(t *testing.T) {
+	server := serve(t, &Server{Zone: testZone(t), MayForward: func(netip.Addr) bool { return true }, Upstreams: func() []netip.AddrPort { return nil }})
+	for name, want := range map[string]string{
+		"web" + suffix + "lan.":                "NXDOMAIN",
+		"10-42-0-9.app.pod.cluster.local.lan.": "NXDOMAIN",
+		"outer" + suffix:                       "SERVFAIL; example.com.",
+		"example.com.lan.":                     "SERVFAIL",
+	} {
+		if got := ask(t, server, "udp", "A", name); got != want {
+			t.Errorf("%s: got %q, want %q", name, got, want)
+		}
+	}
+}
+
+func TestADeadUpstreamIsAskedLast(t *testing.T) {
+	dead, err := net.ListenPacket("udp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	asked := make(chan int)
+	go func() {
+		for count := 0; ; count++ {
+			if _, _, err := dead.ReadFrom(make([]byte, 512)); err != nil {
+				asked <- count
+				return
+			}
+		}
+	}()
+	other := testZone(t)
+	other.Domain = "other.test"
+	upstreams := []netip.AddrPort{netip.MustParseAddrPort(dead.LocalAddr().String()), serve(t, &Server{Zone: other, MayForward: func(netip.Addr) bool { return false }})}
+	s := &Server{Zone: testZone(t), Upstreams: func() []netip.AddrPort { return upstreams }, forwards: make(chan struct{}, 1)}
+	for range 3 {
+		if reply := s.forward(new(dns.Msg).SetQuestion("web.app.svc.other.test.", dns.TypeA), "udp"); len(reply.Answer) != 1 {
+			t.Error(reply)
+		}
+	}
+	_ = dead.Close()
+	if count := <-asked; count != 1 {
+		t.Errorf("it was asked %d times", count)
+	}
+}
+
 func TestForwarding(t *testing.T) {
 	never, always := func(netip.Addr) bool { return false }, func(netip.Addr) bool { return true }
 	other := testZone(t)

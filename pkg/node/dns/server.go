@@ -8,6 +8,7 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/miekg/dns"
@@ -19,6 +20,7 @@ const (
 	Port = 10053
 
 	forwardTimeout = 2 * time.Second
+	silentFor      = time.Minute
 	maxForwards    = 256
 	maxAliases     = 8
 	// udpSize passes any link unfragmented.
@@ -30,24 +32,19 @@ type Server struct {
 	Zone Zone
 	// Upstreams returns the servers to forward to, as of now.
 	Upstreams func() []netip.AddrPort
+	// Searched returns the host's search domains, which pods inherit. It may be nil.
+	Searched func() []string
 	// MayForward says whether a client gets answers from outside the zone.
 	MayForward func(client netip.Addr) bool
 
 	forwards chan struct{}
+	silent   atomic.Pointer[silence]
 }
 
-// HostUpstreams reads the host's resolv.conf, which changes with its network. It leaves out self.
-func HostUpstreams(self netip.Addr) (servers []netip.AddrPort) {
-	config, err := dns.ClientConfigFromFile("/etc/resolv.conf")
-	if err != nil {
-		return nil
-	}
-	for _, server := range config.Servers {
-		if addr, err := netip.ParseAddr(server); err == nil && addr != self {
-			servers = append(servers, netip.AddrPortFrom(addr, 53))
-		}
-	}
-	return servers
+// silence names the upstreams that have not answered. They are asked last for a while, so that they do not hold up every question.
+type silence struct {
+	servers []netip.AddrPort
+	at      time.Time
 }
 
 // Listen opens the ports, and returns a function that serves until its context ends.
@@ -97,7 +94,7 @@ func (s *Server) answer(request *dns.Msg, network string, mayForward bool, alias
 	records, exists, ours := s.Zone.lookup(strings.ToLower(question.Name))
 	switch {
 	case !ours && mayForward:
-		return s.forward(request, network)
+		return s.elsewhere(request, network)
 	case !ours:
 		return new(dns.Msg).SetRcode(request, dns.RcodeRefused)
 	}
@@ -117,9 +114,32 @@ func (s *Server) answer(request *dns.Msg, network string, mayForward bool, alias
 	} else if alias, ok := reply.Answer[0].(*dns.CNAME); ok && question.Qtype != dns.TypeCNAME && aliases > 0 {
 		// A pod's resolver does not follow an alias by itself.
 		further := new(dns.Msg).SetQuestion(alias.Target, question.Qtype).SetEdns0(udpSize, false)
-		reply.Answer = append(reply.Answer, s.answer(further, network, mayForward, aliases-1).Answer...)
+		target := s.answer(further, network, mayForward, aliases-1)
+		reply.Answer, reply.Truncated = append(reply.Answer, target.Answer...), target.Truncated
+		// The code is that of the chain's end (RFC 6604). An alias alone would tell the client that there is no such host.
+		if target.Rcode != dns.RcodeRefused {
+			reply.Rcode, reply.Ns = target.Rcode, target.Ns
+		}
 	}
 	return reply
+}
+
+// elsewhere answers for a name outside the zone. A resolver tries a Service's full name under each search domain first, and
+// musl gives up at the first that fails. So such a name must not depend on the uplink.
+func (s *Server) elsewhere(request *dns.Msg, network string) *dns.Msg {
+	domain, extended := s.Zone.searchedUnder(strings.ToLower(request.Question[0].Name))
+	if !extended {
+		return s.forward(request, network)
+	}
+	if s.Searched == nil || !slices.ContainsFunc(s.Searched(), func(searched string) bool { return dns.CanonicalName(searched) == domain }) {
+		// It may be a name of another cluster's.
+		if reply := s.forward(request, network); reply.Rcode != dns.RcodeServerFailure {
+			return reply
+		}
+	}
+	absent := new(dns.Msg).SetRcode(request, dns.RcodeNameError)
+	absent.RecursionAvailable = true
+	return absent
 }
 
 func (s *Server) forward(request *dns.Msg, network string) *dns.Msg {
@@ -133,8 +153,19 @@ func (s *Server) forward(request *dns.Msg, network string) *dns.Msg {
 		return failure
 	}
 	client := dns.Client{Net: network, Timeout: forwardTimeout}
-	for _, server := range s.Upstreams() {
-		if reply, _, err := client.Exchange(request, server.String()); err == nil && reply.Rcode != dns.RcodeServerFailure && reply.Rcode != dns.RcodeRefused {
+	var silent []netip.AddrPort
+	servers := s.Upstreams()
+	if last := s.silent.Load(); last != nil && time.Since(last.at) < silentFor {
+		isSilent := func(server netip.AddrPort) bool { return slices.Contains(last.servers, server) }
+		servers = slices.Concat(slices.DeleteFunc(slices.Clone(servers), isSilent),
+			slices.DeleteFunc(slices.Clone(servers), func(server netip.AddrPort) bool { return !isSilent(server) }))
+	}
+	for _, server := range servers {
+		reply, _, err := client.Exchange(request, server.String())
+		if err != nil {
+			silent = append(silent, server)
+			s.silent.Store(&silence{slices.Clone(silent), time.Now()})
+		} else if reply.Rcode != dns.RcodeServerFailure && reply.Rcode != dns.RcodeRefused {
 			return reply
 		}
 	}

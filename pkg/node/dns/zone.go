@@ -65,6 +65,16 @@ func (z Zone) lookup(name string) (records []dns.RR, exists, ours bool) {
 	return records, exists || records != nil, true
 }
 
+// searchedUnder returns the domain that follows, if a name begins with the full name of a Service or a pod.
+func (z Zone) searchedUnder(name string) (domain string, found bool) {
+	for _, kind := range []string{".svc.", ".pod."} {
+		if _, domain, found = strings.Cut(name, kind+z.origin()); found {
+			break
+		}
+	}
+	return domain, found
+}
+
 // below returns the records of a Service's own name, or of one under it, whose further labels come last first.
 func (z Zone) below(service *corev1.Service, name string, further []string) (records []dns.RR) {
 	if service.Spec.Type == corev1.ServiceTypeExternalName {

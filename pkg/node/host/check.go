@@ -128,16 +128,3 @@ func MayLowerOOMScore() bool {
 	header, sets := unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, [2]unix.CapUserData{}
 	return unix.Capget(&header, &sets[0]) == nil && sets[0].Effective&(1<<unix.CAP_SYS_RESOURCE) != 0
 }
-
-// PodResolvConf is the file whose name servers a pod with dnsPolicy Default can reach, or empty.
-func PodResolvConf() string {
-	const own, resolved = "/etc/resolv.conf", "/run/systemd/resolve/resolv.conf"
-	text, err := os.ReadFile(own)
-	if _, missing := os.Stat(resolved); missing == nil && (err != nil || strings.Contains(string(text), "127.0.0.53")) {
-		return resolved
-	}
-	if err != nil {
-		return ""
-	}
-	return own
-}

@@ -29,6 +29,9 @@ const (
 	WasmDir      = RunDir + "/wasm"
 )
 
+// ResolvConf is what pods get of the host's.
+const ResolvConf = RunDir + "/resolv.conf"
+
 const recordFile = RunDir + "/node.json"
 
 // Record says whose pods are on this host, and how to be rid of them. A later

@@ -13,6 +13,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 	coordination "k8s.io/client-go/kubernetes/typed/coordination/v1"
 	"k8s.io/client-go/tools/cache"
+	"k8s.io/kubernetes/pkg/kubelet"
 )
 
 // Heartbeat keeps the renewals of the node's Lease off the disk, to which they
@@ -27,7 +28,16 @@ type Heartbeat struct {
 	// OnFailure, if set, is called when renewals keep failing.
 	OnFailure func()
 
-	last atomic.Pointer[time.Time]
+	last    atomic.Pointer[time.Time]
+	kubelet atomic.Pointer[kubelet.Kubelet]
+}
+
+// Stuck is how long the kubelet's main loop, which comes round every second, has not done so. The Lease is renewed regardless.
+func (h *Heartbeat) Stuck() time.Duration {
+	if k := h.kubelet.Load(); k != nil && !k.LatestLoopEntryTime().IsZero() {
+		return time.Since(k.LatestLoopEntryTime())
+	}
+	return 0
 }
 
 // Beating reports whether the kubelet has tried to renew its Lease within a minute.

@@ -9,6 +9,7 @@ import (
 	"context"
 	"fmt"
 	"net/netip"
+	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -83,6 +84,9 @@ type Proxy struct {
 	proxier *nftables.Proxier
 	health  *healthcheck.ProxyHealthServer
 	node    func() (*corev1.Node, error)
+
+	mu   sync.Mutex
+	zone string // the only label that the proxier reads
 }
 
 // Start returns once the watchers run, which they do until ctx ends. The rules outlast that.
@@ -96,6 +100,7 @@ func Start(ctx context.Context, o Options, name string, address netip.Addr, clie
 		name, address.AsSlice(), &events.FakeRecorder{}, p.health, false); err != nil {
 		return nil, fmt.Errorf("starting the proxy: %w: it needs nft 1.0.1 or later", err)
 	}
+	p.setTopology(false)
 	watching := func(selector string) informers.SharedInformerFactory {
 		return informers.NewSharedInformerFactoryWithOptions(client, 0, informers.WithTransform(upstream.DropManagedFields),
 			informers.WithTweakListOptions(func(o *metav1.ListOptions) { o.LabelSelector = selector }))
@@ -117,12 +122,24 @@ func Start(ctx context.Context, o Options, name string, address netip.Addr, clie
 }
 
 // Rewrite has all the rules written again, as after they were flushed.
-func (p *Proxy) Rewrite() {
-	var topology map[string]string
-	if node, err := p.node(); err == nil {
-		topology = node.Labels
+func (p *Proxy) Rewrite() { p.setTopology(true) }
+
+// FollowLabels tells the proxier of the node's zone, by which it prefers endpoints.
+func (p *Proxy) FollowLabels(context.Context) error {
+	p.setTopology(false)
+	return nil
+}
+
+func (p *Proxy) setTopology(always bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	// While the Node is away, it keeps its zone.
+	if node, err := p.node(); err == nil && node.Labels[corev1.LabelTopologyZone] != p.zone {
+		p.zone, always = node.Labels[corev1.LabelTopologyZone], true
 	}
-	p.proxier.OnTopologyChange(topology)
+	if always {
+		p.proxier.OnTopologyChange(map[string]string{corev1.LabelTopologyZone: p.zone})
+	}
 }
 
 // Healthy is false once a change has waited half a minute to reach the rules.
