@@ -114,7 +114,7 @@ func (c Config) validateRole(p *Problems) {
 	case c.Role == RoleAgent && c.Node != NodeLocal:
 		p.Errorf("node: an agent is a local node: leave this out")
 	case (c.Role == RoleAPI || c.Role == RoleControllers) && c.Node != NodeNone:
-		p.Errorf("node: the role %s has no node: leave this out, and run `lite agent` with another --data-dir", c.Role)
+		p.Errorf("node: the role %s has no node: leave this out, and run `lite agent` with another --data-dir and address", c.Role)
 	}
 	switch {
 	case c.Role == RoleControllers && c.Kubeconfig == "":

@@ -146,6 +146,18 @@ func TestAnAgentsCertificateNamesNoOtherMachine(t *testing.T) {
 	}
 }
 
+func TestAnAgentBesideAServerNeedsItsOwnAddress(t *testing.T) {
+	if !alone(t) {
+		return
+	}
+	box.Sh(t, plugIn+"; ip address add 198.51.100.3/24 dev eth0")
+	s := h.StartIn(t, "/var/lib/server", "--bind-address="+device)
+	agent := []string{"agent", "--server=" + s.REST.Host, "--token=" + strings.TrimSpace(s.Lite(t, "token", "create").Stdout)}
+	h.Lite(t, agent...).Expect(t, 2, "is a server's address")
+	h.Launch(t, box.Data, h.Command(t, append(agent, "--node-ip=198.51.100.3")...)).WaitReady(t)
+	box.Await(t, "lite status && kubectl --data-dir /var/lib/server top node box")
+}
+
 func TestOnlyAServerWritesLitesMarks(t *testing.T) {
 	s := bareServer(t)
 	if s == nil {

@@ -89,14 +89,15 @@ lite uninstall --purge
 test -z "$(pidof httpd; nft list tables; grep /lite /proc/mounts; ip -o link | grep -v lo:; find /sys/fs/cgroup /var/lib /run -maxdepth 1 -name 'kubepods*' -o -name lite)"
 systemctl is-active containerd
 
-say "an agent is installed in one line too, and keeps its token from other users"
+say "an agent is installed in one line too, and keeps no token"
 ip link add lan up type bridge
 ip address add 198.51.100.2/24 dev lan
+ip address add 198.51.100.3/24 dev lan
 systemd-run --unit other /mnt/lite server --data-dir /root/other --bind-address 198.51.100.2
 /mnt/lite status --data-dir /root/other --wait --timeout 4m >/dev/null
-/mnt/lite install --role=agent --node-ip 198.51.100.2 --server https://198.51.100.2:6443 --token "$(/mnt/lite token create --data-dir /root/other)"
+/mnt/lite install --role=agent --node-ip 198.51.100.3 --server https://198.51.100.2:6443 --token "$(/mnt/lite token create --data-dir /root/other)"
 await 'lite kubectl --data-dir /root/other wait --for=condition=Ready nodes --all'
-test -z "$(find /etc/lite -type f -perm /o=r)"
+test -z "$(find /etc/lite -type f -perm /o=r; grep -r lite1- /etc/lite)"
 lite uninstall --purge
 systemctl stop other
 ip link delete lan
