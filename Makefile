@@ -13,7 +13,7 @@ KUBERNETES = $(shell go list -m -f '{{.Version}}' k8s.io/kubernetes)
 UPSTREAM_VERSION = $(addprefix -X k8s.io/component-base/version.,gitVersion=$(KUBERNETES) gitMajor=1 gitMinor=$(word 2,$(subst ., ,$(KUBERNETES))))
 GOLANGCI_LINT := bin/tools/golangci-lint-v2.15.0
 
-.PHONY: build build-core run test env docs fmt-check vet lint clean
+.PHONY: build build-core run test-setup test env docs fmt-check vet lint clean
 
 build: ## the static, stripped bin/lite
 	go build -ldflags '$(LDFLAGS)' -o bin/lite ./cmd/lite
@@ -24,12 +24,20 @@ build-core: ## bin/lite-core, without kubectl, the local node and PostgreSQL
 run: build ## a server with its data in .lite; pass further flags in ARGS
 	bin/lite server --data-dir .lite $(ARGS)
 
+# go test passes when its -run matches nothing.
+check-only = @sed -n 's/^func \(Test[^(]*\).*/\1/p' $(1)/*_test.go | grep -qE '$(firstword $(subst /, ,$(ONLY)))' \
+	|| { echo 'ONLY=$(ONLY) matches no test in $(1)' >&2; exit 2; }
+
+SKIPPED := $(CURDIR)/bin/skipped-tests.txt
+
+test-setup: ## as root on Debian or Ubuntu, installs the packages that the tests need
+	@scripts/test-setup.sh
+
 # Packages run one at a time, since each starts servers of its own.
-test: build ## unit and end-to-end tests
-	LITE_BINARY='$(CURDIR)/bin/lite' go test -count=1 -p 1 -vet=off -timeout 20m ./...
-	@[ "$$(id -u)" = 0 ] && command -v systemd-nspawn >/dev/null || echo "test/install was skipped: it needs root and the packages in .ci/run"
-	@[ "$$(id -u)" = 0 ] && command -v containerd >/dev/null || echo "test/node was skipped: it needs root and the packages in .ci/run"
-	@ls /usr/lib/postgresql/*/bin/initdb >/dev/null 2>&1 || command -v initdb >/dev/null || echo "the tests on PostgreSQL were skipped: they need its server"
+test: test-setup build ## unit and end-to-end tests
+	@rm -f '$(SKIPPED)'
+	SKIPPED_TESTS_FILE='$(SKIPPED)' LITE_BINARY='$(CURDIR)/bin/lite' go test -count=1 -p 1 -vet=off -timeout 30m ./...
+	@test ! -s '$(SKIPPED)' || { echo 'These tests were left out. As root on Debian, make test installs the packages that they need.'; sort -u '$(SKIPPED)'; }
 
 env: ## the variables with which your own go commands share this build's cache
 	@echo "export CGO_ENABLED=$$CGO_ENABLED GOFLAGS='$$GOFLAGS'"

@@ -4,8 +4,11 @@ CONFORMANCE := $(CURDIR)/bin/conformance
 CONFORMANCE_MOD := -mod=mod -modfile='$(CONFORMANCE)/go.mod'
 NODE ?= local
 
-.PHONY: conformance
-conformance: build bin/conformance/e2e.test ## upstream's conformance tests on NODE; ONLY=REGEXP picks some
+.PHONY: conformance conformance-node
+conformance-node:
+	@case '$(NODE)' in local|simulated) ;; *) echo 'NODE=$(NODE) is neither local nor simulated' >&2; exit 2;; esac
+
+conformance: conformance-node build bin/conformance/e2e.test ## upstream's conformance tests on NODE; ONLY=REGEXP picks some
 	CI=true LITE_BINARY='$(CURDIR)/bin/lite' go test -C test/conformance -tags conformance -count=1 -vet=off -timeout 130m -v \
 		-run '(?i)$(NODE)' -tools '$(CONFORMANCE)' -only '$(ONLY)' -kubernetes "$$(go list -m -f '{{.Dir}}' k8s.io/kubernetes)"
 

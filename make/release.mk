@@ -17,6 +17,7 @@ release: $(NFPM) ## archives, packages and checksums for PLATFORMS, in DIST; eac
 	$(PACKAGING) LDFLAGS='$(LDFLAGS)' XZ_PRESET=$(XZ_PRESET) COMPRESSION=$(COMPRESSION) scripts/release.sh '$(DIST)' $(PLATFORMS)
 
 test-release: $(NFPM) ## checks what `make release` left in DIST, and the container image; needs root; ONLY=REGEXP picks tests
+	$(call check-only,test/release)
 	CI=true NFPM='$(abspath $(NFPM))' go test -C test/release -count=1 -vet=off -timeout 90m -v -run '$(ONLY)' -dist '$(abspath $(DIST))'
 
 # For test/install and test/vm: BINARY, packed quickly as DEB.

@@ -123,11 +123,29 @@ func limitNewKind(t testing.TB, s *h.Server, kind string) time.Duration {
 	return took
 }
 
+// The bounds here are no targets for speed. Each is the least that upstream's wait would take on any machine, and it is
+// the quickest of several tries that has to beat it, so a busy machine does not fail the test.
 func TestNoFixedWaits(t *testing.T) {
 	s := h.Start(t, "--node=simulated") // at the default, reduced request rate
-	t.Log("20 namespaces:", deleteNamespaces(t, s, 20))
-	t.Log("garbage collection:", collectNewKind(t, s, "Owner"))
-	t.Log("quota:", limitNewKind(t, s, "Counted"))
+	deleteNamespaces(t, s, 20)
+	// Upstream reads discovery every 30 s. A try that begins just after one that has waited for it waits all but the whole period.
+	const namespaceGrace, discoveryWait = 5 * time.Second, 20 * time.Second
+	kinds := 0
+	newKind := func() string { kinds++; return fmt.Sprintf("Kind%dx", kinds) }
+	for _, c := range []struct {
+		name string
+		wait time.Duration
+		try  func() time.Duration
+	}{
+		{"deleting a namespace", namespaceGrace, func() time.Duration { return deleteNamespaces(t, s, 1) }},
+		{"collecting a new kind", discoveryWait, func() time.Duration { return collectNewKind(t, s, newKind()) }},
+		{"counting a new kind", discoveryWait, func() time.Duration { return limitNewKind(t, s, newKind()) }},
+	} {
+		c.try() // it might have come just before the period's end
+		if c.try() >= c.wait && c.try() >= c.wait && c.try() >= c.wait {
+			t.Errorf("%s always takes %v or more", c.name, c.wait)
+		}
+	}
 }
 
 func BenchmarkWaits(b *testing.B) {

@@ -71,6 +71,9 @@ func runSuite(t *testing.T, node config.Node, command func(args ...string) *exec
 	}
 
 	toRun = slices.DeleteFunc(toRun, func(name string) bool { return !regexp.MustCompile(*only).MatchString(name) })
+	if len(toRun) == 0 {
+		t.Fatalf("ONLY=%s matches no test that tests.txt lists for this node", *only)
+	}
 	args := []string{filepath.Join(*tools, "ginkgo"),
 		"--procs=12", "--timeout=2h", "--no-color", "--silence-skips", "--output-dir=" + *tools, "--json-report=" + filepath.Base(report)}
 	for _, name := range toRun {

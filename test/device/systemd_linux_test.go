@@ -3,7 +3,6 @@ package device
 import (
 	"fmt"
 	"net"
-	"os"
 	"path/filepath"
 	"strings"
 	"syscall"
@@ -84,13 +83,7 @@ func TestAStuckStartGetsNoMoreTime(t *testing.T) {
 	systemd := listenAsSystemd(t, cmd)
 	s := h.Launch(t, dir, cmd)
 	h.Eventually(t, "a warning", s.LogHas("still starting waitingFor=api"))
-	h.Eventually(t, "ten seconds without an extension", func() error {
-		before := systemd.count("EXTEND_TIMEOUT_USEC")
-		if time.Sleep(10 * time.Second); systemd.count("EXTEND_TIMEOUT_USEC") != before {
-			return os.ErrExist
-		}
-		return nil
-	})
+	h.ExpectStill(t, "the number of extensions", 3*time.Second, 10*time.Second, func() int { return systemd.count("EXTEND_TIMEOUT_USEC") })
 	s.Lite(t, "status").Expect(t, 1, "starting", "the API does not answer")
 	s.Stop(t)
 }

@@ -32,17 +32,8 @@ func TestIdleClusterDoesNothing(t *testing.T) {
 	s.Kubectl(t, "explain", "pod")
 	h.Must(s.Client.Discovery().OpenAPISchema())
 
-	// Leases, endpoints and the scheduler's retries all come round within this
-	// window. The start's last writes may fall into the first.
-	const window = 11 * time.Second
-	h.Eventually(t, "a window with no write", func() error {
-		before := revision(t, s.Client)
-		time.Sleep(window)
-		if after := revision(t, s.Client); after != before {
-			return fmt.Errorf("the revision went from %v to %v", before, after)
-		}
-		return nil
-	})
+	// Leases, endpoints, discovery and the scheduler's retries all come round within the window.
+	h.ExpectStill(t, "the revision", 3*time.Second, 31*time.Second, func() string { return fmt.Sprint(revision(t, s.Client)) })
 	if tries := s.Metric(t, "scheduler_schedule_attempts_total"); tries != 1 {
 		t.Errorf("with no node, the pod was tried %v times", tries)
 	}

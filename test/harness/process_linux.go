@@ -23,8 +23,10 @@ func InNetworkNamespace(t *testing.T) bool {
 	t.Helper()
 	if os.Getenv(insideVar) != "" {
 		configureLoopback(t, "lo", unix.SIOCSIFFLAGS, func(r *unix.Ifreq) { r.SetUint16(unix.IFF_UP) })
+		ReportOutcome(t)
 		return true
 	}
+	RequireUserNamespaces(t)
 	args := slices.DeleteFunc(slices.Clone(os.Args[1:]), func(arg string) bool { return strings.HasPrefix(arg, "-test.testlogfile") })
 	self := exec.Command(Must(os.Executable()), append(args, "-test.run=^"+t.Name()+"$")...)
 	self.Env = append(os.Environ(), insideVar+"=1", "LITE_BINARY="+Binary(t))
@@ -36,12 +38,7 @@ func InNetworkNamespace(t *testing.T) bool {
 		GidMappings: []syscall.SysProcIDMap{{ContainerID: 1000, HostID: os.Getegid(), Size: 1}},
 		AmbientCaps: []uintptr{unix.CAP_NET_ADMIN, unix.CAP_SYS_ADMIN, unix.CAP_SYS_CHROOT},
 	}
-	if err := self.Start(); err != nil {
-		t.Fatalf("this test needs user namespaces: %v", err)
-	}
-	if err := self.Wait(); err != nil {
-		t.Errorf("in its namespace, the test ended with %v", err)
-	}
+	RunAgain(t, self, "in its namespace")
 	return false
 }
 

@@ -2,23 +2,29 @@ package harness
 
 import (
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 
 	"golang.org/x/sys/unix"
 )
 
 // RequireRoot skips the test without root or one of the programs. With CI set, it fails instead.
+// A test that needs unshare also needs the right to use it, which root in a container may lack.
 func RequireRoot(t testing.TB, programs ...string) {
 	t.Helper()
 	if os.Geteuid() != 0 {
-		lacking(t, "root")
+		Lacking(t, "root")
 	}
 	Require(t, programs...)
+	if slices.Contains(programs, "unshare") && exec.Command("unshare", "--mount", "--net", "true").Run() != nil {
+		Lacking(t, "the right to make namespaces")
+	}
 }
 
 // Require is RequireRoot for any user.
@@ -26,15 +32,29 @@ func Require(t testing.TB, programs ...string) {
 	t.Helper()
 	for _, program := range programs {
 		if _, err := exec.LookPath(program); err != nil {
-			lacking(t, program)
+			Lacking(t, program)
 		}
 	}
 }
 
-func lacking(t testing.TB, what string) {
+// RequireUserNamespaces is Require for those, which some distributions restrict.
+func RequireUserNamespaces(t testing.TB) {
+	t.Helper()
+	if Require(t, "unshare"); exec.Command("unshare", "--map-root-user", "--mount", "--net", "true").Run() != nil {
+		Lacking(t, "user namespaces")
+	}
+}
+
+// Lacking is the one way to skip a test. It adds a line to the list that `make test` ends with.
+func Lacking(t testing.TB, what string) {
 	t.Helper()
 	if os.Getenv("CI") != "" {
 		t.Fatal("this test needs", what)
+	}
+	if path := os.Getenv("SKIPPED_TESTS_FILE"); path != "" {
+		list := Must(os.OpenFile(path, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600))
+		Must(fmt.Fprintf(list, "%s: %s needs %s\n", strings.TrimPrefix(Must(os.Getwd()), Root()+"/"), t.Name(), what))
+		_ = list.Close()
 	}
 	t.Skip("this test needs", what)
 }

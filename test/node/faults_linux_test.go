@@ -68,11 +68,15 @@ func TestTheWatchdogNoticesAHungKubelet(t *testing.T) {
 	if !alone(t) {
 		return
 	}
+	fuse, err := os.OpenFile("/dev/fuse", os.O_RDWR, 0)
+	if err != nil {
+		h.Lacking(t, "/dev/fuse")
+	}
 	cmd := h.ServerCommand(t, box.Data, "--node=local")
 	cmd.Env = append(cmd.Env, "WATCHDOG_USEC=8000000")
 	s := h.Launch(t, box.Data, cmd)
 	s.WaitReady(t)
-	fuse, orphan := h.Must(os.OpenFile("/dev/fuse", os.O_RDWR, 0)), "/var/lib/lite/node/kubelet/pods/orphan"
+	const orphan = "/var/lib/lite/node/kubelet/pods/orphan"
 	defer func() { _ = fuse.Close() }()
 	box.Sh(t, "mkdir -p "+orphan+"/volumes; touch "+orphan+"/volumes/kept")
 	if err := unix.Mount("dead", orphan+"/volumes", "fuse", 0, fmt.Sprintf("fd=%d,rootmode=40000,user_id=0,group_id=0", fuse.Fd())); err != nil {

@@ -15,6 +15,7 @@ func TestTraffic(t *testing.T) {
 	if !alone(t) {
 		return
 	}
+	h.Require(t, "iptables")
 	box.Sh(t, plugIn+"; mkdir /run/www; cd /run/www; mkdir cgi-bin; printf '#!/bin/sh\\necho; echo $REMOTE_ADDR' >cgi-bin/peer; chmod +x cgi-bin/peer; echo host >index.html"+
 		"\n"+outside+"busybox httpd -p 0.0.0.0:80; busybox httpd -p 0.0.0.0:22; busybox httpd -p 127.0.0.1:7000")
 	s := box.Start(t)
@@ -30,7 +31,7 @@ func TestTraffic(t *testing.T) {
 	awaitPods(t, "a", "b")
 	a, b := box.Sh(t, "kubectl get pod a -o jsonpath={.status.podIP}"), box.Sh(t, "kubectl get pod b -o jsonpath={.status.podIP}")
 	const inA, inB = "kubectl exec a -- " + get, "kubectl exec b -- " + get
-	routes := func(device string) {
+	routes := func(t *testing.T, device string) {
 		t.Helper()
 		for script, want := range map[string]string{
 			inB + a + "/cgi-bin/peer":         b,
@@ -51,11 +52,15 @@ func TestTraffic(t *testing.T) {
 		}
 	}
 	for _, filtered := range []string{"0", "1"} {
-		t.Log("with bridge-nf-call-iptables at", filtered)
-		if err := os.WriteFile("/proc/sys/net/bridge/bridge-nf-call-iptables", []byte(filtered), 0); err != nil && !os.IsNotExist(err) {
-			t.Fatal(err)
-		}
-		routes(device)
+		t.Run("with bridge-nf-call-iptables at "+filtered, func(t *testing.T) {
+			// Without the module, a bridge behaves as at 0.
+			if err := os.WriteFile("/proc/sys/net/bridge/bridge-nf-call-iptables", []byte(filtered), 0); err != nil && !os.IsNotExist(err) {
+				t.Fatal(err)
+			} else if err != nil && filtered == "1" {
+				h.Lacking(t, "the module br_netfilter")
+			}
+			routes(t, device)
+		})
 	}
 
 	t.Log("nothing else answers outward, even to a host that routes through this one")
@@ -84,17 +89,17 @@ func TestTraffic(t *testing.T) {
 	t.Log("a firewall's reload, and Docker's way of dropping what is forwarded")
 	box.Sh(t, `nft flush ruleset; iptables -P FORWARD DROP; iptables -P INPUT DROP
 		iptables -A INPUT -i lo -j ACCEPT; iptables -A INPUT -m conntrack --ctstate ESTABLISHED -j ACCEPT`)
-	routes(device)
+	routes(t, device)
 
 	t.Log("the bridge is deleted, and forwarding turned off")
 	box.Sh(t, "ip link delete lite0; echo 0 >/proc/sys/net/ipv4/ip_forward")
-	routes(device)
+	routes(t, device)
 
 	t.Log("a new address")
 	const renewed = "198.51.100.77"
 	box.Sh(t, "ip address flush eth0; ip address add "+renewed+"/24 dev eth0; ip route add default via "+neighbour)
 	box.Await(t, "kubectl get service lb -o jsonpath={.status.loadBalancer.ingress[0].ip} | grep -x "+renewed)
-	routes(renewed)
+	routes(t, renewed)
 	expect(t, box.Sh(t, "kubectl get endpointslice kubernetes -o jsonpath={.endpoints[*].addresses[*]}"), "10.42.0.1")
 }
 

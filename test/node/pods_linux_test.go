@@ -62,14 +62,8 @@ func TestIdleNodeWritesNothingAndStaysReady(t *testing.T) {
 	expect(t, box.Sh(t, "kubectl get node box -o jsonpath={.status.capacity.pods}"), "9")
 	box.Sh(t, "cat /run/audit.log", `"username":"system:node:box"`)
 	const revision, lease = "kubectl get --raw /api/v1/nodes | grep -o '\"resourceVersion\":\"[0-9]*' | head -1", "kubectl -n kube-node-lease get lease box -o jsonpath={.spec.renewTime}"
-	h.Eventually(t, "a window with no write", func() error {
-		before := box.Sh(t, revision)
-		time.Sleep(15 * time.Second)
-		if after := box.Sh(t, revision); after != before {
-			return fmt.Errorf("%s became %s", before, after)
-		}
-		return nil
-	})
+	// The kubelet looks at its status every ten seconds, so the start's last change may take that long.
+	h.ExpectStill(t, "the revision", 11*time.Second, 21*time.Second, func() string { return box.Sh(t, revision) })
 	box.Sh(t, "lite status")
 	expect(t, box.Sh(t, "kubectl get events --field-selector=reason=NodeNotReady -o name"), "")
 

@@ -1,3 +1,5 @@
+//go:build linux
+
 package images
 
 import (
@@ -18,6 +20,8 @@ import (
 	"github.com/klauspost/compress/zstd"
 	"github.com/opencontainers/go-digest"
 	"github.com/ulikunitz/xz"
+
+	h "github.com/lite/lite/test/harness"
 )
 
 func must[T any](value T, err error) T {
@@ -105,9 +109,7 @@ func TestPauseProgram(t *testing.T) {
 		"amd64": {"qemu-x86_64-static", "pause("}, "arm64": {"qemu-aarch64-static", "ppoll("}, "arm": {"qemu-arm-static", "pause("},
 	} {
 		t.Run(arch, func(t *testing.T) {
-			if _, err := exec.LookPath(c.qemu); err != nil && (os.Getenv("CI") == "" || runtime.GOOS != "linux") {
-				t.Skip("this test needs", c.qemu)
-			}
+			h.Require(t, c.qemu)
 			cmd := exec.CommandContext(t.Context(), c.qemu, "-strace", writeFile(t, "pause", must(pauseProgram(arch))))
 			trace := bufio.NewReader(must(cmd.StderrPipe()))
 			must(0, cmd.Start())

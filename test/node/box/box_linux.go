@@ -33,9 +33,10 @@ var boot string
 func Enter(t testing.TB, disk string) bool {
 	t.Helper()
 	if os.Getenv(insideVar) != "" {
+		h.ReportOutcome(t)
 		return true
 	}
-	h.RequireRoot(t, "containerd", "runc", "nft", "ip", "unshare")
+	h.RequireRoot(t, "containerd", "runc", "nft", "ip", "unshare", "nsenter", "pgrep", "busybox")
 	var pattern []string
 	for part := range strings.SplitSeq(t.Name(), "/") {
 		pattern = append(pattern, "^"+regexp.QuoteMeta(part)+"$")
@@ -49,9 +50,7 @@ func Enter(t testing.TB, disk string) bool {
 	cmd := bootCommand(newCgroups(t), disk, append([]string{h.Must(os.Executable())}, args...))
 	cmd.Env = append(os.Environ(), insideVar+"=1", "LITE_BINARY="+h.Binary(t))
 	cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
-	if err := cmd.Run(); err != nil {
-		t.Errorf("in its box, the test ended with %v", err)
-	}
+	h.RunAgain(t, cmd, "in its box")
 	return false
 }
 

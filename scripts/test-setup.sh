@@ -1,0 +1,21 @@
+#!/usr/bin/env bash
+# Installs what the tests need, if it runs as root on Debian or Ubuntu. Elsewhere
+# it does nothing, and `make test` lists the tests that it has to leave out.
+set -euo pipefail
+
+((EUID == 0)) && command -v apt-get >/dev/null && command -v dpkg-query >/dev/null || exit 0
+
+missing=()
+for package in systemd-container dbus dbus-user-session procps qemu-user-static \
+	containerd runc nftables iptables iproute2 containernetworking-plugins busybox-static postgresql; do
+	# Docker's own packages bring the first two, and clash with Debian's. So does the other busybox.
+	[[ $package != @(containerd|runc|busybox-static) ]] || ! command -v "${package%-static}" >/dev/null || continue
+	[[ $(dpkg-query --show --showformat='${db:Status-Status}' "$package" 2>/dev/null) == installed ]] || missing+=("$package")
+done
+((${#missing[@]})) || exit 0
+
+echo "Installing what the tests need: ${missing[*]}"
+if ! { apt-get update && DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-install-recommends --no-remove "${missing[@]}"; }; then
+	echo "Cannot install those, so the tests that need them cannot run." >&2
+	[[ -z ${CI:-} ]]
+fi

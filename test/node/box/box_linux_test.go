@@ -1,0 +1,15 @@
+package box
+
+import "testing"
+
+func TestASkipInsideIsASkip(t *testing.T) {
+	var inner *testing.T
+	t.Run("inner", func(t *testing.T) {
+		if inner = t; Enter(t, t.TempDir()) {
+			t.SkipNow()
+		}
+	})
+	if !inner.Skipped() {
+		t.Error("the test counts as passed")
+	}
+}
