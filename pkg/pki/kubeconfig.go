@@ -17,6 +17,7 @@ import (
 	certutil "k8s.io/client-go/util/cert"
 
 	"github.com/lite/lite/pkg/atomicfile"
+	"github.com/lite/lite/pkg/ioerr"
 )
 
 // Context names the cluster, user and context of lite's kubeconfig.
@@ -128,6 +129,9 @@ func checkReplaceable(path string) error {
 		return nil
 	}
 	old, err := clientcmd.LoadFromFile(path)
+	if ioerr.Unread(err) {
+		return ioerr.Explain(err)
+	}
 	if err != nil || len(old.Clusters) != 1 || old.Clusters[Context] == nil || len(old.AuthInfos) != 1 {
 		return errors.New("it holds something other than lite's kubeconfig, which would be lost")
 	}

@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 
 	"github.com/lite/lite/pkg/atomicfile"
+	"github.com/lite/lite/pkg/ioerr"
 	"github.com/lite/lite/pkg/join"
 )
 
@@ -32,6 +33,8 @@ func (m *Member) readRecord() (r record, err error) {
 	text, err := os.ReadFile(m.recordFile())
 	if errors.Is(err, fs.ErrNotExist) {
 		return r, nil
+	} else if ioerr.Unread(err) {
+		return r, ioerr.Explain(err)
 	} else if err == nil {
 		err = json.Unmarshal(text, &r)
 	}
