@@ -144,7 +144,7 @@ func (m *Manager) fillContext(o Options) error {
 	if err != nil {
 		return err
 	}
-	typedInformers := informers.NewSharedInformerFactoryWithOptions(client, resyncPeriod, informers.WithTransform(upstream.DropManagedFields))
+	typedInformers := informers.NewSharedInformerFactoryWithOptions(client, resyncPeriod, informers.WithTransform(upstream.DropUnread))
 	if m.api.Only != nil {
 		borrowInformers(typedInformers, m.api.Only.Informers())
 	}

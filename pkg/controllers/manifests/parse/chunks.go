@@ -26,7 +26,7 @@ func lines(r io.Reader) iter.Seq2[[]byte, error] {
 	return func(yield func([]byte, error) bool) {
 		scanner := bufio.NewScanner(yamltext.NewReader(r))
 		scanner.Buffer(nil, maxDocumentSize)
-		scanner.Split(splitLines)
+		scanner.Split(new(lineSplitter).split)
 		for scanner.Scan() {
 			// Joining files with cat leaves their marks at the start of a line.
 			if !yield(bytes.TrimPrefix(scanner.Bytes(), byteOrderMark), nil) {
@@ -39,15 +39,22 @@ func lines(r io.Reader) iter.Seq2[[]byte, error] {
 	}
 }
 
-// splitLines ends a line where YAML does: at LF, CRLF or CR.
-func splitLines(data []byte, atEOF bool) (advance int, line []byte, err error) {
-	end := bytes.IndexAny(data, "\r\n")
+// lineSplitter ends a line where YAML does: at LF, CRLF or CR.
+type lineSplitter struct {
+	// searched keeps a long line, which arrives in pieces, from being searched from its start for each.
+	searched int
+}
+
+func (s *lineSplitter) split(data []byte, atEOF bool) (advance int, line []byte, err error) {
+	end := bytes.IndexAny(data[s.searched:], "\r\n")
 	if end < 0 {
-		if atEOF && len(data) > 0 {
+		if s.searched = len(data); atEOF && len(data) > 0 {
+			s.searched = 0
 			return len(data), data, nil
 		}
 		return 0, nil, nil
 	}
+	end, s.searched = end+s.searched, 0
 	rest := bytes.TrimLeft(data[end:], "\r")
 	switch {
 	case len(rest) == 0 && !atEOF:
