@@ -73,7 +73,7 @@ func (d Dir) Waiting() string { return d.Join("waiting") }
 // LastError holds why the last server ended, until another is ready.
 func (d Dir) LastError() string { return d.Join("last-error") }
 
-// Running describes the server's process. It stays if that does not stop in order.
+// Running describes the server's process, and is emptied when that stops in order.
 func (d Dir) Running() string { return d.Join("running.json") }
 
 // VolumePlugins is where upstream looks for FlexVolume drivers.

@@ -53,7 +53,7 @@ func Begin(dir datadir.Dir) error {
 }
 
 // End is for a server that stops by itself.
-func End(dir datadir.Dir) { _ = os.Remove(dir.Running()) }
+func End(dir datadir.Dir) { _ = os.Truncate(dir.Running(), 0) }
 
 // Conclude keeps the verdict while the evidence lasts: systemd removes a service's
 // cgroup once that has stopped. result and status are its SERVICE_RESULT and EXIT_STATUS.
