@@ -3,6 +3,7 @@
 package smalldisk
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"os"
@@ -21,6 +22,7 @@ func Enter(t *testing.T) bool {
 	if os.Getenv(insideVariable) == t.Name() {
 		return true
 	}
+	requireUserNamespaces(t)
 	cmd := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^"+t.Name()+"$", "-test.v")
 	cmd.Env = append(os.Environ(), insideVariable+"="+t.Name())
 	cmd.SysProcAttr = &syscall.SysProcAttr{
@@ -29,10 +31,28 @@ func Enter(t *testing.T) bool {
 		GidMappings: []syscall.SysProcIDMap{{HostID: os.Getegid(), Size: 1}},
 	}
 	output, err := cmd.CombinedOutput()
-	if err != nil {
-		t.Fatalf("in a user namespace, which the kernel must allow: %v\n%s", err, output)
+	// A skip, or no test at all, also exits 0.
+	if err != nil || !bytes.Contains(output, []byte("--- PASS: "+t.Name()+" ")) {
+		t.Fatalf("in its namespace, the test did not pass: %v\n%s", err, output)
 	}
 	return false
+}
+
+// requireUserNamespaces skips as the harness does. That imports the datastore, whose own tests use this package.
+func requireUserNamespaces(t *testing.T) {
+	t.Helper()
+	if exec.Command("unshare", "--map-root-user", "--mount", "true").Run() == nil {
+		return
+	}
+	if os.Getenv("CI") != "" {
+		t.Fatal("this test needs user namespaces")
+	}
+	// Only `make test` keeps this list.
+	if list, err := os.OpenFile(os.Getenv("SKIPPED_TESTS_FILE"), os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600); err == nil {
+		_, _ = fmt.Fprintf(list, "datastore: %s needs user namespaces\n", t.Name())
+		_ = list.Close()
+	}
+	t.Skip("this test needs user namespaces")
 }
 
 // Mount puts an empty file system of the given size on dir, and returns dir.
