@@ -82,7 +82,8 @@ func createBackup(c *cli.Context) error {
 
 // takeBackup writes to archive, or to the backup directory if that is nil. It
 // asks the server if one runs.
-func takeBackup(ctx context.Context, dir datadir.Dir, archive io.Writer, scratch string, progress backup.Progress) (entry backup.Entry, err error) {
+func takeBackup(ctx context.Context, dir datadir.Dir, archive io.Writer, scratch string,
+	progress backup.Progress) (entry backup.Entry, err error) {
 	client, err := admin.Connect(dir)
 	if errors.Is(err, admin.ErrNotRunning) {
 		err = withStoppedSource(ctx, dir, func(source backup.Source) (err error) {

@@ -22,7 +22,8 @@ func restoreCommand() *cli.Command {
 	return &cli.Command{
 		Name:  "restore",
 		Usage: "Replace the database, the keys and the manifests with those of a backup",
-		Description: "The server must be stopped, and its pods are stopped first. What is replaced is kept in the data directory, under replaced/.\n" +
+		Description: "The server must be stopped, and its pods are stopped first.\n" +
+			"What is replaced is kept in the data directory, under replaced/.\n" +
 			"With --datastore-endpoint, the objects go into that PostgreSQL or etcd, which must be empty.",
 		ArgsUsage: "FILE",
 		Flags: append(settingFlags("data-dir", "default-local-storage-path", "datastore-endpoint", "datastore-cafile", "datastore-certfile",

@@ -31,7 +31,8 @@ func restoreEffects(ctx context.Context, cfg config.Config, preview backup.Previ
 		if in.Placed {
 			placed = append(placed, shell.Quote(in.Path))
 		} else {
-			commands = append(commands, fmt.Sprintf("install -D -m 600%s %s %s # %s", ownerFlag(cfg), shell.Quote(in.Copy), shell.Quote(in.Path), state))
+			paths := shell.Quote(in.Copy) + " " + shell.Quote(in.Path)
+			commands = append(commands, fmt.Sprintf("install -D -m 600%s %s # %s", ownerFlag(cfg), paths, state))
 		}
 	}
 	section("Manifests that the backup lacks, and that move to replaced/", quoted(preview.Removed))

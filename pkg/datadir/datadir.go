@@ -94,5 +94,6 @@ var names = []string{
 
 // IsOwn reports whether lite writes an entry of this name to a data directory.
 func IsOwn(name string) bool {
-	return strings.HasPrefix(name, ".snapshot-") || slices.ContainsFunc(names, func(own string) bool { return name == own || name == "."+own+".tmp" })
+	return strings.HasPrefix(name, ".snapshot-") ||
+		slices.ContainsFunc(names, func(own string) bool { return name == own || name == "."+own+".tmp" })
 }

@@ -144,7 +144,8 @@ func MarkRestored(o Options, revision int64, loss string) error {
 // UsedBytes is the most that a snapshot takes.
 func (s *Store) UsedBytes(ctx context.Context) (bytes int64, err error) {
 	err = s.read(ctx, func() error {
-		return s.reader.db.QueryRow(`SELECT (page_count - freelist_count) * ? FROM pragma_page_count, pragma_freelist_count`, pageSize).Scan(&bytes)
+		const query = `SELECT (page_count - freelist_count) * ? FROM pragma_page_count, pragma_freelist_count`
+		return s.reader.db.QueryRow(query, pageSize).Scan(&bytes)
 	})
 	return bytes, err
 }

@@ -24,8 +24,8 @@ func (p *Plan) checkMove(configured datadir.Dir, problems *config.Problems) {
 			}
 			return
 		}
-		problems.Errorf("data-dir: the cluster is in %s, and %s would start an empty one: to move it, run `%s stop lite` and `cp -aT %s %s` first; "+
-			"to start afresh, stop the service and rename the old directory",
+		problems.Errorf("data-dir: the cluster is in %s, and %s would start an empty one: "+
+			"to move it, run `%s stop lite` and `cp -aT %s %s` first; to start afresh, stop the service and rename the old directory",
 			old, dir, p.layout.command("systemctl"), shell.Quote(string(old)), shell.Quote(string(dir)))
 		return
 	}

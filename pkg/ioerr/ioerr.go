@@ -11,7 +11,8 @@ import (
 )
 
 // DescriptorsRemedy is what to do when a process has run out of them.
-const DescriptorsRemedy = "end the clients that hold connections open, or raise the limit (LimitNOFILE in `systemctl edit lite`, or `ulimit -n`)"
+const DescriptorsRemedy = "end the clients that hold connections open, " +
+	"or raise the limit (LimitNOFILE in `systemctl edit lite`, or `ulimit -n`)"
 
 // Unread reports whether the system failed to read a file that may well be whole.
 func Unread(err error) bool {

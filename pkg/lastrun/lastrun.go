@@ -88,7 +88,8 @@ func OutOfMemory(dir datadir.Dir) string {
 		return ""
 	}
 	return fmt.Sprintf("the last server %s for lack of memory, of which it could have %s: "+
-		"raise its limit (MemoryMax in `systemctl edit lite`), give the pods memory limits, or run less; `journalctl -k` has the kernel's account",
+		"raise its limit (MemoryMax in `systemctl edit lite`), give the pods memory limits, or run less; "+
+		"`journalctl -k` has the kernel's account",
 		how, humanize.IBytes(uint64(r.MemoryBytes)))
 }
 

@@ -75,6 +75,7 @@ func mayBecome(stored []string, wanted []netip.Prefix) bool {
 }
 
 func refuseServiceCIDRs(problems *config.Problems, stored []string, cfg config.Config) {
-	problems.Errorf("service-cidr: the cluster's Services, DNS among them, have their addresses in %[1]s, and would be out of reach with %[2]s: "+
-		"pass --service-cidr=%[1]s; another range takes a new cluster", strings.Join(stored, ","), config.JoinCIDRs(cfg.ServiceCIDRs))
+	problems.Errorf("service-cidr: the cluster's Services, DNS among them, have their addresses in %[1]s, "+
+		"and would be out of reach with %[2]s: pass --service-cidr=%[1]s; another range takes a new cluster",
+		strings.Join(stored, ","), config.JoinCIDRs(cfg.ServiceCIDRs))
 }

@@ -40,7 +40,8 @@ func (r *Report) AddStorage(dir datadir.Dir) {
 	if unix.Statfs(dir.DB(), &fs) == nil && fs.Blocks > 0 {
 		r.Disk = &Disk{FreeBytes: int64(fs.Bavail * uint64(fs.Bsize)), SizeBytes: int64(fs.Blocks * uint64(fs.Bsize))}
 		if r.Disk.FreeBytes < lowDisk {
-			r.Warnings = append(r.Warnings, fmt.Sprintf("the disk of %s has %d MiB free: make room before new objects are refused", dir.DB(), r.Disk.FreeBytes>>20))
+			r.Warnings = append(r.Warnings, fmt.Sprintf("the disk of %s has %d MiB free: make room before new objects are refused",
+				dir.DB(), r.Disk.FreeBytes>>20))
 		}
 	}
 	list, err := backup.LastSetup(dir).Own(dir)

@@ -27,7 +27,10 @@ func TestRestoreSaysWhatItDisplaces(t *testing.T) {
 	archive := takeBackup(t, s.Dir)
 	edited, added := write("manifests/edited.yaml", manifest("other")), write("manifests/added.yaml", manifest("added"))
 	orphan := filepath.Dir(write("storage/pvc-2_default_later/file", ""))
-	effects := []string{"replaced/:\n  " + edited + "\n", "replaced/:\n  " + added + "\n", "stays:\n  " + orphan + "\n", "imported:\n  example.invalid/app:1\n"}
+	effects := []string{
+		"replaced/:\n  " + edited + "\n", "replaced/:\n  " + added + "\n",
+		"stays:\n  " + orphan + "\n", "imported:\n  example.invalid/app:1\n",
+	}
 
 	s.Lite(t, "restore", "--dry-run", archive).Expect(t, 0, effects...)
 	s.Stop(t)
@@ -36,7 +39,8 @@ func TestRestoreSaysWhatItDisplaces(t *testing.T) {
 	if after := listing(t, string(s.Dir)); after != before {
 		t.Errorf("a dry run turns\n%s\ninto\n%s", before, after)
 	}
-	if r := restore(t, s.Dir, archive).Expect(t, 0, effects...); strings.Contains(r.Stdout, "same.yaml") || strings.Contains(r.Stdout, "pvc-1") {
+	r := restore(t, s.Dir, archive).Expect(t, 0, effects...)
+	if strings.Contains(r.Stdout, "same.yaml") || strings.Contains(r.Stdout, "pvc-1") {
 		t.Errorf("it names what stays as it is: %v", r)
 	}
 }
@@ -52,7 +56,8 @@ func TestBackupHoldsEveryInputOfAKustomization(t *testing.T) {
 	write("data/manifests/kustomization.yaml", `resources: [../beside, ../../outside, app]
 configMapGenerator: [{name: top, envs: [.env], options: {disableNameSuffixHash: true}}]`)
 	write("data/manifests/.env", "when=then")
-	write("data/manifests/app/kustomization.yaml", "configMapGenerator: [{name: nested, files: [.conf/file], options: {disableNameSuffixHash: true}}]")
+	write("data/manifests/app/kustomization.yaml",
+		"configMapGenerator: [{name: nested, files: [.conf/file], options: {disableNameSuffixHash: true}}]")
 	write("data/manifests/app/.conf/file", "text")
 	base("data/beside", "beside")
 	base("outside", "outside")

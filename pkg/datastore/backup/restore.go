@@ -191,7 +191,8 @@ func (s Setup) restoreDatabase(ctx context.Context, dir datadir.Dir, reason stri
 	for _, e := range list {
 		p, err := stageFile(ctx, e.Path, dir)
 		// An older backup is no answer to a lack of room or of file descriptors.
-		if ctx.Err() != nil || errors.Is(err, errNoSpace) || errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.EMFILE) || errors.Is(err, unix.ENFILE) {
+		if ctx.Err() != nil || errors.Is(err, errNoSpace) || errors.Is(err, unix.ENOSPC) ||
+			errors.Is(err, unix.EMFILE) || errors.Is(err, unix.ENFILE) {
 			return Restored{}, err
 		}
 		if err != nil {
