@@ -20,8 +20,8 @@ func manifestsCommands() []*cli.Command {
 	}}
 }
 
-// callManifests sends one request to the server of --data-dir.
-func callManifests(c *cli.Context, method, path string, in, out any) (*admin.Client, error) {
+// callServer sends one request to the server of --data-dir.
+func callServer(c *cli.Context, method, path string, in, out any) (*admin.Client, error) {
 	dir, err := dataDir(c)
 	if err != nil {
 		return nil, err
@@ -33,8 +33,8 @@ func callManifests(c *cli.Context, method, path string, in, out any) (*admin.Cli
 	return client, client.Call(c.Context, method, path, in, out)
 }
 
-// printManifests prints a result as JSON, or as the text that describe writes.
-func printManifests(c *cli.Context, result any, describe func(*strings.Builder)) error {
+// printResult prints a result as JSON, or as the text that describe writes.
+func printResult(c *cli.Context, result any, describe func(*strings.Builder)) error {
 	if wantsJSON(c) {
 		return printJSON(c, result)
 	}

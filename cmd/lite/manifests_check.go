@@ -26,7 +26,7 @@ func checkManifests(c *cli.Context) error {
 		return usageErrorf("name the file or directory to check")
 	}
 	result := manifests.Check(c.Args().Slice()...)
-	err := printManifests(c, result, func(out *strings.Builder) {
+	err := printResult(c, result, func(out *strings.Builder) {
 		for _, p := range result.Warnings {
 			p.Message = "warning: " + p.Message
 			fmt.Fprintln(out, p)

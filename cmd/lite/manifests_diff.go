@@ -32,7 +32,7 @@ func diffManifests(c *cli.Context) error {
 		return usageErrorf("--as needs a PATH")
 	}
 	var report manifests.Report
-	client, err := callManifests(c, http.MethodGet, manifests.ReportPath, nil, &report)
+	client, err := callServer(c, http.MethodGet, manifests.ReportPath, nil, &report)
 	if err != nil {
 		return err
 	}
@@ -53,7 +53,7 @@ func diffManifests(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	err = printManifests(c, result, func(out *strings.Builder) { writeManifestsDiff(out, c.Args().First(), result) })
+	err = printResult(c, result, func(out *strings.Builder) { writeManifestsDiff(out, c.Args().First(), result) })
 	if err == nil && len(result.Errors) > 0 {
 		return cli.Exit("", exitFailed)
 	}

@@ -18,10 +18,10 @@ func manifestsListCommand() *cli.Command {
 		Flags: append(settingFlags("data-dir"), outputFlag()),
 		Action: func(c *cli.Context) error {
 			var report manifests.Report
-			if _, err := callManifests(c, http.MethodGet, manifests.ReportPath, nil, &report); err != nil {
+			if _, err := callServer(c, http.MethodGet, manifests.ReportPath, nil, &report); err != nil {
 				return err
 			}
-			return printManifests(c, report, func(out *strings.Builder) { writeManifestsReport(out, &report) })
+			return printResult(c, report, func(out *strings.Builder) { writeManifestsReport(out, &report) })
 		},
 	}
 }

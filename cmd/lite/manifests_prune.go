@@ -33,10 +33,10 @@ func pruneManifests(c *cli.Context) error {
 		return usageErrorf("--protected deletes and --release keeps: pass one of them")
 	}
 	var result manifests.PruneResult
-	if _, err := callManifests(c, http.MethodPost, manifests.PrunePath, options, &result); err != nil {
+	if _, err := callServer(c, http.MethodPost, manifests.PrunePath, options, &result); err != nil {
 		return err
 	}
-	err := printManifests(c, result, func(out *strings.Builder) { writePruneResult(out, result, options.DryRun) })
+	err := printResult(c, result, func(out *strings.Builder) { writePruneResult(out, result, options.DryRun) })
 	if len(result.Errors) > 0 {
 		return errors.Join(err, errors.New(strings.Join(result.Errors, "\n")))
 	}

@@ -14,7 +14,9 @@ import (
 	"github.com/lite/lite/pkg/node/teardown"
 )
 
-func nodeCommands() []*cli.Command { return []*cli.Command{agentCommand(), imagesCommand()} }
+func nodeCommands() []*cli.Command {
+	return []*cli.Command{agentCommand(), imagesCommand(), volumesCommand()}
+}
 
 func agentCommand() *cli.Command {
 	return &cli.Command{
@@ -22,7 +24,7 @@ func agentCommand() *cli.Command {
 		Usage:       "Run this machine as a node of another's cluster",
 		Description: "This is `lite server --role=agent`. To have it run from boot, use `lite install --role=agent` with the same flags.",
 		Flags: settingFlags("data-dir", "server", "token", "node-name", "node-ip", "container-runtime-endpoint", "disable",
-			"kubelet-arg", "kube-proxy-arg", "log-level", "log-format"),
+			"default-local-storage-path", "volume-trash-retention", "kubelet-arg", "kube-proxy-arg", "log-level", "log-format"),
 		Action: func(c *cli.Context) error {
 			from := sources(c)
 			from.Flags["role"] = []string{string(config.RoleAgent)}

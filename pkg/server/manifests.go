@@ -11,7 +11,6 @@ import (
 	"testing/fstest"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/lite/lite/pkg/atomicfile"
@@ -100,19 +99,6 @@ func (d *duties) apply(ctx context.Context, bundled fstest.MapFS, passed func())
 		}
 	}()
 	return controller.Run(ctx)
-}
-
-// manifestsWarner tells people of the writes that the manifests controller will undo, wherever that runs.
-func (s *server) manifestsWarner() manifests.Warner {
-	return manifests.Warner{
-		REST: func() *rest.Config { return s.adminConfig("manifests") },
-		Report: func() *manifests.Report {
-			if d := s.onDuty.Load(); d != nil && d.applier.Load() != nil {
-				return d.applier.Load().Report()
-			}
-			return nil
-		},
-	}
 }
 
 // serveManifests answers for the controller of the moment.

@@ -2,10 +2,12 @@ package server
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"k8s.io/component-base/metrics"
 
+	"github.com/lite/lite/pkg/health"
 	"github.com/lite/lite/pkg/status"
 )
 
@@ -17,6 +19,8 @@ var (
 	buildInfo         = statusMetric("build_info", "1, with the versions as labels.", "version", "kubernetes_version")
 	partHealthy       = statusMetric("part_healthy", "1 if the part has started and has no problem.", "part")
 	warnings          = statusMetric("warnings", "The number of warnings in `lite status`.")
+	findings          = statusMetric("findings", "What keeps the site from working. Absent with no real node.", "cause")
+	readyPods         = statusMetric("pods_ready", "The pods that are ready, on nodes that are.")
 	certificateExpiry = statusMetric("certificate_expiry_timestamp_seconds", "When a certificate expires. Absent if it never does.", "name")
 	lastBackup        = statusMetric("backup_last_timestamp_seconds", "When the newest backup was taken. Absent if there is none.")
 	diskFree          = statusMetric("disk_free_bytes", "Free space on the datastore's file system.")
@@ -30,7 +34,7 @@ type statusCollector struct {
 }
 
 func (c *statusCollector) DescribeWithStability(descs chan<- *metrics.Desc) {
-	for _, desc := range []*metrics.Desc{buildInfo, partHealthy, warnings, certificateExpiry, lastBackup, diskFree, memoryAvailable} {
+	for _, desc := range []*metrics.Desc{buildInfo, partHealthy, warnings, findings, readyPods, certificateExpiry, lastBackup, diskFree, memoryAvailable} {
 		descs <- desc
 	}
 }
@@ -50,6 +54,18 @@ func (c *statusCollector) CollectWithStability(values chan<- metrics.Metric) {
 			healthy = 1
 		}
 		gauge(partHealthy, healthy, part.Name)
+	}
+	if slices.ContainsFunc(r.Parts, func(p status.Part) bool { return p.Name == "workloads" }) {
+		counts := map[health.Cause]int64{}
+		for _, f := range r.Findings {
+			counts[f.Cause]++
+		}
+		for _, cause := range health.Causes {
+			gauge(findings, counts[cause], string(cause))
+		}
+	}
+	if r.Pods != nil {
+		gauge(readyPods, int64(r.Pods.Ready))
 	}
 	for _, certificate := range r.Certificates {
 		if !certificate.Expires.IsZero() {

@@ -3,6 +3,11 @@
 package server
 
 import (
+	"context"
+	"errors"
+	"net/http"
+	"slices"
+
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/lite/lite/pkg/config"
@@ -14,9 +19,17 @@ import (
 func (n *localNode) prepareVolumes(part *part, client kubernetes.Interface) {
 	core := n.cache.Core().V1()
 	n.volumes = &storage.Provisioner{
-		Dir: n.cfg.Storage.Path, Node: storage.Node{Name: n.node.Name, ID: n.node.ID, Server: n.member == nil},
-		Client: client.CoreV1().PersistentVolumes(), Claims: core.PersistentVolumeClaims().Lister(), Volumes: core.PersistentVolumes().Lister(),
-		Events: newRecorder(part.ctx, client, config.PartLocalStorage),
+		// Volumes stay where they were made.
+		Roots: slices.Compact([]string{n.cfg.Storage.Path, n.cfg.DataDir.Storage()}), Retention: n.cfg.Storage.TrashRetention,
+		Node:   storage.Node{Name: n.node.Name, ID: n.node.ID, Server: n.member == nil},
+		Client: client.CoreV1(), Claims: core.PersistentVolumeClaims().Lister(), Volumes: core.PersistentVolumes().Lister(),
+		Events: newRecorder(part.ctx, client, config.PartLocalStorage), Log: n.log,
+		StopPods: func(ctx context.Context, volume string) ([]string, error) {
+			if err := await(ctx, n.runtimeReady); err != nil {
+				return nil, err
+			}
+			return n.runtime.StopUsersOf(ctx, volume)
+		},
 	}
 	if n.member != nil {
 		n.volumes.Registry = n.member.Volumes()
@@ -26,13 +39,40 @@ func (n *localNode) prepareVolumes(part *part, client kubernetes.Interface) {
 }
 
 func (n *localNode) startVolumes(part *part) {
-	if core := n.cache.Core().V1(); n.cfg.Runs(config.PartLocalStorage) {
-		n.resync(part, n.volumes.Sync, core.PersistentVolumeClaims().Informer(), core.PersistentVolumes().Informer())
+	if !n.cfg.Runs(config.PartLocalStorage) {
+		return
 	}
+	core := n.cache.Core().V1()
+	n.resync(part, n.volumes.Sync, core.PersistentVolumeClaims().Informer(), core.PersistentVolumes().Informer())
+
+	n.own.HandleFunc("GET "+storage.ListPath, func(w http.ResponseWriter, _ *http.Request) { writeJSON(w, n.volumes.List(isClosed(n.cached))) })
+	act := func(path string, do func(ctx context.Context, name string) (string, error)) {
+		n.own.HandleFunc("POST "+path, func(w http.ResponseWriter, r *http.Request) {
+			done, err := do(r.Context(), r.URL.Query().Get("name"))
+			if err != nil {
+				http.Error(w, err.Error(), http.StatusConflict)
+				return
+			}
+			// A claim may be waiting for this. If the pass fails, the loop has failed too, and tries again.
+			if isClosed(n.cached) {
+				_ = n.volumes.Sync(part.ctx)
+			}
+			writeJSON(w, done)
+		})
+	}
+	act(storage.DiscardPath, func(_ context.Context, name string) (string, error) {
+		return n.volumes.Discard(name, isClosed(n.cached))
+	})
+	act(storage.RestorePath, func(ctx context.Context, name string) (string, error) {
+		if !isClosed(n.cached) {
+			return "", errors.New("the node has not heard from the cluster since it started: try again once a server answers")
+		}
+		return n.volumes.Restore(ctx, name)
+	})
 }
 
 func (n *localNode) reportVolumes(r *status.Report) []string {
-	problems, orphaned := n.volumes.Mismatches()
-	r.Warnings = append(r.Warnings, orphaned...)
+	problems, warnings := n.volumes.Report()
+	r.Warnings = append(r.Warnings, warnings...)
 	return problems
 }

@@ -6,13 +6,14 @@ import (
 	"fmt"
 	"net/http"
 	"os"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
-	podutil "k8s.io/kubernetes/pkg/api/v1/pod"
 
 	"github.com/lite/lite/pkg/controllers/manifests"
+	"github.com/lite/lite/pkg/health"
 	"github.com/lite/lite/pkg/server/apiserver"
 	"github.com/lite/lite/pkg/status"
 	"github.com/lite/lite/pkg/version"
@@ -39,7 +40,11 @@ func (s *server) report(ctx context.Context) status.Report {
 		}
 		return r
 	}
-	for _, step := range s.steps {
+	steps := s.steps
+	if s.api != nil && s.hasRealNodes() {
+		steps = append(slices.Clip(steps), step{name: "workloads", report: s.reportWorkloads})
+	}
+	for _, step := range steps {
 		part := status.Part{Name: step.name, State: status.Ready}
 		if step.report != nil {
 			part.Problems = step.report(ctx, &r)
@@ -99,7 +104,7 @@ func (s *server) countPods(r *status.Report) {
 			r.Pods.Pending++
 		case corev1.PodRunning:
 			r.Pods.Running++
-			if podutil.IsPodReady(pod) {
+			if node, _ := cached.Nodes().Lister().Get(pod.Spec.NodeName); health.Serves(pod, node) {
 				r.Pods.Ready++
 			}
 		case corev1.PodSucceeded:

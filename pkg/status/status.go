@@ -12,6 +12,7 @@ import (
 	"github.com/lite/lite/pkg/controllers/manifests"
 	"github.com/lite/lite/pkg/datadir"
 	"github.com/lite/lite/pkg/datastore"
+	"github.com/lite/lite/pkg/health"
 	"github.com/lite/lite/pkg/memory"
 	"github.com/lite/lite/pkg/pki"
 )
@@ -57,7 +58,9 @@ type Report struct {
 	Controllers []string           `json:"controllers,omitempty"`
 	Manifests   *manifests.Summary `json:"manifests,omitempty"`
 	Pods        *Pods              `json:"pods,omitempty"`
-	Memory      *memory.Stats      `json:"memory,omitempty"`
+	// Findings are what keeps the site from working, on a cluster with real nodes.
+	Findings []health.Finding `json:"findings,omitempty"`
+	Memory   *memory.Stats    `json:"memory,omitempty"`
 
 	// The data directory gives these too.
 	Version      string            `json:"version,omitempty"`

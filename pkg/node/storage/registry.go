@@ -6,7 +6,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 	volumes "k8s.io/component-helpers/storage/volume"
@@ -61,12 +60,19 @@ func (r APIRegistry) Create(ctx context.Context, claim *corev1.PersistentVolumeC
 	if !r.Node.isWantedBy(claim) {
 		return fmt.Errorf("the claim %s/%s does not wait for a volume on %s", claim.Namespace, claim.Name, r.Node.Name)
 	}
+	if kept, err := r.rebind(ctx, claim, dir); kept || err != nil {
+		return err
+	}
+	annotations := map[string]string{volumes.AnnDynamicallyProvisioned: Name}
+	if owner := claim.Annotations[AnnotationOwner]; owner != "" {
+		annotations[AnnotationOwner] = owner
+	}
 	class, err := r.Client.StorageV1().StorageClasses().Get(ctx, volumes.GetPersistentVolumeClaimClass(claim), metav1.GetOptions{})
 	if err != nil {
 		return err
 	}
 	_, err = r.Client.CoreV1().PersistentVolumes().Create(ctx, &corev1.PersistentVolume{
-		ObjectMeta: metav1.ObjectMeta{Name: volumeName(claim), Annotations: map[string]string{volumes.AnnDynamicallyProvisioned: Name}},
+		ObjectMeta: metav1.ObjectMeta{Name: volumeName(claim), Annotations: annotations},
 		Spec: corev1.PersistentVolumeSpec{
 			Capacity:                      corev1.ResourceList{corev1.ResourceStorage: *claim.Spec.Resources.Requests.Storage()},
 			AccessModes:                   claim.Spec.AccessModes,
@@ -78,10 +84,26 @@ func (r APIRegistry) Create(ctx context.Context, claim *corev1.PersistentVolumeC
 			NodeAffinity:                  r.Node.affinity(),
 		},
 	}, metav1.CreateOptions{})
-	if apierrors.IsAlreadyExists(err) {
-		return nil
+	return ignoreExists(err)
+}
+
+// rebind gives a claim the volume of dir, if that was kept when the claim's predecessor was deleted.
+func (r APIRegistry) rebind(ctx context.Context, claim *corev1.PersistentVolumeClaim, dir string) (kept bool, err error) {
+	client, name := r.Client.CoreV1().PersistentVolumes(), directory(dir).id()
+	if name == volumeName(claim) {
+		return false, nil
 	}
-	return err
+	v, err := client.Get(ctx, name, metav1.GetOptions{})
+	if err != nil {
+		return false, err
+	}
+	if !r.Node.has(v) || !isKeptFor(v, claim) && (v.Spec.ClaimRef == nil || v.Spec.ClaimRef.UID != claim.UID) {
+		return false, fmt.Errorf("%s was not kept for the claim %s/%s", name, claim.Namespace, claim.Name)
+	}
+	v.Spec.ClaimRef.UID, v.Spec.ClaimRef.ResourceVersion = claim.UID, ""
+	metav1.SetMetaDataAnnotation(&v.ObjectMeta, AnnotationOwner, claim.Annotations[AnnotationOwner])
+	_, err = client.Update(ctx, v, metav1.UpdateOptions{})
+	return true, err
 }
 
 // Delete succeeds if the volume is gone.
@@ -92,10 +114,10 @@ func (r APIRegistry) Delete(ctx context.Context, name string) error {
 		if !r.Node.mayReclaim(volume) {
 			return fmt.Errorf("%s is not a released volume of %s", name, r.Node.Name)
 		}
+		if err := r.noteTrash(ctx, volume); err != nil {
+			return err
+		}
 		err = client.Delete(ctx, name, metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &volume.UID}})
 	}
-	if apierrors.IsNotFound(err) {
-		return nil
-	}
-	return err
+	return ignoreNotFound(err)
 }

@@ -1,66 +1,137 @@
-// Package storage gives claims a directory on the local node.
+// Package storage gives claims a directory on the local node, and keeps their data through mistakes.
 package storage
 
 import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/sets"
 	typed "k8s.io/client-go/kubernetes/typed/core/v1"
 	corelisters "k8s.io/client-go/listers/core/v1"
 	"k8s.io/client-go/tools/record"
 
 	"github.com/lite/lite/pkg/atomicfile"
-	"github.com/lite/lite/pkg/shell"
 )
 
 // Name is the provisioner's, for StorageClasses.
 const Name = "lite.internal/local-path"
 
-// Provisioner makes and deletes the directories directly under Dir.
+// Provisioner looks after the directories directly under Roots.
 type Provisioner struct {
-	Dir      string
-	Node     Node
-	Registry Registry
+	// Roots are the storage directories. New volumes go into the first.
+	Roots     []string
+	Retention time.Duration
+	Node      Node
+	Registry  Registry
 
-	Client  typed.PersistentVolumeInterface
+	Client  typed.CoreV1Interface
 	Claims  corelisters.PersistentVolumeClaimLister
 	Volumes corelisters.PersistentVolumeLister
 	Events  record.EventRecorder
+	Log     *slog.Logger
+	// StopPods stops the containers that have a volume mounted, and names their pods.
+	StopPods func(ctx context.Context, volume string) ([]string, error)
+
+	// mu is held while directories are moved.
+	mu sync.Mutex
+	// trash is read by the first lock.
+	trash  trash
+	loaded bool
+	guard  guard
+}
+
+func (p *Provisioner) lock() (unlock func()) {
+	p.mu.Lock()
+	if !p.loaded {
+		p.trash, p.loaded = readTrash(p.Roots), true
+	}
+	return p.mu.Unlock
+}
+
+// own lists the node's volumes.
+func (p *Provisioner) own() []*corev1.PersistentVolume {
+	all, _ := p.Volumes.List(labels.Everything()) // a cache's cannot fail
+	all = slices.DeleteFunc(all, func(v *corev1.PersistentVolume) bool { return !p.Node.has(v) })
+	slices.SortFunc(all, func(a, b *corev1.PersistentVolume) int { return strings.Compare(a.Name, b.Name) })
+	return all
+}
+
+func (p *Provisioner) waiting() []*corev1.PersistentVolumeClaim {
+	all, _ := p.Claims.List(labels.Everything()) // a cache's cannot fail
+	return slices.DeleteFunc(all, func(c *corev1.PersistentVolumeClaim) bool { return !p.Node.isWantedBy(c) })
+}
+
+// orphans lists the directories with data that no volume has, as after the restore of an older backup.
+func (p *Provisioner) orphans() (orphans []directory) {
+	taken := sets.New[directory]()
+	volumes, _ := p.Volumes.List(labels.Everything()) // a cache's cannot fail
+	for _, v := range volumes {
+		if v.Spec.Local != nil {
+			taken.Insert(directoryOf(v))
+		} else if v.Spec.HostPath != nil {
+			taken.Insert(directory(strings.TrimSuffix(v.Spec.HostPath.Path, "/")))
+		}
+	}
+	// A directory is made a moment before its volume.
+	claims, _ := p.Claims.List(labels.Everything()) // as above
+	making := sets.New[string]()
+	for _, claim := range claims {
+		if claim.Status.Phase != corev1.ClaimLost {
+			making.Insert(volumeName(claim))
+		}
+	}
+	for _, root := range p.Roots {
+		for _, dir := range directoriesIn(root, "pvc-") {
+			if !taken.Has(dir) && !making.Has(dir.id()) && !dir.empty() {
+				orphans = append(orphans, dir)
+			}
+		}
+	}
+	return orphans
+}
+
+func (p *Provisioner) orphansOf(claim string) []directory {
+	return slices.DeleteFunc(p.orphans(), func(dir directory) bool { return dir.claim() != claim })
 }
 
 // Sync acts on what upstream's volume controller has marked for this provisioner.
-func (p Provisioner) Sync(ctx context.Context) error {
-	claims, err := p.Claims.List(labels.Everything())
-	for _, claim := range claims {
-		if !p.Node.isWantedBy(claim) {
-			continue
-		}
-		if why := unsupported(claim); why != "" {
-			p.Events.Event(claim, corev1.EventTypeWarning, "ProvisioningFailed", "a local directory cannot "+why+": leave that out of the claim")
-		} else if failure := p.provision(ctx, claim); failure != nil {
-			p.Events.Event(claim, corev1.EventTypeWarning, "ProvisioningFailed", failure.Error())
-			err = errors.Join(err, failure)
-		}
-	}
-	all, failure := p.Volumes.List(labels.Everything())
-	for _, volume := range all {
+func (p *Provisioner) Sync(ctx context.Context) (err error) {
+	defer p.lock()()
+	volumes := p.own()
+	for _, volume := range volumes {
 		if p.Node.mayReclaim(volume) {
 			if failure := p.reclaim(ctx, volume.Name); failure != nil {
 				p.Events.Event(volume, corev1.EventTypeWarning, "VolumeFailedDelete", failure.Error())
 				err = errors.Join(err, failure)
 			}
+		} else if volume.Status.Phase == corev1.VolumeBound && p.made(volume) && directoryOf(volume).missing() {
+			err = errors.Join(err, p.reunite(volume))
 		}
 	}
-	return errors.Join(err, failure)
+	for _, claim := range p.waiting() {
+		if why := unsupported(claim); why != "" {
+			p.Events.Event(claim, corev1.EventTypeWarning, "ProvisioningFailed", "a local directory cannot "+why+": leave that out of the claim")
+		} else if failure := p.provision(ctx, claim, volumes); failure != nil {
+			p.Events.Event(claim, corev1.EventTypeWarning, "ProvisioningFailed", failure.Error())
+			err = errors.Join(err, failure)
+		}
+	}
+	if len(volumes) > 0 || len(p.trash) > 0 {
+		p.watchDisks(ctx)
+	}
+	return err
 }
 
 func unsupported(claim *corev1.PersistentVolumeClaim) string {
@@ -75,68 +146,124 @@ func unsupported(claim *corev1.PersistentVolumeClaim) string {
 	return ""
 }
 
-func (p Provisioner) provision(ctx context.Context, claim *corev1.PersistentVolumeClaim) error {
-	name := volumeName(claim)
-	if _, err := p.Volumes.Get(name); err == nil {
-		return nil
-	}
-	// The claim's name is for whoever looks for its data.
-	base := name + "_" + claim.Namespace + "_" + claim.Name
-	dir := filepath.Join(p.Dir, base[:min(len(base), 200)])
-	// A pod may run as any user. The host's users are kept out by the directory above.
-	if err := errors.Join(atomicfile.MkdirAll(dir, 0o700), os.Chmod(dir, 0o777)); err != nil {
-		return err
-	}
-	return p.Registry.Create(ctx, claim, dir)
+// made reports whether a volume's directory is one of lite's making, and so lite's to move.
+func (p *Provisioner) made(v *corev1.PersistentVolume) bool {
+	dir := directoryOf(v)
+	return slices.Contains(p.Roots, filepath.Dir(string(dir))) && dir.id() == v.Name
 }
 
-func (p Provisioner) reclaim(ctx context.Context, name string) error {
+func (p *Provisioner) provision(ctx context.Context, claim *corev1.PersistentVolumeClaim, volumes []*corev1.PersistentVolume) error {
+	name, label := volumeName(claim), claimLabel(claim.Namespace, claim.Name)
+	for _, v := range volumes {
+		switch {
+		case v.Spec.ClaimRef != nil && v.Spec.ClaimRef.UID == claim.UID:
+			return nil
+		case claimOf(v) != label || !succeeds(claim, v.Annotations[AnnotationOwner]):
+		case isKeptFor(v, claim):
+			return p.Registry.Create(ctx, claim, v.Spec.Local.Path)
+		case v.Spec.PersistentVolumeReclaimPolicy == corev1.PersistentVolumeReclaimDelete && p.made(v):
+			// Its data is about to reach the trash, which calls for another Sync.
+			return nil
+		}
+	}
+	for _, root := range p.Roots {
+		if dir := directoryIn(root, name, label); !dir.missing() {
+			return p.Registry.Create(ctx, claim, string(dir))
+		}
+	}
+	dir, err := p.fill(claim, name, label)
+	if err != nil {
+		return err
+	}
+	return p.Registry.Create(ctx, claim, string(dir))
+}
+
+// fill makes a new claim's directory: from the data that is rightly its own, or else empty.
+func (p *Provisioner) fill(claim *corev1.PersistentVolumeClaim, name, label string) (directory, error) {
+	orphans := p.orphansOf(label)
+	last := p.trash.newest(func(t *trashed) bool { return t.dir.claim() == label })
+	switch {
+	case len(orphans) > 1:
+		return "", errors.New(ambiguity(orphans))
+	case len(orphans) == 1:
+		dir := directoryIn(orphans[0].root(), name, label)
+		return dir, p.announce(claim, orphans[0].moveTo(dir), "Adopted", "takes the data of "+string(orphans[0])+", which had no volume")
+	case last != nil && succeeds(claim, last.Owner):
+		dir := directoryIn(last.dir.root(), name, label)
+		return dir, p.announce(claim, p.trash.take(last, dir), "Restored", "was put back by lite, and gets its data back from the trash")
+	}
+	dir := directoryIn(p.Roots[0], name, label)
+	// A pod may run as any user. The host's users are kept out by the directory above.
+	return dir, errors.Join(atomicfile.MkdirAll(string(dir), 0o700), os.Chmod(string(dir), 0o777))
+}
+
+func ambiguity(orphans []directory) string {
+	var ids []string
+	for _, dir := range orphans {
+		ids = append(ids, dir.id())
+	}
+	return fmt.Sprintf("the claim %s waits, as %d directories may hold its data (%s): see `lite volumes list` on its node, "+
+		"and choose one with `lite volumes restore ID`", orphans[0].claimName(), len(ids), strings.Join(ids, ", "))
+}
+
+// announce tells what has become of a claim's data, unless that has failed.
+func (p *Provisioner) announce(claim *corev1.PersistentVolumeClaim, err error, reason, message string) error {
+	if err == nil {
+		p.Log.Info("the claim " + claim.Namespace + "/" + claim.Name + " " + message)
+		p.Events.Event(claim, corev1.EventTypeNormal, reason, "the claim "+message)
+	}
+	return err
+}
+
+// reunite looks for the data of a volume that a restore has brought back. It makes no directory, as a disk that is not
+// mounted looks the same.
+func (p *Provisioner) reunite(v *corev1.PersistentVolume) error {
+	claim, err := p.Claims.PersistentVolumeClaims(v.Spec.ClaimRef.Namespace).Get(v.Spec.ClaimRef.Name)
+	if err != nil || claim.UID != v.Spec.ClaimRef.UID {
+		return nil
+	}
+	switch orphans, own := p.orphansOf(claimOf(v)), p.trash.newest(func(t *trashed) bool { return t.Volume == v.Name }); {
+	case len(orphans) == 1:
+		return p.announce(claim, orphans[0].moveTo(directoryOf(v)), "Adopted", "takes the data of "+string(orphans[0])+", which had no volume")
+	case len(orphans) == 0 && own != nil:
+		return p.announce(claim, p.trash.take(own, directoryOf(v)), "Restored", "has its volume again, and gets its data back from the trash")
+	}
+	return nil
+}
+
+func (p *Provisioner) reclaim(ctx context.Context, name string) error {
 	// The policy may have become Retain since the cache heard of it.
-	volume, err := p.Client.Get(ctx, name, metav1.GetOptions{})
+	volume, err := p.Client.PersistentVolumes().Get(ctx, name, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) || err == nil && !p.Node.mayReclaim(volume) {
 		return nil
 	} else if err != nil {
 		return err
 	}
-	dir := filepath.Clean(volume.Spec.Local.Path)
-	if filepath.Dir(dir) != p.Dir || !strings.HasPrefix(filepath.Base(dir), name+"_") {
-		return fmt.Errorf("%s is not a directory that lite made in %s: delete it and the volume yourself", dir, p.Dir)
+	dir := directoryOf(volume)
+	if !p.made(volume) {
+		return fmt.Errorf("%s is not a directory that lite made in %s: delete it and the volume yourself", dir, p.Roots[0])
 	}
-	if err := os.RemoveAll(dir); err != nil {
+	if err := p.discard(dir, claimOf(volume), volume.Annotations[AnnotationOwner]); err != nil {
 		return err
 	}
 	return p.Registry.Delete(ctx, name)
 }
 
-// Mismatches compares the volumes with the directories, which a restore can
-// part. It mends nothing, as a disk that is not mounted looks the same.
-func (p Provisioner) Mismatches() (missing, orphaned []string) {
-	entries, _ := os.ReadDir(p.Dir) // then all are missing
-	for _, entry := range entries {
-		name, _, _ := strings.Cut(entry.Name(), "_")
-		// A directory is made a moment before its volume.
-		if _, err := p.Volumes.Get(name); err != nil && strings.HasPrefix(name, "pvc-") && !isEmpty(filepath.Join(p.Dir, entry.Name())) {
-			orphaned = append(orphaned, filepath.Join(p.Dir, entry.Name())+" belongs to no volume: move its data to a claim's directory, or delete it")
-		}
+// discard moves a directory to the trash, if it has anything.
+func (p *Provisioner) discard(dir directory, claim, owner string) error {
+	switch {
+	case dir.missing():
+		return nil
+	case dir.empty():
+		return os.Remove(string(dir))
+	case p.Retention == 0:
+		p.Log.Info("erasing the data of the claim " + dir.claimName() + ", as volume-trash-retention is 0")
+		return os.RemoveAll(string(dir))
 	}
-	all, _ := p.Volumes.List(labels.Everything()) // a cache's cannot fail
-	for _, v := range all {
-		if p.Node.has(v) && v.Status.Phase == corev1.VolumeBound {
-			if _, err := os.Stat(v.Spec.Local.Path); err != nil {
-				missing = append(missing, fmt.Sprintf("the directory of the volume %s is missing: put its data back, or start it empty with `install -d -m 777 %s`", v.Name, shell.Quote(v.Spec.Local.Path)))
-			}
-		}
+	t, err := p.trash.add(dir, claim, owner)
+	if err == nil {
+		p.Log.Warn(fmt.Sprintf("the data of the claim %s is in the trash for %v: `lite volumes restore %s` brings it back",
+			t.dir.claimName(), p.Retention, t.dir.id()))
 	}
-	slices.Sort(missing)
-	return missing, orphaned
-}
-
-func isEmpty(dir string) bool {
-	f, err := os.Open(dir)
-	if err != nil {
-		return true
-	}
-	defer func() { _ = f.Close() }()
-	names, _ := f.Readdirnames(1)
-	return len(names) == 0
+	return err
 }

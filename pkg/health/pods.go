@@ -1,0 +1,113 @@
+package health
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+)
+
+// diagnosis is why a pod does not serve. Its cause is empty unless it is a finding by itself.
+type diagnosis struct {
+	cause Cause
+	text  string
+	since time.Time
+}
+
+func containersOf(pod *corev1.Pod) []corev1.ContainerStatus {
+	return slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses)
+}
+
+func hasEnded(pod *corev1.Pod) bool {
+	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
+}
+
+func condition(pod *corev1.Pod, kind corev1.PodConditionType) corev1.PodCondition {
+	if i := slices.IndexFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool { return c.Type == kind }); i >= 0 {
+		return pod.Status.Conditions[i]
+	}
+	return corev1.PodCondition{}
+}
+
+func diagnose(pod *corev1.Pod, now time.Time) diagnosis {
+	d := diagnosis{since: latest(pod.CreationTimestamp.Time, condition(pod, corev1.PodReady).LastTransitionTime.Time)}
+	kubectl := "kubectl -n " + pod.Namespace
+	describe := fmt.Sprintf(": see `%s describe pod %s`", kubectl, pod.Name)
+	for _, c := range containersOf(pod) {
+		waiting := cmp.Or(c.State.Waiting, &corev1.ContainerStateWaiting{})
+		switch end := crashOf(c, now); {
+		case hasEnded(pod):
+		case slices.Contains([]string{"ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName"}, waiting.Reason):
+			d.cause, d.text = ImageMissing, fmt.Sprintf("cannot get the image %s (%s): check the name and the registry or, offline, "+
+				"run `lite images import FILE` on the node %s", c.Image, waiting.Reason, pod.Spec.NodeName)
+			return d
+		case strings.HasPrefix(waiting.Reason, "CreateContainer"):
+			d.text = "cannot start (" + brief(waiting.Message) + ")" + describe
+		case end != nil && end.Reason == "OOMKilled":
+			return diagnosis{CrashLoop, fmt.Sprintf("keeps being killed for lack of memory, in its container %s: "+
+				"raise that one's memory limit, or run less on the node", c.Name), pod.CreationTimestamp.Time}
+		case end != nil:
+			return diagnosis{CrashLoop, fmt.Sprintf("keeps crashing, as its container %s exits with %d: see `%s logs %s -c %[1]s --previous`",
+				c.Name, end.ExitCode, kubectl, pod.Name), pod.CreationTimestamp.Time}
+		}
+	}
+	switch scheduled := condition(pod, corev1.PodScheduled); {
+	case d.text != "":
+	case scheduled.Status == corev1.ConditionFalse:
+		d.text = "fits no node (" + brief(scheduled.Message) + ")" + describe
+	case hasEnded(pod):
+		d.text = "has ended (" + brief(cmp.Or(pod.Status.Message, string(pod.Status.Phase))) + ")" + describe
+	case pod.Status.Phase == corev1.PodRunning:
+		d.text = "is not ready" + describe
+	default:
+		d.text = "has not started, and may be waiting for an image or a volume" + describe
+	}
+	return d
+}
+
+// crashOf returns how a container last ended, if it is in a crash loop. Between two crashes it may even be ready.
+func crashOf(c corev1.ContainerStatus, now time.Time) *corev1.ContainerStateTerminated {
+	// Every boot adds to the count of restarts, so only a short run that the node did not end is a crash.
+	const restarts, shortRun = 2, 5 * time.Minute
+	end := cmp.Or(c.State.Terminated, c.LastTerminationState.Terminated)
+	if end == nil || c.RestartCount < restarts {
+		return nil
+	}
+	ran := end.FinishedAt.Sub(end.StartedAt.Time)
+	crashed := end.ExitCode != 0 && end.Reason != "Unknown" && end.Reason != "ContainerStatusUnknown" && (ran < shortRun || end.StartedAt.Unix() <= 0)
+	switch {
+	case c.State.Waiting != nil && c.State.Waiting.Reason == "CrashLoopBackOff",
+		crashed && c.State.Running == nil,
+		crashed && now.Sub(c.State.Running.StartedAt.Time).Abs() < min(ran, shortRun)+5*time.Second:
+		return end
+	}
+	return nil
+}
+
+func brief(message string) string {
+	const longest = 300
+	message, _, _ = strings.Cut(message, " preemption:")
+	message = strings.TrimSuffix(strings.Join(strings.Fields(message), " "), ".")
+	if len(message) > longest {
+		return strings.ToValidUTF8(message[:longest], "") + "..."
+	}
+	return message
+}
+
+// memoryKills names the containers that the kernel has killed within the hour, and that have come back.
+func (c Cluster) memoryKills(now time.Time) (lines []string) {
+	for _, pod := range c.Pods {
+		for _, container := range containersOf(pod) {
+			end := cmp.Or(container.State.Terminated, container.LastTerminationState.Terminated)
+			if end != nil && end.Reason == "OOMKilled" && now.Sub(end.FinishedAt.Time).Abs() < time.Hour && crashOf(container, now) == nil {
+				lines = append(lines, fmt.Sprintf("the container %s of the pod %s/%s was killed for lack of memory at %s: "+
+					"raise its memory limit, or run less on the node", container.Name, pod.Namespace, pod.Name, end.FinishedAt.UTC().Format(time.RFC3339)))
+			}
+		}
+	}
+	slices.Sort(lines)
+	return lines
+}

@@ -1,0 +1,160 @@
+package storage
+
+import (
+	"context"
+	"slices"
+	"strconv"
+	"strings"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apiserver/pkg/admission"
+	"k8s.io/apiserver/pkg/authentication/user"
+	"k8s.io/client-go/kubernetes"
+	corelisters "k8s.io/client-go/listers/core/v1"
+	volumes "k8s.io/component-helpers/storage/volume"
+
+	"github.com/lite/lite/pkg/node/registration"
+)
+
+const (
+	// AnnotationOwner is on a claim that comes from the manifests, and on its volume. It is ownerManifests, or the UID of
+	// the StatefulSet in the manifests that made the claim.
+	AnnotationOwner = "lite.internal/claim-owner"
+	ownerManifests  = "manifests"
+	// annotationTrash, on a Node, lists the claims whose volumes it has last deleted, as NAMESPACE/NAME=OWNER.
+	annotationTrash  = "lite.internal/trashed-claims"
+	maxTrashedClaims = 100
+)
+
+// succeeds reports whether lite has put a claim back in place of one whose volume had this owner. When the very same
+// StatefulSet makes a claim again, someone has scaled it or deleted the claim, and expects an empty volume.
+func succeeds(claim metav1.Object, earlierOwner string) bool {
+	owner := claim.GetAnnotations()[AnnotationOwner]
+	return owner == ownerManifests || owner != "" && owner != earlierOwner
+}
+
+// isKeptFor reports whether a volume has outlived the claim that this one succeeds, and fits it.
+func isKeptFor(v *corev1.PersistentVolume, claim *corev1.PersistentVolumeClaim) bool {
+	return claimOf(v) == claimLabel(claim.Namespace, claim.Name) && succeeds(claim, v.Annotations[AnnotationOwner]) &&
+		v.Spec.PersistentVolumeReclaimPolicy == corev1.PersistentVolumeReclaimRetain && v.DeletionTimestamp == nil &&
+		v.Spec.StorageClassName == volumes.GetPersistentVolumeClaimClass(claim) && volumes.CheckAccessModes(claim, v) &&
+		v.Spec.Capacity.Storage().Cmp(*claim.Spec.Resources.Requests.Storage()) >= 0
+}
+
+// Marker is an admission plugin that marks the claims which lite puts back, and sends each to the node that has its data.
+type Marker struct {
+	// Declared reports whether the manifests controller has made an object of a kind.
+	Declared func(group, kind string, object metav1.Object) bool
+	// Cluster is asked only about a claim that may be lite's.
+	Cluster func() (kubernetes.Interface, corelisters.NodeLister, corelisters.PersistentVolumeLister)
+}
+
+// Handles is part of admission.Interface.
+func (Marker) Handles(operation admission.Operation) bool { return operation == admission.Create }
+
+// Admit is part of admission.MutationInterface.
+func (m Marker) Admit(ctx context.Context, a admission.Attributes, _ admission.ObjectInterfaces) error {
+	claim, _ := a.GetObject().(metav1.Object)
+	if a.GetResource().GroupResource() != corev1.Resource("persistentvolumeclaims") || claim == nil || a.GetUserInfo() == nil {
+		return nil
+	}
+	owner, err := m.owner(ctx, claim, a.GetUserInfo())
+	if err != nil {
+		return err
+	}
+	annotations := claim.GetAnnotations()
+	if delete(annotations, AnnotationOwner); owner == "" {
+		return nil
+	}
+	annotations = labels.Merge(annotations, labels.Set{AnnotationOwner: owner})
+	claim.SetAnnotations(annotations)
+	if node := m.holder(claim); node != "" {
+		annotations[volumes.AnnSelectedNode] = node
+	}
+	return nil
+}
+
+func (m Marker) owner(ctx context.Context, claim metav1.Object, creator user.Info) (string, error) {
+	if slices.Contains(creator.GetGroups(), user.SystemPrivilegedGroup) && m.Declared("", "PersistentVolumeClaim", claim) {
+		return ownerManifests, nil
+	}
+	if creator.GetName() != "system:serviceaccount:kube-system:statefulset-controller" {
+		return "", nil
+	}
+	client, _, _ := m.Cluster()
+	// The request's own context would make this a part of that request.
+	own, cancel := context.WithCancel(context.Background())
+	defer cancel()
+	defer context.AfterFunc(ctx, cancel)()
+	sets, err := client.AppsV1().StatefulSets(claim.GetNamespace()).List(own, metav1.ListOptions{})
+	if err != nil {
+		return "", err
+	}
+	for i := range sets.Items {
+		if set := &sets.Items[i]; makes(set, claim.GetName()) && m.Declared(appsv1.GroupName, "StatefulSet", set) {
+			return string(set.UID), nil
+		}
+	}
+	return "", nil
+}
+
+func makes(set *appsv1.StatefulSet, claim string) bool {
+	return slices.ContainsFunc(set.Spec.VolumeClaimTemplates, func(template corev1.PersistentVolumeClaim) bool {
+		ordinal, found := strings.CutPrefix(claim, template.Name+"-"+set.Name+"-")
+		_, err := strconv.ParseUint(ordinal, 10, 32)
+		return found && err == nil
+	})
+}
+
+// holder names the node that has the data of the claim's predecessor, if there is a choice of nodes.
+func (m Marker) holder(claim metav1.Object) string {
+	_, nodeCache, volumeCache := m.Cluster()
+	nodes := registration.List(nodeCache)
+	if len(nodes) < 2 {
+		return ""
+	}
+	all, _ := volumeCache.List(labels.Everything()) // a cache's cannot fail
+	for _, v := range all {
+		if claimOf(v) != claimLabel(claim.GetNamespace(), claim.GetName()) || !succeeds(claim, v.Annotations[AnnotationOwner]) {
+			continue
+		}
+		if i := slices.IndexFunc(nodes, func(n *corev1.Node) bool { return Node{ID: n.Labels[registration.Label]}.has(v) }); i >= 0 {
+			return nodes[i].Name
+		}
+	}
+	for _, node := range nodes {
+		for entry := range strings.FieldsSeq(node.Annotations[annotationTrash]) {
+			if name, owner, _ := strings.Cut(entry, "="); name == claim.GetNamespace()+"/"+claim.GetName() && succeeds(claim, owner) {
+				return node.Name
+			}
+		}
+	}
+	return ""
+}
+
+// noteTrash records which node has a volume's data, before the volume goes. A lone node needs no record.
+func (r APIRegistry) noteTrash(ctx context.Context, v *corev1.PersistentVolume) error {
+	client := r.Client.CoreV1().Nodes()
+	nodes, err := client.List(ctx, metav1.ListOptions{LabelSelector: registration.Label})
+	if err != nil || len(nodes.Items) < 2 {
+		return err
+	}
+	prefix := v.Spec.ClaimRef.Namespace + "/" + v.Spec.ClaimRef.Name + "="
+	for _, node := range nodes.Items {
+		before := node.Annotations[annotationTrash]
+		entries := slices.DeleteFunc(strings.Fields(before), func(entry string) bool { return strings.HasPrefix(entry, prefix) })
+		if node.Name == r.Node.Name {
+			entries = append(entries[max(0, len(entries)-maxTrashedClaims+1):], prefix+v.Annotations[AnnotationOwner])
+		}
+		if after := strings.Join(entries, " "); after != before {
+			metav1.SetMetaDataAnnotation(&node.ObjectMeta, annotationTrash, after)
+			if _, err := client.Update(ctx, &node, metav1.UpdateOptions{}); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,121 @@
+package storage
+
+import (
+	"cmp"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/lite/lite/pkg/atomicfile"
+)
+
+const (
+	// trashName is a folder in each storage directory, so that moving data there takes no room and no time.
+	trashName  = ".trash"
+	noteSuffix = ".json"
+	// doomedPrefix keeps a directory that is half erased from being restored.
+	doomedPrefix = "."
+)
+
+// trashed is the data of a volume that was deleted.
+type trashed struct {
+	dir directory
+	note
+	// added is zero for what was there at the start.
+	added time.Time
+}
+
+// note is kept beside the directory. One that is lost leaves the data for a whole new period.
+type note struct {
+	Volume string `json:"volume"`
+	// Owner is the volume's AnnotationOwner.
+	Owner   string    `json:"owner,omitempty"`
+	Deleted time.Time `json:"deleted"`
+	// Serial orders the trash, and Age counts how long lite has run since. The clock may be set at any time.
+	Serial int64         `json:"serial"`
+	Age    time.Duration `json:"ageNanoseconds"`
+}
+
+// trash is that of the storage directories, the newest first.
+type trash []*trashed
+
+func readTrash(roots []string) (all trash) {
+	for _, root := range roots {
+		for _, dir := range directoriesIn(filepath.Join(root, trashName), "") {
+			if t := (&trashed{dir: dir}); !strings.HasPrefix(dir.id(), doomedPrefix) {
+				data, _ := os.ReadFile(string(dir) + noteSuffix)
+				_ = json.Unmarshal(data, &t.note)
+				all = append(all, t)
+			}
+		}
+	}
+	slices.SortStableFunc(all, func(a, b *trashed) int { return cmp.Compare(b.Serial, a.Serial) })
+	return all
+}
+
+func (t *trashed) save() error {
+	data, err := json.Marshal(t.note)
+	if err != nil {
+		return err
+	}
+	return atomicfile.Write(string(t.dir)+noteSuffix, data, 0o600)
+}
+
+// add moves a directory into the trash.
+func (all *trash) add(dir directory, claim, owner string) (*trashed, error) {
+	folder := filepath.Join(dir.root(), trashName)
+	t := &trashed{directoryIn(folder, strings.ToLower(rand.Text()[:8]), claim), note{Volume: dir.id(), Owner: owner, Deleted: time.Now().UTC()}, time.Now()}
+	if len(*all) > 0 {
+		t.Serial = (*all)[0].Serial
+	}
+	t.Serial++
+	if err := atomicfile.MkdirAll(folder, 0o700); err != nil {
+		return nil, err
+	}
+	// On a full disk, the data is safer in the trash with no note than with a claim that waits for it.
+	_ = t.save()
+	if err := dir.moveTo(t.dir); err != nil && !dir.missing() {
+		_ = os.Remove(string(t.dir) + noteSuffix)
+		return nil, err
+	}
+	*all = slices.Insert(*all, 0, t)
+	return t, nil
+}
+
+// take moves an entry out, to a directory that does not exist.
+func (all *trash) take(t *trashed, target directory) error {
+	err := t.dir.moveTo(target)
+	if t.dir.missing() {
+		*all = slices.DeleteFunc(*all, func(other *trashed) bool { return other == t })
+		_ = os.Remove(string(t.dir) + noteSuffix) // a note with no directory means nothing
+	}
+	return err
+}
+
+// doom takes an entry out for sweep to erase.
+func (all *trash) doom(t *trashed) error {
+	return all.take(t, directoryIn(filepath.Dir(string(t.dir)), doomedPrefix+t.dir.id(), t.dir.claim()))
+}
+
+// newest returns nil if none matches.
+func (all trash) newest(match func(*trashed) bool) *trashed {
+	if i := slices.IndexFunc(all, match); i >= 0 {
+		return all[i]
+	}
+	return nil
+}
+
+// sweep erases what is doomed, which can take long.
+func sweep(roots []string) (err error) {
+	for _, root := range roots {
+		for _, dir := range directoriesIn(filepath.Join(root, trashName), doomedPrefix) {
+			err = errors.Join(err, os.RemoveAll(string(dir)))
+		}
+	}
+	return err
+}
