@@ -131,7 +131,8 @@ func listImages(c *cli.Context) error {
 	rows := []string{"FILE\tSIZE\tSTATE\tIMAGES\tDIGESTS"}
 	for _, a := range archives {
 		names, digests := describeImages(a)
-		rows = append(rows, strings.Join([]string{a.File, humanize.IBytes(uint64(a.SizeBytes)), string(a.State), cmp.Or(a.Error, names, "-"), cmp.Or(digests, "-")}, "\t"))
+		size := humanize.IBytes(uint64(a.SizeBytes))
+		rows = append(rows, strings.Join([]string{a.File, size, string(a.State), cmp.Or(a.Error, names, "-"), cmp.Or(digests, "-")}, "\t"))
 	}
 	defer warnOfClashes(c, archives)
 	var out strings.Builder

@@ -40,7 +40,8 @@ func kubeconfigFor(dir datadir.Dir, args []string) (string, error) {
 // isRoots is also true of a path that does not exist, and false of another user's link.
 func isRoots(path string) bool {
 	for _, stat := range []func(string) (os.FileInfo, error){os.Lstat, os.Stat} {
-		if info, err := stat(path); err == nil && (info.Sys().(*syscall.Stat_t).Uid != 0 || info.Mode()&os.ModeSymlink == 0 && info.Mode()&0o022 != 0) {
+		info, err := stat(path)
+		if err == nil && (info.Sys().(*syscall.Stat_t).Uid != 0 || info.Mode()&os.ModeSymlink == 0 && info.Mode()&0o022 != 0) {
 			return false
 		}
 	}

@@ -17,7 +17,8 @@ const (
 
 // fileFor is the setting NAME-file, whose file holds the value of the secret setting NAME.
 func fileFor(name string, field func(*Config) *string) Setting {
-	s := scalar(name+fileSuffix, "`FILE` that holds the "+name+", which keeps it out of the list of processes", orEmpty(pathOf[string]()), field)
+	usage := "`FILE` that holds the " + name + ", which keeps it out of the list of processes"
+	s := scalar(name+fileSuffix, usage, orEmpty(pathOf[string]()), field)
 	s.Fills = name
 	return s
 }

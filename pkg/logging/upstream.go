@@ -217,6 +217,6 @@ func routine(text string) bool {
 
 // gone matches the absence of an object that went while it was being worked on. That of one which another refers to,
 // such as a Secret, a role or a class, is news.
-var gone = regexp.MustCompile(`(?i)(^|\s)(pod|node|namespace|endpoint|endpointslice|event|lease|replicaset|deployment|daemonset|statefulset|job|cronjob|` +
-	`controllerrevision|replicationcontroller|resourcequota|poddisruptionbudget|horizontalpodautoscaler|customresourcedefinition|apiservice)s?` +
-	`(\.[a-z0-9.]+)? "[^"]*" not found$`)
+var gone = regexp.MustCompile(`(?i)(^|\s)(pod|node|namespace|endpoint|endpointslice|event|lease|` +
+	`replicaset|deployment|daemonset|statefulset|job|cronjob|controllerrevision|replicationcontroller|` +
+	`resourcequota|poddisruptionbudget|horizontalpodautoscaler|customresourcedefinition|apiservice)s?(\.[a-z0-9.]+)? "[^"]*" not found$`)

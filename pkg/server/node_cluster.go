@@ -121,7 +121,8 @@ func (n *localNode) reportNode(_ context.Context, r *status.Report) []string {
 	case !n.heartbeat.Beating():
 		return []string{"the kubelet does not run: it needs the container runtime; otherwise see lite's log"}
 	case n.heartbeat.Stuck() > stuckAfter:
-		return []string{"the kubelet is stuck, and starts and stops no pods: check the container runtime and any network mounts of pods, or restart lite"}
+		return []string{"the kubelet is stuck, and starts and stops no pods: " +
+			"check the container runtime and any network mounts of pods, or restart lite"}
 	}
 	return n.nodeProblems()
 }

@@ -29,7 +29,7 @@ func (n *localNode) watchKubelet(ctx context.Context) error {
 		if min(stuck, time.Since(excused)) < period {
 			return false, nil
 		}
-		return false, fmt.Errorf("the kubelet has hung for %v, though its runtime and the disk answer: if this recurs, check any network mounts of pods",
-			stuck.Round(time.Second))
+		return false, fmt.Errorf("the kubelet has hung for %v, though its runtime and the disk answer: "+
+			"if this recurs, check any network mounts of pods", stuck.Round(time.Second))
 	})
 }

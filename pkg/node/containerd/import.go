@@ -16,7 +16,8 @@ import (
 
 // Import reads an uncompressed image archive into containerd.
 func (c Config) Import(ctx context.Context, archive io.Reader) error {
-	cmd := exec.CommandContext(ctx, "ctr", "--address", Socket(c.RunDir), "--namespace", "k8s.io", "images", "import", "--snapshotter", c.Snapshotter(), "-")
+	cmd := exec.CommandContext(ctx, "ctr", "--address", Socket(c.RunDir), "--namespace", "k8s.io",
+		"images", "import", "--snapshotter", c.Snapshotter(), "-")
 	var stderr strings.Builder
 	cmd.Stdin, cmd.Stderr = archive, &stderr
 	if err := cmd.Run(); err != nil {

@@ -115,7 +115,8 @@ func (f findings) below(top, at oci.Descriptor) (all []held, err error) {
 		}
 	}
 	config, found := f.documents[blobPath(d.manifest.Config)]
-	if found && config.platform.OS != "unknown" && !slices.ContainsFunc(d.manifest.Layers, func(l oci.Descriptor) bool { return !f.files[blobPath(l)] }) {
+	partial := slices.ContainsFunc(d.manifest.Layers, func(l oci.Descriptor) bool { return !f.files[blobPath(l)] })
+	if found && config.platform.OS != "unknown" && !partial {
 		all = append(all, held{top, at, config.digest, config.platform})
 	}
 	return all, nil

@@ -65,7 +65,8 @@ func (a *Archive) yieldTo(later []*Archive) (regained bool) {
 	for i, ref := range a.Refs {
 		a.Refs[i].ReplacedBy = ""
 		for _, other := range later {
-			if j := slices.IndexFunc(other.Refs, func(r Ref) bool { return r.Name == ref.Name }); j >= 0 && other.Wasm == a.Wasm && other.State == Imported {
+			j := slices.IndexFunc(other.Refs, func(r Ref) bool { return r.Name == ref.Name })
+			if j >= 0 && other.Wasm == a.Wasm && other.State == Imported {
 				if other.Refs[j].ID != ref.ID {
 					a.Refs[i].ReplacedBy = other.File
 				}

@@ -207,7 +207,8 @@ func (m *Member) keep(ctx context.Context, always bool) {
 	}
 	err := m.request(ctx, m.client, join.RenewPath, "")
 	if _, unusable := m.certified(); codeOf(err) == http.StatusUnauthorized || unusable != nil {
-		err = errors.New("the servers no longer accept this agent, as its Node was deleted or its certificate is lost or has expired: start it with a new token")
+		err = errors.New("the servers no longer accept this agent, as its Node was deleted or its certificate is lost or has expired: " +
+			"start it with a new token")
 		if !m.Token.IsZero() {
 			if failure := m.joinOnce(ctx); failure != nil {
 				err = fmt.Errorf("the servers no longer accept this agent, and it cannot join again: %w", failure)

@@ -27,8 +27,8 @@ func (m *Member) forgetToken() {
 	var warnings []string
 	for _, path := range paths {
 		if err := erase(path, []byte(m.Token.Text())); err != nil {
-			warnings = append(warnings, fmt.Sprintf("cannot erase the join token in %s (%v): remove it there, or run `lite token delete %s` on a server",
-				path, err, m.Token.ID))
+			warnings = append(warnings, fmt.Sprintf("cannot erase the join token in %s (%v): "+
+				"remove it there, or run `lite token delete %s` on a server", path, err, m.Token.ID))
 		}
 	}
 	m.Token = join.Token{}

@@ -29,7 +29,10 @@ func inlets(peers []Peer) ([]inlet, error) {
 	}
 	byLink := map[int][]netip.Prefix{}
 	for _, peer := range peers {
-		sources := slices.DeleteFunc([]netip.Prefix{netip.PrefixFrom(peer.Address, 32), peer.Share}, func(p netip.Prefix) bool { return !p.IsValid() })
+		sources := []netip.Prefix{netip.PrefixFrom(peer.Address, 32)}
+		if peer.Share.IsValid() {
+			sources = append(sources, peer.Share)
+		}
 		near := false
 		for _, own := range assigned {
 			if own.Contains(peer.Address.AsSlice()) {

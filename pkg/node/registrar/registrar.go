@@ -113,13 +113,15 @@ func (g Registrar) checkAddress(asked join.Request, key string) error {
 	case !address.Is4() || !address.IsGlobalUnicast() || g.Cluster.Pods.Contains(address) || g.Cluster.Services.Contains(address):
 		return fmt.Errorf("%s cannot be a node's address: pass a --node-ip that is IPv4, and outside %s and %s", address, g.Cluster.Pods, g.Cluster.Services)
 	case g.IsServer(address):
-		return fmt.Errorf("%s is a server's address: pass another --node-ip or, to run pods on the server's own machine, start it with --node=local", address)
+		return fmt.Errorf("%s is a server's address: pass another --node-ip or, "+
+			"to run pods on the server's own machine, start it with --node=local", address)
 	}
 	all, _ := g.Nodes.List(labels.Everything()) // a cache's cannot fail
 	for _, other := range all {
 		if other.Name != asked.Name && speaker(other) != key &&
 			slices.ContainsFunc(other.Status.Addresses, func(a corev1.NodeAddress) bool { return a.Address == address.String() }) {
-			return fmt.Errorf("%s is the address of the node %s: pass another --node-ip or, if that machine is gone for good, delete its Node", address, other.Name)
+			return fmt.Errorf("%s is the address of the node %s: pass another --node-ip or, "+
+				"if that machine is gone for good, delete its Node", address, other.Name)
 		}
 	}
 	return nil
@@ -156,7 +158,7 @@ func (g Registrar) register(r *http.Request, asked join.Request, key string) err
 	earlier := slices.DeleteFunc(registration.List(g.Nodes), func(n *corev1.Node) bool { return n.Name == asked.Name || speaker(n) != key })
 	if apierrors.IsNotFound(err) {
 		if isBarred(token, asked.Name, "") || len(earlier) == 0 && isBarred(token, asked.Name, key) {
-			return refusal{http.StatusForbidden, errors.New("this node was deleted after the token was made: make a new one with `lite token create`")}
+			return refusal{http.StatusForbidden, errBarred}
 		}
 		node, err = g.create(ctx, asked, key)
 	}
@@ -187,7 +189,8 @@ func (g Registrar) create(ctx context.Context, asked join.Request, key string) (
 	}.Object(g.Nodes)
 	unmarked := node.DeepCopy()
 	delete(unmarked.Labels, registration.Label)
-	_, err := kubernetes.NewForConfigOrDie(asNode).CoreV1().Nodes().Create(ctx, unmarked, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+	dryRun := metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}}
+	_, err := kubernetes.NewForConfigOrDie(asNode).CoreV1().Nodes().Create(ctx, unmarked, dryRun)
 	if err == nil {
 		node.Annotations[join.KeyAnnotation] = key
 		node, err = kubernetes.NewForConfigOrDie(g.Admin).CoreV1().Nodes().Create(ctx, node, metav1.CreateOptions{})

@@ -2,6 +2,7 @@ package registrar
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"slices"
@@ -22,6 +23,8 @@ import (
 // deletedPrefix and a node's ID make the annotation, on a token's Secret, that holds the name of a deleted Node.
 const deletedPrefix = markPrefix + "deleted-"
 
+var errBarred = errors.New("this node was deleted after the token was made: make a new one with `lite token create`")
+
 // barTokens notes a Node that is about to be deleted on every token that exists. So no clock has to say which came first.
 func barTokens(ctx context.Context, client kubernetes.Interface, name, key string) error {
 	secrets := client.CoreV1().Secrets(metav1.NamespaceSystem)
@@ -34,7 +37,8 @@ func barTokens(ctx context.Context, client kubernetes.Interface, name, key strin
 		if _, ours := join.Describe(token); !ours {
 			continue
 		}
-		if _, err := secrets.Patch(ctx, token.Name, types.MergePatchType, patch, metav1.PatchOptions{}); err != nil && !apierrors.IsNotFound(err) {
+		_, err := secrets.Patch(ctx, token.Name, types.MergePatchType, patch, metav1.PatchOptions{})
+		if err != nil && !apierrors.IsNotFound(err) {
 			return fmt.Errorf("keeping %s from bringing the node back: %w: delete that token first", token.Name, err)
 		}
 	}
@@ -66,7 +70,8 @@ type watch struct {
 func (w *Watches) Filter(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(response http.ResponseWriter, r *http.Request) {
 		asker, known := request.UserFrom(r.Context())
-		if info, ok := request.RequestInfoFrom(r.Context()); !ok || !known || info.Verb != "watch" || !slices.Contains(asker.GetGroups(), join.AgentGroup) {
+		info, ok := request.RequestInfoFrom(r.Context())
+		if !ok || !known || info.Verb != "watch" || !slices.Contains(asker.GetGroups(), join.AgentGroup) {
 			next.ServeHTTP(response, r)
 			return
 		}
