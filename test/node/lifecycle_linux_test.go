@@ -95,8 +95,8 @@ func TestStartsDegradedAndRecovers(t *testing.T) {
 	box.Await(t, get+"10.99.0.1:8080 | grep -A1 -x '"+page+"' | wc -l | grep -x 2")
 
 	t.Log("a volume's directory is lost, as after a restore")
-	box.Sh(t, "cd /var/lib/lite/storage; mv pvc-* pvc-old_default_web")
-	box.Try(t, "lite status").Expect(t, 3, "install -d -m 777", "pvc-old_default_web belongs to no volume")
+	box.Sh(t, "cd /var/lib/lite/storage; mv pvc-* pvc-old_default_other")
+	box.Try(t, "lite status").Expect(t, 3, "install -d -m 777", "pvc-old_default_other belongs to no volume")
 }
 
 func TestUninstallRemovesOnlyWhatLiteMade(t *testing.T) {

@@ -46,6 +46,8 @@ type Router struct {
 	Pinned func(name string) bool
 	// AfterPull is called when Containers has pulled an image. It may be nil, as may Pinned.
 	AfterPull func() error
+	// AdmitMount can refuse a container of either runtime for a path that it mounts. It may be nil.
+	AdmitMount func(hostPath string) error
 }
 
 // Listen opens the socket, and returns a function that serves on it until its context ends.
@@ -133,6 +135,10 @@ func (r Router) route(c call) (proto.Message, error) {
 	switch request := c.request.(type) {
 	case *runtimeapi.RunPodSandboxRequest:
 		return r.runSandbox(c, request.RuntimeHandler)
+	case *runtimeapi.CreateContainerRequest:
+		if err := r.admit(request.GetConfig().GetMounts()); err != nil {
+			return nil, err
+		}
 	case *runtimeapi.ListImagesRequest:
 		list, err := r.list(c)
 		if err == nil && r.Pinned != nil {
@@ -161,6 +167,18 @@ func (r Router) route(c call) (proto.Message, error) {
 		return c.toWasm()
 	}
 	return c.toContainers()
+}
+
+func (r Router) admit(mounts []*runtimeapi.Mount) error {
+	if r.AdmitMount == nil {
+		return nil
+	}
+	for _, mount := range mounts {
+		if err := r.AdmitMount(mount.HostPath); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (r Router) hasWasm() bool { return r.Wasm != noWasm{} }
