@@ -39,7 +39,7 @@ certificates.authority certificates.expires certificates.file certificates.name 
 controllers dataDir datastore.commits datastore.compactRevision datastore.compactionLag datastore.revision datastore.sizeBytes
 datastore.sync datastore.walBytes disk.freeBytes disk.sizeBytes kubeconfig kubernetesVersion
 manifests.applied manifests.files manifests.held manifests.objects memory.availableBytes memory.softLimitBytes memory.usedBytes
-node parts.name parts.state pid pods.failed pods.pending pods.running pods.succeeded pods.unknown
+node parts.name parts.state pid pods.failed pods.pending pods.ready pods.running pods.succeeded pods.unknown
 problems role state uptimeSeconds url version warnings`
 
 func TestStatus(t *testing.T) {

@@ -1,0 +1,61 @@
+package health
+
+import (
+	"testing"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+func siteSince(t time.Time) Cluster {
+	return Cluster{StatefulSets: []appsv1.StatefulSet{{
+		ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "db", CreationTimestamp: metav1.NewTime(t)},
+		Spec:       appsv1.StatefulSetSpec{Replicas: new(int32(1))},
+	}}}
+}
+
+func TestGrace(t *testing.T) {
+	now := time.Now()
+	for name, test := range map[string]struct {
+		since      time.Time
+		first, end int
+	}{
+		"it has just begun":       {now, 0, 1},
+		"it began long ago":       {now.Add(-time.Hour), 1, 1},
+		"the clock has gone back": {now.Add(10 * time.Hour), 0, 1},
+	} {
+		var c Checker
+		first, _ := c.Check(siteSince(test.since), now)
+		end, _ := c.Check(siteSince(test.since), now.Add(Grace))
+		if len(first) != test.first || len(end) != test.end {
+			t.Errorf("%s: at first %v, and after the grace %v", name, first, end)
+		}
+	}
+}
+
+func TestWhatIsACrashLoop(t *testing.T) {
+	now := time.Now()
+	ago := func(d time.Duration) metav1.Time { return metav1.NewTime(now.Add(-d)) }
+	for name, test := range map[string]struct {
+		reason       string
+		ran, running time.Duration
+		want         bool
+	}{
+		"between two crashes":   {"Error", 20 * time.Second, 10 * time.Second, true},
+		"it has recovered":      {"Error", 20 * time.Second, time.Minute, false},
+		"one crash after a day": {"Error", 24 * time.Hour, time.Second, false},
+		"after power cuts":      {"Unknown", 20 * time.Second, time.Second, false},
+	} {
+		c := corev1.ContainerStatus{
+			RestartCount: 9, State: corev1.ContainerState{Running: &corev1.ContainerStateRunning{StartedAt: ago(test.running)}},
+			LastTerminationState: corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{
+				ExitCode: 255, Reason: test.reason, StartedAt: ago(test.running + test.ran), FinishedAt: ago(test.running),
+			}},
+		}
+		if got := crashOf(c, now) != nil; got != test.want {
+			t.Errorf("%s: got %v", name, got)
+		}
+	}
+}
