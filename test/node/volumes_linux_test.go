@@ -81,7 +81,7 @@ func TestADatabaseOutlivesMistakes(t *testing.T) {
 	t.Log("an older backup is restored")
 	write("second")
 	s.Stop(t)
-	box.Sh(t, "lite restore "+flag+" --force /run/older.tar.gz")
+	box.Sh(t, "lite restore "+flag+" /run/older.tar.gz")
 	s = box.Start(t, flag)
 	check("second")
 	box.Await(t, "lite status")
