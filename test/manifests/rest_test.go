@@ -41,6 +41,10 @@ func TestAJobRunsOnceForEachText(t *testing.T) {
 	c.sync()
 	expect(2)
 
+	t.Log("a change that Kubernetes would allow is a new version too")
+	c.change("kept.yaml", job("kept, annotations: {run: again}", "", "two"), "replace")
+	expect(3)
+
 	t.Log("one that asks to be put back does so ever more rarely")
 	c.write(files{"ttl.yaml": job("ttl, annotations: {lite.internal/apply: always}", ttl, "two")})
 	c.awaitFile("ttl.yaml", manifests.StateContested)

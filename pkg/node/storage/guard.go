@@ -78,10 +78,9 @@ func (p *Provisioner) watchDisks(ctx context.Context) {
 	}
 	g.running, g.aged, g.measured = true, time.Now(), map[string]measurement{}
 	go func() {
-		err := sweep(p.Roots)
-		for {
-			gap, needed := p.look(ctx, err)
-			if err = nil; !needed {
+		for first := true; ; first = false {
+			gap, needed := p.look(ctx, first)
+			if !needed {
 				return
 			}
 			select {
@@ -93,13 +92,18 @@ func (p *Provisioner) watchDisks(ctx context.Context) {
 	}()
 }
 
-func (p *Provisioner) look(ctx context.Context, failure error) (gap time.Duration, needed bool) {
-	gap, failure = maxGap, cmp.Or(p.expire(), failure)
+func (p *Provisioner) look(ctx context.Context, first bool) (gap time.Duration, needed bool) {
+	gap, failure := maxGap, p.expire()
+	if first || p.guard.failure != nil {
+		failure = cmp.Or(failure, sweep(p.Roots))
+	}
 	volumes := p.own()
 	for _, root := range p.Roots {
 		disk, err := spaceOf(root)
-		for err == nil && disk.low() && p.evict(root, disk, &failure) {
-			disk, err = spaceOf(root)
+		for erased := true; err == nil && disk.low() && erased; disk, err = spaceOf(root) {
+			var refused error
+			erased, refused = p.evict(root, disk)
+			failure = cmp.Or(failure, refused)
 		}
 		if err != nil {
 			continue
@@ -111,7 +115,7 @@ func (p *Provisioner) look(ctx context.Context, failure error) (gap time.Duratio
 	maps.DeleteFunc(p.guard.stopped, func(name, _ string) bool {
 		return !slices.ContainsFunc(volumes, func(v *corev1.PersistentVolume) bool { return v.Name == name })
 	})
-	p.guard.failure = cmp.Or(failure, p.guard.failure)
+	p.guard.failure = failure
 	p.guard.mu.Unlock()
 
 	defer p.lock()()
@@ -142,7 +146,7 @@ func (p *Provisioner) expire() (err error) {
 }
 
 // evict erases the oldest entry in a directory's trash, and reports whether it did.
-func (p *Provisioner) evict(root string, disk space, failure *error) bool {
+func (p *Provisioner) evict(root string, disk space) (erased bool, err error) {
 	unlock := p.lock()
 	var oldest *trashed
 	for _, t := range p.trash {
@@ -152,15 +156,14 @@ func (p *Provisioner) evict(root string, disk space, failure *error) bool {
 	}
 	if oldest == nil {
 		unlock()
-		return false
+		return false, nil
 	}
 	p.Log.Warn(fmt.Sprintf("erasing the data of the claim %s from the trash early, as the disk has only %s free", oldest.dir.claimName(), size(disk.free)))
-	err := p.trash.doom(oldest)
+	err = p.trash.doom(oldest)
 	if unlock(); err == nil {
 		err = sweep(p.Roots)
 	}
-	*failure = cmp.Or(err, *failure)
-	return err == nil
+	return err == nil, err
 }
 
 // confine stops the pods of the volume that is furthest over its size while its disk is short, and lets them run again.

@@ -66,11 +66,13 @@ func withSecrecy(ctx context.Context, t *plan.Target) context.Context {
 	return ctx
 }
 
-// mayReplace reports whether an object that cannot be changed may be deleted. A Job that has finished is only a record.
+// mayReplace reports whether an object that cannot be changed may be deleted.
 func (w *write) mayReplace() bool {
-	if w.target.Object.Replace {
-		return !plan.Protected(w.target.Key.Kind)
-	}
+	return w.target.Object.Replace && !plan.Protected(w.target.Key.Kind) || w.isFinishedJob()
+}
+
+// isFinishedJob reports whether the object is only the record of a run, which a new one may take the place of.
+func (w *write) isFinishedJob() bool {
 	var job batchv1.Job
 	return w.replacesWhenFinished() && runtime.DefaultUnstructuredConverter.FromUnstructured(w.before.Object, &job) == nil && hasFinished(&job)
 }

@@ -3,6 +3,7 @@ package cluster
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"slices"
 	"strings"
 	"time"
@@ -92,6 +93,8 @@ func (w *write) update(ctx context.Context, prior Prior) (err error) {
 	case met.Owned && met.Pause.On:
 		w.after = w.before.DeepCopy()
 		return nil
+	case met.Owned && met.Hash != w.target.Object.Hash && w.isFinishedJob() && w.couldCreate(ctx):
+		return errRunAgain
 	}
 	w.mark(met.Created || met.UID == prior.UID && prior.Created)
 	if w.autoscaled, err = w.hasAutoscaler(ctx); err != nil {
@@ -177,9 +180,13 @@ func (w *write) hasAutoscaler(ctx context.Context) (bool, error) {
 // creation. Asking the server beats matching its messages, and it means that no
 // object is deleted to make room for one that is then refused.
 func (w *write) isImmutable(ctx context.Context, err error) bool {
-	if w.before == nil || !apierrors.IsInvalid(err) {
-		return false
-	}
+	return errors.Is(err, errRunAgain) || w.before != nil && apierrors.IsInvalid(err) && w.couldCreate(ctx)
+}
+
+// errRunAgain stands for the refusal to run a Job that has finished with a new text.
+var errRunAgain = errors.New("the Job has finished")
+
+func (w *write) couldCreate(ctx context.Context) bool {
 	fresh, err := newDraft(w.target, w.anyAddress)
 	if err == nil {
 		_, err = w.objects().Create(ctx, &unstructured.Unstructured{Object: fresh.object},

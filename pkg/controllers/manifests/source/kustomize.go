@@ -20,11 +20,8 @@ import (
 // building serialises builds, as kustomize keeps its schema in a global.
 var building sync.Mutex
 
-// buildUnit is for one look at a kustomization, whoever is writing to it.
-func buildUnit(name string) *unit { return buildUnitWith(name, nil) }
-
-// buildUnitWith builds the kustomization whose file is name.
-func buildUnitWith(name string, w *writers) *unit {
+// buildUnit builds the kustomization whose file is name.
+func buildUnit(name string, w *writers) *unit {
 	u := newUnit(w)
 	u.content.reread = func(int) []parse.Object {
 		objects, _ := build(name, newUnit(nil))

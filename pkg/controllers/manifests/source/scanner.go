@@ -66,7 +66,7 @@ func Read(name string) Dir {
 	}
 	read := readUnit
 	if isKustomization(filepath.Base(name)) {
-		read = buildUnitWith
+		read = buildUnit
 	}
 	return Dir{Path: filepath.Dir(name), Files: []File{{Path: filepath.Base(name), Content: read(name, nil).content}}}
 }

@@ -120,7 +120,7 @@ func (w *walk) subfolder(rel, real string, id ID, isLink, skipped bool) {
 }
 
 func (w *walk) kustomization(rel, real string, skipped bool) {
-	u := w.file(rel, real, skipped, buildUnitWith)
+	u := w.file(rel, real, skipped, buildUnit)
 	if u == nil {
 		return
 	}
