@@ -123,7 +123,7 @@ func (c *Controller) decideForDiff(ctx context.Context, in plan.Input, changes [
 	for _, change := range changes {
 		note(change.Object)
 	}
-	for _, key := range plan.Decide(in).Delete {
+	for _, key := range plan.Decide(in).Doomed() {
 		note(objectOf(key))
 	}
 	now, _ := new(usage).decide(ctx, c.client, in)
@@ -134,13 +134,8 @@ func (c *Controller) decideForDiff(ctx context.Context, in plan.Input, changes [
 		}
 	}
 	p := plan.Decide(in)
-	// What only waits its turn goes in the end.
-	p.Held = slices.DeleteFunc(p.Held, func(h plan.Held) bool {
-		if h.Reason == plan.AwaitsFinalizers {
-			p.Delete = append(p.Delete, h.Key)
-		}
-		return h.Reason == plan.AwaitsFinalizers
-	})
+	p.Delete = p.Doomed()
+	p.Held = slices.DeleteFunc(p.Held, func(h plan.Held) bool { return h.Reason == plan.AwaitsFinalizers })
 	return p
 }
 

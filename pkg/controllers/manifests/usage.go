@@ -26,7 +26,7 @@ type usage struct {
 func (u *usage) decide(ctx context.Context, client *cluster.Client, in plan.Input) (p plan.Plan, again time.Time) {
 	p = plan.Decide(in)
 	due := map[string][]parse.Key{}
-	for _, key := range p.Delete {
+	for _, key := range p.Doomed() {
 		if plan.Mountable(key.Kind) {
 			due[key.Namespace] = append(due[key.Namespace], key)
 		}

@@ -95,6 +95,17 @@ type Plan struct {
 	Shortened map[Origin]bool
 }
 
+// Doomed lists what is to be deleted, now or once a custom object has gone.
+func (p Plan) Doomed() []parse.Key {
+	keys := slices.Clone(p.Delete)
+	for _, h := range p.Held {
+		if h.Reason == AwaitsFinalizers {
+			keys = append(keys, h.Key)
+		}
+	}
+	return keys
+}
+
 // Decide compares the directories with the cluster.
 func Decide(in Input) Plan {
 	d := decision{
@@ -221,10 +232,10 @@ func (d *decision) remove(key parse.Key) {
 		d.await(key, live)
 	case !live.Created:
 		d.Release = append(d.Release, key)
-	case d.finalizing != "" && Rank(key.Kind) < rankCustom:
-		d.Held = append(d.Held, Held{key, AwaitsFinalizers, d.finalizing})
 	case d.Users[key] != "":
 		d.Held = append(d.Held, Held{key, UsedByPods, d.Users[key]})
+	case d.finalizing != "" && Rank(key.Kind) < rankCustom:
+		d.Held = append(d.Held, Held{key, AwaitsFinalizers, d.finalizing})
 	default:
 		d.Delete = append(d.Delete, key)
 		d.await(key, live)
