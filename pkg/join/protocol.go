@@ -38,9 +38,10 @@ type Request struct {
 	Address netip.Addr `json:"address"`
 
 	// These count only for a Node that does not exist yet. Share is the pods' range that it last had.
-	Labels map[string]string `json:"labels,omitempty"`
-	Taints []corev1.Taint    `json:"taints,omitempty"`
-	Share  netip.Prefix      `json:"share,omitzero"`
+	Labels   map[string]string   `json:"labels,omitempty"`
+	Taints   []corev1.Taint      `json:"taints,omitempty"`
+	Share    netip.Prefix        `json:"share,omitzero"`
+	Capacity corev1.ResourceList `json:"capacity,omitempty"`
 }
 
 // Grant answers a Request. The certificates are in PEM form.

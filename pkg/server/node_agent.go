@@ -66,6 +66,7 @@ func (n *localNode) describe(r *join.Request) {
 		r.Address = n.network.HostAddress()
 	}
 	r.Labels, r.Taints, r.Share = registration.Platform(n.kubelet.NodeLabels), n.kubelet.RegisterWithTaints, n.network.Layout().Share
+	r.Capacity = n.kubelet.Capacity()
 }
 
 // adopt replaces the settings that are the cluster's to choose.

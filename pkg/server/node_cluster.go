@@ -137,7 +137,7 @@ func (n *localNode) startServices(ctx context.Context) error {
 	nodes, services, slices := core.Nodes(), core.Services(), n.cache.Discovery().V1().EndpointSlices()
 	n.node = registration.Node{
 		Name: name, ID: id, Address: n.keeper.HostAddress, Share: n.wantedShare, Labels: n.kubelet.NodeLabels, Taints: n.kubelet.RegisterWithTaints,
-		Peers: n.cfg.Elects(), Client: client.CoreV1().Nodes(), Cache: nodes.Lister(),
+		Capacity: n.kubelet.Capacity, Peers: n.cfg.Elects(), Client: client.CoreV1().Nodes(), Cache: nodes.Lister(),
 	}
 	resolver := &dns.Server{
 		Zone:      dns.Zone{Domain: n.cfg.ClusterDomain, Services: services.Lister(), Slices: slices.Lister(), Ranges: []netip.Prefix{n.network.Cluster, n.network.Services}},

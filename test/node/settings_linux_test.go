@@ -4,6 +4,11 @@ import (
 	"strings"
 	"testing"
 
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/watch"
+
+	h "github.com/lite/lite/test/harness"
 	"github.com/lite/lite/test/node/box"
 )
 
@@ -57,6 +62,25 @@ func TestOnlyPodsWhoseNetworkChangesRestart(t *testing.T) {
 	box.Start(t, "--cluster-cidr=10.99.0.0/16")
 	expect(t, box.Await(t, get+"$(kubectl get pod own -o jsonpath={.status.podIP} | grep ^10.99.)"), "own")
 	expect(t, box.Sh(t, "pidof sleep"), onHost)
+}
+
+// A kubelet that starts may judge its pods by the Node before it has reported on it.
+func TestANewNodeHasRoomFromTheStart(t *testing.T) {
+	if !alone(t) {
+		return
+	}
+	nodes := h.Must(box.Start(t).Client.CoreV1().Nodes().Watch(t.Context(), metav1.ListOptions{}))
+	defer nodes.Stop()
+	box.Sh(t, "kubectl delete node box")
+	for event := range nodes.ResultChan() {
+		if event.Type == watch.Deleted {
+			break
+		}
+	}
+	room := (<-nodes.ResultChan()).Object.(*corev1.Node).Status.Allocatable
+	if room.Pods().IsZero() || room.Cpu().IsZero() || room.Memory().IsZero() || room.StorageEphemeral().IsZero() {
+		t.Errorf("it is registered with %v", room)
+	}
 }
 
 func TestVerbsOnAnAgentSayThatTheyNeedAServer(t *testing.T) {

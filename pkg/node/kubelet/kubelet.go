@@ -6,14 +6,19 @@ import (
 	"context"
 	"fmt"
 	"net"
+	"runtime"
 	"strconv"
 	"strings"
 
 	cadvisor "github.com/google/cadvisor/lib/container/containerd"
+	"golang.org/x/sys/unix"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	utilfeature "k8s.io/apiserver/pkg/util/feature"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 	"k8s.io/kubernetes/cmd/kubelet/app"
+	"k8s.io/kubernetes/pkg/volume/util/fs"
 
 	"github.com/lite/lite/pkg/version"
 )
@@ -28,6 +33,23 @@ func (o Options) CheckPort() error {
 		return fmt.Errorf("the kubelet cannot have its port: %w: stop the other kubelet, or pass --kubelet-arg=port=PORT", err)
 	}
 	return listener.Close()
+}
+
+// Capacity is what the machine has, for a Node on which the kubelet has yet to report.
+func (o Options) Capacity() corev1.ResourceList {
+	capacity := corev1.ResourceList{
+		corev1.ResourcePods: *resource.NewQuantity(int64(o.MaxPods), resource.DecimalSI),
+		corev1.ResourceCPU:  *resource.NewQuantity(int64(runtime.NumCPU()), resource.DecimalSI),
+	}
+	var machine unix.Sysinfo_t
+	if unix.Sysinfo(&machine) == nil {
+		capacity[corev1.ResourceMemory] = *resource.NewQuantity(int64(machine.Totalram)*int64(machine.Unit), resource.BinarySI)
+	}
+	// Where that directory does not exist yet, no pod has run.
+	if _, size, _, _, _, _, err := fs.Info(o.RootDirectory); err == nil {
+		capacity[corev1.ResourceEphemeralStorage] = *resource.NewQuantity(size, resource.BinarySI)
+	}
+	return capacity
 }
 
 // Run runs the kubelet of the named node until ctx ends. Pods run on after that.

@@ -185,7 +185,8 @@ func (g Registrar) create(ctx context.Context, asked join.Request, key string) (
 	asNode := rest.CopyConfig(g.Admin)
 	asNode.Impersonate = rest.ImpersonationConfig{UserName: nodeUserPrefix + asked.Name, Groups: []string{user.NodesGroup}}
 	node := registration.Description{
-		Name: asked.Name, ID: join.NodeID(key), Address: asked.Address, Share: asked.Share.Masked(), Labels: asked.Labels, Taints: asked.Taints,
+		Name: asked.Name, ID: join.NodeID(key), Address: asked.Address, Share: asked.Share.Masked(),
+		Labels: asked.Labels, Taints: asked.Taints, Capacity: asked.Capacity,
 	}.Object(g.Nodes)
 	unmarked := node.DeepCopy()
 	delete(unmarked.Labels, registration.Label)

@@ -24,6 +24,8 @@ type Description struct {
 	Share  netip.Prefix
 	Labels map[string]string
 	Taints []corev1.Taint
+	// Capacity stands until the kubelet reports. With none, a kubelet that starts would fail the pods that it already has.
+	Capacity corev1.ResourceList
 }
 
 // Object leaves Share out if a Node of another machine has it.
@@ -34,7 +36,7 @@ func (d Description) Object(others listers.NodeLister) *corev1.Node {
 			Annotations: map[string]string{volumeutil.ControllerManagedAttachAnnotation: "true"},
 		},
 		Spec:   corev1.NodeSpec{Taints: d.Taints},
-		Status: corev1.NodeStatus{Addresses: addresses(d.Name, d.Address)},
+		Status: corev1.NodeStatus{Addresses: addresses(d.Name, d.Address), Capacity: d.Capacity, Allocatable: d.Capacity},
 	}
 	maps.Copy(node.Labels, d.Labels)
 	node.Labels[Label] = d.ID

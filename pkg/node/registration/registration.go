@@ -29,10 +29,11 @@ var ErrNameTaken = errors.New("belongs to another machine: pass another --node-n
 type Node struct {
 	Name, ID string
 	Address  func() netip.Addr
-	// Share, Labels and Taints are given at registration.
-	Share  func() netip.Prefix
-	Labels map[string]string
-	Taints []corev1.Taint
+	// Share, Labels, Taints and Capacity are given at registration.
+	Share    func() netip.Prefix
+	Labels   map[string]string
+	Taints   []corev1.Taint
+	Capacity func() corev1.ResourceList
 	// Peers is set if a Node of this name may be another server's.
 	Peers bool
 
@@ -99,7 +100,7 @@ func (n Node) register(ctx context.Context) (*corev1.Node, error) {
 	}
 	labels := Platform(n.Labels)
 	labels["node-role.kubernetes.io/control-plane"] = ""
-	wanted := Description{Name: n.Name, ID: n.ID, Address: n.Address(), Share: n.Share(), Labels: labels, Taints: n.Taints}
+	wanted := Description{Name: n.Name, ID: n.ID, Address: n.Address(), Share: n.Share(), Labels: labels, Taints: n.Taints, Capacity: n.Capacity()}
 	node, err := n.Client.Create(ctx, wanted.Object(n.Cache), metav1.CreateOptions{})
 	if apierrors.IsAlreadyExists(err) {
 		node, err = n.Client.Get(ctx, n.Name, metav1.GetOptions{})
