@@ -207,6 +207,8 @@ func routine(text string) bool {
 		"use of closed network connection",
 		// The kubelet may hear of a pod just before the authorizer does, or just after it has gone.
 		"no relationship found between node",
+		// The client gets this error too, and the manifests controller then writes the object in another way.
+		"failed to create typed patch object",
 	} {
 		if strings.Contains(text, phrase) {
 			return true
