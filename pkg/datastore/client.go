@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"time"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/api/v3/mvccpb"
@@ -128,7 +129,9 @@ const PageSize = 32
 // EachPage visits the keys under a prefix, a few at a time.
 func EachPage(ctx context.Context, client *kubernetes.Client, prefix string, visit func([]*mvccpb.KeyValue) error) error {
 	for options := (kubernetes.ListOptions{Limit: PageSize}); ; {
-		page, err := client.List(ctx, prefix, options)
+		listing, cancel := context.WithTimeout(ctx, time.Minute) // etcd's client waits for ever for a connection
+		page, err := client.List(listing, prefix, options)
+		cancel()
 		if err != nil || len(page.Kvs) == 0 {
 			return err
 		}

@@ -25,6 +25,8 @@ type Stats struct {
 	Commits int64 `json:"commits"`
 	// Problem is a fault that has not cleared yet.
 	Problem string `json:"problem,omitempty"`
+	// Lagging means that this server has yet to see writes that a shared store has had for seconds.
+	Lagging bool `json:"lagging,omitempty"`
 	// Recovery says what was lost, or may have been, before this start.
 	Recovery string `json:"recovery,omitempty"`
 	// Loss is the same for writes that should have lasted. It stays, across restarts, until it is acknowledged.

@@ -202,6 +202,9 @@ func (s *server) startAPIServer(ctx context.Context) error {
 		Listener: s.listener, URL: s.url, Endpoint: s.endpoint,
 		Datastore: s.store, Transformers: transformers, Own: s.own, Readiness: s.readiness(),
 	}
+	if s.cfg.Datastore.Shared() {
+		given.Readiness = append(given.Readiness, apiserver.Readiness{Name: "revision", Ready: func() bool { return !s.store.Stats().Lagging }})
+	}
 	s.addNodeParts(&given)
 	given.Admission = s.manifestsWarner()
 	if s.cfg.Node == config.NodeSimulated {

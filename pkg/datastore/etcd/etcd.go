@@ -49,7 +49,7 @@ type Store struct {
 func Open(ctx context.Context, d config.Datastore, log *slog.Logger) (_ *Store, err error) {
 	s := &Store{settings: d, reach: datastore.Reach{Endpoint: d.Endpoint.String(), Log: log}, config: clientv3.Config{
 		Endpoints: d.Endpoint.URLs(), Logger: zap.NewNop(),
-		DialKeepAliveTime: 15 * time.Second, DialKeepAliveTimeout: 10 * time.Second,
+		DialKeepAliveTime: 10 * time.Second, DialKeepAliveTimeout: 5 * time.Second,
 		// gRPC's own pause grows to two minutes.
 		DialOptions: []grpc.DialOption{grpc.WithConnectParams(grpc.ConnectParams{
 			Backoff: backoff.Config{BaseDelay: 100 * time.Millisecond, Multiplier: 1.6, Jitter: 0.2, MaxDelay: 2 * time.Second}, MinConnectTimeout: 10 * time.Second,

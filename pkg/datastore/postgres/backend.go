@@ -21,6 +21,8 @@ type backend struct {
 // can commit. A revision is taken before its commit, so a list at the highest
 // could lack a row that no watch from there would bring either.
 func (b backend) settled(ctx context.Context, revision int64) (int64, error) {
+	ctx, cancel := context.WithTimeout(ctx, silence)
+	defer cancel()
 	// This also wakes kine's poll.
 	highest, _, err := b.Get(ctx, server.HealthKey, 0, true)
 	if err != nil {

@@ -3,8 +3,6 @@ package postgres
 import (
 	"context"
 	"errors"
-	"fmt"
-	"time"
 
 	"github.com/k3s-io/kine/pkg/server"
 )
@@ -12,7 +10,6 @@ import (
 const (
 	compactRows = 1000
 	changeRows  = 500
-	lookEvery   = 2 * time.Second
 )
 
 const compactedSQL = `(SELECT max(prev_revision) FROM kine WHERE name = 'compact_rev_key')`
@@ -72,52 +69,4 @@ func (s *Store) compact(ctx context.Context, revision int64) error {
 			return err
 		}
 	}
-}
-
-// Run compacts, and watches over the database, until ctx ends. It fails if this server's caches can no longer be trusted.
-func (s *Store) Run(ctx context.Context) error {
-	ticker := time.NewTicker(lookEvery)
-	defer ticker.Stop()
-	seen, seenAt := s.Revision(), time.Now() // at the last look that worked
-	due, dueSince := seen, seenAt            // the next to compact to
-	for {
-		known := s.Revision()
-		highest, err := s.look(ctx)
-		switch {
-		case ctx.Err() != nil:
-			return nil
-		case err != nil:
-		case highest < known:
-			return fmt.Errorf("the database has gone back from revision %d to %d, as after a restore: start lite again", known, highest)
-		case time.Since(seenAt) > 2*(lookEvery+queryTimeout) && s.CompactRevision() > seen:
-			return errors.New("the other servers have compacted changes that this one missed while it was cut off: start lite again")
-		default:
-			if time.Since(dueSince) >= s.settings.History {
-				if err = s.compact(ctx, due); err == nil {
-					due, dueSince = s.Revision(), time.Now()
-				}
-			}
-			seen, seenAt = s.Revision(), time.Now()
-		}
-		s.reach.Note(err)
-		select {
-		case <-ctx.Done():
-			return nil
-		case <-s.dropped:
-			return errors.New("kine has stopped following the database: start lite again")
-		case <-ticker.C:
-		}
-	}
-}
-
-func (s *Store) look(ctx context.Context) (highest int64, err error) {
-	ctx, cancel := context.WithTimeout(ctx, queryTimeout)
-	defer cancel()
-	var compacted, size int64
-	if err := s.db.QueryRowContext(ctx, `SELECT (SELECT max(id) FROM kine), `+compactedSQL+`, pg_total_relation_size('kine')`).Scan(&highest, &compacted, &size); err != nil {
-		return 0, err
-	}
-	s.compacted.Store(compacted)
-	s.size.Store(size)
-	return highest, nil
 }

@@ -1,9 +1,9 @@
-// Package postgres keeps a cluster in PostgreSQL, through kine's driver.
+// Package postgres keeps a cluster in PostgreSQL, through kine.
 //
-// The driver makes the table, reads and writes keys, follows the other
-// servers' writes and expires keys. lite serves the watches and compacts, as
-// kine's code for both ends the process at faults that a restart of the
-// database brings.
+// kine reads and writes keys, follows the other servers' writes and expires
+// keys. lite serves the watches and compacts, as kine's code for both ends the
+// process at faults that a restart of the database brings. It also makes the
+// connections, as kine's wait for ever.
 package postgres
 
 import (
@@ -19,13 +19,11 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/stdlib"
 	"github.com/k3s-io/kine/pkg/drivers"
-	"github.com/k3s-io/kine/pkg/drivers/generic"
-	"github.com/k3s-io/kine/pkg/drivers/pgsql"
+	"github.com/k3s-io/kine/pkg/logstructured"
+	"github.com/k3s-io/kine/pkg/logstructured/sqllog"
 	"github.com/k3s-io/kine/pkg/server"
 
 	"github.com/lite/lite/pkg/config"
@@ -35,10 +33,12 @@ import (
 const (
 	// pollEvery bounds how late a watch sees another server's write.
 	pollEvery = 100 * time.Millisecond
-	// connections leaves room for five servers under PostgreSQL's default limit.
-	connections  = 14
+	// poolSize leaves room for five servers under PostgreSQL's default limit.
+	poolSize     = 17
 	queryTimeout = 5 * time.Second
-	setUpTimeout = 30 * time.Second
+	// connectTimeout is for each host, and leaves a query time to try the next.
+	connectTimeout = 3 * time.Second
+	setUpTimeout   = 30 * time.Second
 )
 
 // Store is an open database.
@@ -47,11 +47,15 @@ type Store struct {
 	settings config.Datastore
 	reach    datastore.Reach
 	kine     server.Backend
-	db       *sql.DB // for what kine does not do
+	dialect  *dialect
+	db       *sql.DB // kine's
+	probe    *sql.DB // one connection, for which no request competes
 	stop     context.CancelFunc
 	dropped  chan struct{} // closed if kine ends the watch that feeds all others
 
+	connections     connections
 	compacted, size atomic.Int64
+	lagging         atomic.Bool
 }
 
 // dataSource settles what kine would, so that its connections and lite's agree.
@@ -83,34 +87,36 @@ func Open(ctx context.Context, d config.Datastore, floor int64, log *slog.Logger
 		// Its own text has the URL.
 		return nil, &config.Problems{Errors: []string{fmt.Sprintf("datastore-endpoint: %s, or its certificates: %v", d.Endpoint, errors.Unwrap(err))}}
 	}
-	s := &Store{settings: d, reach: datastore.Reach{Endpoint: d.Endpoint.String(), Log: log}, dropped: make(chan struct{}), db: stdlib.OpenDB(*parsed)}
-	s.db.SetMaxOpenConns(4)
+	s := &Store{settings: d, reach: datastore.Reach{Endpoint: d.Endpoint.String(), Log: log}, dropped: make(chan struct{})}
+	s.connections.open = map[*connection]struct{}{}
+	parsed.DialFunc, parsed.ConnectTimeout = s.connections.dial, cmp.Or(parsed.ConnectTimeout, connectTimeout)
+	s.probe = stdlib.OpenDB(*parsed)
+	s.probe.SetMaxOpenConns(1)
 	life, stop := context.WithCancel(context.Background())
 	s.stop = stop
 	defer func() {
 		if err != nil {
-			stop()
-			_ = s.db.Close()
+			_ = s.disconnect()
 		}
 	}()
-	ping, cancel := context.WithTimeout(ctx, queryTimeout)
-	defer cancel()
-	absent := s.db.PingContext(ping)
-	if refusal, ok := errors.AsType[*pgconn.PgError](absent); absent != nil && (!ok || refusal.Code != pgerrcode.InvalidCatalogName) {
-		return nil, absent
-	}
-
 	// kine would try for five minutes.
 	setUp, cancel := context.WithTimeout(ctx, setUpTimeout)
 	defer cancel()
-	defer context.AfterFunc(setUp, stop)()
-	if _, s.kine, err = pgsql.New(life, new(sync.WaitGroup), &drivers.Config{
-		DataSourceName:       strings.TrimPrefix(source, "postgres://"),
-		ConnectionPoolConfig: generic.ConnectionPoolConfig{MaxOpen: connections, MaxIdle: connections, MaxIdleTime: time.Minute},
-		PollInterval:         pollEvery, PollBatchSize: 500, CompactBatchSize: compactRows,
-	}); err != nil {
-		return nil, cmp.Or(absent, err)
+	defer context.AfterFunc(setUp, func() { _ = s.disconnect() })()
+	if err := reachOrCreate(setUp, s.probe, *parsed); err != nil {
+		return nil, err
 	}
+	s.endOrphans(setUp)
+	if err := ensureTable(setUp, s.probe); err != nil {
+		return nil, err
+	}
+	if s.dialect, err = newDialect(life, stdlib.GetConnector(*parsed)); err != nil {
+		return nil, err
+	}
+	s.db = s.dialect.DB
+	s.kine = logstructured.New(sqllog.New(s.dialect, new(sync.WaitGroup), &drivers.Config{
+		PollInterval: pollEvery, PollBatchSize: changeRows, CompactBatchSize: compactRows,
+	}))
 	if err := s.leap(setUp, floor); err != nil {
 		return nil, err
 	}
@@ -152,11 +158,20 @@ func (s *Store) follow(changes <-chan server.EventBatch) {
 // Close ends the watches and the connections.
 func (s *Store) Close() error {
 	s.Stop()
+	return s.disconnect()
+}
+
+func (s *Store) disconnect() error {
 	s.stop()
-	return s.db.Close()
+	// Closing waits for the queries.
+	defer time.AfterFunc(100*time.Millisecond, s.connections.hangUp).Stop()
+	return s.probe.Close()
 }
 
 // Stats never waits for the database.
 func (s *Store) Stats() datastore.Stats {
-	return datastore.Stats{Endpoint: s.reach.Endpoint, SizeBytes: s.size.Load(), Revision: s.Revision(), CompactRevision: s.CompactRevision(), Problem: s.reach.Problem()}
+	return datastore.Stats{
+		Endpoint: s.reach.Endpoint, SizeBytes: s.size.Load(), Revision: s.Revision(), CompactRevision: s.CompactRevision(),
+		Problem: s.reach.Problem(), Lagging: s.lagging.Load(),
+	}
 }

@@ -55,6 +55,8 @@ func withStore(ctx context.Context, cfg config.Config, floor int64, use func(*ku
 
 // checkEmpty accepts what an interrupted restore has left, and returns the revision of its record.
 func checkEmpty(ctx context.Context, client *kubernetes.Client, cfg config.Config) (int64, error) {
+	ctx, cancel := context.WithTimeout(ctx, stepTimeout)
+	defer cancel()
 	r, revision, err := get[record](ctx, client, recordKey)
 	if err != nil || r.Loading {
 		return revision, err
@@ -103,6 +105,8 @@ func load(ctx context.Context, cfg config.Config, from, to *kubernetes.Client) (
 		return 0, err
 	}
 	write := func(loading bool) error {
+		ctx, cancel := context.WithTimeout(ctx, stepTimeout)
+		defer cancel()
 		revision, err := checkEmpty(ctx, to, cfg)
 		if r.Loading = loading; err == nil {
 			var written bool
@@ -141,7 +145,11 @@ func eachObject(ctx context.Context, client *kubernetes.Client, visit func(conte
 		for _, kv := range page {
 			if kv.Lease == 0 && string(kv.Key) != healthKey {
 				visited++
-				work.Go(func() error { return visit(ctx, kv) })
+				work.Go(func() error {
+					ctx, cancel := context.WithTimeout(ctx, stepTimeout)
+					defer cancel()
+					return visit(ctx, kv)
+				})
 			}
 		}
 		return work.Wait()
