@@ -67,6 +67,9 @@ func (d Dir) SharedWith() string {
 	return strings.TrimSpace(string(text))
 }
 
+// SharedRevision holds the highest revision that this server has seen there.
+func (d Dir) SharedRevision() string { return d.Join("shared-revision") }
+
 // Waiting says what a server that has no API yet is waiting for.
 func (d Dir) Waiting() string { return d.Join("waiting") }
 
@@ -88,7 +91,7 @@ func (d Dir) lockFile() string   { return d.Join("lock") }
 // names are all the entries that any part of lite writes.
 var names = []string{
 	FormatName, "lock", "db", "pki", "kubeconfig", "manifests", "backups", "volume-plugins",
-	"datastore.json", "last-run.json", "last-error", "running.json", "restored", "shared-datastore", "waiting",
+	"datastore.json", "last-run.json", "last-error", "running.json", "restored", "shared-datastore", "shared-revision", "waiting",
 	"replaced", "other-manifests", "node", "images", "storage", "restore.tmp", ".probe.tmp",
 }
 

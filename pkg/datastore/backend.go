@@ -12,6 +12,9 @@ import (
 // one commit can take the WAL past its limit.
 const maxValueBytes = 2 << 20
 
+// fitsEtcd reports whether an etcd with default settings takes a write, whose request has the key three times.
+func fitsEtcd(key string, value []byte) bool { return len(value)+3*len(key)+256 <= 1536<<10 }
+
 // anyRevision makes Update unconditional.
 const anyRevision = math.MinInt64
 
@@ -107,6 +110,10 @@ func (b backend) Update(ctx context.Context, key string, value []byte, revision,
 		}
 		if revision != found && revision != anyRevision {
 			return prev.live(), false, nil
+		}
+		// So the cluster can always move to etcd. What is larger already can still be changed, and finalized.
+		if !fitsEtcd(key, value) && (prev.live() == nil || fitsEtcd(key, prev.Value)) {
+			return nil, false, rpctypes.ErrGRPCRequestTooLarge
 		}
 		if err := tx.writer.admit(prev, value); err != nil {
 			return nil, false, err

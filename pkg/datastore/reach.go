@@ -1,6 +1,7 @@
 package datastore
 
 import (
+	"errors"
 	"fmt"
 	"log/slog"
 	"strings"
@@ -15,8 +16,16 @@ type Reach struct {
 	problem  atomic.Pointer[string]
 }
 
+// Refusal says why a store that answers takes no writes, and what to do.
+type Refusal string
+
+func (r Refusal) Error() string { return string(r) }
+
 // Unreachable words a failure to use the store at an endpoint.
 func Unreachable(endpoint string, cause error) error {
+	if refusal, ok := errors.AsType[Refusal](cause); ok {
+		return fmt.Errorf("cannot write to the datastore at %s: %w", endpoint, refusal)
+	}
 	return fmt.Errorf("cannot use the datastore at %s: %s: check that it runs, and the datastore-* settings", endpoint, strings.Join(strings.Fields(cause.Error()), " "))
 }
 

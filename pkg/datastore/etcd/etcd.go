@@ -29,8 +29,10 @@ import (
 
 const (
 	askTimeout = 3 * time.Second
-	lookEvery  = 5 * time.Second
+	lookEvery  = 2 * time.Second
 )
+
+var errRestored = errors.New("etcd has gone back, as after a restore")
 
 // Store is a connection to an etcd cluster.
 type Store struct {
@@ -43,10 +45,12 @@ type Store struct {
 	}
 	reach          datastore.Reach
 	revision, size atomic.Int64
+	// restored is the revision of restoredKey.
+	restored int64
 }
 
-// Open tries once.
-func Open(ctx context.Context, d config.Datastore, log *slog.Logger) (_ *Store, err error) {
+// Open tries once. It moves the revision past floor.
+func Open(ctx context.Context, d config.Datastore, floor int64, log *slog.Logger) (_ *Store, err error) {
 	s := &Store{settings: d, reach: datastore.Reach{Endpoint: d.Endpoint.String(), Log: log}, config: clientv3.Config{
 		Endpoints: d.Endpoint.URLs(), Logger: zap.NewNop(),
 		DialKeepAliveTime: 10 * time.Second, DialKeepAliveTimeout: 5 * time.Second,
@@ -61,7 +65,10 @@ func Open(ctx context.Context, d config.Datastore, log *slog.Logger) (_ *Store, 
 		}
 	}
 	s.client = s.NewClient()
-	if err := s.look(ctx); err != nil {
+	if err = s.look(ctx); err == nil {
+		err = s.leap(ctx, floor)
+	}
+	if err != nil {
 		_ = s.client.Close()
 		return nil, err
 	}
@@ -92,27 +99,50 @@ func (s *Store) look(ctx context.Context) error {
 	defer cancel()
 	conn := s.client.ActiveConnection()
 	// It takes a quorum to answer this.
-	read, err := pb.NewKVClient(conn).Range(ctx, &pb.RangeRequest{Key: []byte("health")}, grpc.WaitForReady(false))
+	read, err := pb.NewKVClient(conn).Range(ctx, &pb.RangeRequest{Key: []byte(restoredKey)}, grpc.WaitForReady(false))
 	if err != nil {
 		return errors.New(status.Convert(err).Message())
 	}
+	if known := s.revision.Load(); read.Header.Revision < known {
+		return fmt.Errorf("%w, from revision %d to %d", errRestored, known, read.Header.Revision)
+	}
 	s.revision.Store(read.Header.Revision)
+	if len(read.Kvs) > 0 {
+		s.restored = read.Kvs[0].ModRevision
+	}
 	state, err := pb.NewMaintenanceClient(conn).Status(ctx, &pb.StatusRequest{})
 	if err != nil {
 		return err
 	}
 	s.size.Store(state.DbSize)
+	switch faults := strings.Join(strings.Fields(strings.Join(state.Errors, "; ")), " "); {
+	case strings.Contains(faults, pb.AlarmType_NOSPACE.String()):
+		return datastore.Refusal("etcd is full: raise its --quota-backend-bytes, or run `etcdctl compact` and `etcdctl defrag`; " +
+			"then run `etcdctl alarm disarm`")
+	case faults != "":
+		return datastore.Refusal("etcd reports " + faults + ": see its log, and `etcdctl alarm list`")
+	}
 	return nil
 }
 
-// Run watches over etcd until ctx ends.
+// Run watches over etcd until ctx ends. It fails if this server's caches can no longer be trusted.
 func (s *Store) Run(ctx context.Context) error {
-	wait.UntilWithContext(ctx, func(ctx context.Context) {
-		if err := s.look(ctx); ctx.Err() == nil {
+	restored := s.restored
+	err := wait.PollUntilContextCancel(ctx, lookEvery, true, func(ctx context.Context) (bool, error) {
+		switch err := s.look(ctx); {
+		case errors.Is(err, errRestored):
+			return false, err
+		case s.restored != restored:
+			return false, errRestored
+		case ctx.Err() == nil:
 			s.reach.Note(err)
 		}
-	}, lookEvery)
-	return nil
+		return false, nil
+	})
+	if ctx.Err() != nil {
+		return nil
+	}
+	return fmt.Errorf("%w: start lite again", err)
 }
 
 // Stats never waits for etcd.

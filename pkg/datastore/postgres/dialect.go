@@ -15,6 +15,8 @@ import (
 	"github.com/k3s-io/kine/pkg/drivers/generic"
 	"github.com/k3s-io/kine/pkg/query"
 	"github.com/k3s-io/kine/pkg/server"
+
+	"github.com/lite/lite/pkg/datastore"
 )
 
 // dialect is kine's SQL, with nothing left open between two statements.
@@ -24,6 +26,8 @@ type dialect struct {
 	gap bool
 	// missed says that such a revision has been compacted.
 	missed atomic.Bool
+	// refusal is why the last write failed, if that will last.
+	refusal atomic.Pointer[datastore.Refusal]
 }
 
 // newDialect closes its connections when ctx ends.
@@ -82,8 +86,13 @@ func (w write) Insert(ctx context.Context, key string, created, deleted bool, pr
 	ctx, cancel := context.WithTimeout(ctx, silence)
 	defer cancel()
 	revision, err := w.dialect.Insert(ctx, key, created, deleted, previous, ttl, value)
-	if errorCode(err) == pgerrcode.UniqueViolation {
+	switch code := errorCode(err); {
+	case err == nil && revision != 0:
+		w.dialect.refusal.Store(nil)
+	case code == pgerrcode.UniqueViolation:
 		err = server.ErrKeyExists
+	case code == pgerrcode.DiskFull, code == pgerrcode.InsufficientPrivilege, code == pgerrcode.ReadOnlySQLTransaction:
+		w.dialect.refusal.Store(new(datastore.Refusal(err.Error() + ": check PostgreSQL's disk, and the rights of lite's user")))
 	}
 	// The row comes before the commit, and database/sql drops the outcome of that if ctx ends in between.
 	return revision, cmp.Or(err, ctx.Err())

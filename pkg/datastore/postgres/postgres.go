@@ -13,8 +13,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"net/url"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -38,7 +36,9 @@ const (
 	queryTimeout = 5 * time.Second
 	// connectTimeout is for each host, and leaves a query time to try the next.
 	connectTimeout = 3 * time.Second
-	setUpTimeout   = 30 * time.Second
+	// leapMargin covers the revisions that a server had not recorded when it was killed.
+	leapMargin   = 1_000_000
+	setUpTimeout = 30 * time.Second
 )
 
 // Store is an open database.
@@ -58,39 +58,20 @@ type Store struct {
 	lagging         atomic.Bool
 }
 
-// dataSource settles what kine would, so that its connections and lite's agree.
-func dataSource(d config.Datastore) (string, error) {
-	u, err := url.Parse(string(d.Endpoint))
-	if err != nil {
-		return "", errors.New("the URL cannot be read") // the error would show it
-	}
-	u.Scheme, u.Path = "postgres", "/"+strings.ToLower(cmp.Or(strings.Trim(u.Path, "/"), "kubernetes"))
-	query := u.Query()
-	for name, file := range map[string]string{"sslrootcert": d.CAFile, "sslcert": d.CertFile, "sslkey": d.KeyFile} {
-		if file != "" {
-			query.Set(name, file)
-			query.Set("sslmode", cmp.Or(query.Get("sslmode"), "verify-full"))
-		}
-	}
-	u.RawQuery = query.Encode()
-	return u.String(), nil
-}
-
-// Open tries once. It makes the database if need be, and moves its revision up to floor.
+// Open tries once. It makes the database if need be, and moves its revision past floor.
 func Open(ctx context.Context, d config.Datastore, floor int64, log *slog.Logger) (_ *Store, err error) {
-	source, err := dataSource(d)
+	parsed, err := parse(d)
 	if err != nil {
 		return nil, err
-	}
-	parsed, err := pgx.ParseConfig(source)
-	if err != nil {
-		// Its own text has the URL.
-		return nil, &config.Problems{Errors: []string{fmt.Sprintf("datastore-endpoint: %s, or its certificates: %v", d.Endpoint, errors.Unwrap(err))}}
 	}
 	s := &Store{settings: d, reach: datastore.Reach{Endpoint: d.Endpoint.String(), Log: log}, dropped: make(chan struct{})}
 	s.connections.open = map[*connection]struct{}{}
 	parsed.DialFunc, parsed.ConnectTimeout = s.connections.dial, cmp.Or(parsed.ConnectTimeout, connectTimeout)
-	s.probe = stdlib.OpenDB(*parsed)
+	unprepared := *parsed
+	if parsed.DefaultQueryExecMode == pgx.QueryExecModeCacheStatement {
+		unprepared.DefaultQueryExecMode = pgx.QueryExecModeCacheDescribe
+	}
+	s.probe = stdlib.OpenDB(unprepared)
 	s.probe.SetMaxOpenConns(1)
 	life, stop := context.WithCancel(context.Background())
 	s.stop = stop
@@ -103,7 +84,15 @@ func Open(ctx context.Context, d config.Datastore, floor int64, log *slog.Logger
 	setUp, cancel := context.WithTimeout(ctx, setUpTimeout)
 	defer cancel()
 	defer context.AfterFunc(setUp, func() { _ = s.disconnect() })()
-	if err := reachOrCreate(setUp, s.probe, *parsed); err != nil {
+	if err := reachOrCreate(setUp, s.probe, unprepared); err != nil {
+		return nil, err
+	}
+	if pooled, err := isPooled(setUp, s.probe); err != nil {
+		return nil, err
+	} else if pooled {
+		parsed = &unprepared
+	}
+	if err := s.checkWritable(setUp); err != nil {
 		return nil, err
 	}
 	s.endOrphans(setUp)
@@ -137,11 +126,13 @@ func (s *Store) leap(ctx context.Context, floor int64) error {
 	if floor == 0 {
 		return nil
 	}
-	_, err := s.db.ExecContext(ctx, `
+	// With no arguments, these are one transaction. The lock makes servers take turns.
+	_, err := s.db.ExecContext(ctx, fmt.Sprintf(`
+		LOCK TABLE kine IN EXCLUSIVE MODE;
 		WITH gap AS (
 			INSERT INTO kine (id, name, created, deleted, create_revision, prev_revision, lease)
-			SELECT setval('kine_id_seq', $1), 'gap-' || $1, 0, 1, 0, 0, 0 WHERE $1 > (SELECT coalesce(max(id), 0) FROM kine) RETURNING id)
-		UPDATE kine SET prev_revision = gap.id FROM gap WHERE name = 'compact_rev_key'`, floor)
+			SELECT setval('kine_id_seq', %[2]d), 'gap-%[2]d', 0, 1, 0, 0, 0 WHERE %[1]d > (SELECT coalesce(max(id), 0) FROM kine) RETURNING id)
+		UPDATE kine SET prev_revision = gap.id FROM gap WHERE name = 'compact_rev_key'`, floor, floor+leapMargin))
 	return err
 }
 

@@ -2,12 +2,15 @@ package postgres
 
 import (
 	"context"
+	"database/sql"
 	"errors"
 	"fmt"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 	"k8s.io/apimachinery/pkg/util/wait"
+
+	"github.com/lite/lite/pkg/datastore"
 )
 
 const (
@@ -77,6 +80,10 @@ func (s *Store) watchOver(ctx context.Context) error {
 				s.connections.hangUp()
 			}
 		}
+		if refusal := s.dialect.refusal.Load(); refusal != nil && err == nil {
+			err = *refusal
+			s.dropIdle()
+		}
 		s.reach.Note(err)
 		select {
 		case <-ctx.Done():
@@ -91,6 +98,11 @@ func (s *Store) watchOver(ctx context.Context) error {
 func (s *Store) look(ctx context.Context) (highest int64, err error) {
 	ctx, cancel := context.WithTimeout(ctx, queryTimeout)
 	defer cancel()
+	// First, as a standby may be behind.
+	if err := s.checkWritable(ctx); err != nil {
+		s.dropIdle()
+		return 0, err
+	}
 	var compacted, size int64
 	if err := s.probe.QueryRowContext(ctx, `SELECT (SELECT max(id) FROM kine), `+compactedSQL+`, pg_total_relation_size('kine')`).
 		Scan(&highest, &compacted, &size); err != nil {
@@ -107,5 +119,22 @@ func (s *Store) endOrphans(ctx context.Context) {
 	var ended int
 	if err := s.probe.QueryRowContext(ctx, orphansSQL).Scan(&ended); err == nil && ended > 0 {
 		s.reach.Log.Warn("ended transactions that were left open in the datastore", "count", ended)
+	}
+}
+
+func (s *Store) checkWritable(ctx context.Context) error {
+	var readOnly bool
+	err := s.probe.QueryRowContext(ctx, `SELECT current_setting('transaction_read_only')::bool`).Scan(&readOnly)
+	if readOnly {
+		return datastore.Refusal("PostgreSQL is read-only: promote it, lead the URL to the primary, or turn default_transaction_read_only off")
+	}
+	return err
+}
+
+// dropIdle has new sessions made, as the name may lead to another host by now, or the user have other settings.
+func (s *Store) dropIdle() {
+	for db, size := range map[*sql.DB]int{s.db: poolSize, s.probe: 1} {
+		db.SetMaxIdleConns(0)
+		db.SetMaxIdleConns(size)
 	}
 }

@@ -6,10 +6,16 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
+	"slices"
+	"strings"
+	"sync"
 
 	"go.etcd.io/etcd/api/v3/mvccpb"
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	"go.etcd.io/etcd/client/v3/kubernetes"
 	"golang.org/x/sync/errgroup"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 
 	"github.com/lite/lite/pkg/config"
 	"github.com/lite/lite/pkg/datastore"
@@ -83,7 +89,11 @@ func move(ctx context.Context, cfg config.Config) (objects int, err error) {
 	// This settles the Secrets under one key, as no server of a shared store may change it.
 	if _, err = secrets.Open(ctx, secrets.Path(dir), source, cfg.Datastore.SecretsEncryption); err == nil {
 		from := source.NewClient()
-		err = withStore(ctx, cfg, source.Revision(), func(to *kubernetes.Client) (err error) {
+		var floor int64
+		if cfg.Datastore.Endpoint.IsPostgres() {
+			floor = source.Revision() // etcd would take a write for each
+		}
+		err = withStore(ctx, cfg, floor, func(to *kubernetes.Client) (err error) {
 			objects, err = load(ctx, cfg, from, to)
 			return err
 		})
@@ -92,7 +102,7 @@ func move(ctx context.Context, cfg config.Config) (objects int, err error) {
 	if err := errors.Join(err, source.Close()); err != nil {
 		return 0, err
 	}
-	if err := mark(cfg); err != nil {
+	if err := errors.Join(forgetRevision(cfg.DataDir), mark(cfg)); err != nil {
 		return 0, err
 	}
 	// It is a copy of the archive's.
@@ -125,14 +135,27 @@ func load(ctx context.Context, cfg config.Config, from, to *kubernetes.Client) (
 	}); err != nil {
 		return 0, err
 	}
+	var mu sync.Mutex
+	var tooLarge []string
 	if objects, err = eachObject(ctx, from, func(ctx context.Context, kv *mvccpb.KeyValue) error {
-		response, err := to.OptimisticPut(ctx, string(kv.Key), kv.Value, 0, kubernetes.PutOptions{})
-		if err == nil && !response.Succeeded {
-			err = fmt.Errorf("%s has appeared in the datastore meanwhile", kv.Key)
+		name := strings.TrimPrefix(string(kv.Key), registryPrefix)
+		switch response, err := to.OptimisticPut(ctx, string(kv.Key), kv.Value, 0, kubernetes.PutOptions{}); {
+		case errors.Is(err, rpctypes.ErrRequestTooLarge) || status.Code(err) == codes.ResourceExhausted:
+			mu.Lock()
+			defer mu.Unlock()
+			tooLarge = append(tooLarge, fmt.Sprintf("%s (%d KiB)", name, len(kv.Value)>>10))
+		case err != nil:
+			return fmt.Errorf("writing %s: %w", name, err)
+		case !response.Succeeded:
+			return fmt.Errorf("%s has appeared in the datastore meanwhile", name)
 		}
-		return err
+		return nil
 	}); err != nil {
 		return 0, err
+	}
+	if slices.Sort(tooLarge); len(tooLarge) > 0 {
+		return 0, fmt.Errorf("too large for etcd: %s: raise its --max-request-bytes, or start lite without datastore-endpoint, "+
+			"shrink those, and take a new backup", strings.Join(tooLarge, ", "))
 	}
 	return objects, write(false)
 }

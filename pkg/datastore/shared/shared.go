@@ -34,12 +34,12 @@ type Store interface {
 	Close() error
 }
 
-// open tries once. Only PostgreSQL's revision can be moved up to floor.
+// open tries once. It moves a revision that is below floor past it.
 func open(ctx context.Context, d config.Datastore, floor int64, log *slog.Logger) (store Store, err error) {
 	if d.Endpoint.IsPostgres() {
 		store, err = openPostgres(ctx, d, floor, log)
 	} else {
-		store, err = etcd.Open(ctx, d, log)
+		store, err = etcd.Open(ctx, d, floor, log)
 	}
 	if err != nil {
 		return nil, explain(d, err)
@@ -69,11 +69,7 @@ func refuse(format string, args ...any) error {
 // the cluster's keys in that. It tries until ctx ends, and tells waiting why.
 func Join(ctx context.Context, cfg config.Config, log *slog.Logger, waiting func(error)) (store Store, err error) {
 	err = wait.PollUntilContextCancel(ctx, retryEvery, true, func(ctx context.Context) (done bool, err error) {
-		if store, err = open(ctx, cfg.Datastore, 0, log); err == nil {
-			if err = agree(ctx, cfg, store, log); err != nil {
-				_ = store.Close()
-			}
-		}
+		store, err = join(ctx, cfg, log)
 		if err != nil && !isRefusal(err) {
 			waiting(err)
 			return false, nil
@@ -81,4 +77,25 @@ func Join(ctx context.Context, cfg config.Config, log *slog.Logger, waiting func
 		return true, err
 	})
 	return store, err
+}
+
+func join(ctx context.Context, cfg config.Config, log *slog.Logger) (Store, error) {
+	store, err := open(ctx, cfg.Datastore, 0, log)
+	if err != nil {
+		return nil, err
+	}
+	revision := store.Stats().Revision
+	if err := agree(ctx, cfg, store, log); err != nil {
+		_ = store.Close()
+		return nil, err
+	}
+	// Only now is it known to be the same cluster. Clients would wait for the revisions that they have seen, and miss all until then.
+	if seen := recordedRevision(cfg.DataDir); revision < seen {
+		log.Warn("the datastore has gone back, as after a restore: moving its revision on, so that clients list afresh", "from", seen, "to", revision)
+		_ = store.Close()
+		if store, err = open(ctx, cfg.Datastore, max(seen, store.Stats().Revision+1), log); err != nil {
+			return nil, err
+		}
+	}
+	return &recorded{Store: store, dir: cfg.DataDir, log: log}, nil
 }

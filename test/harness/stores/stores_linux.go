@@ -2,6 +2,7 @@
 package stores
 
 import (
+	"cmp"
 	"fmt"
 	"net"
 	"net/url"
@@ -30,8 +31,10 @@ const (
 // Store is not running until Start is called, and is stopped when its test ends.
 type Store struct {
 	// Flags lead lite to it.
-	Flags       []string
-	Endpoint    string
+	Flags    []string
+	Endpoint string
+	// Data is the directory of its files.
+	Data        string
 	start, stop func()
 	running     bool
 }
@@ -42,13 +45,15 @@ type Options struct {
 	Host string
 	// TLS, if set, has the keys with which it serves, and demands a client certificate.
 	TLS *pki.Files
+	// MaxRequestBytes, if set, is etcd's.
+	MaxRequestBytes uint
 }
 
 // Kinds has the constructors by name.
 var Kinds = map[string]func(testing.TB, Options) *Store{"postgres": Postgres, "etcd": Etcd}
 
-func newStore(t testing.TB, o Options, endpoint string, start, stop func()) *Store {
-	s := &Store{Flags: []string{"--datastore-endpoint=" + endpoint, "--cluster-secret=" + Secret}, Endpoint: endpoint, start: start, stop: stop}
+func newStore(t testing.TB, o Options, endpoint, data string, start, stop func()) *Store {
+	s := &Store{Flags: []string{"--datastore-endpoint=" + endpoint, "--cluster-secret=" + Secret}, Endpoint: endpoint, Data: data, start: start, stop: stop}
 	if o.TLS != nil {
 		s.Flags = append(s.Flags, "--datastore-cafile="+o.TLS.ServerCA.Cert, "--datastore-certfile="+o.TLS.Admin, "--datastore-keyfile="+o.TLS.Admin)
 	}
@@ -122,7 +127,7 @@ func Postgres(t testing.TB, o Options) *Store {
 	}
 	args = append(args, "--hba_file="+file("access", access+"\n"))
 	var process *h.Server
-	return newStore(t, o, fmt.Sprintf("postgres://%s@%s/lite", url.UserPassword("lite", Password), net.JoinHostPort(host, port)), func() {
+	return newStore(t, o, fmt.Sprintf("postgres://%s@%s/lite", url.UserPassword("lite", Password), net.JoinHostPort(host, port)), data, func() {
 		process = h.LaunchUntil(t, command("postgres", args...), syscall.SIGQUIT)
 		h.Eventually(t, "PostgreSQL", process.LogHas("ready to accept connections"))
 	}, func() { process.Kill() })
@@ -140,9 +145,10 @@ func Etcd(t testing.TB, o Options) *Store {
 	peers := []url.URL{{Scheme: "http", Host: "127.0.0.1:0"}}
 	c.Dir, c.EnableGRPCGateway, c.ZapLoggerBuilder = t.TempDir(), false, embed.NewZapLoggerBuilder(zap.NewNop())
 	c.ListenClientUrls, c.AdvertiseClientUrls, c.ListenPeerUrls, c.AdvertisePeerUrls = []url.URL{clients}, []url.URL{clients}, peers, peers
+	c.MaxRequestBytes = cmp.Or(o.MaxRequestBytes, c.MaxRequestBytes)
 	c.InitialCluster = c.InitialClusterFromName(c.Name)
 	var server *embed.Etcd
-	return newStore(t, o, clients.String(), func() {
+	return newStore(t, o, clients.String(), c.Dir, func() {
 		server = h.Must(embed.StartEtcd(c))
 		<-server.Server.ReadyNotify()
 	}, func() { server.Close() })

@@ -1,0 +1,61 @@
+package postgres
+
+import (
+	"cmp"
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"net/url"
+	"strings"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/stdlib"
+
+	"github.com/lite/lite/pkg/config"
+)
+
+// parse reads the URL as libpq does, but for the database's name, which is kine's.
+func parse(d config.Datastore) (*pgx.ConnConfig, error) {
+	u, err := url.Parse(string(d.Endpoint))
+	if err != nil {
+		return nil, errors.New("the URL cannot be read") // the error would show it
+	}
+	u.Scheme, u.Path = "postgres", "/"+strings.ToLower(cmp.Or(strings.Trim(u.Path, "/"), "kubernetes"))
+	// The query is not encoded again, as that writes a space as a plus, which libpq takes for a plus.
+	set := func(name, value string) {
+		u.RawQuery = strings.Trim(strings.TrimSuffix(u.RawQuery, "&")+"&"+name+"="+strings.ReplaceAll(url.QueryEscape(value), "+", "%20"), "&")
+	}
+	for name, file := range map[string]string{"sslrootcert": d.CAFile, "sslcert": d.CertFile, "sslkey": d.KeyFile} {
+		if file != "" {
+			set(name, file)
+		}
+	}
+	if d.CAFile+d.CertFile != "" && !u.Query().Has("sslmode") {
+		set("sslmode", "verify-full")
+	}
+	parsed, err := pgx.ParseConfig(u.String())
+	if err != nil {
+		// Its own text has the URL.
+		return nil, &config.Problems{Errors: []string{fmt.Sprintf("datastore-endpoint: %s, or its certificates: %v", d.Endpoint, errors.Unwrap(err))}}
+	}
+	return parsed, nil
+}
+
+// isPooled reports whether a pooler such as PgBouncer is in between, where prepared statements
+// belong to sessions that change hands. It gives its clients process ids of its own.
+func isPooled(ctx context.Context, db *sql.DB) (pooled bool, err error) {
+	conn, err := db.Conn(ctx)
+	if err != nil {
+		return false, err
+	}
+	defer func() { _ = conn.Close() }()
+	err = conn.Raw(func(raw any) error {
+		var pid uint32
+		c := raw.(*stdlib.Conn).Conn()
+		err := c.QueryRow(ctx, `SELECT pg_backend_pid()`).Scan(&pid)
+		pooled = pid != c.PgConn().PID()
+		return err
+	})
+	return pooled, err
+}
