@@ -17,8 +17,11 @@ import (
 	"go.uber.org/zap"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/backoff"
+	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+	utilnet "k8s.io/apimachinery/pkg/util/net"
 	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/apiserver/pkg/server/egressselector"
 	"k8s.io/apiserver/pkg/storage/etcd3"
 	"k8s.io/apiserver/pkg/storage/storagebackend"
 	"k8s.io/utils/clock"
@@ -45,6 +48,8 @@ type Store struct {
 	}
 	reach          datastore.Reach
 	revision, size atomic.Int64
+	// upstreams are those of upstream's own clients, which take 40 s to notice silence.
+	upstreams datastore.Connections
 	// restored is the revision of restoredKey.
 	restored int64
 }
@@ -88,6 +93,7 @@ func (s *Store) NewClient() *kubernetes.Client {
 // Connect leads the parts of the API server that build their own client here.
 func (s *Store) Connect(t *storagebackend.TransportConfig) {
 	t.ServerList, t.TrustedCAFile, t.CertFile, t.KeyFile = s.config.Endpoints, s.settings.CAFile, s.settings.CertFile, s.settings.KeyFile
+	t.EgressLookup = func(egressselector.NetworkContext) (utilnet.DialFunc, error) { return s.upstreams.Dial, nil }
 }
 
 // CompactRevision is the oldest that can be read.
@@ -100,6 +106,9 @@ func (s *Store) look(ctx context.Context) error {
 	conn := s.client.ActiveConnection()
 	// It takes a quorum to answer this.
 	read, err := pb.NewKVClient(conn).Range(ctx, &pb.RangeRequest{Key: []byte(restoredKey)}, grpc.WaitForReady(false))
+	if status.Code(err) == codes.DeadlineExceeded {
+		s.upstreams.HangUp()
+	}
 	if err != nil {
 		return errors.New(status.Convert(err).Message())
 	}

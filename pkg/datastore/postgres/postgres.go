@@ -34,6 +34,8 @@ const (
 	// poolSize leaves room for five servers under PostgreSQL's default limit.
 	poolSize     = 17
 	queryTimeout = 5 * time.Second
+	// silence is the longest that anything waits for the database.
+	silence = 25 * time.Second
 	// connectTimeout is for each host, and leaves a query time to try the next.
 	connectTimeout = 3 * time.Second
 	// leapMargin covers the revisions that a server had not recorded when it was killed.
@@ -53,7 +55,7 @@ type Store struct {
 	stop     context.CancelFunc
 	dropped  chan struct{} // closed if kine ends the watch that feeds all others
 
-	connections     connections
+	connections     datastore.Connections
 	compacted, size atomic.Int64
 	lagging         atomic.Bool
 }
@@ -65,8 +67,8 @@ func Open(ctx context.Context, d config.Datastore, floor int64, log *slog.Logger
 		return nil, err
 	}
 	s := &Store{settings: d, reach: datastore.Reach{Endpoint: d.Endpoint.String(), Log: log}, dropped: make(chan struct{})}
-	s.connections.open = map[*connection]struct{}{}
-	parsed.DialFunc, parsed.ConnectTimeout = s.connections.dial, cmp.Or(parsed.ConnectTimeout, connectTimeout)
+	s.connections.Silence = silence
+	parsed.DialFunc, parsed.ConnectTimeout = s.connections.Dial, cmp.Or(parsed.ConnectTimeout, connectTimeout)
 	unprepared := *parsed
 	if parsed.DefaultQueryExecMode == pgx.QueryExecModeCacheStatement {
 		unprepared.DefaultQueryExecMode = pgx.QueryExecModeCacheDescribe
@@ -155,7 +157,7 @@ func (s *Store) Close() error {
 func (s *Store) disconnect() error {
 	s.stop()
 	// Closing waits for the queries.
-	defer time.AfterFunc(100*time.Millisecond, s.connections.hangUp).Stop()
+	defer time.AfterFunc(100*time.Millisecond, s.connections.HangUp).Stop()
 	return s.probe.Close()
 }
 

@@ -60,7 +60,7 @@ func (s *Store) watchOver(ctx context.Context) error {
 		case s.dialect.missed.Load():
 			return errors.New("the other servers have compacted changes that this one missed, or found the database restored: start lite again")
 		case errors.Is(err, context.DeadlineExceeded):
-			s.connections.hangUp()
+			s.connections.HangUp()
 		case err != nil:
 		case highest < known:
 			return fmt.Errorf("the database has gone back from revision %d to %d, as after a restore: start lite again", known, highest)
@@ -77,7 +77,7 @@ func (s *Store) watchOver(ctx context.Context) error {
 			}
 			if err != nil && time.Since(movedAt) > stuckLimit {
 				movedAt = time.Now()
-				s.connections.hangUp()
+				s.connections.HangUp()
 			}
 		}
 		if refusal := s.dialect.refusal.Load(); refusal != nil && err == nil {
