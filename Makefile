@@ -8,6 +8,9 @@ export GOFLAGS := $(PLAIN_GOFLAGS) -gcflags=all=-l $(INLINED:%=-gcflags=%=)
 
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo devel)
 LDFLAGS := -s -w -X github.com/lite/lite/pkg/version.lite=$(VERSION)
+# Go pads each function to 32 bytes on amd64, and to 16 or fewer elsewhere. There are hundreds of thousands.
+AMD64_LDFLAGS := -funcalign=16
+HOST_LDFLAGS = $(LDFLAGS) $(if $(filter amd64,$(shell go env GOARCH)),$(AMD64_LDFLAGS))
 # For programs of upstream's own, which the benchmarks and the conformance tests build.
 KUBERNETES = $(shell go list -m -f '{{.Version}}' k8s.io/kubernetes)
 UPSTREAM_VERSION = $(addprefix -X k8s.io/component-base/version.,gitVersion=$(KUBERNETES) gitMajor=1 gitMinor=$(word 2,$(subst ., ,$(KUBERNETES))))
@@ -16,10 +19,10 @@ GOLANGCI_LINT := bin/tools/golangci-lint-v2.15.0
 .PHONY: build build-core run test-setup test env docs fmt-check vet lint clean
 
 build: ## the static, stripped bin/lite
-	go build -ldflags '$(LDFLAGS)' -o bin/lite ./cmd/lite
+	go build -ldflags '$(HOST_LDFLAGS)' -o bin/lite ./cmd/lite
 
 build-core: ## bin/lite-core, without kubectl, the local node and PostgreSQL
-	go build -tags core -ldflags '$(LDFLAGS)' -o bin/lite-core ./cmd/lite
+	go build -tags core -ldflags '$(HOST_LDFLAGS)' -o bin/lite-core ./cmd/lite
 
 run: build ## a server with its data in .lite; pass further flags in ARGS
 	bin/lite server --data-dir .lite $(ARGS)

@@ -14,7 +14,7 @@ install: build ## the binary alone, to DESTDIR and PREFIX
 	install -m 755 bin/lite '$(DESTDIR)$(PREFIX)/bin/lite'
 
 release: $(NFPM) ## archives, packages and checksums for PLATFORMS, in DIST; each platform is a cold build
-	$(PACKAGING) LDFLAGS='$(LDFLAGS)' XZ_PRESET=$(XZ_PRESET) COMPRESSION=$(COMPRESSION) scripts/release.sh '$(DIST)' $(PLATFORMS)
+	$(PACKAGING) LDFLAGS='$(LDFLAGS)' AMD64_LDFLAGS='$(AMD64_LDFLAGS)' XZ_PRESET=$(XZ_PRESET) COMPRESSION=$(COMPRESSION) scripts/release.sh '$(DIST)' $(PLATFORMS)
 
 test-release: $(NFPM) ## checks what `make release` left in DIST, and the container image; needs root; ONLY=REGEXP picks tests
 	$(call check-only,test/release)

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Builds a release: release.sh OUTPUT-DIR OS/ARCH...
-# The Makefile sets VERSION, LDFLAGS, XZ_PRESET and what package.sh needs.
+# The Makefile sets VERSION, LDFLAGS, AMD64_LDFLAGS, XZ_PRESET and what package.sh needs.
 set -euo pipefail
 
 dist=$1
@@ -22,7 +22,9 @@ for platform; do
 	name=lite-$VERSION-$os-${arch/%arm/armv7}
 	echo "building $name"
 	mkdir "$stage/$name"
-	GOOS=$os GOARCH=$arch go build -buildvcs=false -ldflags "$LDFLAGS" -o "$stage/$name/lite" ./cmd/lite
+	ldflags=$LDFLAGS
+	[[ $arch != amd64 ]] || ldflags+=" $AMD64_LDFLAGS"
+	GOOS=$os GOARCH=$arch go build -buildvcs=false -ldflags "$ldflags" -o "$stage/$name/lite" ./cmd/lite
 	cp LICENSE README.md manifests/examples/quickstart.yaml "$stage/$name"
 	if [[ $os == linux ]]; then
 		cp -R manifests/examples/web.yaml packaging/systemd "$stage/$name"
