@@ -85,7 +85,8 @@ func (o *object) setFailure(f *cluster.Failure, now time.Time) {
 // notice takes in a change that someone else made.
 func (o *object) notice(seen cluster.Seen) {
 	o.rival = seen.Writer
-	if !seen.Owned && o.failure != nil {
+	// A claim that waits for its volume has been written, so another try is another write.
+	if !seen.Owned && o.failure != nil && o.failure.Waits != cluster.OnVolume {
 		// What stood in the way is gone.
 		o.retry = cluster.Backoff{}
 	}
