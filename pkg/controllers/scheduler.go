@@ -65,6 +65,11 @@ func (o SchedulerOptions) Validate() error {
 	return validation.ValidateKubeSchedulerConfiguration(file)
 }
 
+// Lease is the name of the one that a kube-scheduler with these validated options takes.
+func (o SchedulerOptions) Lease() string {
+	return o.upstream.ComponentConfig.LeaderElection.ResourceName
+}
+
 // Scheduler is upstream's scheduler.
 type Scheduler struct {
 	scheduler *scheduler.Scheduler

@@ -70,6 +70,9 @@ func (d Dir) SharedWith() string {
 // SharedRevision holds the highest revision that this server has seen there.
 func (d Dir) SharedRevision() string { return d.Join("shared-revision") }
 
+// ServerID holds what tells a server from its peers.
+func (d Dir) ServerID() string { return d.Join("server-id") }
+
 // Waiting says what a server that has no API yet is waiting for.
 func (d Dir) Waiting() string { return d.Join("waiting") }
 
@@ -92,7 +95,7 @@ func (d Dir) lockFile() string   { return d.Join("lock") }
 var names = []string{
 	FormatName, "lock", "db", "pki", "kubeconfig", "manifests", "backups", "volume-plugins",
 	"datastore.json", "last-run.json", "last-error", "running.json", "restored", "shared-datastore", "shared-revision", "waiting",
-	"replaced", "other-manifests", "node", "images", "storage", "restore.tmp", ".probe.tmp",
+	"server-id", "replaced", "other-manifests", "node", "images", "storage", "restore.tmp", ".probe.tmp",
 }
 
 // IsOwn reports whether lite writes an entry of this name to a data directory.

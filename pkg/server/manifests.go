@@ -2,11 +2,9 @@ package server
 
 import (
 	"context"
-	"crypto/sha256"
 	"encoding/json"
 	"fmt"
 	"net/http"
-	"os"
 	"slices"
 	"testing/fstest"
 
@@ -78,15 +76,8 @@ type applying struct {
 
 func (d *duties) apply(ctx context.Context, bundled fstest.MapFS, passed func()) error {
 	options := manifests.Options{
-		Bundled: bundled, Dirs: d.cfg.ManifestsDirs, REST: d.adminConfig("manifests"), RestoredMarker: d.cfg.DataDir.RestoredMarker(), Log: d.log,
-	}
-	if d.cfg.Elects() {
-		// Servers made from one backup have the same files, but for this one.
-		serving, err := os.ReadFile(d.keeper.Files.Serving)
-		if err != nil {
-			return err
-		}
-		options.Server = fmt.Sprintf("%.10x", sha256.Sum256(serving))
+		Bundled: bundled, Dirs: d.cfg.ManifestsDirs, REST: d.adminConfig("manifests"), RestoredMarker: d.cfg.DataDir.RestoredMarker(),
+		Server: d.identity, Log: d.log,
 	}
 	controller, err := manifests.New(options)
 	if err != nil {

@@ -48,6 +48,7 @@ type server struct {
 	// own serves the paths under /lite/. Parts add to it as they start.
 	own *http.ServeMux
 
+	identity    string // among several servers
 	listener    net.Listener
 	url         string
 	keeper      *pki.Keeper
@@ -175,6 +176,11 @@ func (s *server) lockDataDir(ctx context.Context) error {
 	s.locked.Store(true)
 	datastore.MakeRoom(backup.StoreOptions(s.cfg.DataDir))
 	s.recordRun()
+	if s.cfg.Elects() && s.cfg.Role != config.RoleAgent {
+		if err := s.loadIdentity(); err != nil {
+			return err
+		}
+	}
 	if !s.cfg.Role.ServesAPI() {
 		return s.cfg.DataDir.Stamp()
 	}

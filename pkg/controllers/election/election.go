@@ -25,18 +25,40 @@ const Lease = "kube-controller-manager"
 
 // Candidate stands for election.
 type Candidate struct {
-	times config.Election
-	lock  *watchedLock
+	times  config.Election
+	lock   *watchedLock
+	client coordination.LeasesGetter
 }
 
 // New gives the candidate a name that no other process has, even on a cloned device.
 func New(client coordination.LeasesGetter, times config.Election) *Candidate {
 	host, _ := os.Hostname() // it is only for people
+	return newCandidate(client, times, Lease, host+"_"+strings.ToLower(rand.Text()[:10]))
+}
+
+func newCandidate(client coordination.LeasesGetter, times config.Election, lease, name string) *Candidate {
 	return &Candidate{times, &watchedLock{Interface: &resourcelock.LeaseLock{
-		LeaseMeta:  metav1.ObjectMeta{Namespace: metav1.NamespaceSystem, Name: Lease},
-		LockConfig: resourcelock.ResourceLockConfig{Identity: host + "_" + strings.ToLower(rand.Text()[:10])},
+		LeaseMeta:  metav1.ObjectMeta{Namespace: metav1.NamespaceSystem, Name: lease},
+		LockConfig: resourcelock.ResourceLockConfig{Identity: name},
 		Client:     client,
-	}}}
+	}}, client}
+}
+
+// Also returns a leader's candidate for a further Lease. It does not wait for the
+// former leader, which held that one only during its own term.
+func (c *Candidate) Also(lease string) *Candidate {
+	c.lock.mu.Lock()
+	defer c.lock.mu.Unlock()
+	also := newCandidate(c.client, c.times, lease, c.Name())
+	also.lock.deposed = c.lock.other
+	return also
+}
+
+// Holder is whom the Lease named when it was last read or written, alive or not.
+func (c *Candidate) Holder() string {
+	c.lock.mu.Lock()
+	defer c.lock.mu.Unlock()
+	return c.lock.named
 }
 
 // Name is the candidate's in the Lease.
@@ -56,14 +78,19 @@ func (c *Candidate) Leader() string {
 // the term, and the Lease is given up only once lead has returned.
 func (c *Candidate) Run(ctx context.Context, lead func(context.Context)) error {
 	for {
-		if err := c.stand(ctx, lead); err != nil {
+		pause := c.times.RetryPeriod
+		if err := c.stand(ctx, func(term context.Context) {
+			// One that gives up lets every other try first.
+			if lead(term); term.Err() == nil {
+				pause = c.times.LeaseDuration
+			}
+		}); err != nil {
 			return err
 		}
-		// Another gets its chance, if it was this one that failed.
 		select {
 		case <-ctx.Done():
 			return nil
-		case <-time.After(c.times.RetryPeriod):
+		case <-time.After(pause):
 		}
 	}
 }

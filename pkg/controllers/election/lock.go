@@ -12,11 +12,15 @@ import (
 // watchedLock notes when the Lease changes. The times in it are by another host's clock.
 type watchedLock struct {
 	resourcelock.Interface
+	// deposed, if set, is a holder that is known to have stopped.
+	deposed string
 
 	mu      sync.Mutex
 	raw     []byte
 	holder  string
 	changed time.Time
+	// named is the latest holder, and other the latest that was not this process.
+	named, other string
 }
 
 func (l *watchedLock) Get(ctx context.Context) (*resourcelock.LeaderElectionRecord, []byte, error) {
@@ -24,6 +28,12 @@ func (l *watchedLock) Get(ctx context.Context) (*resourcelock.LeaderElectionReco
 	if err == nil {
 		l.mu.Lock()
 		defer l.mu.Unlock()
+		if record.HolderIdentity == l.deposed {
+			record.HolderIdentity = ""
+		}
+		if l.named = record.HolderIdentity; l.named != "" && l.named != l.Identity() {
+			l.other = l.named
+		}
 		if l.raw != nil && !bytes.Equal(raw, l.raw) {
 			l.holder, l.changed = record.HolderIdentity, time.Now()
 		}
@@ -44,7 +54,7 @@ func (l *watchedLock) wrote(record resourcelock.LeaderElectionRecord, err error)
 	if err == nil {
 		l.mu.Lock()
 		defer l.mu.Unlock()
-		l.raw, l.holder, l.changed = nil, record.HolderIdentity, time.Now()
+		l.raw, l.holder, l.named, l.changed = nil, record.HolderIdentity, record.HolderIdentity, time.Now()
 	}
 	return err
 }
