@@ -13,7 +13,6 @@ import (
 
 	"github.com/lite/lite/pkg/admin"
 	"github.com/lite/lite/pkg/datadir"
-	"github.com/lite/lite/pkg/datastore"
 	"github.com/lite/lite/pkg/datastore/backup"
 	"github.com/lite/lite/pkg/pki"
 )
@@ -100,7 +99,7 @@ func rotateCertificates(c *cli.Context) error {
 	client, err := admin.Connect(dir)
 	switch {
 	case c.Bool("client-ca") && dir.SharedWith() != "":
-		err = datastore.NotSQLite(dir.SharedWith())
+		err = fmt.Errorf("the servers of %s share their authorities: replace them with `lite datastore replace-keys`", dir.SharedWith())
 	case errors.Is(err, admin.ErrNotRunning):
 		err = dir.AsOwner(func() error { return rotateStopped(dir, keys, c.Bool("client-ca")) })
 	case c.Bool("client-ca"):

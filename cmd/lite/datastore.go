@@ -27,7 +27,7 @@ func datastoreCommands() []*cli.Command {
 			Description: "The server may be running or stopped.",
 			Flags:       settingFlags("data-dir"),
 			Action:      acknowledgeLoss,
-		}},
+		}, replaceKeysCommand()},
 	}, postStopCommand()}
 }
 

@@ -18,7 +18,7 @@ func secretsEncryptCommand() *cli.Command {
 	return &cli.Command{
 		Name:        "secrets-encrypt",
 		Usage:       "Show or rotate the key that encrypts Secrets",
-		Description: "The server may be running or stopped. `lite server --secrets-encryption` turns encryption on.",
+		Description: "On SQLite the server may be running or stopped. `lite server --secrets-encryption` turns encryption on for a cluster that lacks it.",
 		Subcommands: []*cli.Command{{
 			Name: "status", Usage: "Count the stored Secrets by the key that they are under",
 			Flags:  append(settingFlags("data-dir"), outputFlag()),
@@ -40,7 +40,7 @@ func secretsEncrypt(c *cli.Context, rotate bool) error {
 	var status secrets.Status
 	client, err := admin.Connect(dir)
 	switch {
-	case errors.Is(err, admin.ErrNotRunning):
+	case errors.Is(err, admin.ErrNotRunning) && dir.SharedWith() == "":
 		err = withStoppedStore(ctx, c, dir, backup.LastSetup(dir), func(store *datastore.Store) (err error) {
 			if rotate {
 				err = secrets.RotateIdle(ctx, secrets.Path(dir), store)
@@ -62,11 +62,15 @@ func secretsEncrypt(c *cli.Context, rotate bool) error {
 	if wantsJSON(c) {
 		return printJSON(c, status)
 	}
-	_, err = fmt.Fprint(c.App.Writer, secretsText(status))
+	_, err = fmt.Fprint(c.App.Writer, secretsText(status, dir.SharedWith() != ""))
 	return err
 }
 
-func secretsText(status secrets.Status) string {
+func secretsText(status secrets.Status, shared bool) string {
+	fate := "deleted at the next start"
+	if shared {
+		fate = "kept for reading"
+	}
 	var out strings.Builder
 	line := func(label, format string, args ...any) {
 		fmt.Fprintf(&out, "%-13s%s\n", label+":", fmt.Sprintf(format, args...))
@@ -80,7 +84,7 @@ func secretsText(status secrets.Status) string {
 		if i == 0 {
 			line("Current key", "%s, Secrets: %d", key.Name, key.Secrets)
 		} else {
-			line("Retired key", "%s, Secrets: %d; deleted at the next start", key.Name, key.Secrets)
+			line("Retired key", "%s, Secrets: %d; %s", key.Name, key.Secrets, fate)
 		}
 	}
 	line("Plain text", "Secrets: %d", status.Plaintext)

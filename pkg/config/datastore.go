@@ -24,17 +24,59 @@ type Datastore struct {
 	BackupRetention int
 	AutoRestore     bool
 
-	SecretsEncryption bool
+	SecretsEncryption Encryption
+}
+
+// Encryption is a value of secrets-encryption.
+type Encryption string
+
+// None of them takes encryption from a cluster that has it.
+const (
+	EncryptNew    Encryption = "auto"
+	EncryptAlways Encryption = "true"
+	EncryptNever  Encryption = "false"
+)
+
+// OwnEncryption is the file of upstream's own configuration for it, if the user has given one.
+func (c Config) OwnEncryption() (file string) {
+	for _, arg := range c.APIServerArgs {
+		if arg.Name == "encryption-provider-config" {
+			file = arg.Value
+		}
+	}
+	return file
+}
+
+// EncryptsNewCluster reports whether a cluster that is made now gets lite's key for Secrets.
+func (c Config) EncryptsNewCluster() bool {
+	return c.Datastore.SecretsEncryption != EncryptNever && c.OwnEncryption() == ""
+}
+
+func encryptionSetting() Setting {
+	choice := codec[Encryption]{
+		parse: func(s, base string) (Encryption, error) {
+			if Encryption(s) == EncryptNew {
+				return EncryptNew, nil
+			}
+			on, err := boolean.parse(s, base)
+			return Encryption(boolean.format(on)), err
+		},
+		format: func(e Encryption) string { return string(e) }, bare: true,
+	}
+	s := scalar("secrets-encryption", "encrypt Secrets in the database, as auto does for a new cluster; once on, it stays on",
+		choice, func(c *Config) *Encryption { return &c.Datastore.SecretsEncryption })
+	s.Switch = true
+	return s
 }
 
 // Shared reports whether other servers may use the datastore too.
 func (d Datastore) Shared() bool { return d.Endpoint != "" }
 
-// shortestSecret is in characters. Whoever has a copy of the database can try secrets at leisure.
-const shortestSecret = 16
+// ShortestSecret is in characters. Whoever has a copy of the database can try secrets at leisure.
+const ShortestSecret = 16
 
 func defaultDatastore() Datastore {
-	return Datastore{Sync: "full", History: 5 * time.Minute, BackupInterval: 6 * time.Hour, BackupRetention: 8}
+	return Datastore{Sync: "full", History: 5 * time.Minute, BackupInterval: 6 * time.Hour, BackupRetention: 8, SecretsEncryption: EncryptNew}
 }
 
 func datastoreSettings() []Setting {
@@ -62,8 +104,7 @@ func datastoreSettings() []Setting {
 			integer(1, 10_000), func(c *Config) *int { return &c.Datastore.BackupRetention }),
 		scalar("auto-restore", "replace a damaged database with that of the newest good backup, instead of exiting",
 			boolean, func(c *Config) *bool { return &c.Datastore.AutoRestore }),
-		scalar("secrets-encryption", "encrypt Secrets in the database; once on, it stays on",
-			boolean, func(c *Config) *bool { return &c.Datastore.SecretsEncryption }),
+		encryptionSetting(),
 	}
 }
 
@@ -93,13 +134,14 @@ func (d Datastore) validate(p *Problems, dir datadir.Dir) {
 	switch {
 	case !d.Shared() && (hasFiles || d.ClusterSecret != ""):
 		p.Warnf("cluster-secret and the datastore's certificates have no effect without datastore-endpoint")
-	case d.Shared() && len(d.ClusterSecret) < shortestSecret:
-		p.Errorf("cluster-secret: datastore-endpoint needs one of at least %d characters, the same on every server: `openssl rand -hex 16` makes one", shortestSecret)
+	case d.Shared() && len(d.ClusterSecret) < ShortestSecret:
+		p.Errorf("cluster-secret: datastore-endpoint needs one of at least %d characters, the same on every server: `openssl rand -hex 16` makes one", ShortestSecret)
 	case (d.CertFile == "") != (d.KeyFile == ""):
 		p.Errorf("datastore-certfile and datastore-keyfile go together: give both")
 	case hasFiles && strings.HasPrefix(string(d.Endpoint), "http:"):
 		p.Errorf("datastore-endpoint: http:// uses no certificates: write https://")
 	}
+	d.Endpoint.validate(p)
 	if d.Shared() && d.Sync != defaultDatastore().Sync {
 		p.Warnf("datastore-sync is for SQLite, and has no effect with datastore-endpoint")
 	}

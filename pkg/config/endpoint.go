@@ -2,6 +2,7 @@ package config
 
 import (
 	"errors"
+	"net/netip"
 	"net/url"
 	"regexp"
 	"strings"
@@ -20,6 +21,29 @@ func (e Endpoint) IsPostgres() bool {
 
 // URLs are those of etcd's members.
 func (e Endpoint) URLs() []string { return strings.Split(strings.ReplaceAll(string(e), " ", ""), ",") }
+
+// OnThisMachine reports whether a host, or the directory of a socket, is reached with no network.
+func OnThisMachine(host string) bool {
+	addr, err := netip.ParseAddr(host)
+	return err == nil && addr.IsLoopback() || strings.EqualFold(host, "localhost") || strings.HasPrefix(host, "/")
+}
+
+// validate keeps the cluster off the network in plain text. Whoever can change that traffic is its administrator.
+func (e Endpoint) validate(p *Problems) {
+	if e.IsPostgres() {
+		if u, err := url.Parse(string(e)); err == nil && u.Host != "" && !OnThisMachine(u.Hostname()) {
+			if mode := u.Query().Get("sslmode"); mode != "" && !strings.HasPrefix(mode, "verify-") {
+				p.Warnf("datastore-endpoint: with sslmode=%s, another host on the network can pass for PostgreSQL: leave it out", mode)
+			}
+		}
+		return
+	}
+	for _, member := range e.URLs() {
+		if u, err := url.Parse(member); err == nil && u.Scheme == "http" && !OnThisMachine(u.Hostname()) {
+			p.Errorf("datastore-endpoint: %s is plain text to another machine: write https://, and give datastore-cafile", member)
+		}
+	}
+}
 
 // These go by the text, as a password with a slash in it makes another URL, or none.
 var (

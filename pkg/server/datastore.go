@@ -11,6 +11,7 @@ import (
 	"github.com/lite/lite/pkg/atomicfile"
 	"github.com/lite/lite/pkg/datastore"
 	"github.com/lite/lite/pkg/datastore/backup"
+	"github.com/lite/lite/pkg/datastore/secrets"
 	"github.com/lite/lite/pkg/datastore/shared"
 	"github.com/lite/lite/pkg/status"
 )
@@ -19,6 +20,12 @@ func (s *server) startSQLite(ctx context.Context) (err error) {
 	cfg, dir := s.cfg.Datastore, s.cfg.DataDir
 	options := backup.StoreOptions(dir)
 	options.Sync, options.History, options.Log = datastore.Sync(cfg.Sync), cfg.History, s.log
+	// The key comes first, so a kill in between leaves a cluster that is still new.
+	if s.cfg.EncryptsNewCluster() && !datastore.Exists(options) {
+		if err := secrets.Create(secrets.Path(dir)); err != nil {
+			return err
+		}
+	}
 	if s.sqlite, err = s.backups.source.Open(ctx, dir, options, cfg.AutoRestore); err != nil {
 		return err
 	}
@@ -67,6 +74,10 @@ func (s *server) joinSharedStore(ctx context.Context) (err error) {
 		})
 	}
 	s.runDatastore()
+	if s.sharedKeys, err = shared.Follow(s.cfg, s.store, s.log); err != nil {
+		return err
+	}
+	s.parts.add("keys", partGrace).run(s.sharedKeys.Run)
 	s.log.Info("using a shared datastore", "endpoint", s.cfg.Datastore.Endpoint.String())
 	return nil
 }

@@ -56,6 +56,7 @@ type server struct {
 	store       shared.Store
 	sqlite      *datastore.Store // the same store, or nil
 	backups     *backups         // of that
+	sharedKeys  *shared.Keys     // of any other
 	api         *apiserver.Server
 	simulated   *simulated.Node
 	// clientConfig reaches the API, wherever that is, and cache is for the parts that are not duties.

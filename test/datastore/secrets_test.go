@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"os"
+	"path/filepath"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -28,13 +29,18 @@ func secretsEncrypt(t *testing.T, dir datadir.Dir, verb string) (status secrets.
 }
 
 func TestSecretsEncryption(t *testing.T) {
-	s := harness.Start(t)
+	s := harness.Start(t, "--secrets-encryption=false")
 	s.Kubectl(t, "create", "secret", "generic", "early", "--from-literal=password=correct-horse")
 	s.Lite(t, "secrets-encrypt", "status").Expect(t, 0, "off", "Secrets: 1")
 	s.Lite(t, "secrets-encrypt", "rotate").Expect(t, 1, "--secrets-encryption")
 	if s.Stop(t); !onDisk(s.Dir, "correct-horse") {
 		t.Fatal("the test cannot see plain text")
 	}
+
+	// A cluster that exists keeps what it has.
+	s = harness.StartIn(t, s.Dir)
+	s.Lite(t, "secrets-encrypt", "status").Expect(t, 0, "off")
+	s.Stop(t)
 
 	s = harness.StartIn(t, s.Dir, "--secrets-encryption")
 	s.Kubectl(t, "create", "secret", "generic", "late", "--from-literal=password=correct-horse")
@@ -74,4 +80,17 @@ func TestSecretsEncryption(t *testing.T) {
 	// The keyring is in upstream's format, so upstream's own loader can take over.
 	s = harness.StartIn(t, s.Dir, "--kube-apiserver-arg=encryption-provider-config="+moved)
 	s.KubectlShows(t, "Y29ycmVjdC1ob3JzZQ==", "get", "secret", "late", "-o", "yaml")
+}
+
+func TestANewClusterEncryptsSecrets(t *testing.T) {
+	s := harness.Start(t)
+	s.Kubectl(t, "create", "secret", "generic", "hidden", "--from-literal=password=correct-horse")
+	file := filepath.Join(t.TempDir(), "backup")
+	s.Lite(t, "backup", "create", "-o", file).Expect(t, 0)
+	if s.Stop(t); onDisk(s.Dir, "correct-horse") {
+		t.Error("the database has it in plain text")
+	}
+	elsewhere := harness.NewDir(t)
+	in(t, elsewhere, "restore", file).Expect(t, 0)
+	harness.StartIn(t, elsewhere).KubectlShows(t, "Y29ycmVjdC1ob3JzZQ==", "get", "secret", "hidden", "-o", "yaml")
 }

@@ -87,7 +87,7 @@ func Open(ctx context.Context, d config.Datastore, floor int64, log *slog.Logger
 	defer cancel()
 	defer context.AfterFunc(setUp, func() { _ = s.disconnect() })()
 	if err := reachOrCreate(setUp, s.probe, unprepared); err != nil {
-		return nil, err
+		return nil, explainTLS(err)
 	}
 	if pooled, err := isPooled(setUp, s.probe); err != nil {
 		return nil, err

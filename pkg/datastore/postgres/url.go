@@ -3,13 +3,16 @@ package postgres
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"database/sql"
 	"errors"
 	"fmt"
 	"net/url"
+	"slices"
 	"strings"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/stdlib"
 
 	"github.com/lite/lite/pkg/config"
@@ -31,15 +34,33 @@ func parse(d config.Datastore) (*pgx.ConnConfig, error) {
 			set(name, file)
 		}
 	}
-	if d.CAFile+d.CertFile != "" && !u.Query().Has("sslmode") {
-		set("sslmode", "verify-full")
-	}
 	parsed, err := pgx.ParseConfig(u.String())
+	// libpq's default checks no certificate, and falls back to plain text.
+	if err == nil && !u.Query().Has("sslmode") && (d.CAFile+d.CertFile != "" || isRemote(parsed)) {
+		set("sslmode", "verify-full")
+		parsed, err = pgx.ParseConfig(u.String())
+	}
 	if err != nil {
 		// Its own text has the URL.
 		return nil, &config.Problems{Errors: []string{fmt.Sprintf("datastore-endpoint: %s, or its certificates: %v", d.Endpoint, errors.Unwrap(err))}}
 	}
 	return parsed, nil
+}
+
+func isRemote(c *pgx.ConnConfig) bool {
+	return !config.OnThisMachine(c.Host) ||
+		slices.ContainsFunc(c.Fallbacks, func(other *pgconn.FallbackConfig) bool { return !config.OnThisMachine(other.Host) })
+}
+
+// explainTLS adds the remedy to a failure to verify the database.
+func explainTLS(err error) error {
+	if _, unverified := errors.AsType[*tls.CertificateVerificationError](err); unverified {
+		return fmt.Errorf("%w (give its authority as datastore-cafile, and a name from its certificate in the URL)", err)
+	}
+	if strings.Contains(err.Error(), "server refused TLS") {
+		return fmt.Errorf("%w (turn ssl on in PostgreSQL, or add sslmode=disable to the URL if you trust the network)", err)
+	}
+	return err
 }
 
 // isPooled reports whether a pooler such as PgBouncer is in between, where prepared statements

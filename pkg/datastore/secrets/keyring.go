@@ -76,7 +76,7 @@ func (r keyring) transformer() value.Transformer {
 }
 
 // The file is an upstream EncryptionConfiguration, so other tools can use it.
-func (r keyring) write(path string) error {
+func (r keyring) text() ([]byte, error) {
 	box := &apiserverv1.SecretboxConfiguration{}
 	for _, k := range r.keys {
 		box.Keys = append(box.Keys, apiserverv1.Key{Name: k.name, Secret: base64.StdEncoding.EncodeToString(k.secret[:])})
@@ -89,10 +89,15 @@ func (r keyring) write(path string) error {
 		TypeMeta:  metav1.TypeMeta{APIVersion: "apiserver.config.k8s.io/v1", Kind: "EncryptionConfiguration"},
 		Resources: []apiserverv1.ResourceConfiguration{{Resources: []string{"secrets"}, Providers: providers}},
 	}, "", "  ")
+	return append(data, '\n'), err
+}
+
+func (r keyring) write(path string) error {
+	data, err := r.text()
 	if err != nil {
 		return err
 	}
-	if err := atomicfile.Write(path, append(data, '\n'), 0o600); err != nil {
+	if err := atomicfile.Write(path, data, 0o600); err != nil {
 		return fmt.Errorf("saving the keys that encrypt Secrets: %w", err)
 	}
 	return nil

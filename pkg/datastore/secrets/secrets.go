@@ -15,6 +15,7 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"go.etcd.io/etcd/api/v3/mvccpb"
 	clientv3 "go.etcd.io/etcd/client/v3"
@@ -33,15 +34,21 @@ const (
 // ErrOff is the answer to rotating a key that does not exist.
 var ErrOff = errors.New("there is no key to rotate: start the server with --secrets-encryption first")
 
-var errUnreadable = errors.New("cannot decrypt Secret")
+// ErrUnreadable names a Secret that no key opens.
+var ErrUnreadable = errors.New("cannot decrypt Secret")
 
 const storagePrefix = "/registry/secrets/"
+
+// Store is any datastore.
+type Store interface{ NewClient() *kubernetes.Client }
 
 // Encryption is the value.Transformer for Secrets, whose keys can change while
 // it is in use.
 type Encryption struct {
 	path  string
-	store *datastore.Store
+	store Store
+	// purge rids the store of the values that have been replaced.
+	purge func(context.Context) error
 
 	current atomic.Pointer[value.Transformer]
 
@@ -57,7 +64,7 @@ func Open(ctx context.Context, path string, store *datastore.Store, enable bool)
 	if err != nil {
 		return nil, err
 	}
-	e := &Encryption{path: path, store: store}
+	e := &Encryption{path: path, store: store, purge: store.Purge}
 	if len(ring.keys) == 0 {
 		if err := e.checkNothingIsEncrypted(ctx); err != nil || !enable {
 			return nil, err
@@ -77,7 +84,7 @@ func Open(ctx context.Context, path string, store *datastore.Store, enable bool)
 		return e, nil
 	}
 	switch err := e.rewrite(ctx); {
-	case errors.Is(err, errUnreadable):
+	case errors.Is(err, ErrUnreadable):
 		// Only a running server can delete that Secret. The old keys stay till then.
 		return e, nil
 	case err != nil:
@@ -92,15 +99,6 @@ func Create(path string) error {
 		return err
 	}
 	return keyring{keys: []key{newKey()}}.write(path)
-}
-
-// Fixed returns the transformer of a keyring that other servers have too, and so cannot change. It is nil if there is none.
-func Fixed(path string) (value.Transformer, error) {
-	ring, err := readKeyring(path)
-	if err != nil || len(ring.keys) == 0 {
-		return nil, err
-	}
-	return ring.transformer(), nil
 }
 
 // checkNothingIsEncrypted looks at the first Secret, as all or none are.
@@ -181,7 +179,7 @@ func (e *Encryption) rewrite(ctx context.Context) error {
 		}
 		writes.Wait()
 		for _, err := range errs {
-			if errors.Is(err, errUnreadable) {
+			if errors.Is(err, ErrUnreadable) {
 				unreadable = err
 			} else if err != nil {
 				return err
@@ -190,7 +188,7 @@ func (e *Encryption) rewrite(ctx context.Context) error {
 		return nil
 	})
 	if err == nil {
-		err = e.store.Purge(ctx)
+		err = e.purge(ctx)
 	}
 	return cmp.Or(err, unreadable)
 }
@@ -200,13 +198,15 @@ func (e *Encryption) rewriteOne(ctx context.Context, client *kubernetes.Client, 
 		bound := value.DefaultContext(kv.Key)
 		plain, _, err := e.TransformFromStorage(ctx, kv.Value, bound)
 		if err != nil {
-			return fmt.Errorf("%w %s: %w", errUnreadable, bytes.TrimPrefix(kv.Key, []byte(storagePrefix)), err)
+			return fmt.Errorf("%w %s: %w", ErrUnreadable, bytes.TrimPrefix(kv.Key, []byte(storagePrefix)), err)
 		}
 		sealed, err := e.TransformToStorage(ctx, plain, bound)
 		if err != nil {
 			return err
 		}
-		result, err := client.OptimisticPut(ctx, string(kv.Key), sealed, kv.ModRevision, kubernetes.PutOptions{GetOnFailure: true})
+		writing, cancel := context.WithTimeout(ctx, time.Minute)
+		result, err := client.OptimisticPut(writing, string(kv.Key), sealed, kv.ModRevision, kubernetes.PutOptions{GetOnFailure: true})
+		cancel()
 		if err != nil || result.Succeeded {
 			return err
 		}

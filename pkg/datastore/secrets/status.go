@@ -5,7 +5,6 @@ import (
 	"context"
 
 	"go.etcd.io/etcd/api/v3/mvccpb"
-	"go.etcd.io/etcd/client/v3/kubernetes"
 
 	"github.com/lite/lite/pkg/datastore"
 )
@@ -28,7 +27,7 @@ type KeyStatus struct {
 }
 
 // Inspect counts what the store really holds, by the keyring at path.
-func Inspect(ctx context.Context, path string, store interface{ NewClient() *kubernetes.Client }) (Status, error) {
+func Inspect(ctx context.Context, path string, store Store) (Status, error) {
 	ring, err := readKeyring(path)
 	if err != nil {
 		return Status{}, err

@@ -86,16 +86,42 @@ func agree(ctx context.Context, cfg config.Config, store Store, log *slog.Logger
 	if err != nil {
 		return err
 	}
-	if cfg.Datastore.SecretsEncryption && files[secrets.FileName] == nil {
-		return refuse("secrets-encryption: a cluster in a shared datastore has it from its first start or its backup, or not at all: leave it out")
-	}
 	if err := checkSettings(ctx, client, cfg); err != nil {
 		return explain(cfg.Datastore, err)
+	}
+	if err := dropReplaced(ctx, client, cfg.DataDir, files); err != nil {
+		return err
 	}
 	if err := adopt(cfg.DataDir, files); err != nil {
 		return err
 	}
+	if cfg.Datastore.SecretsEncryption == config.EncryptAlways && files[secrets.FileName] == nil && cfg.OwnEncryption() == "" {
+		if err := beginEncryption(ctx, cfg, store, client); err != nil {
+			return err
+		}
+	}
 	return mark(cfg)
+}
+
+// beginEncryption gives a cluster its first key for Secrets. The servers that run take it by themselves.
+func beginEncryption(ctx context.Context, cfg config.Config, store Store, client *kubernetes.Client) error {
+	path, secret := secrets.Path(cfg.DataDir), cfg.Datastore.ClusterSecret
+	var ring []byte
+	if err := amend(ctx, client, secret, secret, func(files map[string][]byte) (err error) {
+		if files[secrets.FileName] == nil {
+			var status secrets.Status
+			if status, err = secrets.Inspect(ctx, path, store); err == nil && status.Foreign > 0 {
+				err = refuse("secrets-encryption: %d Secrets are encrypted with keys that are not lite's: decrypt them first", status.Foreign)
+			} else if err == nil {
+				err = addSecretsKey(files)
+			}
+		}
+		ring = files[secrets.FileName]
+		return err
+	}); err != nil {
+		return err
+	}
+	return atomicfile.Write(path, ring, 0o600)
 }
 
 // found makes the keys of a new cluster, but for those that the user has put in place.
@@ -110,7 +136,7 @@ func found(cfg config.Config, used bool, log *slog.Logger) (record, error) {
 	if err := pki.In(dir.PKI()).EnsureRoots(time.Now(), log); err != nil {
 		return record{}, refuse("%v", err)
 	}
-	if cfg.Datastore.SecretsEncryption {
+	if cfg.EncryptsNewCluster() {
 		if err := secrets.Create(secrets.Path(dir)); err != nil {
 			return record{}, err
 		}
@@ -133,7 +159,8 @@ func adopt(dir datadir.Dir, files map[string][]byte) error {
 			return err
 		case bytes.Equal(own, wanted) || established && strings.HasSuffix(path, ".crt"):
 			continue
-		case established:
+		// The keyring changes, and comes last: by then the cluster is known to be the same.
+		case established && path != secrets.Path(dir):
 			return refuse("datastore-endpoint: the cluster there has another %s than %s: check the URL, or give a new --data-dir", filepath.Base(path), dir)
 		default:
 			if err := os.Rename(path, path+".replaced"); err != nil {

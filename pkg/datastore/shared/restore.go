@@ -86,8 +86,8 @@ func move(ctx context.Context, cfg config.Config) (objects int, err error) {
 	if err != nil {
 		return 0, err
 	}
-	// This settles the Secrets under one key, as no server of a shared store may change it.
-	if _, err = secrets.Open(ctx, secrets.Path(dir), source, cfg.Datastore.SecretsEncryption); err == nil {
+	// This settles the Secrets under one key.
+	if _, err = secrets.Open(ctx, secrets.Path(dir), source, cfg.Datastore.SecretsEncryption == config.EncryptAlways); err == nil {
 		from := source.NewClient()
 		var floor int64
 		if cfg.Datastore.Endpoint.IsPostgres() {

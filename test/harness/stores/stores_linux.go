@@ -126,8 +126,12 @@ func Postgres(t testing.TB, o Options) *Store {
 		args = append(args, "--ssl=on", "--ssl_cert_file="+serving, "--ssl_key_file="+serving, "--ssl_ca_file="+file("ca.crt", string(h.Must(os.ReadFile(o.TLS.ClientCA.Cert)))))
 	}
 	args = append(args, "--hba_file="+file("access", access+"\n"))
+	endpoint := fmt.Sprintf("postgres://%s@%s/lite", url.UserPassword("lite", Password), net.JoinHostPort(host, port))
+	if o.Host != "" && o.TLS == nil {
+		endpoint += "?sslmode=disable"
+	}
 	var process *h.Server
-	return newStore(t, o, fmt.Sprintf("postgres://%s@%s/lite", url.UserPassword("lite", Password), net.JoinHostPort(host, port)), data, func() {
+	return newStore(t, o, endpoint, data, func() {
 		process = h.LaunchUntil(t, command("postgres", args...), syscall.SIGQUIT)
 		h.Eventually(t, "PostgreSQL", process.LogHas("ready to accept connections"))
 	}, func() { process.Kill() })

@@ -1,0 +1,111 @@
+package shared
+
+import (
+	"bytes"
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"time"
+
+	"go.etcd.io/etcd/client/v3/kubernetes"
+
+	"github.com/lite/lite/pkg/config"
+	"github.com/lite/lite/pkg/datadir"
+	"github.com/lite/lite/pkg/datastore/secrets"
+	"github.com/lite/lite/pkg/pki"
+)
+
+const (
+	// formerName is the entry among the record's files that lists the service account keys
+	// that the cluster has had, by which a server tells new keys from another cluster's.
+	formerName = "former"
+	// trustKey is the ConfigMap from which aggregated API servers learn the client authorities. Upstream only ever adds to it.
+	trustKey = registryPrefix + "configmaps/kube-system/extension-apiserver-authentication"
+)
+
+func fingerprint(key []byte) []byte { return fmt.Appendf(nil, "%x\n", sha256.Sum256(key)) }
+
+// amend changes the record's files, and seals them under newSecret.
+func amend(ctx context.Context, client *kubernetes.Client, secret, newSecret string, change func(map[string][]byte) error) error {
+	ctx, cancel := context.WithTimeout(ctx, stepTimeout)
+	defer cancel()
+	for {
+		r, revision, err := get[record](ctx, client, recordKey)
+		if err != nil {
+			return err
+		}
+		if revision == 0 || r.Loading {
+			return refuse("datastore-endpoint: there is no whole cluster there: check the URL")
+		}
+		files, err := r.unseal(secret)
+		if err == nil {
+			err = change(files)
+		}
+		if err == nil {
+			r, err = seal(files, newSecret)
+		}
+		if err != nil {
+			return err
+		}
+		if written, err := put(ctx, client, recordKey, r, revision); written || err != nil {
+			return err
+		}
+	}
+}
+
+func addSecretsKey(files map[string][]byte) (err error) {
+	files[secrets.FileName], err = secrets.WithNewKey(files[secrets.FileName])
+	return err
+}
+
+// ReplaceKeys gives the cluster new authorities, and new keys for tokens and Secrets, under newSecret.
+// The servers that run stop, and each takes them at its next start.
+func ReplaceKeys(ctx context.Context, cfg config.Config, newSecret string) error {
+	scratch, err := os.MkdirTemp("", "lite-keys-")
+	if err != nil {
+		return err
+	}
+	defer func() { _ = os.RemoveAll(scratch) }()
+	fresh := pki.In(scratch)
+	if err := fresh.EnsureRoots(time.Now(), quiet); err != nil {
+		return err
+	}
+	return withStore(ctx, cfg, 0, func(client *kubernetes.Client) error {
+		return amend(ctx, client, cfg.Datastore.ClusterSecret, newSecret, func(files map[string][]byte) (err error) {
+			files[formerName] = append(files[formerName], fingerprint(files[filepath.Base(fresh.ServiceAccountKey)])...)
+			for _, path := range fresh.Roots() {
+				if files[filepath.Base(path)], err = os.ReadFile(path); err != nil {
+					return err
+				}
+			}
+			if files[secrets.FileName] == nil {
+				return nil
+			}
+			return addSecretsKey(files)
+		})
+	})
+}
+
+// dropReplaced makes a directory whose keys the cluster has replaced take the new ones, as a new server's does.
+func dropReplaced(ctx context.Context, client *kubernetes.Client, dir datadir.Dir, files map[string][]byte) error {
+	keys := pki.In(dir.PKI())
+	if own, _ := os.ReadFile(keys.ServiceAccountKey); !bytes.Contains(files[formerName], fingerprint(own)) {
+		return nil
+	}
+	// The servers write it anew.
+	trust, err := client.Kubernetes.Get(ctx, trustKey, kubernetes.GetOptions{})
+	if err == nil && trust.KV != nil {
+		_, err = client.OptimisticDelete(ctx, trustKey, trust.KV.ModRevision, kubernetes.DeleteOptions{GetOnFailure: true})
+	}
+	if err != nil {
+		return err
+	}
+	if err := os.Remove(keys.Serving); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return nil
+}
