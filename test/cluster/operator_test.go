@@ -5,6 +5,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -78,21 +79,13 @@ func TestPgBouncerInTransactionMode(t *testing.T) {
 
 func TestClientsListAfreshAfterTheDatabaseIsRestored(t *testing.T) {
 	onEach(t, stores.Options{}, func(t *testing.T, store *stores.Store) {
-		flags, saved := store.Start().With("--role=api"), filepath.Join(t.TempDir(), "saved")
+		flags := store.Start().With("--role=api")
 		s := h.Start(t, flags...)
-		store.Stop()
-		h.Run(t, exec.Command("cp", "-a", store.Data, saved)).Expect(t, 0)
-		store.Start()
+		restore := save(t, store)
 		startLoad(t, s).finish(t, s)
 		seen := h.Must(s.Client.CoreV1().ConfigMaps("default").List(t.Context(), metav1.ListOptions{})).ResourceVersion
 		s.Stop(t)
-
-		store.Stop()
-		if err := os.RemoveAll(store.Data); err != nil {
-			t.Fatal(err)
-		}
-		h.Run(t, exec.Command("cp", "-a", saved, store.Data)).Expect(t, 0)
-		store.Start()
+		restore()
 		s = h.StartIn(t, s.Dir, flags...)
 		options := metav1.ListOptions{ResourceVersion: seen, TimeoutSeconds: new(int64(10))}
 		w, err := s.Client.CoreV1().ConfigMaps("default").Watch(t.Context(), options)
@@ -130,5 +123,45 @@ func TestObjectsTooLargeForEtcd(t *testing.T) {
 	file := filepath.Join(t.TempDir(), "backup")
 	s.Lite(t, "backup", "create", "-o", file).Expect(t, 0)
 	s.Stop(t)
-	s.Lite(t, append(append([]string{"restore"}, store.Flags...), file)...).Expect(t, 1, "podtemplates/default/one", "podtemplates/default/two")
+	s.Lite(t, append(append([]string{"restore"}, store.Flags...), file)...).
+		Expect(t, 1, "podtemplates/default/one", "podtemplates/default/two")
+}
+
+func TestAServerStopsWhenTheDatabaseGoesBackUnderIt(t *testing.T) {
+	onEach(t, stores.Options{}, func(t *testing.T, store *stores.Store) {
+		flags := store.Start().With("--role=api")
+		s := h.Start(t, flags...)
+		restore := save(t, store)
+		startLoad(t, s).finish(t, s)
+		list := h.Must(s.Client.CoreV1().ConfigMaps("default").List(t.Context(), metav1.ListOptions{}))
+		seen := h.Must(strconv.ParseInt(list.ResourceVersion, 10, 64))
+		h.Eventually(t, "the server to have looked", func() error {
+			if known := s.Status(t).Datastore.Revision; known < seen {
+				return fmt.Errorf("it knows of %d", known)
+			}
+			return nil
+		})
+		restore()
+		if code := s.Wait(t).ExitCode(); code != 1 {
+			t.Errorf("the server ends with %d, and systemd starts it again after 1", code)
+		}
+		if now := h.StartIn(t, s.Dir, flags...).Status(t).Datastore.Revision; now <= seen {
+			t.Errorf("the revision is %d, and clients have seen %d", now, seen)
+		}
+	})
+}
+
+// save copies a store's files, and returns what puts them back.
+func save(t *testing.T, store *stores.Store) (restore func()) {
+	replace := func(to, from string) {
+		store.Stop()
+		if err := os.RemoveAll(to); err != nil {
+			t.Fatal(err)
+		}
+		h.Run(t, exec.Command("cp", "-a", from, to)).Expect(t, 0)
+		store.Start()
+	}
+	saved := filepath.Join(t.TempDir(), "saved")
+	replace(saved, store.Data)
+	return func() { replace(store.Data, saved) }
 }
