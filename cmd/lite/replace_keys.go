@@ -46,7 +46,8 @@ func replaceKeys(c *cli.Context) error {
 			return usageErrorf("new-cluster-secret-file: %v", err)
 		}
 		if secret = strings.TrimSpace(string(text)); len(secret) < config.ShortestSecret {
-			return usageErrorf("new-cluster-secret-file: give at least %d characters: `openssl rand -hex 16` makes them", config.ShortestSecret)
+			return usageErrorf("new-cluster-secret-file: give at least %d characters: `openssl rand -hex 16` makes them",
+				config.ShortestSecret)
 		}
 		next = "Give every server the new cluster-secret, and start it again."
 	}

@@ -16,9 +16,10 @@ import (
 
 func secretsEncryptCommand() *cli.Command {
 	return &cli.Command{
-		Name:        "secrets-encrypt",
-		Usage:       "Show or rotate the key that encrypts Secrets",
-		Description: "On SQLite the server may be running or stopped. `lite server --secrets-encryption` turns encryption on for a cluster that lacks it.",
+		Name:  "secrets-encrypt",
+		Usage: "Show or rotate the key that encrypts Secrets",
+		Description: "On SQLite the server may be running or stopped.\n" +
+			"`lite server --secrets-encryption` turns encryption on for a cluster that lacks it.",
 		Subcommands: []*cli.Command{{
 			Name: "status", Usage: "Count the stored Secrets by the key that they are under",
 			Flags:  append(settingFlags("data-dir"), outputFlag()),

@@ -76,7 +76,9 @@ func (d Datastore) Shared() bool { return d.Endpoint != "" }
 const ShortestSecret = 16
 
 func defaultDatastore() Datastore {
-	return Datastore{Sync: "full", History: 5 * time.Minute, BackupInterval: 6 * time.Hour, BackupRetention: 8, SecretsEncryption: EncryptNew}
+	return Datastore{
+		Sync: "full", History: 5 * time.Minute, BackupInterval: 6 * time.Hour, BackupRetention: 8, SecretsEncryption: EncryptNew,
+	}
 }
 
 func datastoreSettings() []Setting {
@@ -135,7 +137,8 @@ func (d Datastore) validate(p *Problems, dir datadir.Dir) {
 	case !d.Shared() && (hasFiles || d.ClusterSecret != ""):
 		p.Warnf("cluster-secret and the datastore's certificates have no effect without datastore-endpoint")
 	case d.Shared() && len(d.ClusterSecret) < ShortestSecret:
-		p.Errorf("cluster-secret: datastore-endpoint needs one of at least %d characters, the same on every server: `openssl rand -hex 16` makes one", ShortestSecret)
+		p.Errorf("cluster-secret: datastore-endpoint needs one of at least %d characters, the same on every server: "+
+			"`openssl rand -hex 16` makes one", ShortestSecret)
 	case (d.CertFile == "") != (d.KeyFile == ""):
 		p.Errorf("datastore-certfile and datastore-keyfile go together: give both")
 	case hasFiles && strings.HasPrefix(string(d.Endpoint), "http:"):

@@ -50,5 +50,6 @@ func (r *Reach) Problem() string {
 
 // NotSQLite is the answer to what only lite's own database can do.
 func NotSQLite(endpoint string) error {
-	return fmt.Errorf("the cluster is in %s, where lite takes no backups: back it up with pg_dump or `etcdctl snapshot save`, and keep the cluster-secret with that", endpoint)
+	return fmt.Errorf("the cluster is in %s, where lite takes no backups: back it up with pg_dump or `etcdctl snapshot save`, "+
+		"and keep the cluster-secret with that", endpoint)
 }

@@ -155,7 +155,8 @@ func (l *leadership) report(ctx context.Context, r *status.Report) (problems []s
 	}
 	if d := l.onDuty.Load(); d != nil {
 		if other := rival(l.scheduling.Load()); other != "" {
-			r.Warnings = append(r.Warnings, fmt.Sprintf("the scheduler stands by, as %s has the Lease %s", other, l.schedulerOptions.Lease()))
+			r.Warnings = append(r.Warnings,
+				fmt.Sprintf("the scheduler stands by, as %s has the Lease %s", other, l.schedulerOptions.Lease()))
 		}
 		return append(d.reportControllers(ctx, r), d.reportManifests(ctx, r)...)
 	}

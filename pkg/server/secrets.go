@@ -22,8 +22,9 @@ func (s *server) secretTransformers() (value.ResourceTransformers, error) {
 		// A shared store would bring the keyring back.
 		if _, err := os.Stat(path); enable || err == nil && (s.sqlite != nil || !secrets.HeldBy(own, path)) {
 			return nil, &config.Problems{Errors: []string{
-				"kube-apiserver-arg encryption-provider-config cannot be used with lite's own encryption, which secrets-encryption or " + path +
-					" turns on: use one of the two; to change over, copy that file's providers to the end of yours, and on SQLite delete it",
+				"kube-apiserver-arg encryption-provider-config cannot be used with lite's own encryption, which secrets-encryption or " +
+					path + " turns on: use one of the two; " +
+					"to change over, copy that file's providers to the end of yours, and on SQLite delete it",
 			}}
 		}
 		s.serveSecrets(func(context.Context) error { return secrets.ErrOff })

@@ -210,7 +210,8 @@ func (s *server) startAPIServer(ctx context.Context) error {
 		Datastore: s.store, Transformers: transformers, Own: s.own, Readiness: s.readiness(),
 	}
 	if s.cfg.Datastore.Shared() {
-		given.Readiness = append(given.Readiness, apiserver.Readiness{Name: "revision", Ready: func() bool { return !s.store.Stats().Lagging }})
+		current := func() bool { return !s.store.Stats().Lagging }
+		given.Readiness = append(given.Readiness, apiserver.Readiness{Name: "revision", Ready: current})
 	}
 	s.addNodeParts(&given)
 	given.Admission = s.manifestsWarner()

@@ -138,7 +138,7 @@ func TestKeysAreReplacedAfterALeak(t *testing.T) {
 				t.Error("the server authority is the same")
 			}
 			s.KubectlShows(t, "Y29ycmVjdC1ob3JzZQ==", "get", "secret", "kept", "-o", "yaml")
-			trusted := []string{"-n", "kube-system", "get", "configmap", "extension-apiserver-authentication", "-o", "jsonpath={.data.client-ca-file}"}
+			trusted := []string{"-n=kube-system", "get", "cm", "extension-apiserver-authentication", "-o", "jsonpath={.data.client-ca-file}"}
 			if s.KubectlShows(t, "CERTIFICATE", trusted...); strings.Contains(s.Kubectl(t, trusted...), string(oldCA)) {
 				t.Error("aggregated API servers still trust the old authority")
 			}

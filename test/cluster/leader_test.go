@@ -16,7 +16,8 @@ func TestAServerIsItselfAfterARenewal(t *testing.T) {
 	flags := stores.Etcd(t, stores.Options{}).Start().With(quickly...)
 	s := h.Start(t, flags...)
 	write := func(name string) string {
-		return h.WriteFile(t, filepath.Join(s.Dir.Manifests(), name+".yaml"), "{apiVersion: v1, kind: ConfigMap, metadata: {name: "+name+"}}")
+		return h.WriteFile(t, filepath.Join(s.Dir.Manifests(), name+".yaml"),
+			"{apiVersion: v1, kind: ConfigMap, metadata: {name: "+name+"}}")
 	}
 	write("kept")
 	dropped := write("dropped")

@@ -64,7 +64,8 @@ func (s *Store) compact(ctx context.Context, revision int64) error {
 		}
 		if _, err := s.db.ExecContext(ctx, `
 			WITH moved AS (UPDATE kine SET prev_revision = $2 WHERE name = 'compact_rev_key' AND prev_revision = $1 RETURNING 1),
-			passed AS (SELECT id, deleted, prev_revision FROM kine WHERE id > $1 AND id <= $2 AND name <> 'compact_rev_key' AND EXISTS (SELECT FROM moved)),
+			passed AS (SELECT id, deleted, prev_revision FROM kine WHERE id > $1 AND id <= $2
+				AND name <> 'compact_rev_key' AND EXISTS (SELECT FROM moved)),
 			forgotten AS (UPDATE kine SET old_value = NULL WHERE name LIKE '/registry/secrets/%' AND old_value IS NOT NULL
 				AND id IN (SELECT id FROM passed WHERE deleted = 0 EXCEPT SELECT prev_revision FROM passed))
 			DELETE FROM kine WHERE id IN (SELECT prev_revision FROM passed UNION SELECT id FROM passed WHERE deleted <> 0)`,

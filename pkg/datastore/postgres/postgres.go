@@ -133,7 +133,8 @@ func (s *Store) leap(ctx context.Context, floor int64) error {
 		LOCK TABLE kine IN EXCLUSIVE MODE;
 		WITH gap AS (
 			INSERT INTO kine (id, name, created, deleted, create_revision, prev_revision, lease)
-			SELECT setval('kine_id_seq', %[2]d), 'gap-%[2]d', 0, 1, 0, 0, 0 WHERE %[1]d > (SELECT coalesce(max(id), 0) FROM kine) RETURNING id)
+			SELECT setval('kine_id_seq', %[2]d), 'gap-%[2]d', 0, 1, 0, 0, 0
+			WHERE %[1]d > (SELECT coalesce(max(id), 0) FROM kine) RETURNING id)
 		UPDATE kine SET prev_revision = gap.id FROM gap WHERE name = 'compact_rev_key'`, floor, floor+leapMargin))
 	return err
 }

@@ -58,7 +58,7 @@ func (s *Store) watchOver(ctx context.Context) error {
 		case ctx.Err() != nil:
 			return nil
 		case s.dialect.missed.Load():
-			return errors.New("the other servers have compacted changes that this one missed, or found the database restored: start lite again")
+			return errors.New("another server has compacted changes that this one missed, or found the database restored: start lite again")
 		case errors.Is(err, context.DeadlineExceeded):
 			s.connections.HangUp()
 		case err != nil:
@@ -126,7 +126,8 @@ func (s *Store) checkWritable(ctx context.Context) error {
 	var readOnly bool
 	err := s.probe.QueryRowContext(ctx, `SELECT current_setting('transaction_read_only')::bool`).Scan(&readOnly)
 	if readOnly {
-		return datastore.Refusal("PostgreSQL is read-only: promote it, lead the URL to the primary, or turn default_transaction_read_only off")
+		return datastore.Refusal("PostgreSQL is read-only: promote it, lead the URL to the primary, " +
+			"or turn default_transaction_read_only off")
 	}
 	return err
 }

@@ -27,7 +27,8 @@ func parse(d config.Datastore) (*pgx.ConnConfig, error) {
 	u.Scheme, u.Path = "postgres", "/"+strings.ToLower(cmp.Or(strings.Trim(u.Path, "/"), "kubernetes"))
 	// The query is not encoded again, as that writes a space as a plus, which libpq takes for a plus.
 	set := func(name, value string) {
-		u.RawQuery = strings.Trim(strings.TrimSuffix(u.RawQuery, "&")+"&"+name+"="+strings.ReplaceAll(url.QueryEscape(value), "+", "%20"), "&")
+		value = strings.ReplaceAll(url.QueryEscape(value), "+", "%20")
+		u.RawQuery = strings.TrimPrefix(strings.TrimSuffix(u.RawQuery, "&")+"&"+name+"="+value, "&")
 	}
 	for name, file := range map[string]string{"sslrootcert": d.CAFile, "sslcert": d.CertFile, "sslkey": d.KeyFile} {
 		if file != "" {
@@ -42,7 +43,8 @@ func parse(d config.Datastore) (*pgx.ConnConfig, error) {
 	}
 	if err != nil {
 		// Its own text has the URL.
-		return nil, &config.Problems{Errors: []string{fmt.Sprintf("datastore-endpoint: %s, or its certificates: %v", d.Endpoint, errors.Unwrap(err))}}
+		problem := fmt.Sprintf("datastore-endpoint: %s, or its certificates: %v", d.Endpoint, errors.Unwrap(err))
+		return nil, &config.Problems{Errors: []string{problem}}
 	}
 	return parsed, nil
 }

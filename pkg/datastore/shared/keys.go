@@ -111,7 +111,8 @@ func beginEncryption(ctx context.Context, cfg config.Config, store Store, client
 		if files[secrets.FileName] == nil {
 			var status secrets.Status
 			if status, err = secrets.Inspect(ctx, path, store); err == nil && status.Foreign > 0 {
-				err = refuse("secrets-encryption: %d Secrets are encrypted with keys that are not lite's: decrypt them first", status.Foreign)
+				err = refuse("secrets-encryption: %d Secrets are encrypted with keys that are not lite's: decrypt them first",
+					status.Foreign)
 			} else if err == nil {
 				err = addSecretsKey(files)
 			}

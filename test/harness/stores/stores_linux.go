@@ -53,7 +53,8 @@ type Options struct {
 var Kinds = map[string]func(testing.TB, Options) *Store{"postgres": Postgres, "etcd": Etcd}
 
 func newStore(t testing.TB, o Options, endpoint, data string, start, stop func()) *Store {
-	s := &Store{Flags: []string{"--datastore-endpoint=" + endpoint, "--cluster-secret=" + Secret}, Endpoint: endpoint, Data: data, start: start, stop: stop}
+	s := &Store{Endpoint: endpoint, Data: data, start: start, stop: stop}
+	s.Flags = []string{"--datastore-endpoint=" + endpoint, "--cluster-secret=" + Secret}
 	if o.TLS != nil {
 		s.Flags = append(s.Flags, "--datastore-cafile="+o.TLS.ServerCA.Cert, "--datastore-certfile="+o.TLS.Admin, "--datastore-keyfile="+o.TLS.Admin)
 	}
