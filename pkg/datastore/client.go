@@ -128,7 +128,7 @@ const PageSize = 32
 
 // EachPage visits the keys under a prefix, a few at a time.
 func EachPage(ctx context.Context, client *kubernetes.Client, prefix string, visit func([]*mvccpb.KeyValue) error) error {
-	for options := (kubernetes.ListOptions{Limit: PageSize}); ; {
+	for options := (kubernetes.ListOptions{Limit: PageSize}); ctx.Err() == nil; {
 		listing, cancel := context.WithTimeout(ctx, time.Minute) // etcd's client waits for ever for a connection
 		page, err := client.List(listing, prefix, options)
 		cancel()
@@ -140,4 +140,5 @@ func EachPage(ctx context.Context, client *kubernetes.Client, prefix string, vis
 		}
 		options.Continue = string(page.Kvs[len(page.Kvs)-1].Key) + "\x00"
 	}
+	return ctx.Err()
 }
