@@ -6,3 +6,4 @@ metadata:
 provisioner: lite.internal/local-path
 reclaimPolicy: Delete
 volumeBindingMode: WaitForFirstConsumer
+allowVolumeExpansion: true

@@ -4,7 +4,9 @@ package health
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -61,13 +63,28 @@ type Cluster struct {
 	DaemonSets   []appsv1.DaemonSet
 	// Stranded names the volumes that are on machines which have left the cluster.
 	Stranded map[string]bool
+	// Local is what the runtime of this machine's node says, if there is one.
+	Local Runtime
+}
+
+// Runtime knows better than a pod's status, which after a power cut is that from before.
+type Runtime struct {
+	Node string
+	// Running holds the UIDs of the pods that have a running container.
+	Running map[string]bool
+	// Started is when lite was.
+	Started time.Time
+}
+
+func (r Runtime) contradicts(pod *corev1.Pod) bool {
+	return r.Node != "" && pod.Spec.NodeName == r.Node && !r.Running[string(pod.UID)] && condition(pod, corev1.PodReady).Status == corev1.ConditionTrue
 }
 
 // Checker remembers when it first saw each finding, for a clock that has gone back and for pods that are replaced
 // faster than the grace. Its zero value is ready to use.
 type Checker struct {
 	mu   sync.Mutex
-	seen map[findingID]time.Time
+	seen map[findingID]sighting
 	last time.Time
 }
 
@@ -76,25 +93,32 @@ type findingID struct {
 	object string
 }
 
-// remembersFor is how far apart two checks may be for a finding in both to count as having lasted.
-const remembersFor = 3 * time.Minute
+type sighting struct{ first, since time.Time }
+
+// unbroken is how far apart two checks may be for a finding in both to have lasted, whatever the cluster says of its start.
+const unbroken = 10 * time.Second
 
 // Check returns what has been wrong for longer than the grace, and lines for what is only worth knowing.
 func (c *Checker) Check(cluster Cluster, now time.Time) (findings []Finding, warnings []string) {
 	all := slices.Concat(cluster.nodes(), cluster.claims(), cluster.workloads(now), cluster.loadBalancers())
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	seen := make(map[findingID]time.Time, len(all))
+	seen, starting := make(map[findingID]sighting, len(all)), []string{}
 	for _, f := range all {
-		id := findingID{f.Cause, f.Object}
-		if seen[id] = now; !c.seen[id].IsZero() && now.Sub(c.last) < remembersFor {
-			seen[id] = c.seen[id]
+		id, first := findingID{f.Cause, f.Object}, now
+		if before, known := c.seen[id]; known && (before.since.Equal(f.since) || now.Sub(c.last) < unbroken) {
+			first = before.first
 		}
-		if now.Sub(f.since) >= Grace || now.Sub(seen[id]) >= Grace {
+		if seen[id] = (sighting{first, f.since}); now.Sub(f.since) >= Grace || now.Sub(first) >= Grace {
 			findings = append(findings, f)
+		} else if f.Cause == WorkloadUnavailable {
+			starting = append(starting, f.Object)
 		}
 	}
 	c.seen, c.last = seen, now
+	if slices.Sort(starting); len(starting) > 0 {
+		warnings = []string{fmt.Sprintf("no pod is ready yet of %s: that is a problem if it lasts %v", brief(strings.Join(starting, ", ")), Grace)}
+	}
 	for i, f := range findings {
 		findings[i].Repeats = f.coveredBy != "" && slices.ContainsFunc(findings, func(other Finding) bool {
 			return other.Cause == WorkloadUnavailable && other.Object == f.coveredBy
@@ -103,7 +127,7 @@ func (c *Checker) Check(cluster Cluster, now time.Time) (findings []Finding, war
 	slices.SortFunc(findings, func(a, b Finding) int {
 		return cmp.Or(slices.Index(Causes, a.Cause)-slices.Index(Causes, b.Cause), cmp.Compare(a.Object, b.Object))
 	})
-	return findings, cluster.memoryKills(now)
+	return findings, append(warnings, cluster.memoryKills(now)...)
 }
 
 func latest(a, b time.Time) time.Time {

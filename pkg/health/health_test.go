@@ -39,23 +39,45 @@ func TestWhatIsACrashLoop(t *testing.T) {
 	now := time.Now()
 	ago := func(d time.Duration) metav1.Time { return metav1.NewTime(now.Add(-d)) }
 	for name, test := range map[string]struct {
-		reason       string
-		ran, running time.Duration
-		want         bool
+		reason               string
+		ran, paused, running time.Duration
+		want                 bool
 	}{
-		"between two crashes":   {"Error", 20 * time.Second, 10 * time.Second, true},
-		"it has recovered":      {"Error", 20 * time.Second, time.Minute, false},
-		"one crash after a day": {"Error", 24 * time.Hour, time.Second, false},
-		"after power cuts":      {"Unknown", 20 * time.Second, time.Second, false},
+		"between two crashes":   {"Error", 20 * time.Second, 40 * time.Second, 10 * time.Second, true},
+		"it has recovered":      {"Error", 20 * time.Second, 40 * time.Second, time.Minute, false},
+		"one crash after boots": {"Error", 20 * time.Second, 11 * time.Second, time.Second, false},
+		"one crash after a day": {"Error", 24 * time.Hour, time.Second, time.Second, false},
+		"after power cuts":      {"Unknown", 20 * time.Second, time.Hour, time.Second, false},
 	} {
 		c := corev1.ContainerStatus{
 			RestartCount: 9, State: corev1.ContainerState{Running: &corev1.ContainerStateRunning{StartedAt: ago(test.running)}},
 			LastTerminationState: corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{
-				ExitCode: 255, Reason: test.reason, StartedAt: ago(test.running + test.ran), FinishedAt: ago(test.running),
+				ExitCode: 255, Reason: test.reason, StartedAt: ago(test.running + test.paused + test.ran), FinishedAt: ago(test.running + test.paused),
 			}},
 		}
 		if got := crashOf(c, now) != nil; got != test.want {
 			t.Errorf("%s: got %v", name, got)
 		}
+	}
+}
+
+func TestTwoRolloutsAreNotOneOutage(t *testing.T) {
+	var c Checker
+	for _, now := range []time.Time{time.Now(), time.Now().Add(time.Minute)} {
+		if findings, warnings := c.Check(siteSince(now.Add(-5*time.Second)), now); len(findings) > 0 || len(warnings) != 1 {
+			t.Errorf("got %v and %q, want only a warning", findings, warnings)
+		}
+	}
+}
+
+func TestTheRuntimeOverrulesAStatusFromBeforeTheBoot(t *testing.T) {
+	node := &corev1.Node{Status: corev1.NodeStatus{Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}}}}
+	pod := &corev1.Pod{
+		ObjectMeta: metav1.ObjectMeta{UID: "u"}, Spec: corev1.PodSpec{NodeName: "here"},
+		Status: corev1.PodStatus{Phase: corev1.PodRunning, Conditions: []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}}},
+	}
+	if Serves(pod, node, Runtime{Node: "here"}) || !Serves(pod, node, Runtime{Node: "here", Running: map[string]bool{"u": true}}) ||
+		!Serves(pod, node, Runtime{Node: "there"}) {
+		t.Error("only the runtime of its own node may overrule a pod's status")
 	}
 }

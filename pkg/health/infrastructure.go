@@ -9,6 +9,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
+	"k8s.io/apimachinery/pkg/labels"
 )
 
 func (c Cluster) nodes() (findings []Finding) {
@@ -82,7 +83,7 @@ func (c Cluster) holdersOf(claim corev1.PersistentVolumeClaim) string {
 
 func (c Cluster) loadBalancers() (findings []Finding) {
 	for _, service := range c.Services {
-		if service.Spec.Type != corev1.ServiceTypeLoadBalancer || service.DeletionTimestamp != nil {
+		if service.Spec.Type != corev1.ServiceTypeLoadBalancer || service.DeletionTimestamp != nil || c.isScaledToZero(service) {
 			continue
 		}
 		name, since, endpoints, serves := service.Namespace+"/"+service.Name, service.CreationTimestamp.Time, 0, false
@@ -103,4 +104,22 @@ func (c Cluster) loadBalancers() (findings []Finding) {
 		}
 	}
 	return findings
+}
+
+// isScaledToZero reports whether a Service's workloads are all meant to have no pods.
+func (c Cluster) isScaledToZero(service *corev1.Service) bool {
+	var replicas []int32
+	add := func(namespace string, template corev1.PodTemplateSpec, wanted *int32) {
+		if selector := service.Spec.Selector; namespace == service.Namespace && len(selector) > 0 &&
+			labels.SelectorFromValidatedSet(selector).Matches(labels.Set(template.Labels)) {
+			replicas = append(replicas, *wanted)
+		}
+	}
+	for _, d := range c.Deployments {
+		add(d.Namespace, d.Spec.Template, d.Spec.Replicas)
+	}
+	for _, s := range c.StatefulSets {
+		add(s.Namespace, s.Spec.Template, s.Spec.Replicas)
+	}
+	return len(replicas) > 0 && slices.Max(replicas) == 0
 }

@@ -49,6 +49,8 @@ func diagnose(pod *corev1.Pod, now time.Time) diagnosis {
 		case end != nil && end.Reason == "OOMKilled":
 			return diagnosis{CrashLoop, fmt.Sprintf("keeps being killed for lack of memory, in its container %s: "+
 				"raise that one's memory limit, or run less on the node", c.Name), pod.CreationTimestamp.Time}
+		case end != nil && end.Reason == "StartError":
+			return diagnosis{CrashLoop, "cannot start its container " + c.Name + " (" + brief(end.Message) + ")" + describe, pod.CreationTimestamp.Time}
 		case end != nil:
 			return diagnosis{CrashLoop, fmt.Sprintf("keeps crashing, as its container %s exits with %d: see `%s logs %s -c %[1]s --previous`",
 				c.Name, end.ExitCode, kubectl, pod.Name), pod.CreationTimestamp.Time}
@@ -70,19 +72,23 @@ func diagnose(pod *corev1.Pod, now time.Time) diagnosis {
 
 // crashOf returns how a container last ended, if it is in a crash loop. Between two crashes it may even be ready.
 func crashOf(c corev1.ContainerStatus, now time.Time) *corev1.ContainerStateTerminated {
-	// Every boot adds to the count of restarts, so only a short run that the node did not end is a crash.
-	const restarts, shortRun = 2, 5 * time.Minute
-	end := cmp.Or(c.State.Terminated, c.LastTerminationState.Terminated)
-	if end == nil || c.RestartCount < restarts {
-		return nil
+	// Every boot adds to the count of restarts. What shows a loop is that the kubelet has doubled its first pause of 10 s.
+	const firstPause, shortRun = 10 * time.Second, 5 * time.Minute
+	ran := func(end *corev1.ContainerStateTerminated) time.Duration {
+		return end.FinishedAt.Sub(end.StartedAt.Time)
 	}
-	ran := end.FinishedAt.Sub(end.StartedAt.Time)
-	crashed := end.ExitCode != 0 && end.Reason != "Unknown" && end.Reason != "ContainerStatusUnknown" && (ran < shortRun || end.StartedAt.Unix() <= 0)
-	switch {
-	case c.State.Waiting != nil && c.State.Waiting.Reason == "CrashLoopBackOff",
-		crashed && c.State.Running == nil,
-		crashed && now.Sub(c.State.Running.StartedAt.Time).Abs() < min(ran, shortRun)+5*time.Second:
-		return end
+	crashed := func(end *corev1.ContainerStateTerminated) bool {
+		return end != nil && end.ExitCode != 0 && !strings.HasSuffix(end.Reason, "Unknown") && (ran(end) < shortRun || end.Reason == "StartError")
+	}
+	switch last, state := c.LastTerminationState.Terminated, c.State; {
+	case c.RestartCount < 2:
+	case state.Waiting != nil && state.Waiting.Reason == "CrashLoopBackOff" && !strings.Contains(state.Waiting.Message, "back-off 10s"):
+		return last
+	case crashed(last) && crashed(state.Terminated):
+		return state.Terminated
+	case crashed(last) && state.Running != nil && state.Running.StartedAt.Sub(last.FinishedAt.Time) >= 2*firstPause-time.Second &&
+		now.Sub(state.Running.StartedAt.Time).Abs() < min(ran(last), shortRun)+5*time.Second:
+		return last
 	}
 	return nil
 }

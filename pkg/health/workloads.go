@@ -32,14 +32,16 @@ func workloadOf(pod *corev1.Pod) workload {
 }
 
 // Serves reports whether a pod is ready. The pods of a node that is silent keep their last word for a while.
-func Serves(pod *corev1.Pod, node *corev1.Node) bool {
-	return pod.Status.Phase == corev1.PodRunning && condition(pod, corev1.PodReady).Status == corev1.ConditionTrue &&
+func Serves(pod *corev1.Pod, node *corev1.Node, local Runtime) bool {
+	return !local.contradicts(pod) && pod.Status.Phase == corev1.PodRunning && condition(pod, corev1.PodReady).Status == corev1.ConditionTrue &&
 		node != nil && readyCondition(node).Status == corev1.ConditionTrue
 }
 
 // demand is a workload's wish for pods.
 type demand struct {
 	since time.Time
+	// certain means that since is when it lost its last pod, however often pods have been replaced.
+	certain bool
 	// refusal is why its pods are not made, if it says.
 	refusal string
 }
@@ -54,7 +56,10 @@ func (c Cluster) demands() map[workload]demand {
 	for _, deployment := range c.Deployments {
 		var d demand
 		for _, condition := range deployment.Status.Conditions {
-			if d.since = latest(d.since, condition.LastTransitionTime.Time); condition.Type == appsv1.DeploymentReplicaFailure {
+			switch {
+			case condition.Type == appsv1.DeploymentAvailable:
+				d.since, d.certain = condition.LastTransitionTime.Time, condition.Status == corev1.ConditionFalse
+			case condition.Type == appsv1.DeploymentReplicaFailure:
 				d.refusal = " (" + brief(condition.Message) + ")"
 			}
 		}
@@ -84,8 +89,8 @@ func (c Cluster) workloads(now time.Time) (findings []Finding) {
 		pods[workloadOf(pod)] = append(pods[workloadOf(pod)], pod)
 	}
 	for w, d := range c.demands() {
-		if !slices.ContainsFunc(pods[w], func(pod *corev1.Pod) bool { return Serves(pod, nodes[pod.Spec.NodeName]) }) {
-			findings = append(findings, unavailable(w, d, pods[w], nodes, now))
+		if !slices.ContainsFunc(pods[w], func(pod *corev1.Pod) bool { return Serves(pod, nodes[pod.Spec.NodeName], c.Local) }) {
+			findings = append(findings, c.unavailable(w, d, pods[w], nodes, now))
 		}
 	}
 	for _, pod := range c.Pods {
@@ -105,7 +110,7 @@ func isTroubled(pod *corev1.Pod) bool {
 	return slices.ContainsFunc(containersOf(pod), func(c corev1.ContainerStatus) bool { return c.State.Waiting != nil || c.RestartCount > 0 })
 }
 
-func unavailable(w workload, d demand, pods []*corev1.Pod, nodes map[string]*corev1.Node, now time.Time) Finding {
+func (c Cluster) unavailable(w workload, d demand, pods []*corev1.Pod, nodes map[string]*corev1.Node, now time.Time) Finding {
 	f := Finding{Cause: WorkloadUnavailable, Object: w.String(), since: d.since}
 	why := fmt.Sprintf("none has been made%s: see `kubectl -n %s describe %s %s`", d.refusal, w.namespace, strings.ToLower(w.kind), w.name)
 	// The newest pod that is still wanted speaks for all.
@@ -113,11 +118,15 @@ func unavailable(w workload, d demand, pods []*corev1.Pod, nodes map[string]*cor
 		return cmp.Or(cmp.Compare(rank(a), rank(b)), a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name))
 	})
 	for _, pod := range pods {
-		d := diagnose(pod, now)
+		state := diagnose(pod, now)
 		if node := nodes[pod.Spec.NodeName]; pod.Spec.NodeName != "" && (node == nil || readyCondition(node).Status != corev1.ConditionTrue) {
-			d.text = "is on the node " + pod.Spec.NodeName + ", which is not ready: mend that"
+			state.text = "is on the node " + pod.Spec.NodeName + ", which is not ready: mend that"
+		} else if c.Local.contradicts(pod) {
+			state.text, state.since = "has no running container, whatever its status says: see lite's log", latest(state.since, c.Local.Started)
 		}
-		why, f.since = pod.Name+" "+d.text, latest(f.since, d.since)
+		if why = pod.Name + " " + state.text; !d.certain {
+			f.since = latest(f.since, state.since)
+		}
 		if w.kind == "Pod" {
 			f.Message = "the pod " + pod.Namespace + "/" + why
 			return f

@@ -37,6 +37,7 @@ func (s *server) reportWorkloads(ctx context.Context, r *status.Report) (problem
 		return []string{fmt.Sprintf("the workloads cannot be checked: %v: see lite's log", err)}
 	}
 	var warnings []string
+	cluster.Local = localRuntime(r)
 	r.Findings, warnings = checker.Check(cluster, time.Now())
 	for _, f := range r.Findings {
 		// The part node speaks for this machine.
@@ -46,6 +47,13 @@ func (s *server) reportWorkloads(ctx context.Context, r *status.Report) (problem
 	}
 	r.Warnings = append(r.Warnings, firstLines(warnings)...)
 	return firstLines(problems)
+}
+
+func localRuntime(r *status.Report) health.Runtime {
+	if r.LocalNode == nil {
+		return health.Runtime{}
+	}
+	return r.LocalNode.Pods
 }
 
 func firstLines(lines []string) []string {

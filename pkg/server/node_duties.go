@@ -11,6 +11,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/kubernetes/scheme"
 	typed "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/tools/record"
 
 	"github.com/lite/lite/manifests"
@@ -18,6 +19,7 @@ import (
 	"github.com/lite/lite/pkg/node/dns"
 	"github.com/lite/lite/pkg/node/resync"
 	"github.com/lite/lite/pkg/node/servicelb"
+	"github.com/lite/lite/pkg/node/storage"
 )
 
 // mayHaveNodes reports whether the cluster may get a node of lite's, here or elsewhere.
@@ -33,22 +35,27 @@ func bundled(cfg config.Config) (fstest.MapFS, error) {
 // addNodeDuties is called before the controllers' informers start.
 func (d *duties) addNodeDuties(part *part) {
 	cached := d.manager.Informers().Core().V1()
-	nodes, services := cached.Nodes().Informer(), cached.Services().Informer()
-	if !d.cfg.Runs(config.PartServiceLB) {
-		return
-	}
 	client := kubernetes.NewForConfigOrDie(d.adminConfig("node"))
-	balancer := &servicelb.Balancer{
-		Client: client.CoreV1(), Services: cached.Services().Lister(), Nodes: cached.Nodes().Lister(),
-		Events: newRecorder(part.ctx, client, config.PartServiceLB),
+	loop := func(pass func(context.Context) error, informers ...cache.SharedIndexInformer) {
+		part.run(func(ctx context.Context) error {
+			if err := await(ctx, d.manager.Ready()); err != nil {
+				return err
+			}
+			return resync.New().Run(ctx, d.log, pass, informers...)
+		})
 	}
-	d.warnings = balancer.Problems
-	part.run(func(ctx context.Context) error {
-		if err := await(ctx, d.manager.Ready()); err != nil {
-			return err
+	nodes, services := cached.Nodes().Informer(), cached.Services().Informer()
+	if claims := cached.PersistentVolumeClaims(); d.cfg.Runs(config.PartLocalStorage) {
+		loop(storage.Resizer{Client: client.CoreV1(), Claims: claims.Lister()}.Sync, claims.Informer())
+	}
+	if d.cfg.Runs(config.PartServiceLB) {
+		balancer := &servicelb.Balancer{
+			Client: client.CoreV1(), Services: cached.Services().Lister(), Nodes: cached.Nodes().Lister(),
+			Events: newRecorder(part.ctx, client, config.PartServiceLB),
 		}
-		return resync.New().Run(ctx, d.log, balancer.Sync, services, nodes)
-	})
+		d.warnings = balancer.Problems
+		loop(balancer.Sync, services, nodes)
+	}
 }
 
 func newRecorder(ctx context.Context, client kubernetes.Interface, part config.Part) record.EventRecorder {

@@ -18,6 +18,7 @@ import (
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
 	"github.com/lite/lite/pkg/config"
+	"github.com/lite/lite/pkg/health"
 	"github.com/lite/lite/pkg/node/containerd"
 	"github.com/lite/lite/pkg/node/cri"
 	"github.com/lite/lite/pkg/node/host"
@@ -175,6 +176,9 @@ func (n *localNode) awaitRuntime(ctx context.Context) {
 
 func (n *localNode) reportRuntime(ctx context.Context, r *status.Report) (problems []string) {
 	r.LocalNode = &status.LocalNode{Name: n.node.Name, Address: n.keeper.HostAddress(), OwnNetwork: n.network.OwnCNI}
+	if running, err := n.runtime.RunningPods(ctx); err == nil {
+		r.LocalNode.Pods = health.Runtime{Node: n.node.Name, Running: running, Started: n.process.Started}
+	}
 	if n.cfg.Runs(config.PartWasm) {
 		r.LocalNode.Wasm = wasm.Name()
 	}

@@ -6,7 +6,7 @@ import (
 	"context"
 	"errors"
 	"net/http"
-	"slices"
+	"path/filepath"
 
 	"k8s.io/client-go/kubernetes"
 
@@ -19,10 +19,10 @@ import (
 func (n *localNode) prepareVolumes(part *part, client kubernetes.Interface) {
 	core := n.cache.Core().V1()
 	n.volumes = &storage.Provisioner{
-		// Volumes stay where they were made.
-		Roots: slices.Compact([]string{n.cfg.Storage.Path, n.cfg.DataDir.Storage()}), Retention: n.cfg.Storage.TrashRetention,
-		Node:   storage.Node{Name: n.node.Name, ID: n.node.ID, Server: n.member == nil},
-		Client: client.CoreV1(), Claims: core.PersistentVolumeClaims().Lister(), Volumes: core.PersistentVolumes().Lister(),
+		Dir: n.cfg.Storage.Path, RootsFile: filepath.Join(n.cfg.DataDir.Node(), "storage-directories"), KubeletDir: n.cfg.DataDir.Node(),
+		Retention: n.cfg.Storage.TrashRetention,
+		Node:      storage.Node{Name: n.node.Name, ID: n.node.ID, Server: n.member == nil},
+		Client:    client.CoreV1(), Claims: core.PersistentVolumeClaims().Lister(), Volumes: core.PersistentVolumes().Lister(),
 		Events: newRecorder(part.ctx, client, config.PartLocalStorage), Log: n.log,
 		StopPods: func(ctx context.Context, volume string) ([]string, error) {
 			if err := await(ctx, n.runtimeReady); err != nil {

@@ -54,6 +54,9 @@ func (s *server) report(ctx context.Context) status.Report {
 		}
 		r.Parts, r.Problems = append(r.Parts, part), append(r.Problems, part.Problems...)
 	}
+	if s.api != nil {
+		s.countPods(&r)
+	}
 	stats, warning := s.memory.Stats()
 	if r.Memory = &stats; warning != "" {
 		r.Warnings = append(r.Warnings, warning)
@@ -83,8 +86,7 @@ func (s *server) reportDataDir(_ context.Context, r *status.Report) []string {
 	return nil
 }
 
-func (s *server) reportAPI(ctx context.Context, r *status.Report) []string {
-	s.countPods(r)
+func (s *server) reportAPI(ctx context.Context, _ *status.Report) []string {
 	problems := s.api.Blockers(ctx)
 	if err := s.api.Health(ctx); err != nil {
 		problems = append(problems, "API server: "+err.Error()+": see lite's log, and `lite kubectl get --raw '/readyz?verbose'`")
@@ -104,7 +106,7 @@ func (s *server) countPods(r *status.Report) {
 			r.Pods.Pending++
 		case corev1.PodRunning:
 			r.Pods.Running++
-			if node, _ := cached.Nodes().Lister().Get(pod.Spec.NodeName); health.Serves(pod, node) {
+			if node, _ := cached.Nodes().Lister().Get(pod.Spec.NodeName); health.Serves(pod, node, localRuntime(r)) {
 				r.Pods.Ready++
 			}
 		case corev1.PodSucceeded:

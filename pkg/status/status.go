@@ -95,6 +95,8 @@ type LocalNode struct {
 	Wasm    string `json:"wasm,omitempty"`
 	// OwnNetwork means that lite connects the pods, and so no NetworkPolicy is enforced.
 	OwnNetwork bool `json:"ownNetwork"`
+	// Pods is for the server's own checks.
+	Pods health.Runtime `json:"-"`
 }
 
 // Pods counts the pods by phase.

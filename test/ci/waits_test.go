@@ -142,7 +142,11 @@ func TestNoFixedWaits(t *testing.T) {
 		{"counting a new kind", discoveryWait, func() time.Duration { return limitNewKind(t, s, newKind()) }},
 	} {
 		c.try() // it might have come just before the period's end
-		if c.try() >= c.wait && c.try() >= c.wait && c.try() >= c.wait {
+		quick := false
+		for range 3 {
+			quick = quick || c.try() < c.wait
+		}
+		if !quick {
 			t.Errorf("%s always takes %v or more", c.name, c.wait)
 		}
 	}

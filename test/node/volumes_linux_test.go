@@ -141,15 +141,62 @@ func TestTheTrash(t *testing.T) {
 	box.Sh(t, "lite volumes discard "+idOf("bee"), "erased")
 
 	t.Log("the oldest goes first when the disk runs short, and no more than it takes")
+	s.Stop(t)
+	box.Sh(t, `sed -i 's/"ageNanoseconds":[0-9]*/"ageNanoseconds":3600000000000/' /var/lib/lite/storage/.trash/*.json`)
 	box.Sh(t, "cd /var/lib/lite/storage; for id in "+idOf("two")+" "+idOf("three")+"; do cd .trash/${id}_shop_db; fallocate -l 80M junk; cd ../..; done; fallocate -l 60M other")
+	s = box.Start(t)
 	h.Eventually(t, "the trash to shrink", s.LogHas("from the trash early"))
 	box.Await(t, "cd /var/lib/lite/storage/.trash; test \"$(cat */file | sort | xargs)\" = 'one three'")
+
+	box.Await(t, "lite status | grep 'shop/db was erased from the trash early'")
 
 	t.Log("the rest goes when its time is over")
 	s.Stop(t)
 	box.Start(t, "--volume-trash-retention=1s")
 	box.Await(t, "test -z \"$(ls -A /var/lib/lite/storage/.trash)\"")
 	expect(t, box.Await(t, read), "a")
+}
+
+func TestDataSurvivesChangesToItsClaimAndItsDisk(t *testing.T) {
+	if !alone(t) {
+		return
+	}
+	box.Sh(t, "mkdir /run/old; mount -t tmpfs -o size=256m tmpfs /run/old")
+	s := box.Start(t, "--default-local-storage-path=/run/old/v")
+	set := keeper("StatefulSet", "set", idle,
+		"volumeClaimTemplates: [{metadata: {name: data}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Mi}}}}],", "")
+	declare := func(size string) {
+		h.WriteFile(t, filepath.Join(box.Data.Manifests(), "shop.yaml"), shop+withClaim("db", idle, size, "")+withClaim("kept", idle, size, "")+set)
+	}
+	declare("1Mi")
+	for _, w := range []string{"deploy/db", "deploy/kept", "sts/set"} {
+		box.Await(t, inShop(w, "echo mine >/data/file"))
+	}
+	box.Sh(t, `kubectl patch pv $(kubectl -n shop get pvc kept -o jsonpath={.spec.volumeName}) -p '{"spec": {"persistentVolumeReclaimPolicy": "Retain"}}'`)
+	read := func(workload string) string { return box.Await(t, inShop(workload, "cat /data/file || echo none")) }
+
+	t.Log("a claim grows")
+	declare("10Gi")
+	box.Await(t, "kubectl -n shop get pvc db -o jsonpath={.status.capacity.storage} | grep -x 10Gi")
+
+	t.Log("the namespace is deleted after the storage directory has changed, while the old one's disk is nearly full")
+	s.Stop(t)
+	box.Start(t)
+	box.Sh(t, "fallocate -l 230M /run/old/other")
+	box.Await(t, "lite status | grep 'Problem: *the disk of the volumes in /run/old/v has only'")
+	box.Sh(t, "kubectl delete namespace shop")
+	expect(t, read("deploy/db")+read("deploy/kept")+read("sts/set"), "minemine"+"mine")
+	box.Sh(t, "rm /run/old/other")
+
+	t.Log("a volume that fills the disk within its size is stopped too")
+	box.Try(t, inShop("deploy/db", "while dd if=/dev/zero bs=1M count=8 >>/data/junk; do sleep 0.2; done"))
+	box.Await(t, "lite status | grep 'lite has stopped the pod shop/db-.*keeps growing'")
+	box.Sh(t, "rm /run/old/v/*_shop_db/junk")
+
+	t.Log("a person resets a replica of a StatefulSet that lite has once put back")
+	box.Sh(t, "kubectl -n shop delete sts set --cascade=foreground; sleep 17") // beyond which the two are separate mistakes
+	box.Sh(t, "kubectl -n shop delete pvc data-set-0 --wait=false; kubectl -n shop delete pod set-0")
+	expect(t, read("sts/set"), "none")
 }
 
 func TestVolumesOnAgents(t *testing.T) {
@@ -174,6 +221,12 @@ func TestVolumesOnAgents(t *testing.T) {
 	box.Sh(t, agent.On("lite volumes list"), "shop/db", "in-use")
 	box.Try(t, agent.On("lite volumes replace shop/db")).Expect(t, 1, "agent")
 	box.Try(t, server.On("lite volumes replace shop/db")).Expect(t, 1, "not on a machine that has left")
+
+	t.Log("with no data left, it follows its pod")
+	box.Sh(t, server.On(inShop("deploy/db", "mv /data/file /tmp")+"; kubectl cordon field; kubectl delete namespace shop"))
+	box.Await(t, server.On(inShop("deploy/db", "true")+"; kubectl -n shop get pods -o wide | grep -w server"))
+	box.Sh(t, server.On("kubectl uncordon field; kubectl cordon server; kubectl delete namespace shop"))
+	box.Await(t, server.On(inShop("deploy/db", "echo mine >/data/file")))
 
 	t.Log("the agent dies, and another machine takes its name")
 	agent.Plug(t, false)

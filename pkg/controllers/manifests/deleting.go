@@ -59,6 +59,6 @@ func (l *loop) deleting(now time.Time) []Deleting {
 		all = append(all, Deleting{objectOf(key), live.Origin.String(), finalizers, !now.Before(deadline)})
 	}
 	l.deletingSince = since
-	slices.SortFunc(all, func(a, b Deleting) int { return strings.Compare(a.Object.String(), b.Object.String()) })
+	slices.SortFunc(all, func(a, b Deleting) int { return strings.Compare(a.String(), b.String()) })
 	return all
 }

@@ -64,6 +64,8 @@ func component(cfg config.Config, keys pki.Files, host Host) upstream.Component 
 			{Name: "fail-swap-on", Value: "false"},
 			{Name: "fail-cgroupv1", Value: "false"},
 			{Name: "eviction-hard", Value: "memory.available<24Mi,nodefs.available<5%,nodefs.inodesFree<5%,imagefs.available<5%,imagefs.inodesFree<5%"},
+			// A lone node has nowhere else to run its pods while it waits out a pressure that is over.
+			{Name: "eviction-pressure-transition-period", Value: "30s"},
 			{Name: "kube-reserved", Value: "memory=192Mi"},
 			{Name: "container-log-max-size", Value: "5Mi"},
 			{Name: "container-log-max-files", Value: "2"},

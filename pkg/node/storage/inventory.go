@@ -64,7 +64,7 @@ func (p *Provisioner) entries(known bool) []Entry {
 			switch e.ID, e.CapacityBytes = v.Name, capacityOf(v); {
 			case directoryOf(v).missing():
 				e.State = Missing
-			case v.Status.Phase == corev1.VolumeReleased:
+			case v.Status.Phase == corev1.VolumeReleased && !p.Node.mayReclaim(v) && made(v):
 				e.State = Kept
 			case p.whyStopped(v.Name) != "":
 				e.State = Stopped
@@ -94,10 +94,10 @@ func (p *Provisioner) List(known bool) []Entry {
 	return all
 }
 
-// find takes the ID of a directory that has no volume, or the name of a claim that has just one such.
+// find takes the ID of a directory that no claim has, or the name of a claim that has just one such.
 func (p *Provisioner) find(name string, known bool) (Entry, error) {
 	all := slices.DeleteFunc(p.entries(known), func(e Entry) bool { return e.ID != name && e.Claim != name })
-	loose := slices.DeleteFunc(slices.Clone(all), func(e Entry) bool { return e.State != Trashed && e.State != Orphaned })
+	loose := slices.DeleteFunc(slices.Clone(all), func(e Entry) bool { return e.State != Trashed && e.State != Orphaned && e.State != Kept })
 	switch {
 	case len(loose) == 1:
 		return loose[0], nil
@@ -109,7 +109,7 @@ func (p *Provisioner) find(name string, known bool) (Entry, error) {
 	return Entry{}, fmt.Errorf("this node has no data of %s: give an ID or a NAMESPACE/CLAIM that `lite volumes list` shows, on the volume's own node", name)
 }
 
-// Discard erases a directory that has no volume, and says what it has done.
+// Discard erases a directory that no claim has, and says what it has done.
 func (p *Provisioner) Discard(name string, known bool) (string, error) {
 	unlock := p.lock()
 	e, err := p.find(name, known)
@@ -125,10 +125,10 @@ func (p *Provisioner) Discard(name string, known bool) (string, error) {
 		return "", err
 	}
 	p.Log.Info("erasing the data of the claim " + e.Claim + ", as asked")
-	return "erased " + e.ID + ", the data of the claim " + e.Claim, sweep(p.Roots)
+	return "erased " + e.ID + ", the data of the claim " + e.Claim, sweep(p.roots())
 }
 
-// Restore gives a directory that has no volume back to its claim, and says what it has done. What the claim had goes to the trash.
+// Restore gives a directory that no claim has back to its claim, and says what it has done. What the claim had goes to the trash.
 func (p *Provisioner) Restore(ctx context.Context, name string) (string, error) {
 	defer p.lock()()
 	e, err := p.find(name, true)
@@ -141,7 +141,7 @@ func (p *Provisioner) Restore(ctx context.Context, name string) (string, error) 
 		move = func(target directory) error { return p.trash.take(t, target) }
 	}
 	if i := slices.IndexFunc(volumes, func(v *corev1.PersistentVolume) bool {
-		return claimOf(v) == source.claim() && v.Status.Phase == corev1.VolumeBound && p.made(v)
+		return claimOf(v) == source.claim() && v.Status.Phase == corev1.VolumeBound && made(v)
 	}); i >= 0 {
 		return p.swap(ctx, volumes[i], source, move)
 	}
@@ -154,8 +154,8 @@ func (p *Provisioner) Restore(ctx context.Context, name string) (string, error) 
 			}
 		}
 	}
-	if e.State == Trashed {
-		err = move(directoryIn(source.root(), "pvc-"+e.ID, source.claim()))
+	if e.State != Orphaned {
+		err = move(directoryIn(source.root(), "pvc-"+shortID(), source.claim()))
 	}
 	return "the next claim named " + e.Claim + " that gets a volume on this node takes that data", err
 }
@@ -212,13 +212,7 @@ func (p *Provisioner) users(ctx context.Context, claim *corev1.ObjectReference) 
 
 // Report returns what needs a person, and what is worth knowing.
 func (p *Provisioner) Report() (problems, warnings []string) {
-	p.guard.mu.Lock()
-	problems = slices.Sorted(maps.Values(p.guard.stopped))
-	if p.guard.failure != nil {
-		warnings = append(warnings, fmt.Sprintf("the volumes' trash could not be emptied: %v", p.guard.failure))
-	}
-	p.guard.mu.Unlock()
-
+	problems, warnings = p.guard.read().report()
 	orphans := map[string][]directory{}
 	for _, dir := range p.orphans() {
 		orphans[dir.claim()] = append(orphans[dir.claim()], dir)
@@ -236,8 +230,13 @@ func (p *Provisioner) Report() (problems, warnings []string) {
 	}
 	for _, v := range p.own() {
 		if dir := directoryOf(v); v.Status.Phase == corev1.VolumeBound && dir.missing() && !ambiguous(claimOf(v)) {
-			problems = append(problems, fmt.Sprintf("the directory of the volume %s is missing: mount its disk, see `lite volumes list` "+
-				"for data to restore, or start it empty with `install -d -m 777 %s`", v.Name, shell.Quote(string(dir))))
+			remedy := "mount its disk, put its data back"
+			// The trash is not locked, as a status must not wait for a slow disk.
+			if t := readTrash(p.roots()).newest(func(t *trashed) bool { return t.dir.claim() == claimOf(v) }); t != nil {
+				remedy = "take its claim's data from the trash with `lite volumes restore " + t.dir.id() + "`"
+			}
+			problems = append(problems, fmt.Sprintf("the directory of the volume %s is missing: %s, or start it empty with `install -d -m 777 %s`",
+				v.Name, remedy, shell.Quote(string(dir))))
 		}
 	}
 	for _, claim := range slices.Sorted(maps.Keys(orphans)) {

@@ -2,14 +2,17 @@ package storage
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apiserver/pkg/admission"
 	"k8s.io/apiserver/pkg/authentication/user"
 	"k8s.io/client-go/kubernetes"
@@ -27,6 +30,8 @@ const (
 	// annotationTrash, on a Node, lists the claims whose volumes it has last deleted, as NAMESPACE/NAME=OWNER.
 	annotationTrash  = "lite.internal/trashed-claims"
 	maxTrashedClaims = 100
+	// annotationSent is on a claim that lite, and not the scheduler, has sent to a node. That declines it if it has no data.
+	annotationSent = "lite.internal/sent-for-data"
 )
 
 // succeeds reports whether lite has put a claim back in place of one whose volume had this owner. When the very same
@@ -36,12 +41,10 @@ func succeeds(claim metav1.Object, earlierOwner string) bool {
 	return owner == ownerManifests || owner != "" && owner != earlierOwner
 }
 
-// isKeptFor reports whether a volume has outlived the claim that this one succeeds, and fits it.
+// isKeptFor reports whether a volume has outlived the claim that this one succeeds.
 func isKeptFor(v *corev1.PersistentVolume, claim *corev1.PersistentVolumeClaim) bool {
 	return claimOf(v) == claimLabel(claim.Namespace, claim.Name) && succeeds(claim, v.Annotations[AnnotationOwner]) &&
-		v.Spec.PersistentVolumeReclaimPolicy == corev1.PersistentVolumeReclaimRetain && v.DeletionTimestamp == nil &&
-		v.Spec.StorageClassName == volumes.GetPersistentVolumeClaimClass(claim) && volumes.CheckAccessModes(claim, v) &&
-		v.Spec.Capacity.Storage().Cmp(*claim.Spec.Resources.Requests.Storage()) >= 0
+		v.Spec.PersistentVolumeReclaimPolicy == corev1.PersistentVolumeReclaimRetain && v.DeletionTimestamp == nil
 }
 
 // Marker is an admission plugin that marks the claims which lite puts back, and sends each to the node that has its data.
@@ -53,12 +56,14 @@ type Marker struct {
 }
 
 // Handles is part of admission.Interface.
-func (Marker) Handles(operation admission.Operation) bool { return operation == admission.Create }
+func (Marker) Handles(operation admission.Operation) bool {
+	return operation == admission.Create || operation == admission.Delete
+}
 
 // Admit is part of admission.MutationInterface.
 func (m Marker) Admit(ctx context.Context, a admission.Attributes, _ admission.ObjectInterfaces) error {
 	claim, _ := a.GetObject().(metav1.Object)
-	if a.GetResource().GroupResource() != corev1.Resource("persistentvolumeclaims") || claim == nil || a.GetUserInfo() == nil {
+	if !isAboutClaim(a, admission.Create) || claim == nil {
 		return nil
 	}
 	owner, err := m.owner(ctx, claim, a.GetUserInfo())
@@ -66,13 +71,14 @@ func (m Marker) Admit(ctx context.Context, a admission.Attributes, _ admission.O
 		return err
 	}
 	annotations := claim.GetAnnotations()
+	delete(annotations, annotationSent)
 	if delete(annotations, AnnotationOwner); owner == "" {
 		return nil
 	}
 	annotations = labels.Merge(annotations, labels.Set{AnnotationOwner: owner})
 	claim.SetAnnotations(annotations)
-	if node := m.holder(claim); node != "" {
-		annotations[volumes.AnnSelectedNode] = node
+	if node := m.holder(claim); node != "" && annotations[volumes.AnnSelectedNode] == "" {
+		annotations[volumes.AnnSelectedNode], annotations[annotationSent] = node, "true"
 	}
 	return nil
 }
@@ -84,21 +90,70 @@ func (m Marker) owner(ctx context.Context, claim metav1.Object, creator user.Inf
 	if creator.GetName() != "system:serviceaccount:kube-system:statefulset-controller" {
 		return "", nil
 	}
-	client, _, _ := m.Cluster()
-	// The request's own context would make this a part of that request.
-	own, cancel := context.WithCancel(context.Background())
-	defer cancel()
-	defer context.AfterFunc(ctx, cancel)()
-	sets, err := client.AppsV1().StatefulSets(claim.GetNamespace()).List(own, metav1.ListOptions{})
-	if err != nil {
+	set, err := m.maker(ctx, claim)
+	if set == nil {
 		return "", err
+	}
+	return string(set.UID), nil
+}
+
+func isAboutClaim(a admission.Attributes, operation admission.Operation) bool {
+	return a.GetOperation() == operation && a.GetResource().GroupResource() == corev1.Resource("persistentvolumeclaims") && a.GetUserInfo() != nil
+}
+
+const callTimeout = 5 * time.Second
+
+// justPutBack is how long a StatefulSet counts as deleted along with its claims.
+const justPutBack = 15 * time.Second
+
+// Validate brings the owner of a volume up to date when its claim is deleted, as the claim may be older than its place in
+// the manifests, or than its StatefulSet. It refuses nothing: an owner that is out of date only gives data back.
+func (m Marker) Validate(ctx context.Context, a admission.Attributes, _ admission.ObjectInterfaces) error {
+	claim, _ := a.GetOldObject().(metav1.Object)
+	if !isAboutClaim(a, admission.Delete) || claim == nil || a.IsDryRun() || claim.GetDeletionTimestamp() != nil {
+		return nil
+	}
+	client, _, cache := m.Cluster()
+	all, _ := cache.List(labels.Everything()) // a cache's cannot fail
+	i := slices.IndexFunc(all, func(v *corev1.PersistentVolume) bool {
+		return v.Annotations[volumes.AnnDynamicallyProvisioned] == Name && v.Spec.ClaimRef != nil && v.Spec.ClaimRef.UID == claim.GetUID()
+	})
+	if i < 0 {
+		return nil
+	}
+	owner := ownerManifests
+	if !m.Declared("", "PersistentVolumeClaim", claim) {
+		set, _ := m.maker(ctx, claim)
+		if set == nil || time.Since(set.CreationTimestamp.Time) < justPutBack && set.CreationTimestamp.After(all[i].CreationTimestamp.Time) ||
+			slices.ContainsFunc(claim.GetOwnerReferences(), func(o metav1.OwnerReference) bool { return o.Kind == "StatefulSet" && o.UID != set.UID }) {
+			return nil
+		}
+		owner = string(set.UID)
+	}
+	if all[i].Annotations[AnnotationOwner] != owner {
+		ctx, cancel := context.WithTimeout(ctx, callTimeout)
+		defer cancel()
+		patch := fmt.Appendf(nil, `{"metadata": {"annotations": {%q: %q}}}`, AnnotationOwner, owner)
+		_, _ = client.CoreV1().PersistentVolumes().Patch(ctx, all[i].Name, types.MergePatchType, patch, metav1.PatchOptions{})
+	}
+	return nil
+}
+
+// maker returns the StatefulSet in the manifests that makes a claim of this name, or nil.
+func (m Marker) maker(ctx context.Context, claim metav1.Object) (*appsv1.StatefulSet, error) {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	client, _, _ := m.Cluster()
+	sets, err := client.AppsV1().StatefulSets(claim.GetNamespace()).List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return nil, err
 	}
 	for i := range sets.Items {
 		if set := &sets.Items[i]; makes(set, claim.GetName()) && m.Declared(appsv1.GroupName, "StatefulSet", set) {
-			return string(set.UID), nil
+			return set, nil
 		}
 	}
-	return "", nil
+	return nil, nil
 }
 
 func makes(set *appsv1.StatefulSet, claim string) bool {

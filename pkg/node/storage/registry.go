@@ -16,6 +16,7 @@ import (
 // Registry writes one node's PersistentVolumes. An agent's asks a server, as
 // the right to write one would be the right to write all.
 type Registry interface {
+	// Create takes an empty dir for the refusal of a claim that was sent for its data.
 	Create(ctx context.Context, claim *corev1.PersistentVolumeClaim, dir string) error
 	Delete(ctx context.Context, name string) error
 }
@@ -36,7 +37,7 @@ func (n Node) affinity() *corev1.VolumeNodeAffinity {
 func (n Node) isWantedBy(claim *corev1.PersistentVolumeClaim) bool {
 	selected := claim.Annotations[volumes.AnnSelectedNode]
 	return claim.Spec.VolumeName == "" && claim.DeletionTimestamp == nil && claim.Annotations[volumes.AnnStorageProvisioner] == Name &&
-		(selected == n.Name || selected == "" && n.Server)
+		(selected == n.Name || selected == "" && n.Server && claim.Annotations[annotationSent] == "")
 }
 
 func (n Node) has(v *corev1.PersistentVolume) bool {
@@ -59,6 +60,13 @@ type APIRegistry struct {
 func (r APIRegistry) Create(ctx context.Context, claim *corev1.PersistentVolumeClaim, dir string) error {
 	if !r.Node.isWantedBy(claim) {
 		return fmt.Errorf("the claim %s/%s does not wait for a volume on %s", claim.Namespace, claim.Name, r.Node.Name)
+	}
+	if dir == "" {
+		claim = claim.DeepCopy()
+		delete(claim.Annotations, volumes.AnnSelectedNode)
+		claim.Annotations[annotationSent] = "false"
+		_, err := r.Client.CoreV1().PersistentVolumeClaims(claim.Namespace).Update(ctx, claim, metav1.UpdateOptions{})
+		return err
 	}
 	if kept, err := r.rebind(ctx, claim, dir); kept || err != nil {
 		return err
@@ -100,6 +108,9 @@ func (r APIRegistry) rebind(ctx context.Context, claim *corev1.PersistentVolumeC
 	if !r.Node.has(v) || !isKeptFor(v, claim) && (v.Spec.ClaimRef == nil || v.Spec.ClaimRef.UID != claim.UID) {
 		return false, fmt.Errorf("%s was not kept for the claim %s/%s", name, claim.Namespace, claim.Name)
 	}
+	// A directory fits any claim.
+	grow(v, claim)
+	v.Spec.AccessModes, v.Spec.StorageClassName = claim.Spec.AccessModes, volumes.GetPersistentVolumeClaimClass(claim)
 	v.Spec.ClaimRef.UID, v.Spec.ClaimRef.ResourceVersion = claim.UID, ""
 	metav1.SetMetaDataAnnotation(&v.ObjectMeta, AnnotationOwner, claim.Annotations[AnnotationOwner])
 	_, err = client.Update(ctx, v, metav1.UpdateOptions{})

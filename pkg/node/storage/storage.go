@@ -7,10 +7,10 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -28,13 +28,15 @@ import (
 // Name is the provisioner's, for StorageClasses.
 const Name = "lite.internal/local-path"
 
-// Provisioner looks after the directories directly under Roots.
+// Provisioner looks after the directories directly under the storage directories.
 type Provisioner struct {
-	// Roots are the storage directories. New volumes go into the first.
-	Roots     []string
-	Retention time.Duration
-	Node      Node
-	Registry  Registry
+	// Dir is where new volumes go. RootsFile lists the directories that have had one.
+	Dir, RootsFile string
+	// KubeletDir is on the disk that the kubelet watches.
+	KubeletDir string
+	Retention  time.Duration
+	Node       Node
+	Registry   Registry
 
 	Client  typed.CoreV1Interface
 	Claims  corelisters.PersistentVolumeClaimLister
@@ -49,13 +51,16 @@ type Provisioner struct {
 	// trash is read by the first lock.
 	trash  trash
 	loaded bool
-	guard  guard
+	// recorded is set once RootsFile has knownRoots.
+	recorded   bool
+	knownRoots atomic.Pointer[[]string]
+	guard      guard
 }
 
 func (p *Provisioner) lock() (unlock func()) {
 	p.mu.Lock()
 	if !p.loaded {
-		p.trash, p.loaded = readTrash(p.Roots), true
+		p.trash, p.loaded = readTrash(p.roots()), true
 	}
 	return p.mu.Unlock
 }
@@ -92,7 +97,7 @@ func (p *Provisioner) orphans() (orphans []directory) {
 			making.Insert(volumeName(claim))
 		}
 	}
-	for _, root := range p.Roots {
+	for _, root := range p.roots() {
 		for _, dir := range directoriesIn(root, "pvc-") {
 			if !taken.Has(dir) && !making.Has(dir.id()) && !dir.empty() {
 				orphans = append(orphans, dir)
@@ -110,13 +115,14 @@ func (p *Provisioner) orphansOf(claim string) []directory {
 func (p *Provisioner) Sync(ctx context.Context) (err error) {
 	defer p.lock()()
 	volumes := p.own()
+	err = p.learnRoots(volumes)
 	for _, volume := range volumes {
 		if p.Node.mayReclaim(volume) {
 			if failure := p.reclaim(ctx, volume.Name); failure != nil {
 				p.Events.Event(volume, corev1.EventTypeWarning, "VolumeFailedDelete", failure.Error())
 				err = errors.Join(err, failure)
 			}
-		} else if volume.Status.Phase == corev1.VolumeBound && p.made(volume) && directoryOf(volume).missing() {
+		} else if volume.Status.Phase == corev1.VolumeBound && made(volume) && directoryOf(volume).missing() {
 			err = errors.Join(err, p.reunite(volume))
 		}
 	}
@@ -146,12 +152,6 @@ func unsupported(claim *corev1.PersistentVolumeClaim) string {
 	return ""
 }
 
-// made reports whether a volume's directory is one of lite's making, and so lite's to move.
-func (p *Provisioner) made(v *corev1.PersistentVolume) bool {
-	dir := directoryOf(v)
-	return slices.Contains(p.Roots, filepath.Dir(string(dir))) && dir.id() == v.Name
-}
-
 func (p *Provisioner) provision(ctx context.Context, claim *corev1.PersistentVolumeClaim, volumes []*corev1.PersistentVolume) error {
 	name, label := volumeName(claim), claimLabel(claim.Namespace, claim.Name)
 	for _, v := range volumes {
@@ -159,14 +159,14 @@ func (p *Provisioner) provision(ctx context.Context, claim *corev1.PersistentVol
 		case v.Spec.ClaimRef != nil && v.Spec.ClaimRef.UID == claim.UID:
 			return nil
 		case claimOf(v) != label || !succeeds(claim, v.Annotations[AnnotationOwner]):
-		case isKeptFor(v, claim):
+		case isKeptFor(v, claim) && made(v) && !directoryOf(v).missing():
 			return p.Registry.Create(ctx, claim, v.Spec.Local.Path)
-		case v.Spec.PersistentVolumeReclaimPolicy == corev1.PersistentVolumeReclaimDelete && p.made(v):
+		case v.Spec.PersistentVolumeReclaimPolicy == corev1.PersistentVolumeReclaimDelete && made(v):
 			// Its data is about to reach the trash, which calls for another Sync.
 			return nil
 		}
 	}
-	for _, root := range p.Roots {
+	for _, root := range p.roots() {
 		if dir := directoryIn(root, name, label); !dir.missing() {
 			return p.Registry.Create(ctx, claim, string(dir))
 		}
@@ -179,6 +179,7 @@ func (p *Provisioner) provision(ctx context.Context, claim *corev1.PersistentVol
 }
 
 // fill makes a new claim's directory: from the data that is rightly its own, or else empty.
+// It makes none for a claim that came only for such data.
 func (p *Provisioner) fill(claim *corev1.PersistentVolumeClaim, name, label string) (directory, error) {
 	orphans := p.orphansOf(label)
 	last := p.trash.newest(func(t *trashed) bool { return t.dir.claim() == label })
@@ -191,8 +192,10 @@ func (p *Provisioner) fill(claim *corev1.PersistentVolumeClaim, name, label stri
 	case last != nil && succeeds(claim, last.Owner):
 		dir := directoryIn(last.dir.root(), name, label)
 		return dir, p.announce(claim, p.trash.take(last, dir), "Restored", "was put back by lite, and gets its data back from the trash")
+	case claim.Annotations[annotationSent] == "true":
+		return "", nil
 	}
-	dir := directoryIn(p.Roots[0], name, label)
+	dir := directoryIn(p.Dir, name, label)
 	// A pod may run as any user. The host's users are kept out by the directory above.
 	return dir, errors.Join(atomicfile.MkdirAll(string(dir), 0o700), os.Chmod(string(dir), 0o777))
 }
@@ -240,8 +243,8 @@ func (p *Provisioner) reclaim(ctx context.Context, name string) error {
 		return err
 	}
 	dir := directoryOf(volume)
-	if !p.made(volume) {
-		return fmt.Errorf("%s is not a directory that lite made in %s: delete it and the volume yourself", dir, p.Roots[0])
+	if !made(volume) {
+		return fmt.Errorf("%s is not a directory that lite made, so it stays: delete the volume yourself", dir)
 	}
 	if err := p.discard(dir, claimOf(volume), volume.Annotations[AnnotationOwner]); err != nil {
 		return err

@@ -28,6 +28,8 @@ type trashed struct {
 	note
 	// added is zero for what was there at the start.
 	added time.Time
+	// used is zero until it has been measured.
+	used int64
 }
 
 // note is kept beside the directory. One that is lost leaves the data for a whole new period.
@@ -66,10 +68,13 @@ func (t *trashed) save() error {
 	return atomicfile.Write(string(t.dir)+noteSuffix, data, 0o600)
 }
 
+func shortID() string { return strings.ToLower(rand.Text()[:8]) }
+
 // add moves a directory into the trash.
 func (all *trash) add(dir directory, claim, owner string) (*trashed, error) {
 	folder := filepath.Join(dir.root(), trashName)
-	t := &trashed{directoryIn(folder, strings.ToLower(rand.Text()[:8]), claim), note{Volume: dir.id(), Owner: owner, Deleted: time.Now().UTC()}, time.Now()}
+	t := &trashed{dir: directoryIn(folder, shortID(), claim), added: time.Now()}
+	t.note = note{Volume: dir.id(), Owner: owner, Deleted: t.added.UTC()}
 	if len(*all) > 0 {
 		t.Serial = (*all)[0].Serial
 	}

@@ -1,0 +1,42 @@
+package storage
+
+import (
+	"github.com/dustin/go-humanize"
+	"golang.org/x/sys/unix"
+)
+
+const mib = 1 << 20
+
+// space is that of one disk, in bytes.
+type space struct {
+	free, total int64
+	// own is set for a disk that the volumes do not share with the kubelet.
+	own bool
+}
+
+func spaceOf(dir, kubeletDir string) (space, error) {
+	var (
+		fs         unix.Statfs_t
+		here, node unix.Stat_t
+	)
+	err := unix.Statfs(dir, &fs)
+	own := unix.Stat(dir, &here) == nil && unix.Stat(kubeletDir, &node) == nil && here.Dev != node.Dev
+	return space{int64(fs.Bavail) * int64(fs.Bsize), int64(fs.Blocks) * int64(fs.Bsize), own}, err //nolint:unconvert // they are narrower on arm
+}
+
+// mark is a percentage of the disk, since the kubelet evicts any pod below 5 %. It is raised for a small disk, to keep
+// clear of the datastore's reserve, and capped for a large one that the kubelet does not watch.
+func (s space) mark(percent int64) int64 {
+	mark := max(s.total*percent/100, min(percent*8*mib, s.total*percent*3/100))
+	if s.own {
+		return min(mark, percent*128*mib)
+	}
+	return mark
+}
+
+// Below lowMark, the trash is emptied. Below shortMark, a volume over its size is stopped, and below criticalMark one that grows.
+const lowMark, shortMark, criticalMark = 10, 8, 6
+
+func (s space) below(percent int64) bool { return s.free < s.mark(percent) }
+
+func size(bytes int64) string { return humanize.IBytes(uint64(bytes)) }
