@@ -50,13 +50,13 @@ func restoreBackup(c *cli.Context) error {
 	if invalid != nil && (cfg.Datastore.Shared() || strings.Contains(strings.ToLower(invalid.Error()), "endpoint")) {
 		return invalid
 	}
+	logging.CaptureUpstream(slog.DiscardHandler)
 	if err := prepareRestore(ctx, c, cfg, archive); err != nil || c.Bool("dry-run") {
 		return err
 	}
 	if !cfg.Datastore.Shared() {
 		restored, err = backup.Restore(ctx, archive, dir)
 	} else {
-		logging.CaptureUpstream(slog.DiscardHandler)
 		var objects int
 		restored, objects, err = shared.Restore(ctx, archive, cfg)
 		fmt.Fprintf(&out, "Loaded %d objects into %s. Start the servers with that --datastore-endpoint and --cluster-secret.\n", objects, cfg.Datastore.Endpoint)

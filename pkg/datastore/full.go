@@ -56,10 +56,10 @@ func (w *writer) admit(prev *row, value []byte) error {
 	return nil
 }
 
-// diskIsShort is true a little before a node stops pods for room, so that history goes first.
+// diskIsShort is true a little before a node empties its trash for room, so that history goes first.
 func diskIsShort(dir string) bool {
 	var fs unix.Statfs_t
-	return unix.Statfs(dir, &fs) == nil && fs.Blocks > 0 && fs.Bavail < max(96<<20/uint64(fs.Bsize), fs.Blocks*3/100)
+	return unix.Statfs(dir, &fs) == nil && fs.Blocks > 0 && fs.Bavail < max(96<<20/uint64(fs.Bsize), fs.Blocks*11/100)
 }
 
 // shortenHistory runs each time that the WAL has filled. On a disk that runs

@@ -14,8 +14,8 @@ import (
 	"github.com/lite/lite/pkg/node/storage"
 )
 
-// manifestsWarner returns lite's own admission plugins. They work on every server, whichever applies the manifests.
-func (s *server) manifestsWarner() admission.Interface {
+// admission returns lite's own admission plugins. They work on every server, whichever applies the manifests.
+func (s *server) admission() admission.Interface {
 	warner := manifests.Warner{
 		REST: func() *rest.Config { return s.adminConfig("manifests") },
 		Report: func() *manifests.Report {

@@ -45,7 +45,7 @@ func (n *localNode) startRuntime(ctx context.Context) (err error) {
 	}
 	part := n.parts.add("runtime", containerd.StopGrace)
 	n.importer = &images.Importer{Dir: n.cfg.DataDir, Log: n.log}
-	router := &cri.Router{Pinned: n.importer.Pinned, AdmitMount: n.volumes.Admit}
+	router := &cri.Router{Pinned: n.importer.Pinned, AdmitMount: n.admitMount}
 	if err := errors.Join(n.addContainers(part, router), n.addWasm(part, router)); err != nil {
 		return err
 	}

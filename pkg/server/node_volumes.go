@@ -5,9 +5,14 @@ package server
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net/http"
+	"os"
 	"path/filepath"
+	"strings"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/lite/lite/pkg/config"
@@ -69,6 +74,42 @@ func (n *localNode) startVolumes(part *part) {
 		}
 		return n.volumes.Restore(ctx, name)
 	})
+}
+
+// admitMount keeps a container off a volume that is stopped, or that a pod which the cluster has forgotten still writes to.
+// A restore makes it forget the pods of agents, and so does a forced deletion.
+func (n *localNode) admitMount(path string) error {
+	isVolume := func(path string) bool {
+		return strings.Contains(path, "/kubernetes.io~local-volume/") || strings.Contains(path, "/volume-subpaths/pvc-")
+	}
+	if !isVolume(path) {
+		return nil
+	}
+	if err := n.volumes.Admit(path); err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), cachePatience)
+	defer cancel()
+	// What cannot be found out stops no pod.
+	wanted, _ := os.Stat(path)
+	users, _ := n.runtime.UsersOf(ctx, func(other string) bool {
+		if !isVolume(other) {
+			return false
+		}
+		used, _ := os.Stat(other)
+		return os.SameFile(wanted, used)
+	})
+	for _, user := range users {
+		if strings.Contains(path, user.PodUID) {
+			continue
+		}
+		// A node may read only the pods that are its own.
+		pod, err := n.volumes.Client.Pods(user.Namespace).Get(ctx, user.Pod, metav1.GetOptions{})
+		if apierrors.IsNotFound(err) || apierrors.IsForbidden(err) || err == nil && string(pod.UID) != user.PodUID {
+			return fmt.Errorf("waiting for the deleted pod %s/%s to end, as it still has the volume", user.Namespace, user.Pod)
+		}
+	}
+	return nil
 }
 
 func (n *localNode) reportVolumes(r *status.Report) []string {

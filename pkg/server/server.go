@@ -214,7 +214,7 @@ func (s *server) startAPIServer(ctx context.Context) error {
 		given.Readiness = append(given.Readiness, apiserver.Readiness{Name: "revision", Ready: current})
 	}
 	s.addNodeParts(&given)
-	given.Admission = s.manifestsWarner()
+	given.Admission = s.admission()
 	if s.cfg.Node == config.NodeSimulated {
 		s.simulated = simulated.New(s.cfg.ClusterCIDRs)
 		given.Filter, given.CheckDial = s.simulated.Filter, s.simulated.CheckDial

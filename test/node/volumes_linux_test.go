@@ -62,6 +62,8 @@ func TestADatabaseOutlivesMistakes(t *testing.T) {
 		for _, w := range workloads {
 			expect(t, box.Await(t, inShop(w, "ls /data; cat /data/file || true")), "file\n"+want)
 		}
+		// The StatefulSet's pod keeps its name, so that may have been the old one.
+		expect(t, box.Await(t, "cat /run/disk/volumes/*_shop_data-set-0/file"), want)
 	}
 	write("first")
 	box.Sh(t, "lite backup create --output /run/older.tar.gz")
@@ -140,6 +142,17 @@ func TestTheTrash(t *testing.T) {
 	expect(t, box.Await(t, read), "a")
 	box.Sh(t, "lite volumes discard "+idOf("bee"), "erased")
 
+	t.Log("nor is the empty start of a claim that was made anew, when a restore brings back its predecessor")
+	box.Sh(t, "lite backup create --output /run/before.tar.gz")
+	anew()
+	box.Await(t, inShop("deploy/db", "echo fresh >/data/file"))
+	s.Stop(t)
+	box.Sh(t, "lite restore /run/before.tar.gz")
+	s = box.Start(t)
+	box.Await(t, "lite status | grep 'the claim shop/db waits, as 2 directories'")
+	box.Sh(t, "lite volumes restore "+idOf("-x a")+"; lite volumes discard $(cd /var/lib/lite/storage; grep -l fresh */file | cut -d_ -f1)")
+	expect(t, box.Await(t, read), "a")
+
 	t.Log("the oldest goes first when the disk runs short, and no more than it takes")
 	s.Stop(t)
 	box.Sh(t, `sed -i 's/"ageNanoseconds":[0-9]*/"ageNanoseconds":3600000000000/' /var/lib/lite/storage/.trash/*.json`)
@@ -196,7 +209,7 @@ func TestDataSurvivesChangesToItsClaimAndItsDisk(t *testing.T) {
 	t.Log("a person resets a replica of a StatefulSet that lite has once put back")
 	box.Sh(t, "kubectl -n shop delete sts set --cascade=foreground; sleep 17") // beyond which the two are separate mistakes
 	box.Sh(t, "kubectl -n shop delete pvc data-set-0 --wait=false; kubectl -n shop delete pod set-0")
-	expect(t, read("sts/set"), "none")
+	box.Await(t, inShop("sts/set", "cat /data/file || echo none")+" | grep -x none")
 }
 
 func TestVolumesOnAgents(t *testing.T) {
@@ -242,4 +255,28 @@ func TestVolumesOnAgents(t *testing.T) {
 	box.Sh(t, server.On(command))
 	expect(t, box.Await(t, read), "mine")
 	box.Await(t, server.On("lite status"))
+}
+
+func TestARestoreStartsNoSecondWriterOnAnAgent(t *testing.T) {
+	hosts := site(t, "server", "agent")
+	if hosts == nil {
+		return
+	}
+	server, agent := hosts[0], hosts[1]
+	server.Start(t, "server", outward)
+	agent.Start(t, "agent", urlOf(server), "--token="+box.Sh(t, server.On("lite token create")))
+	const writer = `trap 'sleep 4; echo end >>/data/log; exit' TERM; echo start >>/data/log; while :; do sleep 0.1; done`
+	applyOn(t, server, shop+strings.Replace(withClaim("db", writer, "1Mi", ""), "terminationGracePeriodSeconds: 0", "terminationGracePeriodSeconds: 30", 1))
+	log := func(lines int) string {
+		return box.Await(t, fmt.Sprintf("cd %s/storage/pvc-*; test $(wc -l <log) -ge %d; xargs <log", agent.Data, lines))
+	}
+	log(1)
+	backup := filepath.Join(t.TempDir(), "backup.tar.gz")
+	box.Sh(t, server.On("lite backup create --output "+backup+"; kubectl -n shop scale deploy/db --replicas=0; kubectl -n shop wait --for=delete pods --all"))
+	box.Sh(t, server.On("kubectl -n shop scale deploy/db --replicas=1"))
+	log(3)
+	server.Kill(t)
+	box.Sh(t, server.On("lite restore "+backup))
+	server.Start(t, "server", outward)
+	expect(t, log(5), "start end start end start")
 }

@@ -95,11 +95,7 @@ func (w Warner) get(ctx context.Context, a admission.Attributes) (*unstructured.
 	if err != nil {
 		return nil, err
 	}
-	// The request's own context would make this a part of that request.
-	own, cancel := context.WithTimeout(context.Background(), time.Second)
-	defer cancel()
-	defer context.AfterFunc(ctx, cancel)()
-	return client.Resource(a.GetResource()).Namespace(a.GetNamespace()).Get(own, a.GetName(), metav1.GetOptions{})
+	return client.Resource(a.GetResource()).Namespace(a.GetNamespace()).Get(ctx, a.GetName(), metav1.GetOptions{})
 }
 
 // warn takes an empty effect for a deletion.

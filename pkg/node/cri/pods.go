@@ -28,20 +28,35 @@ func (c *Client) RunningPods(ctx context.Context) (map[string]bool, error) {
 	return pods, err
 }
 
+// User is a running container.
+type User struct {
+	ID                     string
+	Namespace, Pod, PodUID string
+}
+
+// UsersOf lists the running containers that mount a path of the host which matches.
+func (c *Client) UsersOf(ctx context.Context, match func(hostPath string) bool) (users []User, err error) {
+	list, err := c.running(ctx)
+	for _, container := range list.GetContainers() {
+		// One that has just ended has no mounts.
+		state, _ := c.Runtime.ContainerStatus(ctx, &runtimeapi.ContainerStatusRequest{ContainerId: container.Id})
+		if slices.ContainsFunc(state.GetStatus().GetMounts(), func(m *runtimeapi.Mount) bool { return match(m.HostPath) }) {
+			l := container.Labels
+			users = append(users, User{container.Id, l[kubelet.KubernetesPodNamespaceLabel], l[kubelet.KubernetesPodNameLabel], l[kubelet.KubernetesPodUIDLabel]})
+		}
+	}
+	return users, err
+}
+
 // StopUsersOf stops the containers that have a PersistentVolume mounted, and names their pods. They get only a moment
 // after SIGTERM, as they are filling the disk.
 func (c *Client) StopUsersOf(ctx context.Context, volume string) ([]string, error) {
 	const graceSeconds = 2
-	list, err := c.running(ctx)
+	users, err := c.UsersOf(ctx, func(path string) bool { return slices.Contains(strings.Split(path, "/"), volume) })
 	pods := sets.New[string]()
-	for _, container := range list.GetContainers() {
-		state, failure := c.Runtime.ContainerStatus(ctx, &runtimeapi.ContainerStatusRequest{ContainerId: container.Id})
-		if slices.ContainsFunc(state.GetStatus().GetMounts(), func(m *runtimeapi.Mount) bool {
-			return slices.Contains(strings.Split(m.HostPath, "/"), volume)
-		}) {
-			pods.Insert(container.Labels[kubelet.KubernetesPodNamespaceLabel] + "/" + container.Labels[kubelet.KubernetesPodNameLabel])
-			_, failure = c.Runtime.StopContainer(ctx, &runtimeapi.StopContainerRequest{ContainerId: container.Id, Timeout: graceSeconds})
-		}
+	for _, user := range users {
+		pods.Insert(user.Namespace + "/" + user.Pod)
+		_, failure := c.Runtime.StopContainer(ctx, &runtimeapi.StopContainerRequest{ContainerId: user.ID, Timeout: graceSeconds})
 		err = errors.Join(err, failure)
 	}
 	return sets.List(pods), err

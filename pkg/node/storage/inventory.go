@@ -217,8 +217,8 @@ func (p *Provisioner) Report() (problems, warnings []string) {
 	for _, dir := range p.orphans() {
 		orphans[dir.claim()] = append(orphans[dir.claim()], dir)
 	}
-	ambiguous := func(claim string) bool {
-		dirs := orphans[claim]
+	ambiguous := func(claim string, more ...directory) bool {
+		dirs := append(more, orphans[claim]...)
 		if len(dirs) > 1 {
 			problems = append(problems, ambiguity(dirs))
 			delete(orphans, claim)
@@ -229,15 +229,24 @@ func (p *Provisioner) Report() (problems, warnings []string) {
 		ambiguous(claimLabel(claim.Namespace, claim.Name))
 	}
 	for _, v := range p.own() {
-		if dir := directoryOf(v); v.Status.Phase == corev1.VolumeBound && dir.missing() && !ambiguous(claimOf(v)) {
-			remedy := "mount its disk, put its data back"
-			// The trash is not locked, as a status must not wait for a slow disk.
-			if t := readTrash(p.roots()).newest(func(t *trashed) bool { return t.dir.claim() == claimOf(v) }); t != nil {
-				remedy = "take its claim's data from the trash with `lite volumes restore " + t.dir.id() + "`"
-			}
-			problems = append(problems, fmt.Sprintf("the directory of the volume %s is missing: %s, or start it empty with `install -d -m 777 %s`",
-				v.Name, remedy, shell.Quote(string(dir))))
+		dir := directoryOf(v)
+		if v.Status.Phase != corev1.VolumeBound || !dir.missing() {
+			continue
 		}
+		// The trash is read afresh, as a status must not wait for the lock.
+		trash, own := readTrash(p.roots()), []directory{}
+		if t := trash.newest(func(t *trashed) bool { return t.Volume == v.Name }); t != nil {
+			own = append(own, t.dir)
+		}
+		if ambiguous(claimOf(v), own...) {
+			continue
+		}
+		remedy := "mount its disk, put its data back"
+		if t := trash.newest(func(t *trashed) bool { return t.dir.claim() == claimOf(v) }); t != nil {
+			remedy = "take its claim's data from the trash with `lite volumes restore " + t.dir.id() + "`"
+		}
+		problems = append(problems, fmt.Sprintf("the directory of the volume %s is missing: %s, or start it empty with `install -d -m 777 %s`",
+			v.Name, remedy, shell.Quote(string(dir))))
 	}
 	for _, claim := range slices.Sorted(maps.Keys(orphans)) {
 		for _, dir := range orphans[claim] {

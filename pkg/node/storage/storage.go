@@ -226,7 +226,7 @@ func (p *Provisioner) reunite(v *corev1.PersistentVolume) error {
 		return nil
 	}
 	switch orphans, own := p.orphansOf(claimOf(v)), p.trash.newest(func(t *trashed) bool { return t.Volume == v.Name }); {
-	case len(orphans) == 1:
+	case len(orphans) == 1 && own == nil:
 		return p.announce(claim, orphans[0].moveTo(directoryOf(v)), "Adopted", "takes the data of "+string(orphans[0])+", which had no volume")
 	case len(orphans) == 0 && own != nil:
 		return p.announce(claim, p.trash.take(own, directoryOf(v)), "Restored", "has its volume again, and gets its data back from the trash")
