@@ -41,7 +41,9 @@ func TestAnExportWorksInAnotherCluster(t *testing.T) {
 	c.await("pvc/data", "status.phase", "Pending")
 	c.Lite(t, "status").Expect(t, 3, volume)
 
-	c.change("all.yaml", export("all,pv,cm,secrets,sa,endpointslices"))
+	c.write(files{"pods.yaml": export("pods,replicasets,endpointslices"), "tidied.yaml": configMap(
+		"tidied, ownerReferences: [{apiVersion: v1, kind: ServiceAccount, name: default, uid: stale}]", "v")})
+	c.change("all.yaml", export("all,pv,cm,secrets,sa"))
 	c.await("pvc/data", "status.phase", "Bound")
 	c.await("deploy/web", "status.availableReplicas", "1")
 	c.await("job/side", "status.succeeded", "1")

@@ -49,8 +49,14 @@ func TestCustomObjectsGoBeforeTheirOperator(t *testing.T) {
 	c.Lite(t, "status").Expect(t, 3, "the deletion of Widget.example.com/default/north is stuck", "example.com/drain")
 	c.exist("deploy/operator", "cm/settings")
 
+	t.Log("one that lite did not make holds the operator too, also when its CRD is deleted")
+	c.Apply(t, widget("south, finalizers: [example.com/drain]", ""))
 	c.patch("widget/north", `{"metadata": {"finalizers": null}}`)
-	c.awaitGone("widget/north", "deploy/operator", "cm/settings")
+	c.awaitGone("widget/north")
+	c.Lite(t, "manifests", "prune", "--protected").Expect(t, 0, "widgets.example.com/default/south")
+	c.exist("deploy/operator")
+	c.patch("widget/south", `{"metadata": {"finalizers": null}}`)
+	c.awaitGone("crd/widgets.example.com", "deploy/operator", "cm/settings")
 	c.awaitOutput("status", "State:        ready")
 }
 

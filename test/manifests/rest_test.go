@@ -41,6 +41,15 @@ func TestAJobRunsOnceForEachText(t *testing.T) {
 	c.sync()
 	expect(2)
 
+	t.Log("a broken copy does not make lite forget one")
+	c.write(files{"ttl.yaml": "# a comme", "gone.yaml": configMap("gone", "v")})
+	c.sync()
+	c.remove("gone.yaml")
+	c.awaitGone("cm/gone")
+	c.write(files{"ttl.yaml": job("ttl", ttl, "two")})
+	c.sync()
+	expect(2)
+
 	t.Log("a change that Kubernetes would allow is a new version too")
 	c.change("kept.yaml", job("kept, annotations: {run: again}", "", "two"), "replace")
 	expect(3)
@@ -133,6 +142,18 @@ func TestAFileThatIsBeingWritten(t *testing.T) {
 	c.awaitHeld()
 	c.write(files{"a.yaml": strings.TrimSpace(configMap("a", "v"))})
 	c.awaitGone("cm/b")
+
+	t.Log("a file breaks off in its only object, or in an input of a kustomization")
+	only := func(name string) string {
+		return "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: " + name + "}\ndata:\n  k: whole\n"
+	}
+	c.write(files{"only.yaml": only("only"), "k/kustomization.yaml": "resources: [r.yaml]\n", "k/r.yaml": only("input")})
+	c.sync()
+	c.write(files{"only.yaml": strings.TrimSuffix(only("only"), "le\n"), "k/r.yaml": strings.TrimSuffix(only("input"), "le\n")})
+	c.awaitHeld("only FileCutOff", "input FileCutOff")
+	c.Lite(t, "status").Expect(t, 3, c.path("k/r.yaml"), c.path("only.yaml"))
+	c.shows("cm/only", "{.data.k}", "whole")
+	c.shows("cm/input", "{.data.k}", "whole")
 }
 
 // TestBundlesComeToRest takes a folder of real install bundles from LITE_TEST_BUNDLES, and else a small one like them.

@@ -97,11 +97,41 @@ func TestARemovedFieldGoes(t *testing.T) {
 		c.shows("deploy/only", container+".securityContext} {.metadata.labels.by}", " hand")
 	})
 
+	t.Run("what other verbs of kubectl lay down", func(t *testing.T) {
+		c := server.in(t)
+		old := c.elsewhere("a.yaml", app("saved", "", before))
+		c.Kubectl(t, "create", "--save-config", "-f", old)
+		c.change("saved.yaml", app("saved", "", after), "-          privileged: true")
+		for _, args := range []string{"rollout undo deploy/saved --to-revision=1", "replace -f " + old} {
+			c.shows("deploy/saved", "{.status.observedGeneration}", field(c.get("deploy/saved"), "metadata.generation"))
+			c.Kubectl(t, strings.Fields(args)...)
+			c.shows("deploy/saved", container+".env[*].name} "+container+".securityContext}", "MODE ")
+		}
+	})
+
+	t.Run("a service account, which has two names", func(t *testing.T) {
+		c := server.in(t)
+		for _, step := range [][2]string{{"serviceAccountName: a", "a a"}, {"", " "}, {"serviceAccount: b", "b b"}, {"serviceAccount: c", "c c"}, {"", " "}} {
+			c.change("account.yaml", strings.Replace(app("account", "", ""), "      containers:", "      "+step[0]+"\n      containers:", 1))
+			c.shows("deploy/account", "{..serviceAccountName} {..serviceAccount}", step[1])
+		}
+	})
+
+	t.Run("a key of stringData", func(t *testing.T) {
+		c := server.in(t)
+		c.Kubectl(t, "apply", "--server-side", "-f", c.elsewhere("a.yaml", object("v1", "Secret", "keys", "stringData: {password: x, old: x}")))
+		c.change("keys.yaml", secret("keys", "x"))
+		c.shows("secret/keys", "{.data}", `{"password":"eA=="}`)
+	})
+
 	t.Run("a Secret made by hand keeps its data", func(t *testing.T) {
 		c := server.in(t)
 		c.Kubectl(t, "create", "secret", "generic", "login", "--from-literal=password=x")
 		c.change("login.yaml", object("v1", "Secret", "login, labels: {a: b}", ""))
 		c.shows("secret/login", "{.data.password} {.metadata.labels.a}", "eA== b")
+		c.Kubectl(t, "apply", "-f", c.elsewhere("a.yaml", secret("login", "y")))
+		c.change("login.yaml", object("v1", "Secret", "login, labels: {a: c}", ""))
+		c.shows("secret/login", "{.data.password} {.metadata.labels.a}", "eQ== c")
 	})
 }
 
@@ -143,6 +173,12 @@ func TestWhatKubectlAppliesIsApplied(t *testing.T) {
 		c.shows("deploy/volume", "{..volumes[0].emptyDir}{..volumes[0].configMap.name}", "x")
 	})
 
+	t.Run("odd characters, and a label twice", func(t *testing.T) {
+		c := server.in(t)
+		c.change("odd.yaml", configMap("odd, labels: {a: b, a: b}", "x\x7f\u0085y"))
+		c.await("cm/odd", "data.k", "x\x7f\u0085y")
+	})
+
 	t.Run("empty values", func(t *testing.T) {
 		c := server.in(t)
 		c.change("null.yaml", widget("w", "size: 1"))
@@ -173,6 +209,15 @@ func TestAnEditedKeyIsRepaired(t *testing.T) {
 	edit("deploy/web", "replace", first+"/name", `"renamed"`)
 	c.shows("deploy/web", "{..containers[*].name}", "c")
 	c.awaitFile("a.yaml", manifests.StateApplied)
+
+	t.Log("also if the file has changed during a pause")
+	c.change("b.yaml", app("paused", "", "ports: [{containerPort: 80}]"))
+	c.Kubectl(t, "label", "deploy/paused", "lite.internal/paused=true")
+	edit("deploy/paused", "replace", first+"/ports/0/containerPort", "81")
+	c.write(files{"b.yaml": app("paused", "", "ports: [{containerPort: 80}], args: [new]")})
+	c.sync()
+	c.Kubectl(t, "label", "deploy/paused", "lite.internal/paused-")
+	c.shows("deploy/paused", "{..containerPort} {..args[0]}", "80 new")
 }
 
 // sync returns once lite has dealt with everything that happened before, as it repairs in the order of events.
@@ -226,7 +271,9 @@ func TestWhatOthersFillInStays(t *testing.T) {
 
 		c.write(files{"scaled.yaml": app("scaled", "replicas: 4", "") + scaler})
 		c.shows("deploy/scaled", "{..args[0]} {.spec.replicas}", " 4")
-		c.Kubectl(t, "scale", "deploy/scaled", "--replicas=6")
+		if result := c.Lite(t, "kubectl", "scale", "deploy/scaled", "--replicas=6"); result.Code != 0 || result.Stderr != "" {
+			t.Errorf("scaling: %v", result)
+		}
 		c.shows("deploy/scaled", "{..args[0]} {.spec.replicas}", " 6")
 		c.sync()
 		c.shows("deploy/scaled", "{.spec.replicas}", "6")
@@ -244,5 +291,18 @@ func TestWhatOthersFillInStays(t *testing.T) {
 		c.Kubectl(t, "set", "image", "deploy/tuned", "c=other")
 		c.change("tuned.yaml", app(name, "replicas: 2", "args: [b]"))
 		c.shows("deploy/tuned", "{.spec.replicas} {..image} {..args[0]}", "7 other b")
+	})
+
+	t.Run("named fields that the file lacks", func(t *testing.T) {
+		c := server.in(t)
+		c.Kubectl(t, "apply", "-f", c.elsewhere("a.yaml", app("lacks, labels: {a: b}", "",
+			"env: [{name: KEEP, value: a}, {name: GO, value: b}], securityContext: {privileged: true, runAsUser: 1}")))
+		const first = "spec.template.spec.containers[name=c]"
+		const name = `lacks, annotations: {lite.internal/ignore-fields: "metadata.labels ` + first + `.securityContext.privileged ` + first + `.env[name=KEEP]"}`
+		for _, args := range []string{"args: [a]", "args: [b]"} {
+			c.change("lacks.yaml", app(name, "", args))
+			c.shows("deploy/lacks", container+".env[*].name} "+container+".securityContext} {.metadata.labels}",
+				`KEEP {"privileged":true} {"a":"b","lite.internal/managed":"true"}`)
+		}
 	})
 }

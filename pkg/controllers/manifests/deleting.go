@@ -24,6 +24,8 @@ type Deleting struct {
 // WaitsFor names what keeps the object.
 func (d Deleting) WaitsFor() string {
 	switch {
+	case d.Kind == parse.CRD.Kind:
+		return "the finalizers of its objects"
 	case len(d.Finalizers) > 0:
 		return "the finalizers " + strings.Join(d.Finalizers, ", ")
 	case d.Kind == parse.Namespace.Kind:
@@ -34,7 +36,7 @@ func (d Deleting) WaitsFor() string {
 
 func (d Deleting) problem() string {
 	return fmt.Sprintf("%s: the deletion of %s is stuck, waiting for %s: `kubectl describe` it, and mend the controller that should act or, "+
-		"if that is gone for good, remove the finalizers", d.File, d.Object, d.WaitsFor())
+		"if that is gone for good, remove those finalizers", d.File, d.Object, d.WaitsFor())
 }
 
 // deleting follows the deletions that take time.

@@ -114,12 +114,15 @@ func (l *loop) describe() (report *Report, pending map[plan.Origin]int) {
 				state = StateWaiting
 			}
 			f.fail(state, t, o.failure.Line, o.failure.Message)
+		case o.fighting() && o.deleted:
+			f.fail(StateContested, t, 0, "it keeps being deleted, so lite backs off: see its events for who does that, "+
+				"or annotate it "+parse.AnnotationApply+": once; for a Job that should repeat, use a CronJob")
 		case o.fighting():
 			rival := "another writer"
 			if o.rival != "" {
 				rival = fmt.Sprintf("%q", o.rival)
 			}
-			f.fail(StateContested, t, 0, rival+" keeps changing or deleting it, so lite backs off: "+
+			f.fail(StateContested, t, 0, rival+" keeps changing it, so lite backs off: "+
 				"take the contested field out of the file, or name it in the annotation "+parse.AnnotationIgnore)
 		case o.applied && (t.Object.Once || o.matches(l.tracker.Live[t.Key])):
 			f.Applied++

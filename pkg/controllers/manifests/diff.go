@@ -73,7 +73,17 @@ func (c *Controller) Diff(ctx context.Context, o DiffOptions) (DiffResult, error
 		Declared: declared, Live: tracker.Live, Defined: tracker.Defined(), Holds: ledger.Holds,
 		Unapplied: map[parse.Key]bool{}, Quiet: plan.EmptyQuietPeriod, CutOff: newStatus(records).cutOff(dirs),
 	}
-	for _, t := range plan.Decide(in).Apply {
+	// Until the server has been asked, any object may have changed.
+	asked := in
+	asked.Unapplied = map[parse.Key]bool{}
+	for _, t := range declared.Targets {
+		asked.Unapplied[t.Key] = in.CutOff[t.Origin] != plan.Whole
+	}
+	first := plan.Decide(asked)
+	for _, h := range first.Held {
+		in.Unapplied[h.Key] = h.Reason == plan.FileCutOff
+	}
+	for _, t := range first.Apply {
 		live, owned := tracker.Live[t.Key]
 		concerned := inScope(t.Origin.String()) || owned && inScope(live.Origin.String())
 		if !concerned || t.Object.Once && ledger.Once[t.Key.String()] == t.Object.Hash {

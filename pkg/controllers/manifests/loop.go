@@ -217,7 +217,9 @@ func (l *loop) replan(ctx context.Context) {
 	var again time.Time
 	l.plan, again = l.usage.decide(ctx, l.client, in)
 	l.planBy(again)
-	l.plan.Wait = cmp.Or(l.plan.Wait, l.memory.forgetOnce(in))
+	if len(l.plan.Shortened) == 0 {
+		l.plan.Wait = cmp.Or(l.plan.Wait, l.memory.forgetOnce(in))
+	}
 	if l.plan.Wait > 0 {
 		// Only a scan can prove the directories quiet.
 		if at := l.snapshot.At.Add(l.plan.Wait); time.Now().Before(at) {

@@ -38,8 +38,12 @@ type object struct {
 
 	// repairing is set from drift until its repair.
 	repairing bool
-	repairs   int
-	repaired  time.Time
+	// edited is set if it may have drifted from an earlier text, as in a pause.
+	edited bool
+	// deleted is set if the last drift was a deletion.
+	deleted  bool
+	repairs  int
+	repaired time.Time
 	// truce is when the next repair may start. Nothing but an edit of the object ends it early.
 	truce time.Time
 	// autoscaled is set while its replicas are left to an autoscaler.
@@ -51,7 +55,7 @@ type object struct {
 // retarget starts afresh if the declaration has changed.
 func (o *object) retarget(t *plan.Target) {
 	if o.hash != t.Object.Hash || o.origin != t.Origin {
-		*o = object{hash: t.Object.Hash, origin: t.Origin, uid: o.uid, created: o.created}
+		*o = object{hash: t.Object.Hash, origin: t.Origin, uid: o.uid, created: o.created, edited: o.edited || o.repairing}
 	}
 }
 
@@ -59,7 +63,7 @@ func (o *object) succeed(live plan.Live, now time.Time) {
 	if o.repairing {
 		o.repaired = now
 	}
-	o.applied, o.repairing = true, false
+	o.applied, o.repairing, o.edited = true, false, false
 	o.uid, o.fields, o.created = live.UID, live.Fields, live.Created
 	o.clearFailure()
 }
@@ -100,7 +104,7 @@ func (o *object) checkDrift(live plan.Live, now time.Time) {
 	if !o.applied || o.matches(live) {
 		return
 	}
-	o.applied, o.repairing = false, true
+	o.applied, o.repairing, o.deleted = false, true, live.UID != o.uid || live.Deleting
 	if o.repairs++; o.fighting() {
 		const maxShift = 16
 		o.truce = now.Add(min(firstFightWait<<min(o.repairs-freeRepairs-1, maxShift), maxFightWait))
@@ -117,7 +121,7 @@ func (o *object) prior(live plan.Live) cluster.Prior {
 	if live.UID == "" {
 		return cluster.Prior{UID: o.uid, Created: o.created, Repair: o.repairing}
 	}
-	return cluster.Prior{UID: live.UID, Created: live.Created || live.UID == o.uid && o.created, Exists: true, Repair: o.repairing}
+	return cluster.Prior{UID: live.UID, Created: live.Created || live.UID == o.uid && o.created, Exists: true, Repair: o.repairing || o.edited}
 }
 
 // dependency returns what may call for another apply of the object, or "".

@@ -63,7 +63,7 @@ func (l *loop) resumeTasks(now time.Time) (tasks []*task) {
 			continue
 		}
 		p := l.pauses[key]
-		if p == nil || p.Pause != live.Pause {
+		if p == nil || p.For != live.Pause.For {
 			p = newPause(live.Pause, now)
 		}
 		pauses[key] = p

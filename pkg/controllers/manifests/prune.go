@@ -91,6 +91,9 @@ func (l *loop) confirm(ctx context.Context, o PruneOptions) ([]*task, []Held) {
 			l.accepted[h.Key] = true
 		}
 	}
+	if !o.DryRun {
+		l.status.trust(l.snapshot.Dirs)
+	}
 	tasks := l.removalTasks(confirmed.Release, confirmed.Delete)
 	planned := make(map[*plan.Target]bool, len(l.plan.Apply))
 	for _, t := range l.plan.Apply {

@@ -90,6 +90,7 @@ func (l *loop) applyTask(t *plan.Target, now time.Time) *task {
 	}
 	live, exists := l.tracker.Live[t.Key]
 	if live.Pause.On {
+		o.edited = true
 		return nil
 	}
 	action := actionApply

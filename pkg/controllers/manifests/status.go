@@ -30,6 +30,8 @@ type status struct {
 	// wrote holds the files from which something was written since their record.
 	wrote  map[plan.Origin]bool
 	logged map[string]bool
+	// whole holds the versions of files that a person has vouched for.
+	whole map[*source.Content]bool
 	// cutShort is set while the first pass goes on after lite became ready.
 	cutShort bool
 }

@@ -3,6 +3,7 @@ package manifests
 import (
 	"context"
 	"fmt"
+	"log/slog"
 	"slices"
 	"strings"
 	"time"
@@ -14,6 +15,7 @@ import (
 	"k8s.io/apiserver/pkg/warning"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
+	"k8s.io/kubernetes/pkg/apis/autoscaling"
 
 	"github.com/lite/lite/pkg/controllers/manifests/cluster"
 	"github.com/lite/lite/pkg/controllers/manifests/merge"
@@ -45,7 +47,7 @@ func (w Warner) Admit(ctx context.Context, a admission.Attributes, _ admission.O
 	switch {
 	case a.GetSubresource() == "scale" && changed:
 		// Without it, the person only goes unwarned.
-		if parent, err := w.get(ctx, a); err == nil {
+		if parent, err := w.get(ctx, a); err == nil && !w.keepsScale(ctx, parent, after) {
 			w.warn(ctx, parent.GroupVersionKind().GroupKind(), parent, "undoes this change")
 		}
 	case a.GetSubresource() != "" || before.GetLabels()[parse.LabelManaged] == "":
@@ -81,8 +83,8 @@ func byPerson(a admission.Attributes) bool {
 }
 
 func isPaused(object metav1.Object) bool {
-	_, paused := object.GetLabels()[parse.LabelPaused]
-	return paused
+	value, paused := object.GetLabels()[parse.LabelPaused]
+	return paused && value != "false"
 }
 
 func isDuration(text string) bool {
@@ -96,6 +98,19 @@ func (w Warner) get(ctx context.Context, a admission.Attributes) (*unstructured.
 		return nil, err
 	}
 	return client.Resource(a.GetResource()).Namespace(a.GetNamespace()).Get(ctx, a.GetName(), metav1.GetOptions{})
+}
+
+// keepsScale reports whether new replicas stay, as the file leaves them to an autoscaler or to anyone.
+func (w Warner) keepsScale(ctx context.Context, parent *unstructured.Unstructured, scale metav1.Object) bool {
+	if strings.Contains(parent.GetAnnotations()[parse.AnnotationIgnore], "spec.replicas") {
+		return true
+	}
+	client, err := cluster.New(w.REST(), slog.Default())
+	if wanted, _ := scale.(*autoscaling.Scale); err != nil || wanted != nil && wanted.Spec.Replicas == 0 {
+		return false
+	}
+	autoscaled, _ := client.Autoscaled(ctx, parse.Key{Kind: parse.Kind{Kind: parent.GetKind()}, Namespace: parent.GetNamespace(), Name: parent.GetName()})
+	return autoscaled
 }
 
 // warn takes an empty effect for a deletion.

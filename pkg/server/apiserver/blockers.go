@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/netip"
 	"net/url"
+	"path/filepath"
 	"slices"
 	"sync"
 	"time"
@@ -21,6 +22,8 @@ import (
 	aggregator "k8s.io/kube-aggregator/pkg/apiserver"
 	apiservicelisters "k8s.io/kube-aggregator/pkg/client/listers/apiregistration/v1"
 	"k8s.io/utils/ptr"
+
+	"github.com/lite/lite/pkg/controllers/manifests/parse"
 )
 
 // dialWait bounds the look at a webhook that has a URL.
@@ -43,6 +46,7 @@ func (b *backends) watchWebhooks(factory informers.SharedInformerFactory) {
 // A closedHook is a webhook whose failure refuses the request.
 type closedHook struct {
 	kind, configuration, name string
+	annotations               map[string]string
 	client                    admissionv1.WebhookClientConfig
 }
 
@@ -54,8 +58,8 @@ func (s *Server) Blockers(ctx context.Context) []string {
 	for i, hook := range hooks {
 		looking.Go(func() {
 			if err := s.backends.reach(ctx, hook.client); err != nil {
-				blockers[i] = fmt.Sprintf("the webhook %s has no backend (%v), so the requests that it matches are refused: start the backend, or run `lite kubectl delete %s %s`",
-					hook.name, err, hook.kind, hook.configuration)
+				blockers[i] = fmt.Sprintf("the webhook %s has no backend (%v), so the requests that it matches are refused: %s",
+					hook.name, err, remedy(hook.kind, hook.configuration, hook.annotations))
 			}
 		})
 	}
@@ -65,12 +69,21 @@ func (s *Server) Blockers(ctx context.Context) []string {
 	for _, service := range services {
 		available := helper.GetAPIServiceConditionByType(service, apiregistration.Available)
 		if service.Spec.Service != nil && available != nil && available.Status != apiregistration.ConditionTrue {
-			blockers = append(blockers, fmt.Sprintf("the aggregated API %s has no backend (%s), so namespaces cannot be deleted: start the backend, or run `lite kubectl delete apiservice %[1]s`",
-				service.Name, available.Message))
+			blockers = append(blockers, fmt.Sprintf("the aggregated API %s has no backend (%s), so namespaces cannot be deleted: %s",
+				service.Name, available.Message, remedy("apiservice", service.Name, service.Annotations)))
 		}
 	}
 	slices.Sort(blockers)
 	return slices.DeleteFunc(blockers, func(blocker string) bool { return blocker == "" })
+}
+
+// remedy knows that lite would put back what is in a manifest.
+func remedy(kind, name string, annotations map[string]string) string {
+	command := fmt.Sprintf("run `lite kubectl delete %s %s`", kind, name)
+	if file := annotations[parse.AnnotationFile]; file != "" {
+		command = "take it out of " + filepath.Join(annotations[parse.AnnotationDirectory], file) + " and " + command
+	}
+	return "start the backend, or " + command
 }
 
 func (b *backends) closedHooks() (hooks []closedHook) {
@@ -82,13 +95,13 @@ func (b *backends) closedHooks() (hooks []closedHook) {
 	mutating, _ := b.mutating.List(labels.Everything()) // listing a cache cannot fail
 	for _, c := range mutating {
 		for _, h := range c.Webhooks {
-			add(closedHook{"mutatingwebhookconfiguration", c.Name, h.Name, h.ClientConfig}, h.FailurePolicy, h.Rules)
+			add(closedHook{"mutatingwebhookconfiguration", c.Name, h.Name, c.Annotations, h.ClientConfig}, h.FailurePolicy, h.Rules)
 		}
 	}
 	validating, _ := b.validating.List(labels.Everything())
 	for _, c := range validating {
 		for _, h := range c.Webhooks {
-			add(closedHook{"validatingwebhookconfiguration", c.Name, h.Name, h.ClientConfig}, h.FailurePolicy, h.Rules)
+			add(closedHook{"validatingwebhookconfiguration", c.Name, h.Name, c.Annotations, h.ClientConfig}, h.FailurePolicy, h.Rules)
 		}
 	}
 	return hooks

@@ -23,7 +23,7 @@ type Prior struct {
 	Created bool
 	// Exists is set if the object is believed to be there still.
 	Exists bool
-	// Repair is set if it has drifted from this very text.
+	// Repair is set if it may have drifted from what lite applied.
 	Repair bool
 }
 

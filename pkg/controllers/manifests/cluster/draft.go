@@ -1,6 +1,9 @@
 package cluster
 
 import (
+	"maps"
+	"strings"
+
 	utiljson "k8s.io/apimachinery/pkg/util/json"
 
 	"github.com/lite/lite/pkg/controllers/manifests/parse"
@@ -52,6 +55,21 @@ func (d *draft) mark(created bool) {
 		name = parse.AnnotationCreated
 	}
 	child(d.metadata, "annotations")[name] = d.target.Key.String()
+}
+
+// keepingMarks lets change do anything to the draft but to lite's own labels and annotations.
+func (d *draft) keepingMarks(change func()) {
+	before := map[string]map[string]any{"labels": maps.Clone(child(d.metadata, "labels")), "annotations": maps.Clone(child(d.metadata, "annotations"))}
+	change()
+	for field, entries := range before {
+		now := child(d.metadata, field)
+		maps.DeleteFunc(now, func(name string, _ any) bool { return strings.HasPrefix(name, "lite.internal/") })
+		for name, value := range entries {
+			if strings.HasPrefix(name, "lite.internal/") {
+				now[name] = value
+			}
+		}
+	}
 }
 
 func child(parent map[string]any, name string) map[string]any {

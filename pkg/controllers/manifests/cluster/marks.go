@@ -43,7 +43,7 @@ func Observe(kind parse.Kind, object metav1.Object) Seen {
 			Finalizers: strings.Join(object.GetFinalizers(), ", "),
 		},
 	}
-	if value, paused := object.GetLabels()[parse.LabelPaused]; paused {
+	if value, paused := object.GetLabels()[parse.LabelPaused]; paused && value != "false" {
 		seen.Pause.On = true
 		seen.Pause.For, _ = time.ParseDuration(value) // Any other value means until it is removed.
 	}

@@ -2,7 +2,9 @@ package cluster
 
 import (
 	"context"
+	"path"
 	"slices"
+	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
@@ -42,13 +44,37 @@ func (c *Client) Users(ctx context.Context, namespace string) (map[parse.Key]str
 	for _, list := range []pager.ListPageFunc{
 		pages(c.core.Pods(namespace).List), pages(c.core.ReplicationControllers(namespace).List), pages(c.apps.ReplicaSets(namespace).List),
 		pages(c.batch.Jobs(namespace).List), pages(c.batch.CronJobs(namespace).List),
-		pages(c.apps.StatefulSets(namespace).List), pages(c.apps.DaemonSets(namespace).List),
+		pages(c.apps.Deployments(namespace).List), pages(c.apps.StatefulSets(namespace).List), pages(c.apps.DaemonSets(namespace).List),
 	} {
 		if err := pager.New(list).EachListItem(ctx, metav1.ListOptions{}, note); err != nil {
 			return nil, err
 		}
 	}
 	return users, nil
+}
+
+// Finalized names an object of a CRD that has finalizers. It returns "" if there is none, or none can be read, as when
+// the CRD's conversion webhook has gone.
+func (c *Client) Finalized(ctx context.Context, crd string) (name string) {
+	ctx, cancel := context.WithTimeout(ctx, queryTimeout)
+	defer cancel()
+	plural, group, _ := strings.Cut(crd, ".")
+	var versions metav1.APIGroup
+	if c.core.RESTClient().Get().AbsPath("/apis", group).Do(ctx).Into(&versions) != nil {
+		return ""
+	}
+	for _, version := range versions.Versions {
+		list := pages(c.objects(Resource{Group: group, Version: version.Version, Name: plural}, "").List)
+		if pager.New(list).EachListItem(ctx, metav1.ListOptions{}, func(item runtime.Object) error {
+			if object := item.(metav1.Object); len(object.GetFinalizers()) > 0 {
+				name = path.Join(crd, object.GetNamespace(), object.GetName())
+			}
+			return nil
+		}) == nil {
+			break
+		}
+	}
+	return name
 }
 
 func pages[L runtime.Object](list func(context.Context, metav1.ListOptions) (L, error)) pager.ListPageFunc {
@@ -73,7 +99,9 @@ func podsOf(object runtime.Object) (kind string, spec *corev1.PodSpec) {
 	case *appsv1.ReplicaSet:
 		return when("the ReplicaSet", *o.Spec.Replicas > 0, &o.Spec.Template.Spec)
 	case *appsv1.StatefulSet:
-		return when("the StatefulSet", *o.Spec.Replicas > 0, &o.Spec.Template.Spec)
+		return "the StatefulSet", &o.Spec.Template.Spec
+	case *appsv1.Deployment:
+		return "the Deployment", &o.Spec.Template.Spec
 	case *appsv1.DaemonSet:
 		return "the DaemonSet", &o.Spec.Template.Spec
 	case *batchv1.Job:

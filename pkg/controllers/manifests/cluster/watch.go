@@ -73,7 +73,7 @@ var providers = map[Dependency][]Resource{
 	OnPods: {
 		{Version: "v1", Name: "pods"}, {Version: "v1", Name: "replicationcontrollers"},
 		{Group: "apps", Version: "v1", Name: "replicasets"}, {Group: "apps", Version: "v1", Name: "statefulsets"},
-		{Group: "apps", Version: "v1", Name: "daemonsets"},
+		{Group: "apps", Version: "v1", Name: "daemonsets"}, {Group: "apps", Version: "v1", Name: "deployments"},
 		{Group: "batch", Version: "v1", Name: "jobs"}, {Group: "batch", Version: "v1", Name: "cronjobs"},
 	},
 	OnWebhook: {

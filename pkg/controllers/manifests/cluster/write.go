@@ -1,12 +1,15 @@
 package cluster
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -45,6 +48,9 @@ const maxTries = 8
 func (w *write) run(ctx context.Context, prior Prior) (err error) {
 	for try := range maxTries {
 		if w.draft, err = newDraft(w.target, w.anyAddress); err != nil {
+			return err
+		}
+		if err := w.dropStaleOwners(ctx); err != nil {
 			return err
 		}
 		// Most objects that lite does not know are new, and need no look first.
@@ -101,7 +107,9 @@ func (w *write) update(ctx context.Context, prior Prior) (err error) {
 		return err
 	}
 	repair := prior.Repair || met.Owned && met.Hash == w.target.Object.Hash
-	merge.Yield(w.object, w.before, merge.Situation{Repair: repair, Autoscaled: w.autoscaled, Now: time.Now()})
+	w.keepingMarks(func() {
+		merge.Yield(w.object, w.before, merge.Situation{Repair: repair, Autoscaled: w.autoscaled, Now: time.Now()})
+	})
 	merged := merge.Merge(w.object, w.before, repair)
 	if !merged.NeedsUpdate {
 		if err = w.apply(ctx, "uid", met.UID); !mayPassOtherwise(err) {
@@ -133,6 +141,7 @@ func (w *write) apply(ctx context.Context, field, value string) error {
 	if delete(w.metadata, field); err != nil {
 		return err
 	}
+	data = escapeForYAML(data)
 	key := w.target.Key
 	options := metav1.PatchOptions{DryRun: w.dryRun, FieldManager: FieldManager, Force: new(true), FieldValidation: metav1.FieldValidationStrict}
 	if w.dryRun != nil {
@@ -141,6 +150,20 @@ func (w *write) apply(ctx context.Context, field, value string) error {
 		w.after, err = w.client.objects(w.resource, key.Namespace).Patch(ctx, key.Name, types.ApplyYAMLPatchType, data, options)
 	}
 	return err
+}
+
+// escapeForYAML is for the API server, which reads the JSON of an apply as YAML. That has no room for some characters.
+func escapeForYAML(data []byte) (escaped []byte) {
+	for {
+		at := bytes.IndexFunc(data, func(r rune) bool { return r >= 0x7f && r <= 0x9f || r == 0xfeff || r == 0xfffe || r == 0xffff })
+		if at < 0 && escaped == nil {
+			return data
+		} else if at < 0 {
+			return append(escaped, data...)
+		}
+		r, size := utf8.DecodeRune(data[at:])
+		escaped, data = fmt.Appendf(append(escaped, data[:at]...), `\u%04x`, r), data[at+size:]
+	}
 }
 
 // mayPassOtherwise reports whether server-side apply may have tripped over something that plain `kubectl apply` takes.
@@ -166,8 +189,12 @@ func (w *write) hasAutoscaler(ctx context.Context) (bool, error) {
 	if want, set, _ := unstructured.NestedInt64(w.object, "spec", "replicas"); !scalable || set && want == have || !w.resource.Namespaced {
 		return false, nil
 	}
-	key := w.target.Key
-	list, err := w.client.autoscaling.HorizontalPodAutoscalers(key.Namespace).List(ctx, metav1.ListOptions{})
+	return w.client.Autoscaled(ctx, w.target.Key)
+}
+
+// Autoscaled reports whether a HorizontalPodAutoscaler names an object.
+func (c *Client) Autoscaled(ctx context.Context, key parse.Key) (bool, error) {
+	list, err := c.autoscaling.HorizontalPodAutoscalers(key.Namespace).List(ctx, metav1.ListOptions{})
 	if err != nil {
 		return false, err
 	}

@@ -24,14 +24,17 @@ type Result struct {
 	declared map[string]any
 }
 
-// Merge lays a file's object over the live one. repair says that this very text has been applied before.
+// Merge lays a file's object over the live one. repair says that it may have drifted from what lite applied.
 func Merge(declared map[string]any, live *unstructured.Unstructured, repair bool) Result {
-	entries := live.GetManagedFields()
-	m := merger{repair: repair, owned: fieldpath.NewSet(), needsUpdate: slices.ContainsFunc(entries, IsKubectlApply)}
-	merged := m.mapping(nil, declared, live.Object, ownersOf(entries))
+	o := ownersFor(declared, live)
+	takeOver := !o.kubectl.set().Empty()
+	m := merger{repair: repair, owned: fieldpath.NewSet(), needsUpdate: takeOver}
+	merged := m.mapping(nil, declared, live.Object, o)
 	result := Result{&unstructured.Unstructured{Object: runtime.DeepCopyJSON(merged)}, m.needsUpdate, declared}
 
-	entries = slices.DeleteFunc(entries, func(e metav1.ManagedFieldsEntry) bool { return e.Manager == Manager || IsKubectlApply(e) })
+	entries := slices.DeleteFunc(live.GetManagedFields(), func(e metav1.ManagedFieldsEntry) bool {
+		return e.Manager == Manager || takeOver && IsKubectlApply(e)
+	})
 	fields, _ := m.owned.RecursiveDifference(unowned).ToJSON() // Its keys are from JSON.
 	result.SetManagedFields(append(entries, metav1.ManagedFieldsEntry{
 		Manager: Manager, Operation: metav1.ManagedFieldsOperationApply, APIVersion: live.GetAPIVersion(),
@@ -84,7 +87,27 @@ func (m *merger) mapping(path fieldpath.Path, want, have map[string]any, o owner
 			merged[name] = m.value(append(slices.Clip(path), fieldpath.PathElement{FieldName: &name}), v, have[name], o.field(name))
 		}
 	}
+	m.unmirror(merged, want, have)
 	return merged
+}
+
+// unmirror is for a pod's service account, which the API server keeps under two names, and fills in either from the other.
+// When one has changed or gone, the other must not bring the old account back.
+func (m *merger) unmirror(merged, want, have map[string]any) {
+	const current, deprecated = "serviceAccountName", "serviceAccount"
+	old, isText := have[current].(string)
+	if !isText || have[deprecated] != old || have["containers"] == nil {
+		return
+	}
+	switch name, alias := merged[current], merged[deprecated]; {
+	case name == nil && alias == old && want[deprecated] == nil:
+		delete(merged, deprecated)
+	case name == old && alias != old && want[current] == nil:
+		delete(merged, current)
+	default:
+		return
+	}
+	m.needsUpdate = true
 }
 
 func (m *merger) list(path fieldpath.Path, want, have []any, o owners) []any {
@@ -122,6 +145,10 @@ func (p pairing) repeatsDeclared(j int) bool {
 // stays decides on a scalar or a list's item that the file does not have. What lite applied goes, whoever else has
 // applied the same, unless Kubernetes itself did.
 func (m *merger) stays(o owners) bool {
+	if o.ignored.member {
+		m.needsUpdate = m.needsUpdate || o.lite.any()
+		return true
+	}
 	if !o.applied() || o.builtIn.member || o.others.member && !o.lite.any() {
 		return true
 	}
@@ -131,15 +158,17 @@ func (m *merger) stays(o owners) bool {
 
 // undeclared returns what remains of a value that the file does not have.
 func (m *merger) undeclared(have any, o owners) (rest any, stays bool) {
-	if !o.applied() || o.whole() {
+	if !o.applied() || o.whole() || o.ignored.member {
 		return have, m.stays(o)
 	}
-	m.needsUpdate = m.needsUpdate || o.others.any() || o.updated.any()
+	m.needsUpdate = m.needsUpdate || o.others.any() || o.updated.any() || o.ignored.any()
 	switch have := have.(type) {
 	case map[string]any:
 		fields := m.mapping(nil, nil, have, o)
 		// Defaults go with the rest.
-		theirs := slices.ContainsFunc(slices.Collect(maps.Keys(fields)), func(name string) bool { return o.field(name).others.any() })
+		theirs := slices.ContainsFunc(slices.Collect(maps.Keys(fields)), func(name string) bool {
+			return o.field(name).others.any() || o.field(name).ignored.any()
+		})
 		return fields, theirs
 	case []any:
 		items := m.list(nil, nil, have, o)

@@ -12,11 +12,17 @@ import (
 // Manager is the name under which lite owns fields.
 const Manager = "lite-manifests"
 
-// IsKubectlApply reports whether an entry holds what `kubectl apply`, of either kind, has set. lite takes such an object
-// over whole, as the next apply would. What was set with `kubectl create`, `edit` or `label` stays.
+// IsKubectlApply reports whether an entry holds what kubectl has set by laying down a whole object or template: with
+// `apply` of either kind, `replace` or `rollout undo`. lite takes that over. What was added with `kubectl edit`, `label`
+// or `rollout restart` stays.
 func IsKubectlApply(entry metav1.ManagedFieldsEntry) bool {
-	return entry.Subresource == "" && slices.Contains([]string{"kubectl-client-side-apply", "kubectl-last-applied"}, entry.Manager) ||
-		entry.Manager == "kubectl" && entry.Operation == metav1.ManagedFieldsOperationApply && entry.Subresource == ""
+	switch entry.Manager {
+	case "kubectl-client-side-apply", "kubectl-last-applied", "kubectl-replace":
+		return entry.Subresource == ""
+	case "kubectl":
+		return entry.Subresource == "" && (entry.Operation == metav1.ManagedFieldsOperationApply || strings.HasPrefix(entry.APIVersion, "apps/"))
+	}
+	return false
 }
 
 // owners is an object's managedFields, by sort of writer, at and below one of its fields.
@@ -28,11 +34,18 @@ type owners struct {
 	// others holds the rest. Of those, people were set with kubectl, and builtIn by Kubernetes' own controllers or
 	// through a subresource.
 	others, people, builtIn subtree
+	// ignored holds what the file asks to have left alone.
+	ignored subtree
 }
 
-func ownersOf(entries []metav1.ManagedFieldsEntry) (o owners) {
+// ownersOf takes the fields that kubectl's last-applied annotation names, or nil.
+func ownersOf(entries []metav1.ManagedFieldsEntry, named *fieldpath.Set) (o owners) {
 	for _, entry := range entries {
 		set := setOf(entry)
+		if named != nil && (entry.Manager == "kubectl-create" || entry.Manager == "before-first-apply") {
+			o.kubectl.add(set.Intersection(named))
+			set = set.Difference(named)
+		}
 		switch {
 		case entry.Manager == Manager:
 			if o.lite.add(set); entry.Operation != metav1.ManagedFieldsOperationApply {
@@ -68,11 +81,18 @@ func setOf(entry metav1.ManagedFieldsEntry) *fieldpath.Set {
 	if entry.FieldsV1 != nil {
 		_ = set.FromJSON(entry.FieldsV1.GetRawReader()) // The API server wrote it.
 	}
+	// A Secret's stringData is stored as data.
+	plain := "stringData"
+	for key := range set.WithPrefix(fieldpath.PathElement{FieldName: &plain}).Members.All() {
+		set.Insert(append(fieldpath.MakePathOrDie("data"), key))
+	}
 	return set
 }
 
 func (o owners) at(step fieldpath.PathElement) owners {
-	return owners{o.lite.at(step), o.updated.at(step), o.kubectl.at(step), o.others.at(step), o.people.at(step), o.builtIn.at(step)}
+	return owners{
+		o.lite.at(step), o.updated.at(step), o.kubectl.at(step), o.others.at(step), o.people.at(step), o.builtIn.at(step), o.ignored.at(step),
+	}
 }
 
 func (o owners) field(name string) owners { return o.at(fieldpath.PathElement{FieldName: &name}) }

@@ -18,14 +18,17 @@ func Undone(before, after metav1.Object) bool {
 	owned := Owned(before.GetManagedFields())
 	ignored, _ := parse.ParseFieldPaths(before.GetAnnotations()[parse.AnnotationIgnore]) // Then none is.
 	undone := false
-	owned.Difference(Owned(after.GetManagedFields())).Leaves().Iterate(func(path fieldpath.Path) {
-		undone = undone || !slices.ContainsFunc(slices.Concat(ignored, caBundles), func(p parse.FieldPath) bool { return covers(p, path) })
-	})
-	added := ownersOf(after.GetManagedFields()).kubectl.set().Difference(ownersOf(before.GetManagedFields()).kubectl.set())
-	added.Difference(owned).Leaves().Iterate(func(path fieldpath.Path) {
-		name := path[len(path)-1].FieldName
-		undone = undone || name == nil || *name != parse.AnnotationLastApplied
-	})
+	judge := func(path fieldpath.Path) {
+		undone = undone || !slices.ContainsFunc(ignored, func(p parse.FieldPath) bool { return covers(p, path) })
+	}
+	ignored = slices.Concat(ignored, caBundles, []parse.FieldPath{{{Name: "metadata"}, {Name: "annotations"}, {Name: parse.AnnotationLastApplied}}})
+	if data := "data"; owned.WithPrefix(fieldpath.PathElement{FieldName: &data}).Empty() {
+		// It may be a placeholder.
+		ignored = append(ignored, parse.FieldPath{{Name: data}}, parse.FieldPath{{Name: "stringData"}}, parse.FieldPath{{Name: "type"}})
+	}
+	owned.Difference(Owned(after.GetManagedFields())).Leaves().Iterate(judge)
+	added := ownersOf(after.GetManagedFields(), nil).kubectl.set().Difference(ownersOf(before.GetManagedFields(), nil).kubectl.set())
+	added.Difference(owned).Leaves().Iterate(judge)
 	return undone
 }
 

@@ -4,11 +4,9 @@ import (
 	"crypto/x509"
 	"encoding/base64"
 	"encoding/pem"
-	"fmt"
 	"maps"
 	"reflect"
 	"slices"
-	"strconv"
 	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -27,9 +25,8 @@ type Situation struct {
 
 // Yield changes a file's object so that applying it leaves alone what others rightly fill in.
 func Yield(declared map[string]any, live *unstructured.Unstructured, s Situation) {
-	root := place{want: declared, have: live.Object, owners: ownersOf(live.GetManagedFields())}
-	ignored, _ := parse.ParseFieldPaths((&unstructured.Unstructured{Object: declared}).GetAnnotations()[parse.AnnotationIgnore]) // Parsing checked it.
-	for _, path := range ignored {
+	root := place{want: declared, have: live.Object, owners: ownersFor(declared, live)}
+	for _, path := range ignoredBy(declared) {
 		root.visit(path, place.leave)
 	}
 	for _, path := range caBundles {
@@ -172,10 +169,8 @@ func (p place) children(name string, selector parse.Step) (places []place) {
 	have, _ := p.have[name].([]any)
 	paired := pair(want, have, o)
 	for i, item := range want {
-		fields, _ := item.(map[string]any)
 		switch {
-		case selector.Value != "" && fmt.Sprint(fields[selector.Name]) != selector.Value:
-		case selector.Value == "" && selector.Name != "*" && selector.Name != strconv.Itoa(i):
+		case !selects(selector, i, item):
 		case paired.steps == nil && i < len(have):
 			add(item, have[i], owners{})
 		case paired.steps != nil && paired.live[i] >= 0:

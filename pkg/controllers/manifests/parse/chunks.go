@@ -73,7 +73,10 @@ func (s *lineSplitter) split(data []byte, atEOF bool) (advance int, line []byte,
 func chunks(r io.Reader) iter.Seq2[chunk, *Error] {
 	return func(yield func(chunk, *Error) bool) {
 		document, number, content := chunk{firstLine: 1}, 0, false
-		var list *longList
+		var (
+			list  *longList
+			count int
+		)
 		finish := func() bool {
 			if list != nil {
 				return list.finish(yield)
@@ -91,20 +94,26 @@ func chunks(r io.Reader) iter.Seq2[chunk, *Error] {
 				if !finish() {
 					return
 				}
-				document, content, list = chunk{firstLine: number}, false, nil
+				document, content, list, count = chunk{firstLine: number}, false, nil, 0
 			}
 			if _, end := cutMarker(line, "..."); !end && !isBlank(rest) && !bytes.HasPrefix(line, []byte("%YAML")) {
 				content = true
+			}
+			if content && list == nil {
+				count += entries(line)
 			}
 			switch {
 			case !content:
 				document.firstLine = number + 1
 				continue
-			case list == nil && len(document.text)+len(line) <= maxDocumentSize:
+			case list == nil && len(document.text)+len(line) <= maxDocumentSize && count <= maxEntries:
 				document.text = append(document.text, line...)
 				continue
 			case list == nil:
-				list = &longList{rest: chunk{firstLine: document.firstLine}, next: document.firstLine}
+				list = &longList{rest: chunk{firstLine: document.firstLine}, next: document.firstLine, refusal: documentTooLarge}
+				if count > maxEntries {
+					list.refusal = tooManyEntries
+				}
 				for earlier := range bytes.Lines(document.text) {
 					if !list.add(earlier, yield) {
 						return
@@ -157,6 +166,8 @@ type longList struct {
 	// rest is the document without its items.
 	item, rest chunk
 	next       int
+	// refusal names the limit that the document is past.
+	refusal func(line int) *Error
 	// inItems is set from the line "items" to the end of the last item. indent is that of an item's first line.
 	inItems bool
 	indent  int
@@ -187,7 +198,7 @@ func (l *longList) add(line []byte, yield func(chunk, *Error) bool) bool {
 		l.inItems, into = false, &l.rest
 	}
 	if into.text = append(into.text, line...); len(into.text) > maxDocumentSize {
-		yield(chunk{}, documentTooLarge(into.firstLine))
+		yield(chunk{}, l.refusal(into.firstLine))
 		return false
 	}
 	return true
@@ -204,7 +215,7 @@ func (l *longList) flush(yield func(chunk, *Error) bool) bool {
 
 func (l *longList) finish(yield func(chunk, *Error) bool) bool {
 	if !listKind.Match(l.rest.text) {
-		yield(chunk{}, documentTooLarge(l.rest.firstLine))
+		yield(chunk{}, l.refusal(l.rest.firstLine))
 		return false
 	}
 	return l.flush(yield)

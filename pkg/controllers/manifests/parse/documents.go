@@ -53,7 +53,7 @@ func lineAt(data []byte, offset int) int {
 
 func parseChunk(chunk []byte, firstLine int) ([]*yaml.Node, *Error) {
 	if entries(chunk) > maxEntries {
-		return nil, limitAt(firstLine, "the document has more than %d lines and entries: split it with ---", maxEntries)
+		return nil, tooManyEntries(firstLine)
 	}
 	if !bytes.HasPrefix(bytes.TrimSpace(chunk), []byte("{")) {
 		return parseYAML(chunk, firstLine)
@@ -142,4 +142,8 @@ func syntaxError(err error, chunk []byte, firstLine int) *Error {
 
 func tooDeep(line int) *Error {
 	return limitAt(line, "values are nested more than %d deep, or an alias contains itself", maxDepth)
+}
+
+func tooManyEntries(line int) *Error {
+	return limitAt(line, "the document has more than %d lines and entries: split it with ---", maxEntries)
 }

@@ -5,54 +5,30 @@ import (
 	"strings"
 )
 
-// export is what the output of `kubectl get -o yaml` says of the object that it was made from.
-type export struct {
-	// uid is the object's own, and controller that of the object which made it.
-	uid, controller string
-	// generated means that every cluster makes the object by itself.
-	generated bool
-}
-
-// exportOf returns nil for an object that was written, not exported.
-func exportOf(key Key, fields map[string]any) *export {
-	e := &export{uid: text(fields, "metadata", "uid")}
-	if e.uid == "" && text(fields, "metadata", "resourceVersion") == "" {
-		return nil
-	}
-	owners, _ := lookup(fields, "metadata", "ownerReferences").([]any)
-	for _, owner := range owners {
-		if lookup(owner, "controller") == true && slices.Contains(derivedKinds, key.Kind) {
-			e.controller = text(owner, "uid")
-		}
-	}
-	switch key.Kind {
-	case ConfigMap:
-		e.generated = key.Name == "kube-root-ca.crt"
-	case Kind{"", "Endpoints"}:
-		e.generated = text(fields, "metadata", "labels", "endpoints.kubernetes.io/managed-by") == "endpoint-controller"
-	}
-	if key.Namespace == "default" && key.Name == "kubernetes" && (key.Kind == Service || strings.HasPrefix(key.Kind.Kind, "Endpoint")) {
-		e.generated = true
-	}
-	return e
+// isExported tells the output of `kubectl get -o yaml` from an object that was written.
+func isExported(fields map[string]any) bool {
+	return text(fields, "metadata", "uid")+text(fields, "metadata", "resourceVersion") != ""
 }
 
 // derivedKinds hold nothing that their controller would not make again.
 var derivedKinds = []Kind{Pod, Job, {"apps", "ReplicaSet"}, {"apps", "ControllerRevision"}, {"discovery.k8s.io", "EndpointSlice"}}
 
-// withoutDerived drops from an export, such as that of `kubectl get all`, what the cluster makes from the rest of it.
-func withoutDerived(objects []Object) []Object {
-	exported := map[string]bool{}
-	for _, o := range objects {
-		if o.export != nil && o.export.uid != "" {
-			exported[o.export.uid] = true
-		}
+// isGenerated reports whether the cluster makes an exported object by itself, as it does much of `kubectl get all`.
+func isGenerated(key Key, fields map[string]any) bool {
+	owners, _ := lookup(fields, "metadata", "ownerReferences").([]any)
+	if slices.Contains(derivedKinds, key.Kind) && slices.ContainsFunc(owners, func(owner any) bool { return lookup(owner, "controller") == true }) {
+		return true
 	}
-	objects = slices.DeleteFunc(objects, func(o Object) bool { return o.export != nil && (o.export.generated || exported[o.export.controller]) })
-	for i := range objects {
-		objects[i].export = nil
+	if key.Namespace == "default" && key.Name == "kubernetes" && (key.Kind == Service || strings.HasPrefix(key.Kind.Kind, "Endpoint")) {
+		return true
 	}
-	return objects
+	switch key.Kind {
+	case ConfigMap:
+		return key.Name == "kube-root-ca.crt"
+	case Kind{"", "Endpoints"}:
+		return text(fields, "metadata", "labels", "endpoints.kubernetes.io/managed-by") == "endpoint-controller"
+	}
+	return false
 }
 
 // dropStale removes what ties an object to the cluster that it was exported from, and reports whether there was any.

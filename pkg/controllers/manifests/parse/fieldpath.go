@@ -3,6 +3,7 @@ package parse
 import (
 	"errors"
 	"regexp"
+	"slices"
 	"strings"
 )
 
@@ -30,6 +31,10 @@ func ParseFieldPaths(list string) ([]FieldPath, error) {
 				return nil, errors.New("must list fields such as spec.replicas, data[app.conf] or spec.containers[name=app].image")
 			}
 			path, rest = append(path, Step{match[1] + strings.Trim(match[2], `"'`), strings.Trim(match[3], `"'`)}), rest[len(match[0]):]
+		}
+		if first := path[0].Name; first == "*" || first == "apiVersion" || first == "kind" ||
+			first == "metadata" && (len(path) == 1 || !slices.Contains([]string{"labels", "annotations", "finalizers"}, path[1].Name)) {
+			return nil, errors.New("cannot name the fields that identify an object: to leave all of it alone, use " + AnnotationApply + ": once")
 		}
 		paths = append(paths, path)
 	}

@@ -68,8 +68,8 @@ type Object struct {
 	// Once means that each version is applied once, and never repaired. Replace mirrors the annotation of that name.
 	Once, Replace bool
 	// Exported means that it is the output of `kubectl get`.
-	Exported bool
-	export   *export
+	Exported  bool
+	generated bool
 	// Defines is set for a CRD.
 	Defines *Definition
 	JSON    []byte
@@ -92,7 +92,7 @@ func appendObjects(objects []Object, value any, node *yaml.Node) ([]Object, *Err
 	items, hasItems := fields["items"]
 	if !hasItems || !strings.HasSuffix(kind, "List") || text(fields, "metadata", "name") != "" {
 		object, err := newObject(fields, node)
-		if err != nil {
+		if err != nil || object.generated {
 			return objects, err
 		}
 		return append(objects, object), nil
@@ -142,8 +142,8 @@ func newObject(fields map[string]any, node *yaml.Node) (Object, *Error) {
 		Replace: text(fields, "metadata", "annotations", AnnotationReplace) == "true",
 	}
 	object.Once = AppliesOnce(object.Key.Kind, text(fields, "metadata", "annotations", AnnotationApply))
-	object.export = exportOf(object.Key, fields)
-	object.Exported = object.export != nil
+	object.Exported = isExported(fields)
+	object.generated = object.Exported && isGenerated(object.Key, fields)
 	if err := normalize(object.Key.Kind, fields, node); err != nil {
 		err.Message = object.Key.String() + ": " + err.Message
 		return Object{}, err

@@ -100,7 +100,7 @@ func Stream(r io.Reader, budget int) ([]Object, []*Error) {
 	if len(faults) > 0 {
 		return nil, faults
 	}
-	return withoutDerived(objects), nil
+	return objects, nil
 }
 
 // Reread returns the objects from the one on line on, until they have budget bytes of JSON. It leaves out what has errors.

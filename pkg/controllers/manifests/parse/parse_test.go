@@ -358,6 +358,13 @@ func TestLargeFilesAreStreamed(t *testing.T) {
 	}
 }
 
+func TestAListOfManySmallObjectsIsStreamed(t *testing.T) {
+	item := "- apiVersion: v1\n  kind: ConfigMap\n  metadata: {name: a}\n  x: [" + strings.Repeat("1,", 200) + "]\n"
+	if objects := mustParse(t, "apiVersion: v1\nitems:\n"+strings.Repeat(item, 1100)+"kind: List\n"); len(objects) != 1100 {
+		t.Errorf("got %d objects", len(objects))
+	}
+}
+
 func TestAnExportLosesWhatIsStale(t *testing.T) {
 	for exported, want := range map[string]string{
 		`{apiVersion: v1, kind: PersistentVolume, metadata: {name: v}, spec: {claimRef: {name: c, uid: u, resourceVersion: "1"}}}`:           `"claimRef":{"name":"c"}`,

@@ -2,6 +2,7 @@ package parse
 
 import (
 	"math"
+	"reflect"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -90,7 +91,8 @@ func (c *converter) mapping(node *yaml.Node, depth int) (any, *Error) {
 			}
 			continue
 		}
-		if _, duplicate := fields[key.Value]; duplicate {
+		// Charts often repeat a label. With two values, or two objects run together, one would be lost.
+		if first, duplicate := fields[key.Value]; duplicate && (depth == 0 || !reflect.DeepEqual(first, value)) {
 			return nil, duplicateField(node, key)
 		}
 		fields[key.Value] = value

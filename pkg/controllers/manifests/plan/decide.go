@@ -45,6 +45,16 @@ type Pause struct {
 	Since int64
 }
 
+// Cut says how sure it is that a file's end is missing.
+type Cut int
+
+// A file that is MaybeCut counts as cut off only if it has lost objects.
+const (
+	Whole Cut = iota
+	MaybeCut
+	LikelyCut
+)
+
 // Input is everything a decision rests on.
 type Input struct {
 	*Declared
@@ -66,7 +76,9 @@ type Input struct {
 	// Accepted holds the objects whose deletion was confirmed, and then put off by a hold that is Passing.
 	Accepted map[parse.Key]bool
 	// CutOff holds the files whose end may be missing.
-	CutOff map[Origin]bool
+	CutOff map[Origin]Cut
+	// Finalized maps the CRDs that have left to one of their objects that has finalizers.
+	Finalized map[parse.Key]string
 	// Users maps what pods need to one of those.
 	Users map[parse.Key]string
 }
@@ -91,7 +103,7 @@ type Plan struct {
 	Holds map[string]Reason
 	// Wait is how much more quiet the next removal needs, or 0 if none waits.
 	Wait time.Duration
-	// Shortened are those of Input.CutOff that have lost objects.
+	// Shortened are those of Input.CutOff that count as cut off.
 	Shortened map[Origin]bool
 }
 
@@ -114,6 +126,7 @@ func Decide(in Input) Plan {
 		priority:     map[string]int{},
 		failing:      map[string]Origin{},
 		failingFiles: map[Origin]bool{},
+		operated:     map[Origin]string{},
 	}
 	for i, dir := range in.Dirs {
 		d.priority[dir.Path] = i
@@ -123,13 +136,21 @@ func Decide(in Input) Plan {
 			d.failing[t.Key.Name], d.failingFiles[t.Origin] = t.Origin, true
 		}
 	}
+	for origin, cut := range in.CutOff {
+		if cut == LikelyCut {
+			d.Shortened[origin] = true
+		}
+	}
+	for key, object := range in.Finalized {
+		d.operated[in.Live[key].Origin] = object
+	}
 	var gone []parse.Key
 	for key, live := range in.Live {
 		switch {
 		case in.ByKey[key] != nil || in.Duplicates[key] != nil:
 		case !live.Deleting:
 			gone = append(gone, key)
-			if in.CutOff[live.Origin] {
+			if in.CutOff[live.Origin] != Whole {
 				d.Shortened[live.Origin] = true
 			}
 		case !in.Confirmed:
@@ -164,6 +185,8 @@ type decision struct {
 	used     map[parse.Kind]bool
 	// finalizing is a custom object that is on its way out, and whose operator may be among those that follow.
 	finalizing string
+	// operated maps the files that CRDs have left to an object that still needs the operator from there.
+	operated map[Origin]string
 }
 
 func (d *decision) await(key parse.Key, live Live) {
@@ -172,15 +195,25 @@ func (d *decision) await(key parse.Key, live Live) {
 	}
 }
 
-// cutShort reports whether the target is what is left of the object in which its file breaks off.
+// cutShort reports whether the target may be what is left of the object in which its file breaks off. In the output of a
+// kustomization, which has no lines, that can be any.
 func (d *decision) cutShort(t *Target) bool {
-	live, exists := d.Live[t.Key]
-	isLast := t.index == len(t.content.Objects)-1 && t.Object.Line > 0
-	if !d.Shortened[t.Origin] || !isLast || !exists || live.Hash == t.Object.Hash || d.Confirmed {
+	isLast := t.index == len(t.content.Objects)-1 || t.Object.Line == 0
+	if !d.Shortened[t.Origin] || !isLast || !d.Unapplied[t.Key] || d.Live[t.Key].Hash == t.Object.Hash || d.Confirmed {
 		return false
 	}
-	d.Held = append(d.Held, Held{t.Key, FileCutOff, t.Origin.String()})
+	d.Held = append(d.Held, Held{t.Key, FileCutOff, d.cutInput(t.Origin)})
 	return true
+}
+
+// cutInput names the file to copy again, which for a kustomization is one of its inputs.
+func (d *decision) cutInput(origin Origin) string {
+	for _, file := range d.Dirs[d.priority[origin.Dir]].Files {
+		if file.Path == origin.File && file.Ragged != "" {
+			return file.Ragged
+		}
+	}
+	return origin.String()
 }
 
 func (d *decision) confirmed(key parse.Key) bool { return d.Confirmed || d.Accepted[key] }
@@ -236,6 +269,8 @@ func (d *decision) remove(key parse.Key) {
 		d.Held = append(d.Held, Held{key, UsedByPods, d.Users[key]})
 	case d.finalizing != "" && Rank(key.Kind) < rankCustom:
 		d.Held = append(d.Held, Held{key, AwaitsFinalizers, d.finalizing})
+	case d.operated[live.Origin] != "" && Rank(key.Kind) < rankCustom && key.Kind != parse.CRD && (!d.Confirmed || d.ConfirmedProtected):
+		d.Held = append(d.Held, Held{key, AwaitsFinalizers, d.operated[live.Origin]})
 	default:
 		d.Delete = append(d.Delete, key)
 		d.await(key, live)
@@ -282,8 +317,8 @@ func (d *decision) doubt(key parse.Key, live Live, undeclared bool) (Reason, str
 		return dirHold, dir
 	case opaque != "":
 		return MayHaveMoved, opaque
-	case d.CutOff[live.Origin]:
-		return FileCutOff, live.Origin.String()
+	case d.CutOff[live.Origin] != Whole:
+		return FileCutOff, d.cutInput(live.Origin)
 	case undeclared && d.failingFiles[live.Origin]:
 		return FileFailing, live.Origin.String()
 	case undeclared && renamed:

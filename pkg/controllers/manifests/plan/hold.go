@@ -59,7 +59,7 @@ var explanations = map[Reason]string{
 	FileCutOff:       "the file looks cut off, as when a copy breaks",
 	Paused:           "it is paused",
 	UsedByPods:       "pods need it, and it goes when they do",
-	AwaitsFinalizers: "a custom object that is being deleted may need it, and it goes when that has",
+	AwaitsFinalizers: "a custom object with finalizers may need it, and it goes when that has",
 	Marked:           `it is marked lite.internal/prune: "false"`,
 }
 

@@ -154,8 +154,12 @@ func (u *unit) stream(name string, use func(io.Reader)) error {
 	u.content.Size += end.size
 	// JSON that is cut off does not parse.
 	if !strings.EqualFold(filepath.Ext(name), ".json") {
+		abandoned := u.writers != nil && u.writers.gaveUp(in.real)
 		u.content.EndSigns += end.signs()
-		u.content.Abandoned = u.content.Abandoned || u.writers != nil && u.writers.gaveUp(in.real)
+		u.content.Abandoned = u.content.Abandoned || abandoned
+		if other := u.inputs[u.content.Ragged]; (abandoned || end.signs() > 0) && (other == nil || other.stamp.changed < in.stamp.changed) {
+			u.content.Ragged = name
+		}
 	}
 	return nil
 }
