@@ -13,9 +13,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.uber.org/zap"
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/watch"
 
 	h "github.com/lite/lite/test/harness"
 	"github.com/lite/lite/test/harness/stores"
@@ -87,17 +85,7 @@ func TestClientsListAfreshAfterTheDatabaseIsRestored(t *testing.T) {
 		s.Stop(t)
 		restore()
 		s = h.StartIn(t, s.Dir, flags...)
-		options := metav1.ListOptions{ResourceVersion: seen, TimeoutSeconds: new(int64(10))}
-		w, err := s.Client.CoreV1().ConfigMaps("default").Watch(t.Context(), options)
-		if err == nil {
-			defer w.Stop()
-			if event := <-w.ResultChan(); event.Type == watch.Error {
-				err = apierrors.FromObject(event.Object)
-			}
-		}
-		if !apierrors.IsResourceExpired(err) {
-			t.Errorf("a watch from before the restore is not told to list: %v", err)
-		}
+		expectExpired(t, s, seen)
 		awaitCaughtUp(t, s)
 	})
 }

@@ -56,6 +56,7 @@ type Store struct {
 	dropped  chan struct{} // closed if kine ends the watch that feeds all others
 
 	connections     datastore.Connections
+	witness         witness
 	compacted, size atomic.Int64
 	lagging         atomic.Bool
 }
@@ -118,6 +119,9 @@ func Open(ctx context.Context, d config.Datastore, floor int64, log *slog.Logger
 	if changes.CurrentRevision == 0 {
 		return nil, errors.New("cannot follow the table kine")
 	}
+	if err := s.witness.begin(setUp, s.probe, changes.CurrentRevision); err != nil {
+		return nil, err
+	}
 	s.Front = datastore.NewFront(backend{s.kine, s}, s, changes.CurrentRevision)
 	go s.follow(changes.Eventc)
 	return s, nil
@@ -144,6 +148,9 @@ func (s *Store) follow(changes <-chan server.EventBatch) {
 	defer close(s.dropped)
 	for batch := range changes {
 		if batch.CurrentRev > s.Revision() {
+			if len(batch.Events) > 0 {
+				s.witness.saw(batch.Events[len(batch.Events)-1].KV)
+			}
 			s.Publish(batch.CurrentRev, batch.Events)
 		}
 	}

@@ -1,6 +1,7 @@
 package postgres
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"errors"
@@ -53,7 +54,7 @@ func (s *Store) watchOver(ctx context.Context) error {
 	var owedAt, movedAt time.Time
 	for {
 		known := s.Revision()
-		highest, err := s.look(ctx)
+		highest, lost, err := s.look(ctx)
 		switch {
 		case ctx.Err() != nil:
 			return nil
@@ -62,8 +63,8 @@ func (s *Store) watchOver(ctx context.Context) error {
 		case errors.Is(err, context.DeadlineExceeded):
 			s.connections.HangUp()
 		case err != nil:
-		case highest < known:
-			return fmt.Errorf("the database has gone back from revision %d to %d, as after a restore: start lite again", known, highest)
+		case lost != 0 || highest < known:
+			return datastore.WentBack{Lost: cmp.Or(lost, known), Floor: max(known, highest) + leapMargin}
 		default:
 			own := s.Revision()
 			if own >= owed {
@@ -95,23 +96,24 @@ func (s *Store) watchOver(ctx context.Context) error {
 	}
 }
 
-func (s *Store) look(ctx context.Context) (highest int64, err error) {
+func (s *Store) look(ctx context.Context) (highest, lost int64, err error) {
 	ctx, cancel := context.WithTimeout(ctx, queryTimeout)
 	defer cancel()
 	// First, as a standby may be behind.
 	if err := s.checkWritable(ctx); err != nil {
 		s.dropIdle()
-		return 0, err
+		return 0, 0, err
 	}
 	var compacted, size int64
 	if err := s.probe.QueryRowContext(ctx, `SELECT (SELECT max(id) FROM kine), `+compactedSQL+`, pg_total_relation_size('kine')`).
 		Scan(&highest, &compacted, &size); err != nil {
-		return 0, err
+		return 0, 0, err
 	}
 	s.compacted.Store(compacted)
 	s.size.Store(size)
 	s.endOrphans(ctx)
-	return highest, nil
+	lost, err = s.witness.lost(ctx, s.probe)
+	return highest, lost, err
 }
 
 // endOrphans frees the keys and revisions that a vanished client holds. If it may not, the lag shows.

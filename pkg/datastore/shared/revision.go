@@ -15,6 +15,7 @@ import (
 
 	"github.com/lite/lite/pkg/atomicfile"
 	"github.com/lite/lite/pkg/datadir"
+	"github.com/lite/lite/pkg/datastore"
 )
 
 // The revision is recorded once it has moved this far, or at all in this time.
@@ -62,7 +63,11 @@ func (r *recorded) Run(ctx context.Context) error {
 			last, at = now, time.Now()
 		}
 	}, time.Second)
-	return r.Store.Run(ctx)
+	err := r.Store.Run(ctx)
+	if back, ok := errors.AsType[datastore.WentBack](err); ok {
+		r.record(back.Floor)
+	}
+	return err
 }
 
 func (r *recorded) Close() error {

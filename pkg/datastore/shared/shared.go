@@ -91,8 +91,8 @@ func join(ctx context.Context, cfg config.Config, log *slog.Logger) (Store, erro
 	}
 	// Only now is it known to be the same cluster. Clients would wait for the revisions that they have seen, and miss all until then.
 	if seen := recordedRevision(cfg.DataDir); revision < seen {
-		log.Warn("the datastore has gone back, as after a restore: moving its revision on, so that clients list afresh",
-			"from", seen, "to", revision)
+		log.Warn("the datastore has gone back, as after a restore or a failover: moving its revision on, so that clients list afresh",
+			"revision", revision, "past", seen)
 		_ = store.Close()
 		if store, err = open(ctx, cfg.Datastore, max(seen, store.Stats().Revision+1), log); err != nil {
 			return nil, err
