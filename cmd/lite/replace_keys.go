@@ -18,7 +18,7 @@ func replaceKeysCommand() *cli.Command {
 	return &cli.Command{
 		Name:  "replace-keys",
 		Usage: "Give a cluster in PostgreSQL or etcd new authorities and keys, after a leak",
-		Description: "This ends every certificate, kubeconfig and service account token. Agents must join again.\n" +
+		Description: "This ends every certificate, kubeconfig, service account token and join token. Agents must join again.\n" +
 			"The servers that run stop, and take the new keys when they start again.",
 		Flags: append(settingFlags("data-dir", "datastore-endpoint", "datastore-cafile", "datastore-certfile", "datastore-keyfile",
 			"cluster-secret"), &cli.StringFlag{
@@ -55,6 +55,7 @@ func replaceKeys(c *cli.Context) error {
 	if err := shared.ReplaceKeys(untilSignal(c.Context), cfg, secret); err != nil {
 		return err
 	}
-	_, err = fmt.Fprintf(c.App.Writer, "Replaced the keys of the cluster in %s.\n%s\n", cfg.Datastore.Endpoint, next)
+	_, err = fmt.Fprintf(c.App.Writer,
+		"Replaced the keys of the cluster in %s, and deleted its join tokens.\n%s\n", cfg.Datastore.Endpoint, next)
 	return err
 }

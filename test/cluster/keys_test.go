@@ -118,8 +118,16 @@ func TestKeysAreReplacedAfterALeak(t *testing.T) {
 		running.Kubectl(t, "create", "serviceaccount", "app")
 		token, certificate := strings.TrimSpace(running.Kubectl(t, "create", "token", "app")), running.REST
 		oldCA := h.Must(os.ReadFile(pki.In(running.Dir.PKI()).ClientCA.Cert))
+		const joinToken = "leaked.0123456789abcdef"
+		running.Kubectl(t, "-n=kube-system", "create", "secret", "generic", "bootstrap-token-leaked", "--type=bootstrap.kubernetes.io/token",
+			"--from-literal=token-id=leaked", "--from-literal=token-secret=0123456789abcdef",
+			"--from-literal=usage-bootstrap-authentication=true")
+		running.Kubectl(t, "-n=kube-system", "create", "secret", "generic", "neighbour")
 
 		file := h.WriteFile(t, filepath.Join(t.TempDir(), "secret"), "a-secret-that-has-not-leaked\n")
+		running.Lite(t, "datastore", "replace-keys", "--datastore-endpoint="+store.Endpoint, "--cluster-secret=not-the-secret-of-the-cluster").
+			Expect(t, 2, "cluster-secret")
+		running.Kubectl(t, "-n=kube-system", "get", "secret", "bootstrap-token-leaked")
 		running.Lite(t, append([]string{"datastore", "replace-keys", "--new-cluster-secret-file=" + file}, store.Flags...)...).Expect(t, 0)
 		if code := running.Wait(t).ExitCode(); code != 1 {
 			t.Errorf("the server ends with %d, and systemd starts it again after 1", code)
@@ -129,10 +137,13 @@ func TestKeysAreReplacedAfterALeak(t *testing.T) {
 			s := h.StartIn(t, old.Dir, "--role=api", "--datastore-endpoint="+store.Endpoint, "--cluster-secret-file="+file)
 			leaked := rest.CopyConfig(s.REST)
 			leaked.CertData, leaked.KeyData = certificate.CertData, certificate.KeyData
-			for _, as := range []*rest.Config{leaked, s.WithToken(token)} {
+			for _, as := range []*rest.Config{leaked, s.WithToken(token), s.WithToken(joinToken)} {
 				if got := h.WhoAmI(t, as); got != "Unauthorized" {
 					t.Errorf("old credentials give %q", got)
 				}
+			}
+			if got := s.Kubectl(t, "-n=kube-system", "get", "secrets", "-o", "name"); strings.TrimSpace(got) != "secret/neighbour" {
+				t.Errorf("the join token alone should be gone, and there are:\n%s", got)
 			}
 			if bytes.Equal(s.REST.CAData, certificate.CAData) {
 				t.Error("the server authority is the same")

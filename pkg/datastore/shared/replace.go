@@ -11,10 +11,13 @@ import (
 	"path/filepath"
 	"time"
 
+	"go.etcd.io/etcd/api/v3/mvccpb"
 	"go.etcd.io/etcd/client/v3/kubernetes"
+	bootstrapapi "k8s.io/cluster-bootstrap/token/api"
 
 	"github.com/lite/lite/pkg/config"
 	"github.com/lite/lite/pkg/datadir"
+	"github.com/lite/lite/pkg/datastore"
 	"github.com/lite/lite/pkg/datastore/secrets"
 	"github.com/lite/lite/pkg/pki"
 )
@@ -25,6 +28,8 @@ const (
 	formerName = "former"
 	// trustKey is the ConfigMap from which aggregated API servers learn the client authorities. Upstream only ever adds to it.
 	trustKey = registryPrefix + "configmaps/kube-system/extension-apiserver-authentication"
+	// systemSecrets has the join tokens among them.
+	systemSecrets = registryPrefix + "secrets/kube-system/"
 )
 
 func fingerprint(key []byte) []byte { return fmt.Appendf(nil, "%x\n", sha256.Sum256(key)) }
@@ -63,7 +68,7 @@ func addSecretsKey(files map[string][]byte) (err error) {
 }
 
 // ReplaceKeys gives the cluster new authorities, and new keys for tokens and Secrets, under newSecret.
-// The servers that run stop, and each takes them at its next start.
+// It deletes the join tokens. The servers that run stop, and each takes them at its next start.
 func ReplaceKeys(ctx context.Context, cfg config.Config, newSecret string) error {
 	scratch, err := os.MkdirTemp("", "lite-keys-")
 	if err != nil {
@@ -76,6 +81,10 @@ func ReplaceKeys(ctx context.Context, cfg config.Config, newSecret string) error
 	}
 	return withStore(ctx, cfg, 0, func(client *kubernetes.Client) error {
 		return amend(ctx, client, cfg.Datastore.ClusterSecret, newSecret, func(files map[string][]byte) (err error) {
+			// Here the secret is known to be right, and a failure leaves it in force for another try.
+			if err := deleteJoinTokens(ctx, client); err != nil {
+				return fmt.Errorf("deleting the join tokens: %w", err)
+			}
 			files[formerName] = append(files[formerName], fingerprint(files[filepath.Base(fresh.ServiceAccountKey)])...)
 			for _, path := range fresh.Roots() {
 				if files[filepath.Base(path)], err = os.ReadFile(path); err != nil {
@@ -87,6 +96,27 @@ func ReplaceKeys(ctx context.Context, cfg config.Config, newSecret string) error
 			}
 			return addSecretsKey(files)
 		})
+	})
+}
+
+// deleteJoinTokens is needed as no key signs them: one that has leaked would get a certificate from the new authority.
+func deleteJoinTokens(ctx context.Context, client *kubernetes.Client) error {
+	ctx, cancel := context.WithTimeout(ctx, stepTimeout)
+	defer cancel()
+	return datastore.EachPage(ctx, client, systemSecrets, func(page []*mvccpb.KeyValue) error {
+		for _, kv := range page {
+			// A server may write it meanwhile, under a new key for Secrets.
+			for kv != nil && bytes.HasPrefix(kv.Key, []byte(systemSecrets+bootstrapapi.BootstrapTokenSecretPrefix)) {
+				response, err := client.OptimisticDelete(ctx, string(kv.Key), kv.ModRevision, kubernetes.DeleteOptions{GetOnFailure: true})
+				if err != nil {
+					return err
+				} else if response.Succeeded {
+					break
+				}
+				kv = response.KV
+			}
+		}
+		return nil
 	})
 }
 
