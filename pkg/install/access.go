@@ -16,12 +16,12 @@ import (
 	"github.com/lite/lite/pkg/shell"
 )
 
-// checkPlace says why the system's service could not use a place, even after provide.
+// checkPlace says why the system's service could not use a place, even after provide and shareFile.
 func (l Layout) checkPlace(p place, a account) error {
 	if both := p.path + p.real; strings.ContainsFunc(both, unicode.IsControl) || !utf8.ValidString(both) {
 		return fmt.Errorf("a systemd unit cannot name %q: choose a path of printable characters", p.path)
 	}
-	if err := cmp.Or(checkWayTo(p.path, a), checkWayTo(p.real, a)); err != nil {
+	if err := cmp.Or(checkWayTo(l.gate(p.path), a), checkWayTo(l.gate(p.real), a)); err != nil {
 		return err
 	}
 	info, err := os.Stat(p.real)
@@ -32,6 +32,9 @@ func (l Layout) checkPlace(p place, a account) error {
 	case !p.written():
 		if missing || a.may("r", p.real) && (!info.IsDir() || a.may("x", p.real)) {
 			return nil
+		}
+		if !info.IsDir() {
+			return l.checkShareable(p, info)
 		}
 		return fmt.Errorf("the user %s may not read %s: run `chmod -R a+rX %s`, or let the group %[1]s read it", accountName, p.path, shell.Quote(p.real))
 	case within(p.real, "/run", "/dev", "/proc", "/sys"):
@@ -50,6 +53,15 @@ func (l Layout) checkPlace(p place, a account) error {
 		return nil
 	}
 	return checkTakeOver(p, info)
+}
+
+// gate is the path to which the way must be open already. For a file beside the settings, Apply opens the last step.
+func (l Layout) gate(path string) string {
+	dir := filepath.Dir(path)
+	if info, err := os.Lstat(path); err == nil && info.Mode().IsRegular() && dir == filepath.Dir(l.Config) && !isLink(dir) {
+		return dir
+	}
+	return path
 }
 
 // checkWayTo finds the first directory above path that keeps the account out.

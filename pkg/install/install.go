@@ -8,6 +8,7 @@ import (
 
 	"github.com/lite/lite/packaging"
 	"github.com/lite/lite/pkg/config"
+	"github.com/lite/lite/pkg/shell"
 )
 
 // Request is what `lite install` was given.
@@ -104,6 +105,9 @@ func (p *Plan) fitSandbox(problems *config.Problems) error {
 	}
 	for _, place := range p.places {
 		problems.Add(place.setting, p.layout.checkPlace(place, a))
+		if place.secret && readableByAll(place) {
+			problems.Warnf("%s: every user may read %s: run `chmod o-r %s`, and install again", place.setting, place.path, shell.Quote(place.real))
+		}
 	}
 	p.dropIn = systemDropIn(p.places, p.Config.HTTPSListenPort)
 	return nil
@@ -147,6 +151,9 @@ func (p *Plan) Apply(say func(format string, args ...any)) error {
 	}
 	if err := p.writeSettings(a, say); err != nil {
 		return fmt.Errorf("%w: mend that and run `%s` again", err, l.command("lite install"))
+	}
+	if err := p.shareFiles(to, say); err != nil {
+		return err
 	}
 	// Enabling also has systemd read the unit again.
 	if _, err := l.systemctl("enable", "--force", unitName); err != nil {
@@ -207,6 +214,21 @@ func (p *Plan) writeSettings(a account, say func(string, ...any)) error {
 		node = packaging.NodeDropIn
 	}
 	return l.setDropIns(p.dropIn, node)
+}
+
+// shareFiles comes after writeSettings, which opens the directory that most of them are in.
+func (p *Plan) shareFiles(a account, say func(string, ...any)) error {
+	for _, place := range p.places {
+		if place.written() {
+			continue
+		}
+		if shared, err := a.shareFile(place); err != nil {
+			return fmt.Errorf("cannot let the group %s read %s: %w: choose another %s", accountName, place.path, err, place.setting)
+		} else if shared {
+			say("let the group %s read %s", accountName, place.path)
+		}
+	}
+	return nil
 }
 
 // setDropIns removes one whose text is empty.

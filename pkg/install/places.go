@@ -17,6 +17,8 @@ type place struct {
 	path    string
 	// real is path with its links followed.
 	real string
+	// secret is set for a file that other users should not read.
+	secret bool
 
 	// The rest is set for a directory that is written to.
 	owns func(name string) bool // tells lite's entries from other people's
@@ -40,10 +42,11 @@ func placesOf(cfg config.Config, resolve func(string) string) []place {
 		// A node has no sandbox, but must start after this disk is mounted.
 		places = append(places, place{setting: "default-local-storage-path", path: cfg.Storage.Path})
 	}
+	// token-file is not among them: an agent runs as root, and with no sandbox.
 	for _, file := range []place{
-		{setting: "kubeconfig", path: cfg.Kubeconfig}, {setting: "datastore-cafile", path: cfg.Datastore.CAFile},
-		{setting: "datastore-certfile", path: cfg.Datastore.CertFile}, {setting: "datastore-keyfile", path: cfg.Datastore.KeyFile},
-		{setting: "cluster-secret-file", path: cfg.Datastore.ClusterSecretFile},
+		{setting: "datastore-cafile", path: cfg.Datastore.CAFile}, {setting: "datastore-certfile", path: cfg.Datastore.CertFile},
+		{setting: "kubeconfig", path: cfg.Kubeconfig, secret: true}, {setting: "datastore-keyfile", path: cfg.Datastore.KeyFile, secret: true},
+		{setting: "cluster-secret-file", path: cfg.Datastore.ClusterSecretFile, secret: true},
 	} {
 		if file.path != "" {
 			places = append(places, file)

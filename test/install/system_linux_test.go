@@ -54,7 +54,7 @@ func TestRefusalsChangeNothing(t *testing.T) {
 	m := boot(t)
 	m.Must(t, `useradd --create-home alice; chmod 700 /home/alice
 		mkdir -p /srv/app/db /srv/alices /srv/full /srv/empty; chown alice /srv/alices; touch /srv/full/notes; ln -s empty /srv/link
-		install -m 600 /dev/null /srv/secret.csv`)
+		install -m 640 -g daemon /dev/null /srv/secret.csv`)
 	before := m.Must(t, snapshot)
 	for flags, want := range map[string]string{
 		"--log-level=loud":                                     "is not one of",
