@@ -9,6 +9,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/lite/lite/pkg/config"
+	"github.com/lite/lite/pkg/lastrun"
 	"github.com/lite/lite/pkg/logging"
 	"github.com/lite/lite/pkg/server"
 	"github.com/lite/lite/pkg/shell"
@@ -30,6 +31,7 @@ func serve(c *cli.Context, from config.Sources) error {
 	cfg, problems := config.Load(from)
 	checked, process, err := prepareServer(cfg, problems)
 	if err != nil {
+		lastrun.Refused(cfg.DataDir, err)
 		return err
 	}
 	if owner, other := cfg.DataDir.OtherOwner(); other && cfg.Node == config.NodeLocal {

@@ -156,3 +156,35 @@ func TestKeysAreReplacedAfterALeak(t *testing.T) {
 		}
 	})
 }
+
+func TestKeysAreReplacedAgainAfterAnOlderDumpIsRestored(t *testing.T) {
+	t.Parallel()
+	store := stores.Postgres(t, stores.Options{}).Start()
+	flags := store.With("--role=api")
+	s := h.Start(t, flags...)
+	trusted := []string{"-n=kube-system", "get", "cm", "extension-apiserver-authentication", "-o", "jsonpath={.data.client-ca-file}"}
+	s.KubectlShows(t, "CERTIFICATE", trusted...)
+	s.Kubectl(t, "create", "secret", "generic", "kept", "--from-literal=password=correct-horse")
+	leaked, leakedCA := s.REST, h.Must(os.ReadFile(pki.In(s.Dir.PKI()).ClientCA.Cert))
+	s.Stop(t)
+	restore := save(t, store)
+	replace := append([]string{"datastore", "replace-keys"}, store.Flags...)
+	s.Lite(t, replace...).Expect(t, 0)
+	h.StartIn(t, s.Dir, flags...).Stop(t)
+
+	restore()
+	s.Lite(t, replace...).Expect(t, 0)
+	if err := os.RemoveAll(s.Dir.PKI()); err != nil {
+		t.Fatal(err)
+	}
+	s = h.StartIn(t, s.Dir, flags...)
+	as := rest.CopyConfig(s.REST)
+	as.CertData, as.KeyData = leaked.CertData, leaked.KeyData
+	if got := h.WhoAmI(t, as); got != "Unauthorized" {
+		t.Errorf("the leaked certificate gives %q", got)
+	}
+	s.KubectlShows(t, "Y29ycmVjdC1ob3JzZQ==", "get", "secret", "kept", "-o", "yaml")
+	if s.KubectlShows(t, "CERTIFICATE", trusted...); strings.Contains(s.Kubectl(t, trusted...), string(leakedCA)) {
+		t.Error("aggregated API servers still trust the leaked authority")
+	}
+}

@@ -85,6 +85,9 @@ func ReplaceKeys(ctx context.Context, cfg config.Config, newSecret string) error
 			if err := deleteJoinTokens(ctx, client); err != nil {
 				return fmt.Errorf("deleting the join tokens: %w", err)
 			}
+			if err := deleteTrust(ctx, client); err != nil {
+				return err
+			}
 			files[formerName] = append(files[formerName], fingerprint(files[filepath.Base(fresh.ServiceAccountKey)])...)
 			for _, path := range fresh.Roots() {
 				if files[filepath.Base(path)], err = os.ReadFile(path); err != nil {
@@ -120,18 +123,25 @@ func deleteJoinTokens(ctx context.Context, client *kubernetes.Client) error {
 	})
 }
 
+// deleteTrust has the servers write that ConfigMap anew, with only the authorities that they have.
+func deleteTrust(ctx context.Context, client *kubernetes.Client) error {
+	ctx, cancel := context.WithTimeout(ctx, stepTimeout)
+	defer cancel()
+	trust, err := client.Kubernetes.Get(ctx, trustKey, kubernetes.GetOptions{})
+	if err == nil && trust.KV != nil {
+		_, err = client.OptimisticDelete(ctx, trustKey, trust.KV.ModRevision, kubernetes.DeleteOptions{GetOnFailure: true})
+	}
+	return err
+}
+
 // dropReplaced makes a directory whose keys the cluster has replaced take the new ones, as a new server's does.
 func dropReplaced(ctx context.Context, client *kubernetes.Client, dir datadir.Dir, files map[string][]byte) error {
 	keys := pki.In(dir.PKI())
 	if own, _ := os.ReadFile(keys.ServiceAccountKey); !bytes.Contains(files[formerName], fingerprint(own)) {
 		return nil
 	}
-	// The servers write it anew.
-	trust, err := client.Kubernetes.Get(ctx, trustKey, kubernetes.GetOptions{})
-	if err == nil && trust.KV != nil {
-		_, err = client.OptimisticDelete(ctx, trustKey, trust.KV.ModRevision, kubernetes.DeleteOptions{GetOnFailure: true})
-	}
-	if err != nil {
+	// A server that still ran with the old keys may have written it again.
+	if err := deleteTrust(ctx, client); err != nil {
 		return err
 	}
 	if err := os.Remove(keys.Serving); !errors.Is(err, fs.ErrNotExist) {
