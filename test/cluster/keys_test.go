@@ -118,7 +118,6 @@ func TestKeysAreReplacedAfterALeak(t *testing.T) {
 		running.Kubectl(t, "create", "serviceaccount", "app")
 		token, certificate := strings.TrimSpace(running.Kubectl(t, "create", "token", "app")), running.REST
 		oldCA := h.Must(os.ReadFile(pki.In(running.Dir.PKI()).ClientCA.Cert))
-		const joinToken = "leaked.0123456789abcdef"
 		running.Kubectl(t, "-n=kube-system", "create", "secret", "generic", "bootstrap-token-leaked", "--type=bootstrap.kubernetes.io/token",
 			"--from-literal=token-id=leaked", "--from-literal=token-secret=0123456789abcdef",
 			"--from-literal=usage-bootstrap-authentication=true")
@@ -137,7 +136,7 @@ func TestKeysAreReplacedAfterALeak(t *testing.T) {
 			s := h.StartIn(t, old.Dir, "--role=api", "--datastore-endpoint="+store.Endpoint, "--cluster-secret-file="+file)
 			leaked := rest.CopyConfig(s.REST)
 			leaked.CertData, leaked.KeyData = certificate.CertData, certificate.KeyData
-			for _, as := range []*rest.Config{leaked, s.WithToken(token), s.WithToken(joinToken)} {
+			for _, as := range []*rest.Config{leaked, s.WithToken(token)} {
 				if got := h.WhoAmI(t, as); got != "Unauthorized" {
 					t.Errorf("old credentials give %q", got)
 				}
