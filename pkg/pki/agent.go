@@ -30,8 +30,8 @@ func (f Files) Pin() (string, error) {
 // AgentCertificates are all that an agent needs beside its key, in PEM form.
 type AgentCertificates struct{ Client, Serving, ServerCA, ClientCA []byte }
 
-// CertifyAgent vouches for a key that is kept elsewhere. The serving
-// certificate has the address and no name, so it cannot pass for a server's.
+// CertifyAgent vouches for a key that is kept elsewhere. Nothing proves that the address is the agent's, or will stay so.
+// So the serving certificate is from the client authority, which no kubeconfig and no pod trusts: it cannot pass for a server's.
 func (f Files) CertifyAgent(key crypto.PublicKey, subject pkix.Name, address netip.Addr, now time.Time) (c AgentCertificates, err error) {
 	clientCA, err := f.ClientCA.load()
 	if err != nil {
@@ -46,12 +46,13 @@ func (f Files) CertifyAgent(key crypto.PublicKey, subject pkix.Name, address net
 	if err != nil {
 		return c, err
 	}
-	serving, err := serverCA.certify(leaf{signer: f.ServerCA, subject: subject, usage: x509.ExtKeyUsageServerAuth, hosts: []string{address.String()}}, key, expires)
+	kubelet := leaf{signer: f.ClientCA, subject: subject, usage: x509.ExtKeyUsageServerAuth, hosts: []string{address.String()}}
+	serving, err := clientCA.certify(kubelet, key, expires)
 	if err != nil {
 		return c, err
 	}
 	return AgentCertificates{
-		Client: encode(client), Serving: encode(append([]*x509.Certificate{serving}, serverCA.chain()...)...),
+		Client: encode(client), Serving: encode(serving),
 		ServerCA: encode(serverCA.bundle...), ClientCA: encode(clientCA.bundle...),
 	}, nil
 }

@@ -39,6 +39,8 @@ type Files struct {
 
 	ServerCA, ClientCA, FrontProxyCA AuthorityFiles
 	ServiceAccountKey                string
+	// KubeletCAs is what a server trusts in a kubelet: ServerCA for a server's own, and ClientCA for an agent's.
+	KubeletCAs string
 
 	Serving, FrontProxyClient, KubeletClient, Admin string
 }
@@ -55,6 +57,7 @@ func In(dir string) Files {
 		ClientCA:          authority("client-ca"),
 		FrontProxyCA:      authority("front-proxy-ca"),
 		ServiceAccountKey: path("service-account.key"),
+		KubeletCAs:        path("kubelet-cas.crt"),
 		Serving:           path("serving.pem"),
 		FrontProxyClient:  path("front-proxy-client.pem"),
 		KubeletClient:     path("kubelet-client.pem"),
@@ -136,7 +139,7 @@ func (f Files) ensure(hosts []string, i issuer) error {
 			return err
 		}
 	}
-	return nil
+	return atomicfile.Write(f.KubeletCAs, append(encode(signers[f.ServerCA].bundle...), encode(signers[f.ClientCA].cert())...), 0o600)
 }
 
 // issuer makes the files of one pass.

@@ -6,10 +6,12 @@ import (
 	"crypto/rand"
 	"crypto/x509"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net/netip"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -17,6 +19,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
+	certutil "k8s.io/client-go/util/cert"
 	"k8s.io/client-go/util/keyutil"
 
 	"github.com/lite/lite/pkg/join"
@@ -144,6 +147,59 @@ func TestAnAgentsCertificateNamesNoOtherMachine(t *testing.T) {
 			t.Errorf("renewing for %s: got %q, want %q", address, got, want)
 		}
 	}
+}
+
+// A stopped server's address looks free, and any free one may become a server's.
+func TestNoClientTakesAnAgentForAServer(t *testing.T) {
+	s := bareServer(t)
+	if s == nil {
+		return
+	}
+	asked := join.Request{Name: "field", Address: netip.MustParseAddr("198.51.100.13")}
+	asked.CSR = h.Must(x509.CreateCertificateRequest(rand.Reader, &x509.CertificateRequest{}, newApplicant(s).key))
+	var grant join.Grant
+	request := newToken(t, s).Discovery().RESTClient().Post().AbsPath(join.JoinPath).Body(h.Must(json.Marshal(asked)))
+	if err := json.Unmarshal(h.Must(request.DoRaw(t.Context())), &grant); err != nil {
+		t.Fatal(err)
+	}
+	serving := h.Must(certutil.ParseCertsPEM(grant.Serving))[0]
+	// Without its address in the certificate, an agent asks again and again.
+	if err := serving.VerifyHostname(asked.Address.String()); err != nil {
+		t.Error(err)
+	}
+	for whom, script := range map[string]string{
+		"a kubeconfig": "kubectl config view --raw -o jsonpath={..certificate-authority-data} | base64 -d",
+		"a pod":        "kubectl get configmap kube-root-ca.crt -o jsonpath='{.data.ca\\.crt}'",
+	} {
+		roots := h.Must(certutil.NewPoolFromBytes([]byte(box.Await(t, script+" | grep ."))))
+		if _, err := serving.Verify(x509.VerifyOptions{Roots: roots}); err == nil {
+			t.Errorf("%s takes the agent for a server", whom)
+		}
+	}
+}
+
+func TestAnAddressIsFreedWithoutRevokingItsNode(t *testing.T) {
+	s := bareServer(t)
+	if s == nil {
+		return
+	}
+	token, off, heir := newToken(t, s), newApplicant(s), newApplicant(s)
+	offNode, heirNode := off.join(t, token, "off", "198.51.100.20", "granted"), heir.join(t, token, "heir", "198.51.100.21", "granted")
+	moved := join.Request{Name: "heir", Address: netip.MustParseAddr("198.51.100.20")}
+	_, refusal := heir.ask(t, heirNode, join.RenewPath, moved)
+	remedy := regexp.MustCompile(`lite kubectl .*'`).FindString(refusal)
+	if remedy == "" {
+		t.Fatalf("no command in %q", refusal)
+	}
+	box.Sh(t, remedy)
+	h.Eventually(t, "the address to be free", func() error {
+		if node, refusal := heir.ask(t, heirNode, join.RenewPath, moved); node == nil {
+			return errors.New(refusal)
+		}
+		return nil
+	})
+	_, got := off.ask(t, offNode, join.RenewPath, join.Request{Name: "off", Address: netip.MustParseAddr("198.51.100.22")})
+	expect(t, got, "granted")
 }
 
 func TestAnAgentBesideAServerNeedsItsOwnAddress(t *testing.T) {

@@ -105,7 +105,7 @@ func (g Registrar) granting(admit func(r *http.Request, asked join.Request, key 
 	}
 }
 
-// checkAddress keeps an agent from a certificate that clients would take for a server's or another node's.
+// checkAddress keeps an agent from a certificate that servers would take for another kubelet's.
 // Where a request comes from proves nothing, as a proxy may have passed it on.
 func (g Registrar) checkAddress(asked join.Request, key string) error {
 	address := asked.Address
@@ -120,8 +120,8 @@ func (g Registrar) checkAddress(asked join.Request, key string) error {
 	for _, other := range all {
 		if other.Name != asked.Name && speaker(other) != key &&
 			slices.ContainsFunc(other.Status.Addresses, func(a corev1.NodeAddress) bool { return a.Address == address.String() }) {
-			return fmt.Errorf("%s is the address of the node %s: pass another --node-ip or, "+
-				"if that machine is gone for good, delete its Node", address, other.Name)
+			return fmt.Errorf("%s is the address of the node %s: pass another --node-ip or, if that machine is off and has lost the address, "+
+				`run on a server: lite kubectl patch node %[2]s --subresource=status -p '{"status":{"addresses":null}}'`, address, other.Name)
 		}
 	}
 	return nil

@@ -38,7 +38,7 @@ func component(cfg config.Config, keys pki.Files) upstream.Component {
 			{Name: "tls-cert-file", Value: keys.Serving},
 			{Name: "tls-private-key-file", Value: keys.Serving},
 			{Name: "client-ca-file", Value: keys.ClientCA.Cert},
-			{Name: "kubelet-certificate-authority", Value: keys.ServerCA.Cert},
+			{Name: "kubelet-certificate-authority", Value: keys.KubeletCAs},
 			{Name: "kubelet-client-certificate", Value: keys.KubeletClient},
 			{Name: "kubelet-client-key", Value: keys.KubeletClient},
 			{Name: "service-account-key-file", Value: keys.ServiceAccountKey, Keep: true, Unless: []string{"service-account-signing-endpoint"}},
