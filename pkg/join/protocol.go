@@ -36,6 +36,9 @@ type Request struct {
 	CSR []byte `json:"csr"`
 	// Address is where servers find the kubelet.
 	Address netip.Addr `json:"address"`
+	// Rejoin is set by an agent that has joined under another authority. Only a cluster that has a Node with its key
+	// takes it: that is its own, with new keys. Any other answers 410.
+	Rejoin bool `json:"rejoin,omitempty"`
 
 	// These count only for a Node that does not exist yet. Share is the pods' range that it last had.
 	Labels   map[string]string   `json:"labels,omitempty"`

@@ -133,6 +133,47 @@ func TestAnAgentErasesItsToken(t *testing.T) {
 	expect(t, box.Sh(t, "cat "+file), "")
 }
 
+func TestAnAgentJoinsAgainAfterNewKeys(t *testing.T) {
+	hosts := site(t, "server", "agent", "other")
+	if hosts == nil {
+		return
+	}
+	server, agent, other := hosts[0], hosts[1], hosts[2]
+	restart := func(at, tokenOf *box.Host) (file string) {
+		agent.Kill(t)
+		file = h.WriteFile(t, filepath.Join(t.TempDir(), "token"), box.Sh(t, tokenOf.On("lite token create")))
+		agent.Start(t, "agent", urlOf(at), "--token-file="+file)
+		return file
+	}
+	server.Start(t, "server", outward)
+	agent.Start(t, "agent", urlOf(server), "--token="+box.Sh(t, server.On("lite token create")))
+	applyOn(t, server, pod("a", "sleep 1000", "volumes: [{name: data, persistentVolumeClaim: {claimName: a}}]", "volumeMounts: [{name: data, mountPath: /tmp}]")+
+		"---\n{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: a}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Mi}}}}")
+	box.Await(t, server.On("kubectl exec a -- touch /tmp/kept"))
+	identity := server.On("kubectl get node agent -o jsonpath='{.metadata.uid} {.metadata.labels}'")
+	before := box.Sh(t, identity)
+
+	t.Log("another cluster's token neither moves nor stops it")
+	other.Start(t, "server", outward)
+	box.Sh(t, "test -s "+restart(server, other))
+	box.Await(t, agent.On("lite status | grep 'token is another cluster'"))
+	server.Kill(t)
+	restart(other, other)
+	box.Await(t, agent.On("lite status | grep 'to join as a new node'"))
+	expect(t, box.Sh(t, other.On("kubectl get nodes -o name")), "")
+
+	t.Log("its own cluster's does, with new keys")
+	box.Sh(t, "cd "+server.Data+"/pki; rm *.crt *.key *.pem")
+	server.Start(t, "server", outward)
+	agent.Kill(t)
+	agent.Start(t, "agent", urlOf(server))
+	box.Await(t, agent.On("lite status | grep 'keys were replaced'"))
+	file := restart(server, server)
+	box.Await(t, server.On("kubectl exec a -- ls /tmp/kept"))
+	box.Await(t, agent.On("lite status && lite volumes list | grep pvc-"))
+	expect(t, box.Sh(t, identity)+box.Sh(t, "cat "+file), before)
+}
+
 func TestAnAgentsCertificateNamesNoOtherMachine(t *testing.T) {
 	s := bareServer(t)
 	if s == nil {

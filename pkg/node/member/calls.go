@@ -27,6 +27,11 @@ const callTimeout = 30 * time.Second
 
 var errOtherCluster = errors.New("this is not a server of the token's cluster: check --server, or make a token there")
 
+func isOtherAuthority(err error) bool {
+	_, is := errors.AsType[x509.UnknownAuthorityError](err)
+	return is
+}
+
 // pinned trusts the authority that a server presents, if it is the one with this hash.
 func pinned(pin string) *tls.Config {
 	return &tls.Config{

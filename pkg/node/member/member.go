@@ -3,6 +3,7 @@
 package member
 
 import (
+	"cmp"
 	"context"
 	"crypto"
 	"crypto/rand"
@@ -83,9 +84,6 @@ func Open(o Options) (m *Member, err error) {
 	if err != nil {
 		return nil, err
 	}
-	if pin, err := m.files.Pin(); err == nil && !o.Token.IsZero() && pin != o.Token.Pin {
-		return nil, wrong("token: is another cluster's than the one that this agent has joined: give it a new --data-dir, or delete %s", o.Dir)
-	}
 	m.id, m.servers = join.NodeID(pki.KeyHash(public)), newServers(o.Servers, r.Servers)
 	m.client = &http.Client{Transport: observer{m, m.servers.transport(m.certified)}}
 	return m, nil
@@ -163,6 +161,9 @@ func (m *Member) joinOnce(ctx context.Context) error {
 	switch err := m.request(ctx, client, join.JoinPath, m.Token.Bearer()); codeOf(err) {
 	case http.StatusUnauthorized:
 		return answer{http.StatusUnauthorized, fmt.Sprintf("the token %s has expired, was deleted or is mistyped: make a new one with `lite token create`", m.Token.ID)}
+	case http.StatusGone:
+		return answer{http.StatusGone, "the token is another cluster's than the one that this agent has joined, or its Node was deleted: " +
+			"to join as a new node, give it a new --data-dir, or delete " + m.recordFile()}
 	case http.StatusNotFound:
 		return answer{http.StatusNotFound, "the server takes no agents: run `lite token create` there to see why"}
 	default:
@@ -171,7 +172,7 @@ func (m *Member) joinOnce(ctx context.Context) error {
 }
 
 func (m *Member) request(ctx context.Context, client *http.Client, path, bearer string) (err error) {
-	asked := join.Request{Name: m.Name}
+	asked := join.Request{Name: m.Name, Rejoin: bearer != "" && m.tokenIsForeign()}
 	m.Describe(&asked)
 	if asked.CSR, err = x509.CreateCertificateRequest(rand.Reader, &x509.CertificateRequest{}, m.key); err != nil {
 		return err
@@ -200,13 +201,14 @@ func (m *Member) Run(ctx context.Context) error {
 
 func (m *Member) keep(ctx context.Context, always bool) {
 	m.mu.Lock()
-	always = always || m.unknown || m.failure != nil
+	always = always || m.unknown || m.failure != nil || isOtherAuthority(m.unreachable) && m.tokenIsForeign()
 	m.mu.Unlock()
 	if !always && !m.due() {
 		return
 	}
 	err := m.request(ctx, m.client, join.RenewPath, "")
-	if _, unusable := m.certified(); codeOf(err) == http.StatusUnauthorized || unusable != nil {
+	_, unusable := m.certified()
+	if codeOf(err) == http.StatusUnauthorized || unusable != nil || isOtherAuthority(err) && m.tokenIsForeign() {
 		err = errors.New("the servers no longer accept this agent, as its Node was deleted or its certificate is lost or has expired: " +
 			"start it with a new token")
 		if !m.Token.IsZero() {
@@ -263,7 +265,10 @@ func (m *Member) Report() (certificates []pki.Certificate, problems []string) {
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.unreachable != nil {
+	if isOtherAuthority(m.unreachable) {
+		problems = append(problems, fmt.Sprintf("a server has another authority than the one that this agent knows: "+
+			"if the cluster's keys were replaced, start the agent with a new token, and else check --server: %v", cmp.Or(m.failure, m.unreachable)))
+	} else if m.unreachable != nil {
 		problems = append(problems, fmt.Sprintf("no server answers, and the pods run on as they are: %v: check the network and the servers", m.unreachable))
 	} else if m.failure != nil {
 		problems = append(problems, m.failure.Error())

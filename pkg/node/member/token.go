@@ -12,9 +12,25 @@ import (
 	"github.com/lite/lite/pkg/join"
 )
 
+// tokenIsForeign reports whether the agent has joined under another authority than its token's.
+// Either the cluster's keys were replaced, or the token is another cluster's.
+func (m *Member) tokenIsForeign() bool {
+	if m.Token.IsZero() {
+		return false
+	}
+	pin, err := m.files.Pin()
+	r, _ := m.readRecord() // Join has reported a bad one
+	return err == nil && r.Name != "" && pin != m.Token.Pin
+}
+
 // forgetToken is called when a server has accepted the agent. Whoever steals the machine then has no way to add others.
 func (m *Member) forgetToken() {
 	if m.Token.IsZero() {
+		return
+	}
+	if m.tokenIsForeign() {
+		m.warn([]string{"the token is another cluster's than the one that this agent has joined, and is ignored: " +
+			"remove it or, to move the agent there, give it a new --data-dir"})
 		return
 	}
 	paths := []string{m.TokenFile, m.ConfigFile}
@@ -32,6 +48,10 @@ func (m *Member) forgetToken() {
 		}
 	}
 	m.Token = join.Token{}
+	m.warn(warnings)
+}
+
+func (m *Member) warn(warnings []string) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.warnings = warnings
@@ -58,7 +78,7 @@ func erase(path string, secret []byte) error {
 	return os.Chown(real, int(owner.Uid), int(owner.Gid))
 }
 
-// Warnings lists the copies of the token that could not be erased.
+// Warnings tells of a token that is still on the machine.
 func (m *Member) Warnings() []string {
 	m.mu.Lock()
 	defer m.mu.Unlock()

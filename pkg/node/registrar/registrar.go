@@ -156,6 +156,9 @@ func (g Registrar) register(r *http.Request, asked join.Request, key string) err
 		return failure
 	}
 	earlier := slices.DeleteFunc(registration.List(g.Nodes), func(n *corev1.Node) bool { return n.Name == asked.Name || speaker(n) != key })
+	if asked.Rejoin && len(earlier) == 0 && (apierrors.IsNotFound(err) || err == nil && speaker(node) != key) {
+		return refusal{http.StatusGone, errors.New("no Node has this agent's key")}
+	}
 	if apierrors.IsNotFound(err) {
 		if isBarred(token, asked.Name, "") || len(earlier) == 0 && isBarred(token, asked.Name, key) {
 			return refusal{http.StatusForbidden, errBarred}
