@@ -111,7 +111,7 @@ func bindAdministrator(c *cli.Context, dir datadir.Dir, name string, write func(
 	client := kubernetes.NewForConfigOrDie(server.REST)
 	bindings := client.RbacV1().ClusterRoleBindings()
 	if _, err := bindings.Create(c.Context, &rbacv1.ClusterRoleBinding{
-		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{"lite.internal/kubeconfig": ""}},
+		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{pki.ExportLabel: ""}},
 		RoleRef:    rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "ClusterRole", Name: "cluster-admin"},
 		Subjects:   []rbacv1.Subject{{APIGroup: rbacv1.GroupName, Kind: rbacv1.UserKind, Name: name}},
 	}, metav1.CreateOptions{}); err != nil {

@@ -41,6 +41,9 @@ func restoreEffects(ctx context.Context, cfg config.Config, preview backup.Previ
 	section("Files that kustomizations read elsewhere are left alone. After the restore, these commands put back the backup's", commands)
 	section("Volumes that are orphaned, as the backup does not know them; their data stays", quoted(orphans))
 	section("Images that are missing here, and must be pulled or imported", quoted(missingImages(ctx, cfg.DataDir, preview.Images)))
+	section("Revoked or changed since the backup, and left out of the restore", backup.Holders(preview.Revoked))
+	section("These get their access back, as no later database of this cluster can be read here. Revoke again any that you had revoked",
+		backup.Holders(preview.Unchecked))
 	section("Files that the backup could not hold", quoted(preview.Header.Skipped))
 	return out.String(), nil
 }

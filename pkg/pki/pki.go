@@ -24,6 +24,9 @@ import (
 // FrontProxyName is the name that aggregated API servers know lite by.
 const FrontProxyName = "system:auth-proxy"
 
+// ExportLabel marks the ClusterRoleBinding of an administrator that `lite kubeconfig` has made.
+const ExportLabel = "lite.internal/kubeconfig"
+
 // AuthorityFiles are the paths of an authority.
 type AuthorityFiles struct {
 	// Cert holds the authority's certificate, and then any others to trust.

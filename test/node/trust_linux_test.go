@@ -111,6 +111,41 @@ func TestADeletedNodeStaysOut(t *testing.T) {
 	newApplicant(s).join(t, newToken(t, s), "field", "198.51.100.24", "granted")
 }
 
+func TestARestoreKeepsRevocations(t *testing.T) {
+	s := bareServer(t)
+	if s == nil {
+		return
+	}
+	token, stolen, dir := newToken(t, s), newApplicant(s), t.TempDir()
+	stolen.join(t, token, "stolen", "198.51.100.20", "granted")
+	newApplicant(s).join(t, token, "sound", "198.51.100.21", "granted")
+	const administrators = "kubectl get clusterrolebindings -l lite.internal/kubeconfig -o jsonpath={..metadata.name}"
+	revoked := box.Sh(t, "lite kubeconfig -o "+dir+"/revoked; "+administrators)
+	box.Sh(t, "cd "+dir+"; lite kubeconfig -o kept; lite backup create -o backup.tar.gz")
+	box.Sh(t, "kubectl delete node/stolen clusterrolebinding/"+revoked)
+	kept := box.Sh(t, administrators)
+	restore := func(phrases ...string) {
+		box.Sh(t, "lite restore "+dir+"/backup.tar.gz", phrases...)
+		s = h.StartIn(t, box.Data, outward)
+	}
+
+	s.Kill()
+	restore("left out of the restore", "agent stolen", "administrator "+revoked)
+	expect(t, box.Sh(t, "kubectl get nodes -o name"), "node/sound")
+	expect(t, box.Sh(t, administrators), kept)
+	expect(t, box.Sh(t, "kubectl -n kube-system get secrets --field-selector type=bootstrap.kubernetes.io/token -o name"), "")
+
+	t.Log("with no database to go by, it says who is back")
+	s.Kill()
+	box.Sh(t, "rm -r "+box.Data.DB())
+	restore("get their access back", "agent stolen", "administrator "+revoked, "token ")
+	expect(t, box.Sh(t, "kubectl get nodes -o name"), "node/sound\nnode/stolen")
+	box.Sh(t, "lite backup create")
+	s.Kill()
+	box.Sh(t, "rm -r "+box.Data.DB())
+	h.Eventually(t, "the notice", h.Launch(t, box.Data, h.Command(t, "server", outward, "--auto-restore")).LogHas("agent stolen"))
+}
+
 func TestAnAgentErasesItsToken(t *testing.T) {
 	hosts := site(t, "server", "agent")
 	if hosts == nil {

@@ -32,6 +32,8 @@ type Preview struct {
 	Inputs           []Input
 	// Volumes names the backup's PersistentVolumes, and Images those that its workloads run.
 	Volumes, Images []string
+	// Revoked are the backup's grants that were ended since, and stay so. Unchecked ones come back, as nothing tells whether they were.
+	Revoked, Unchecked []Grant
 }
 
 // Inspect checks an archive as a restore would, and changes nothing. A server may be running.
@@ -88,7 +90,11 @@ func (p *Preview) read(ctx context.Context, archive *os.File, dir datadir.Dir, s
 	} else if err != nil {
 		return err
 	}
-	return errors.Join(p.readObjects(ctx, store), store.Close())
+	if err := errors.Join(p.readObjects(ctx, store), store.Close()); err != nil {
+		return err
+	}
+	p.Revoked, p.Unchecked, err = review(ctx, scratch, dir)
+	return err
 }
 
 func (p *Preview) compareManifests(dir datadir.Dir, sums map[string]digest) {

@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -82,6 +83,13 @@ func restore(ctx context.Context, archive *os.File, dir datadir.Dir) (Restored, 
 	p, h, err := stage(ctx, archive, size, dir)
 	if err != nil {
 		return Restored{}, err
+	}
+	revoked, _, err := review(ctx, staged(dir, dbPart), dir)
+	if err == nil {
+		err = revoke(ctx, dir, revoked)
+	}
+	if err != nil {
+		return Restored{}, errors.Join(fmt.Errorf("keeping revocations in force: %w", err), discard(dir))
 	}
 
 	p.Parts = []string{dbPart}
@@ -205,6 +213,10 @@ func (s Setup) restoreDatabase(ctx context.Context, dir datadir.Dir, reason stri
 		p.Parts = []string{dbPart}
 		p.Loss = fmt.Sprintf("the database %s, so the cluster went back to %s, and every later change is lost",
 			reason, e.Created.Format(time.RFC3339))
+		// A damaged database is no evidence on which to lock an agent out unattended.
+		if back, _ := readAccess(ctx, datastore.Options{Dir: staged(dir, dbPart)}); len(back.grants) > 0 { // stage has checked it
+			p.Loss += " (these have access, even if it was revoked since: " + strings.Join(Holders(back.grants), ", ") + ")"
+		}
 		replaced, err := p.commit(dir)
 		return Restored{Archive: e.Path, Header: e.Header, Replaced: replaced}, err
 	}
