@@ -6,7 +6,10 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"strings"
+
+	"github.com/lite/lite/pkg/datadir"
 )
 
 const (
@@ -35,10 +38,22 @@ func (l *loader) readSecretFiles() {
 		if s.Fills == "" {
 			continue
 		}
-		if path := s.Values(l.config)[0]; path != "" {
-			l.problems.Add(s.Name, l.readSecretFile(s, path))
+		path := s.Values(l.config)[0]
+		if path == "" {
+			continue
+		}
+		// The setting outlives its use, and the file may be put to another. That must not stop a device at its next boot.
+		if err := l.readSecretFile(s, path); err != nil && s.erasable && l.hasJoined() {
+			l.problems.Warnf("%s is ignored, as the agent has joined: %v", s.Name, err)
+		} else {
+			l.problems.Add(s.Name, err)
 		}
 	}
+}
+
+func (l *loader) hasJoined() bool {
+	_, err := os.Stat(filepath.Join(l.config.DataDir.AgentPKI(), datadir.AgentRecord))
+	return err == nil
 }
 
 func (l *loader) readSecretFile(s Setting, path string) error {

@@ -29,3 +29,15 @@ func TestASecretComesFromItsFile(t *testing.T) {
 		}
 	}
 }
+
+func TestAJoinedAgentOnlyWarnsOfItsTokenFile(t *testing.T) {
+	dir := t.TempDir()
+	write(t, filepath.Join(dir, "pki", "agent", "cluster.json"), "{}")
+	for _, file := range []string{write(t, filepath.Join(dir, "token"), "another program's"), dir} {
+		flags := map[string][]string{"role": {"agent"}, "server": {"https://server.test"}, "data-dir": {dir}, "token-file": {file}}
+		cfg, problems := Load(Sources{Base: Default(), Flags: flags})
+		if problems.Err() != nil || !cfg.Agent.Token.IsZero() || !strings.Contains(strings.Join(problems.Warnings, ""), "token-file is ignored") {
+			t.Errorf("%s gives %+v", file, *problems)
+		}
+	}
+}

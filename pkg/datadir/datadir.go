@@ -26,6 +26,9 @@ func (d Dir) PKI() string { return d.Join("pki") }
 // AgentPKI holds an agent's key and certificates.
 func (d Dir) AgentPKI() string { return d.Join("pki", "agent") }
 
+// AgentRecord is the name of the file in AgentPKI that an agent has once it has joined.
+const AgentRecord = "cluster.json"
+
 // NodeIdentity holds the local node's name and ID. With the keys, it is in every backup.
 func (d Dir) NodeIdentity() string { return d.Join("pki", "node") }
 

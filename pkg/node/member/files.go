@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 
 	"github.com/lite/lite/pkg/atomicfile"
+	"github.com/lite/lite/pkg/datadir"
 	"github.com/lite/lite/pkg/ioerr"
 	"github.com/lite/lite/pkg/join"
 )
@@ -26,7 +27,7 @@ type record struct {
 
 func (m *Member) keyFile() string    { return filepath.Join(m.Dir, "node.key") }
 func (m *Member) clientFile() string { return filepath.Join(m.Dir, "client.crt") }
-func (m *Member) recordFile() string { return filepath.Join(m.Dir, "cluster.json") }
+func (m *Member) recordFile() string { return filepath.Join(m.Dir, datadir.AgentRecord) }
 
 // readRecord returns one with no name if the agent has not joined.
 func (m *Member) readRecord() (r record, err error) {

@@ -2,6 +2,7 @@ package member
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -47,6 +48,7 @@ func (m *Member) forgetToken() {
 				"remove it there, or run `lite token delete %s` on a server", path, err, m.Token.ID))
 		}
 	}
+	m.Log.Info("the agent has joined, and erases the token from its files", "id", m.Token.ID, "file", cmp.Or(m.TokenFile, m.ConfigFile))
 	m.Token = join.Token{}
 	m.warn(warnings)
 }
