@@ -5,10 +5,12 @@ package main
 import (
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"runtime"
 	"syscall"
 
+	"github.com/spf13/pflag"
 	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/lite/lite/pkg/admin"
@@ -24,7 +26,7 @@ func kubeconfigFor(dir datadir.Dir, args []string) (string, error) {
 		return path, err
 	}
 	// `kubectl config` edits the file itself, and only Linux can name an open file that has no name.
-	if owner, other := dir.OtherOwner(); other && (len(args) > 0 && args[0] == "config" || runtime.GOOS != "linux") {
+	if owner, other := dir.OtherOwner(); other && (kubectlVerb(args) == "config" || runtime.GOOS != "linux") {
 		if err := errors.Join(owner.Become(), os.Setenv("KUBERC", "off")); err != nil {
 			return os.DevNull, err
 		}
@@ -35,6 +37,20 @@ func kubeconfigFor(dir datadir.Dir, args []string) (string, error) {
 		return os.DevNull, err
 	}
 	return copied, nil
+}
+
+// kubectlVerb is the first argument that is neither a flag nor a flag's value.
+func kubectlVerb(args []string) string {
+	flags := pflag.NewFlagSet("kubectl", pflag.ContinueOnError)
+	flags.SetOutput(io.Discard)
+	flags.SetInterspersed(false)
+	// An unknown flag is taken to have a value, so only the switches need naming.
+	flags.ParseErrorsAllowlist.UnknownFlags = true
+	for _, name := range []string{"disable-compression", "insecure-skip-tls-verify", "match-server-version", "warnings-as-errors"} {
+		flags.Bool(name, false, "")
+	}
+	_ = flags.Parse(args) // kubectl reports what is wrong
+	return flags.Arg(0)
 }
 
 // isRoots is also true of a path that does not exist, and false of another user's link.

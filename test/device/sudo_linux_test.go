@@ -48,6 +48,7 @@ func TestRootDoesNotObeyTheServicesKubeconfig(t *testing.T) {
 		return h.Run(t, cmd)
 	}
 	throughPlugin().Expect(t, 0, "kube-system")
+	s.Kubectl(t, "-n", "x", "--warnings-as-errors", "config", "set-context", "spare")
 	s.Kubectl(t, "config", "set-context", "--current", "--namespace=kube-system")
 	s.Lite(t, "kubectl", "get", "serviceaccount", "default", "-o", "yaml").Expect(t, 0, "namespace: kube-system")
 
