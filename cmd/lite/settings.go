@@ -70,6 +70,7 @@ func dataDir(c *cli.Context) (datadir.Dir, error) { return findDataDir(sources(c
 // findDataDir overlooks a broken configuration once it has named the
 // directory, as the server that runs there may still need looking after.
 func findDataDir(s config.Sources) (datadir.Dir, error) {
+	s.InferRole = true
 	cfg, problems := config.Load(s)
 	if given := s.Flags["data-dir"]; cfg.DataDir != s.Base.DataDir || (len(given) == 1 && given[0] != "") {
 		return cfg.DataDir, nil

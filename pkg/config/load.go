@@ -25,6 +25,9 @@ type Sources struct {
 	FallbackFile string              // read if present, when no file is named
 	Environ      []string            // as from os.Environ
 	Flags        map[string][]string // the values given, by setting name
+	// InferRole is for a verb that looks after a running lite, whose command line it cannot see:
+	// with no role given, an agent's settings mean an agent.
+	InferRole bool
 }
 
 // Load merges and validates the sources. The Config holds whatever could be
@@ -52,6 +55,9 @@ func Load(sources Sources) (Config, *Problems) {
 	l.readSecretFiles()
 	if !l.config.Agent.Token.IsZero() {
 		l.config.Agent.ConfigFile = file
+	}
+	if sources.InferRole && !l.given["role"] && l.config.Agent.isSet() {
+		l.config.Role, l.config.Agent.inferred = RoleAgent, true
 	}
 	l.config.completeRole(func(name string) bool { return l.given[name] })
 	l.config.complete()

@@ -38,7 +38,11 @@ type Agent struct {
 	Token join.Token
 	// The token may be in TokenFile, or in ConfigFile or one of its drop-ins. The agent erases it there once it has joined.
 	TokenFile, ConfigFile string
+	// inferred is set if the role follows from these settings, of which the agent may have more as flags.
+	inferred bool
 }
+
+func (a Agent) isSet() bool { return len(a.Servers) > 0 || !a.Token.IsZero() || a.TokenFile != "" }
 
 // Elects reports whether other processes may want to run the controllers too.
 func (c Config) Elects() bool {
@@ -125,9 +129,9 @@ func (c Config) validateRole(p *Problems) {
 		p.Errorf("kubeconfig: is for --role=controllers: to choose where the kubeconfig goes, use --write-kubeconfig")
 	}
 	switch {
-	case c.Role == RoleAgent && len(c.Agent.Servers) == 0:
+	case c.Role == RoleAgent && len(c.Agent.Servers) == 0 && !c.Agent.inferred:
 		p.Errorf("server: an agent needs one: pass --server https://ADDRESS:6443")
-	case c.Role != RoleAgent && (len(c.Agent.Servers) > 0 || !c.Agent.Token.IsZero() || c.Agent.TokenFile != ""):
+	case c.Role != RoleAgent && c.Agent.isSet():
 		p.Errorf("server and token are for `lite agent`, or --role=agent: servers find each other through --datastore-endpoint")
 	}
 	if !c.Role.ServesAPI() && c.Datastore.Shared() {

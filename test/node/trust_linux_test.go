@@ -157,6 +157,10 @@ func TestAnAgentErasesItsToken(t *testing.T) {
 	settings := h.WriteFile(t, filepath.Join(dir, "config.yaml"), "# mine\ntoken: "+box.Sh(t, server.On("lite token create"))+"\nnode-name: field\n")
 	agent.Start(t, "agent", urlOf(server), "--config="+settings)
 	expect(t, box.Sh(t, "cat "+settings), "# mine\ntoken: \nnode-name: field")
+	for _, content := range []string{"server: https://server.test", "token-file: token"} {
+		partial := " --config=" + h.WriteFile(t, filepath.Join(dir, "partial.yaml"), content)
+		box.Await(t, agent.On("lite status"+partial+" && lite images list"+partial))
+	}
 	box.Sh(t, server.On("kubectl delete node field"))
 	box.Await(t, agent.On("lite status | grep 'no longer accept'"))
 
