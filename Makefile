@@ -36,10 +36,10 @@ SKIPPED := $(CURDIR)/bin/skipped-tests.txt
 test-setup: ## as root on Debian or Ubuntu, installs the packages that the tests need
 	@scripts/test-setup.sh
 
-# Packages run one at a time, since each starts servers of its own.
+# Packages run one at a time, since each starts servers of its own. Their tests mostly wait, so even two cores take four.
 test: test-setup build ## unit and end-to-end tests
 	@rm -f '$(SKIPPED)'
-	SKIPPED_TESTS_FILE='$(SKIPPED)' LITE_BINARY='$(CURDIR)/bin/lite' go test -count=1 -p 1 -vet=off -timeout 30m ./...
+	SKIPPED_TESTS_FILE='$(SKIPPED)' LITE_BINARY='$(CURDIR)/bin/lite' go test -count=1 -p 1 -parallel 4 -vet=off -timeout 30m ./...
 	@test ! -s '$(SKIPPED)' || { echo 'These tests were left out. As root on Debian, make test installs the packages that they need.'; sort -u '$(SKIPPED)'; }
 
 env: ## the variables with which your own go commands share this build's cache
