@@ -56,10 +56,10 @@ func (c Cluster) demands() map[workload]demand {
 	for _, deployment := range c.Deployments {
 		var d demand
 		for _, condition := range deployment.Status.Conditions {
-			switch {
-			case condition.Type == appsv1.DeploymentAvailable:
+			switch condition.Type {
+			case appsv1.DeploymentAvailable:
 				d.since, d.certain = condition.LastTransitionTime.Time, condition.Status == corev1.ConditionFalse
-			case condition.Type == appsv1.DeploymentReplicaFailure:
+			case appsv1.DeploymentReplicaFailure:
 				d.refusal = " (" + brief(condition.Message) + ")"
 			}
 		}

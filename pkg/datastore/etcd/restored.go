@@ -38,7 +38,7 @@ func (s *Store) leap(ctx context.Context, floor int64) error {
 			work.Go(func() error {
 				ctx, cancel := context.WithTimeout(writing, 5*askTimeout)
 				defer cancel()
-				put, err := s.client.KV.Put(ctx, restoredKey, "")
+				put, err := s.client.Put(ctx, restoredKey, "")
 				if err == nil && put.Header.Revision > reached.Load() {
 					reached.Store(put.Header.Revision)
 				}
