@@ -192,6 +192,8 @@ func routine(text string) bool {
 		"is not as new as written version",
 		"unexpected items still remain in namespace",
 		"the server could not find the requested resource",
+		// The check of Services' addresses may hear of a new Service before it hears of its IPAddress.
+		"is not allocated; repairing",
 		// lite gives these waits a fraction of upstream's time, and they go on in the background.
 		"timed out waiting for dependency graph builder sync",
 		"Timed out waiting for quota monitor sync",

@@ -68,6 +68,11 @@ func TestChangedServiceCIDRIsRefused(t *testing.T) {
 	for _, ranges := range []string{"10.43.0.0/16", "10.50.0.0/24", "fd00::/112,10.50.0.0/16"} {
 		harness.Run(t, harness.ServerCommand(t, s.Dir, "--service-cidr="+ranges)).Expect(t, 2, remedy)
 	}
+	// All that it leaves is its cause, for `lite status`.
+	s.Lite(t, "status").Expect(t, 1, remedy)
+	if err := os.Remove(s.Dir.LastError()); err != nil {
+		t.Fatal(err)
+	}
 	if after := listing(t, string(s.Dir)); after != before {
 		t.Errorf("a refused start turns\n%s\ninto\n%s", before, after)
 	}
