@@ -46,7 +46,7 @@ env: ## the variables with which your own go commands share this build's cache
 	@echo "export CGO_ENABLED=$$CGO_ENABLED GOFLAGS='$$GOFLAGS'"
 
 docs: ## docs/flags.md, from the code
-	go test -vet=off ./cmd/lite -run FlagReference -update
+	go test -vet=off ./pkg/cli -run FlagReference -update
 
 fmt-check:
 	@files=$$(gofmt -l $$(git ls-files -co --exclude-standard '*.go')); \

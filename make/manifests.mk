@@ -7,4 +7,4 @@ bench-manifests: build ## time and memory for 1,000 and 10,000 objects
 	LITE_BINARY='$(CURDIR)/bin/lite' go test -vet=off -run '^$$' -bench . -benchtime 1x -timeout 20m ./test/manifests
 
 fuzz-manifests: ## the manifest reader, for FUZZTIME
-	go test -vet=off -run '^$$' -fuzz FuzzFile -fuzzminimizetime 1s -fuzztime $(FUZZTIME) ./pkg/controllers/manifests/parse
+	go test -vet=off -run '^$$' -fuzz FuzzFile -fuzzminimizetime 1s -fuzztime $(FUZZTIME) ./pkg/manifest/parse

@@ -2,95 +2,9 @@
 package main
 
 import (
-	"context"
-	"errors"
-	"fmt"
 	"os"
-	"os/signal"
-	"path/filepath"
-	"slices"
-	"strings"
-	"syscall"
-	"time"
 
-	"github.com/urfave/cli/v2"
-
-	"github.com/lite/lite/pkg/config"
-	"github.com/lite/lite/pkg/version"
+	"github.com/lite/lite/pkg/cli"
 )
 
-// The exit codes.
-const (
-	exitFailed   = 1
-	exitUsage    = 2
-	exitDegraded = 3
-)
-
-var started = time.Now()
-
-func main() {
-	args := os.Args
-	if filepath.Base(args[0]) == "kubectl" {
-		args = slices.Insert(slices.Clone(args), 1, "kubectl")
-	}
-	app := newApp()
-	err := app.Run(flagsFirst(app, args))
-	if err == nil {
-		return
-	}
-	if err.Error() != "" {
-		fmt.Fprintln(os.Stderr, "lite:", err)
-	}
-	os.Exit(exitCode(err))
-}
-
-func newApp() *cli.App {
-	cli.VersionPrinter = func(c *cli.Context) { _ = printVersion(c) }
-	cli.FlagStringer = describeFlag
-	app := &cli.App{
-		Name: "lite", HelpName: "lite", Usage: "Kubernetes for small machines", Version: version.Lite(),
-		Commands: slices.Concat(
-			[]*cli.Command{serverCommand(), runCommand(), statusCommand(), kubectlCommand()},
-			manifestsCommands(), nodeCommands(), datastoreCommands(), []*cli.Command{kubeconfigCommand(), certificateCommand(), tokenCommand()},
-			[]*cli.Command{installCommand(), uninstallCommand(), configCommand(), versionCommand(), completionCommand(), completeCommand()},
-		),
-		DisableSliceFlagSeparator: true, // commas belong to values such as feature-gates=A=true,B=true
-		ExitErrHandler:            func(*cli.Context, error) {},
-		OnUsageError:              explainUsage,
-		Action:                    needVerb,
-	}
-	refuseOnAgent(app.Commands, "")
-	checkUsage(app.Commands)
-	return app
-}
-
-// exitCode is exitUsage for a wrong configuration, and exitFailed for any other plain error.
-func exitCode(err error) int {
-	// The library exits 3 for this, which to lite's users means "degraded".
-	if strings.HasPrefix(err.Error(), "No help topic") {
-		return exitUsage
-	}
-	if coder, ok := errors.AsType[cli.ExitCoder](err); ok {
-		return coder.ExitCode()
-	}
-	if _, ok := errors.AsType[*config.Problems](err); ok {
-		return exitUsage
-	}
-	return exitFailed
-}
-
-// untilSignal returns a context that ends at SIGINT or SIGTERM. A second signal ends the process.
-func untilSignal(parent context.Context) context.Context {
-	ctx, cancel := context.WithCancel(parent)
-	signals := make(chan os.Signal, 2)
-	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM)
-	go func() {
-		<-signals
-		cancel()
-		os.Exit(signalExitCode((<-signals).(syscall.Signal)))
-	}()
-	return ctx
-}
-
-// signalExitCode follows the shells' convention.
-func signalExitCode(s syscall.Signal) int { return 128 + int(s) }
+func main() { os.Exit(cli.Main(os.Args)) }

@@ -10,7 +10,7 @@ import (
 	"github.com/lite/lite/pkg/config"
 	"github.com/lite/lite/pkg/controllers/manifests"
 	"github.com/lite/lite/pkg/controllers/manifests/cluster"
-	"github.com/lite/lite/pkg/controllers/manifests/parse"
+	"github.com/lite/lite/pkg/manifest/parse"
 	"github.com/lite/lite/pkg/node/storage"
 )
 

@@ -12,8 +12,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/lite/lite/pkg/backup"
 	"github.com/lite/lite/pkg/config"
-	"github.com/lite/lite/pkg/datastore/backup"
 	"github.com/lite/lite/pkg/version"
 )
 

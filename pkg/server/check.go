@@ -2,7 +2,7 @@ package server
 
 import (
 	"github.com/lite/lite/pkg/config"
-	"github.com/lite/lite/pkg/controllers"
+	"github.com/lite/lite/pkg/controllers/kube"
 	"github.com/lite/lite/pkg/pki"
 	"github.com/lite/lite/pkg/server/apiserver"
 	"github.com/lite/lite/pkg/server/remote"
@@ -14,8 +14,8 @@ type Checked struct {
 	cfg               config.Config
 	keys              pki.Files
 	apiOptions        apiserver.Options
-	controllerOptions controllers.Options
-	schedulerOptions  controllers.SchedulerOptions
+	controllerOptions kube.Options
+	schedulerOptions  kube.SchedulerOptions
 	localOptions      localOptions
 	remote            *remote.API // of the role controllers
 }
@@ -35,9 +35,9 @@ func Check(cfg config.Config, problems *config.Problems) Checked {
 	}
 	c.apiOptions, err = apiserver.ParseOptions(cfg, c.keys)
 	problems.Add("kube-apiserver-arg", err)
-	c.controllerOptions, err = controllers.ParseOptions(cfg, c.keys)
+	c.controllerOptions, err = kube.ParseOptions(cfg, c.keys)
 	problems.Add("kube-controller-manager-arg", err)
-	c.schedulerOptions, err = controllers.ParseSchedulerOptions(cfg)
+	c.schedulerOptions, err = kube.ParseSchedulerOptions(cfg)
 	problems.Add("kube-scheduler-arg", err)
 
 	if err := upstream.SetFeatureGates(cfg.APIServerArgs, cfg.ControllerManagerArgs, cfg.SchedulerArgs); err != nil {

@@ -9,10 +9,10 @@ import (
 	"k8s.io/component-base/metrics/legacyregistry"
 
 	"github.com/lite/lite/pkg/atomicfile"
+	"github.com/lite/lite/pkg/backup"
 	"github.com/lite/lite/pkg/datastore"
-	"github.com/lite/lite/pkg/datastore/backup"
-	"github.com/lite/lite/pkg/datastore/secrets"
-	"github.com/lite/lite/pkg/datastore/shared"
+	"github.com/lite/lite/pkg/datastore/bootstrap"
+	"github.com/lite/lite/pkg/datastore/encryption"
 	"github.com/lite/lite/pkg/status"
 )
 
@@ -22,7 +22,7 @@ func (s *server) startSQLite(ctx context.Context) (err error) {
 	options.Sync, options.History, options.Log = datastore.Sync(cfg.Sync), cfg.History, s.log
 	// The key comes first, so a kill in between leaves a cluster that is still new.
 	if s.cfg.EncryptsNewCluster() && !datastore.Exists(options) {
-		if err := secrets.Create(secrets.Path(dir)); err != nil {
+		if err := encryption.Create(encryption.Path(dir)); err != nil {
 			return err
 		}
 	}
@@ -58,7 +58,7 @@ func (s *server) serveAcknowledge(w http.ResponseWriter, _ *http.Request) {
 func (s *server) joinSharedStore(ctx context.Context) (err error) {
 	file := s.cfg.DataDir.Waiting()
 	defer func() { _ = os.Remove(file) }()
-	if s.store, err = shared.Join(ctx, s.cfg, s.log, func(cause error) {
+	if s.store, err = bootstrap.Join(ctx, s.cfg, s.log, func(cause error) {
 		s.waiting(cause)
 		_ = atomicfile.Write(file, []byte(cause.Error()), 0o600) // the log has it too
 	}); err != nil {
@@ -74,7 +74,7 @@ func (s *server) joinSharedStore(ctx context.Context) (err error) {
 		})
 	}
 	s.runDatastore()
-	if s.sharedKeys, err = shared.Follow(s.cfg, s.store, s.log); err != nil {
+	if s.sharedKeys, err = bootstrap.Follow(s.cfg, s.store, s.log); err != nil {
 		return err
 	}
 	s.parts.add("keys", partGrace).run(s.sharedKeys.Run)
@@ -123,7 +123,7 @@ var datastoreMetrics = []struct {
 
 type datastoreCollector struct {
 	metrics.BaseStableCollector
-	store shared.Store
+	store bootstrap.Store
 }
 
 func (c *datastoreCollector) DescribeWithStability(descs chan<- *metrics.Desc) {

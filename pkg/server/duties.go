@@ -8,7 +8,7 @@ import (
 	"k8s.io/apiserver/pkg/authentication/user"
 	"k8s.io/client-go/rest"
 
-	"github.com/lite/lite/pkg/controllers"
+	"github.com/lite/lite/pkg/controllers/kube"
 	"github.com/lite/lite/pkg/status"
 )
 
@@ -18,9 +18,9 @@ type duties struct {
 	*server
 	stack *parts
 	grace time.Duration // for each part to stop
-	as    controllers.API
+	as    kube.API
 
-	manager *controllers.Manager
+	manager *kube.Manager
 	applier atomic.Pointer[applying]
 	// warnings, if set, adds to the status.
 	warnings func() []string
@@ -41,7 +41,7 @@ func (d *duties) adminConfig(name string) *rest.Config {
 
 func (d *duties) startControllers(ctx context.Context) (err error) {
 	part := d.stack.add("controllers", d.grace)
-	if d.manager, err = controllers.New(part.ctx, d.controllerOptions, d.as); err != nil {
+	if d.manager, err = kube.New(part.ctx, d.controllerOptions, d.as); err != nil {
 		return err
 	}
 	if d.mayHaveNodes() {
@@ -61,7 +61,7 @@ func (d *duties) reportControllers(_ context.Context, r *status.Report) []string
 
 func (d *duties) startScheduler(ctx context.Context) error {
 	part := d.stack.add("scheduler", d.grace)
-	scheduler, err := controllers.NewScheduler(part.ctx, d.schedulerOptions, d.as, d.manager.Informers())
+	scheduler, err := kube.NewScheduler(part.ctx, d.schedulerOptions, d.as, d.manager.Informers())
 	if err != nil {
 		return err
 	}

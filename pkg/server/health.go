@@ -14,8 +14,8 @@ import (
 
 	"github.com/lite/lite/pkg/health"
 	"github.com/lite/lite/pkg/node/registration"
-	"github.com/lite/lite/pkg/node/simulated"
 	"github.com/lite/lite/pkg/node/storage"
+	"github.com/lite/lite/pkg/simulated"
 	"github.com/lite/lite/pkg/status"
 )
 

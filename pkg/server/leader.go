@@ -13,8 +13,8 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/lite/lite/pkg/config"
-	"github.com/lite/lite/pkg/controllers"
 	"github.com/lite/lite/pkg/controllers/election"
+	"github.com/lite/lite/pkg/controllers/kube"
 	"github.com/lite/lite/pkg/status"
 )
 
@@ -105,7 +105,7 @@ func (l *leadership) newDuties(term context.Context) *duties {
 		c.Wrap(election.Fence(term))
 		return c
 	}
-	return &duties{server: l.server, stack: &stack, grace: termGrace, as: controllers.API{ClientConfig: fenced}}
+	return &duties{server: l.server, stack: &stack, grace: termGrace, as: kube.API{ClientConfig: fenced}}
 }
 
 // impatient keeps a leader from holding the lease while its informers fail for ever.

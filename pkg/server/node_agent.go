@@ -21,7 +21,7 @@ import (
 	"github.com/lite/lite/pkg/admin"
 	"github.com/lite/lite/pkg/config"
 	"github.com/lite/lite/pkg/join"
-	"github.com/lite/lite/pkg/node/member"
+	joinclient "github.com/lite/lite/pkg/join/client"
 	"github.com/lite/lite/pkg/node/registration"
 	"github.com/lite/lite/pkg/status"
 	"github.com/lite/lite/pkg/upstream"
@@ -45,7 +45,7 @@ func (n *localNode) join(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if n.member, err = member.Open(member.Options{Agent: n.cfg.Agent, Dir: n.cfg.DataDir.AgentPKI(), Name: name, Describe: n.describe, Log: n.log}); err != nil {
+	if n.member, err = joinclient.Open(joinclient.Options{Agent: n.cfg.Agent, Dir: n.cfg.DataDir.AgentPKI(), Name: name, Describe: n.describe, Log: n.log}); err != nil {
 		return err
 	}
 	if n.cluster, err = n.member.Join(ctx, n.waiting); err != nil {

@@ -17,13 +17,13 @@ import (
 
 	"github.com/lite/lite/pkg/config"
 	"github.com/lite/lite/pkg/controllers/manifests"
+	"github.com/lite/lite/pkg/controllers/servicelb"
 	"github.com/lite/lite/pkg/node/dns"
 	"github.com/lite/lite/pkg/node/host"
 	"github.com/lite/lite/pkg/node/kubelet"
 	"github.com/lite/lite/pkg/node/proxy"
 	"github.com/lite/lite/pkg/node/registration"
-	"github.com/lite/lite/pkg/node/resync"
-	"github.com/lite/lite/pkg/node/servicelb"
+	"github.com/lite/lite/pkg/resync"
 	"github.com/lite/lite/pkg/status"
 )
 

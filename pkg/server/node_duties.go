@@ -16,10 +16,10 @@ import (
 
 	"github.com/lite/lite/manifests"
 	"github.com/lite/lite/pkg/config"
+	"github.com/lite/lite/pkg/controllers/servicelb"
 	"github.com/lite/lite/pkg/node/dns"
-	"github.com/lite/lite/pkg/node/resync"
-	"github.com/lite/lite/pkg/node/servicelb"
 	"github.com/lite/lite/pkg/node/storage"
+	"github.com/lite/lite/pkg/resync"
 )
 
 // mayHaveNodes reports whether the cluster may get a node of lite's, here or elsewhere.

@@ -13,16 +13,16 @@ import (
 
 	"github.com/lite/lite/pkg/config"
 	"github.com/lite/lite/pkg/join"
-	"github.com/lite/lite/pkg/node/containerd"
-	"github.com/lite/lite/pkg/node/cri"
+	joinclient "github.com/lite/lite/pkg/join/client"
+	joinserver "github.com/lite/lite/pkg/join/server"
 	"github.com/lite/lite/pkg/node/host"
 	"github.com/lite/lite/pkg/node/images"
 	"github.com/lite/lite/pkg/node/kubelet"
-	"github.com/lite/lite/pkg/node/member"
 	"github.com/lite/lite/pkg/node/network"
 	"github.com/lite/lite/pkg/node/proxy"
-	"github.com/lite/lite/pkg/node/registrar"
 	"github.com/lite/lite/pkg/node/registration"
+	"github.com/lite/lite/pkg/node/runtime/containerd"
+	"github.com/lite/lite/pkg/node/runtime/cri"
 	"github.com/lite/lite/pkg/node/storage"
 	"github.com/lite/lite/pkg/node/teardown"
 	"github.com/lite/lite/pkg/pki"
@@ -34,7 +34,7 @@ type localOptions struct {
 	kubelet kubelet.Options
 	proxy   proxy.Options
 	// watches are the agents', on a server that takes any.
-	watches *registrar.Watches
+	watches *joinserver.Watches
 }
 
 // localNode is what --node=local adds to a server, and most of an agent.
@@ -61,7 +61,7 @@ type localNode struct {
 	strays netip.Prefix
 
 	// Only an agent has these.
-	member   *member.Member
+	member   *joinclient.Member
 	cluster  join.Cluster
 	relaying atomic.Bool
 }

@@ -8,7 +8,7 @@ import (
 
 	"github.com/lite/lite/pkg/config"
 	"github.com/lite/lite/pkg/join"
-	"github.com/lite/lite/pkg/node/registrar"
+	joinserver "github.com/lite/lite/pkg/join/server"
 	"github.com/lite/lite/pkg/server/apiserver"
 )
 
@@ -29,7 +29,9 @@ func (s *server) agentSteps([]step) []step { return nil }
 func (s *server) mayHaveNodes() bool       { return false }
 func (d *duties) addNodeDuties(*part)      {}
 
-func (s *server) addNodeParts(given *apiserver.Parts) { given.Authenticate = registrar.WhileRegistered }
+func (s *server) addNodeParts(given *apiserver.Parts) {
+	given.Authenticate = joinserver.WhileRegistered
+}
 
 func (s *server) serveAgents() {
 	s.own.HandleFunc("GET "+join.InvitationPath, func(w http.ResponseWriter, _ *http.Request) {

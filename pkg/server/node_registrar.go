@@ -15,21 +15,21 @@ import (
 
 	"github.com/lite/lite/pkg/config"
 	"github.com/lite/lite/pkg/join"
+	joinserver "github.com/lite/lite/pkg/join/server"
 	"github.com/lite/lite/pkg/node/metrics"
-	"github.com/lite/lite/pkg/node/registrar"
 	"github.com/lite/lite/pkg/server/apiserver"
 )
 
 // addNodeParts gives the API server what nodes need of it.
 func (s *server) addNodeParts(given *apiserver.Parts) {
 	// An agent that has joined stays subject to this, whatever the settings are later.
-	given.Authenticate = registrar.WhileRegistered
+	given.Authenticate = joinserver.WhileRegistered
 	if s.mayHaveNodes() && s.cfg.Runs(config.PartMetrics) {
 		given.Group = metrics.Group
 	}
 	if s.takesAgents() == nil {
-		given.Roles, given.Bindings = registrar.Policy()
-		s.localOptions.watches = &registrar.Watches{}
+		given.Roles, given.Bindings = joinserver.Policy()
+		s.localOptions.watches = &joinserver.Watches{}
 		given.Filter = s.localOptions.watches.Filter
 	}
 }
@@ -62,7 +62,7 @@ func (s *server) serveAgents() {
 			cluster.Disabled = append(cluster.Disabled, string(part))
 		}
 	}
-	registrar.Registrar{
+	joinserver.Registrar{
 		Keys: s.keys, Cluster: cluster, Admin: s.adminConfig("node"), Nodes: s.api.Informers().Core().V1().Nodes().Lister(), Log: s.log,
 		IsServer: func(address netip.Addr) bool {
 			return s.keys.Covers(address.String()) || slices.ContainsFunc(published(s.api.Informers(), s.cfg), func(a netip.AddrPort) bool { return a.Addr() == address })

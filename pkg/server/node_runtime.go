@@ -19,11 +19,11 @@ import (
 
 	"github.com/lite/lite/pkg/config"
 	"github.com/lite/lite/pkg/health"
-	"github.com/lite/lite/pkg/node/containerd"
-	"github.com/lite/lite/pkg/node/cri"
 	"github.com/lite/lite/pkg/node/host"
 	"github.com/lite/lite/pkg/node/images"
-	"github.com/lite/lite/pkg/node/wasm"
+	"github.com/lite/lite/pkg/node/runtime/containerd"
+	"github.com/lite/lite/pkg/node/runtime/cri"
+	"github.com/lite/lite/pkg/node/runtime/wasm"
 	"github.com/lite/lite/pkg/status"
 )
 

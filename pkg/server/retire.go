@@ -15,7 +15,7 @@ import (
 	"github.com/lite/lite/pkg/config"
 	"github.com/lite/lite/pkg/join"
 	"github.com/lite/lite/pkg/node/registration"
-	"github.com/lite/lite/pkg/node/simulated"
+	"github.com/lite/lite/pkg/simulated"
 )
 
 // webhookPatience bounds a write of the start's that a webhook with no backend may hold up.

@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/lite/lite/pkg/config"
-	"github.com/lite/lite/pkg/controllers"
+	"github.com/lite/lite/pkg/controllers/kube"
 	"github.com/lite/lite/pkg/status"
 )
 
@@ -59,7 +59,7 @@ func (s *server) onlyServerSteps() []step {
 	s.onDuty.Store(d)
 	steps := d.steps()
 	steps[0].run = func(ctx context.Context) error {
-		d.as = controllers.API{ClientConfig: s.api.ClientConfig, Only: s.api}
+		d.as = kube.API{ClientConfig: s.api.ClientConfig, Only: s.api}
 		if err := d.startControllers(ctx); err != nil {
 			return err
 		}

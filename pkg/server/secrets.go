@@ -11,23 +11,23 @@ import (
 	"k8s.io/apiserver/pkg/storage/value"
 
 	"github.com/lite/lite/pkg/config"
-	"github.com/lite/lite/pkg/datastore/secrets"
+	"github.com/lite/lite/pkg/datastore/encryption"
 )
 
 // secretTransformers returns what encrypts resources at rest, or nil. It is
 // called once the datastore is open.
 func (s *server) secretTransformers() (value.ResourceTransformers, error) {
-	path, enable := secrets.Path(s.cfg.DataDir), s.cfg.Datastore.SecretsEncryption == config.EncryptAlways
+	path, enable := encryption.Path(s.cfg.DataDir), s.cfg.Datastore.SecretsEncryption == config.EncryptAlways
 	if own := s.cfg.OwnEncryption(); own != "" {
 		// A shared store would bring the keyring back.
-		if _, err := os.Stat(path); enable || err == nil && (s.sqlite != nil || !secrets.HeldBy(own, path)) {
+		if _, err := os.Stat(path); enable || err == nil && (s.sqlite != nil || !encryption.HeldBy(own, path)) {
 			return nil, &config.Problems{Errors: []string{
 				"kube-apiserver-arg encryption-provider-config cannot be used with lite's own encryption, which secrets-encryption or " +
 					path + " turns on: use one of the two; " +
 					"to change over, copy that file's providers to the end of yours, and on SQLite delete it",
 			}}
 		}
-		s.serveSecrets(func(context.Context) error { return secrets.ErrOff })
+		s.serveSecrets(func(context.Context) error { return encryption.ErrOff })
 		return nil, nil
 	}
 	if s.sharedKeys != nil {
@@ -35,7 +35,7 @@ func (s *server) secretTransformers() (value.ResourceTransformers, error) {
 		return forSecrets(s.sharedKeys), nil
 	}
 	// Closing the store ends this, if the server stops meanwhile.
-	encryption, err := secrets.Open(context.Background(), path, s.sqlite, enable)
+	encryption, err := encryption.Open(context.Background(), path, s.sqlite, enable)
 	if err != nil {
 		return nil, err
 	}
@@ -52,17 +52,17 @@ func forSecrets(t value.Transformer) value.ResourceTransformers {
 
 func (s *server) serveSecrets(rotate func(context.Context) error) {
 	status := func(w http.ResponseWriter, r *http.Request) {
-		status, err := secrets.Inspect(r.Context(), secrets.Path(s.cfg.DataDir), s.store)
+		status, err := encryption.Inspect(r.Context(), encryption.Path(s.cfg.DataDir), s.store)
 		if err != nil {
 			http.Error(w, err.Error(), http.StatusInternalServerError)
 			return
 		}
 		writeJSON(w, status)
 	}
-	s.own.HandleFunc("GET "+secrets.StatusPath, status)
-	s.own.HandleFunc("POST "+secrets.RotatePath, func(w http.ResponseWriter, r *http.Request) {
+	s.own.HandleFunc("GET "+encryption.StatusPath, status)
+	s.own.HandleFunc("POST "+encryption.RotatePath, func(w http.ResponseWriter, r *http.Request) {
 		switch err := rotate(r.Context()); {
-		case errors.Is(err, secrets.ErrOff):
+		case errors.Is(err, encryption.ErrOff):
 			http.Error(w, err.Error(), http.StatusConflict)
 		case err != nil:
 			http.Error(w, err.Error(), http.StatusInternalServerError)

@@ -15,15 +15,15 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/component-base/metrics/legacyregistry"
 
+	"github.com/lite/lite/pkg/backup"
 	"github.com/lite/lite/pkg/config"
 	"github.com/lite/lite/pkg/datastore"
-	"github.com/lite/lite/pkg/datastore/backup"
-	"github.com/lite/lite/pkg/datastore/shared"
+	"github.com/lite/lite/pkg/datastore/bootstrap"
 	"github.com/lite/lite/pkg/logging"
 	"github.com/lite/lite/pkg/memory"
-	"github.com/lite/lite/pkg/node/simulated"
 	"github.com/lite/lite/pkg/pki"
 	"github.com/lite/lite/pkg/server/apiserver"
+	"github.com/lite/lite/pkg/simulated"
 	"github.com/lite/lite/pkg/status"
 	"github.com/lite/lite/pkg/upstream/queuemetrics"
 	"github.com/lite/lite/pkg/version"
@@ -53,10 +53,10 @@ type server struct {
 	url         string
 	keeper      *pki.Keeper
 	publishedCA []byte // the server authority that pods are told to trust
-	store       shared.Store
+	store       bootstrap.Store
 	sqlite      *datastore.Store // the same store, or nil
 	backups     *backups         // of that
-	sharedKeys  *shared.Keys     // of any other
+	sharedKeys  *bootstrap.Keys  // of any other
 	api         *apiserver.Server
 	simulated   *simulated.Node
 	// clientConfig reaches the API, wherever that is, and cache is for the parts that are not duties.
@@ -191,7 +191,7 @@ func (s *server) lockDataDir(ctx context.Context) error {
 	} else if finished {
 		s.log.Warn("finished a restore that was interrupted")
 	}
-	if err := shared.CheckDir(s.cfg); err != nil {
+	if err := bootstrap.CheckDir(s.cfg); err != nil {
 		return err
 	}
 	if s.cfg.Datastore.Shared() {

@@ -11,10 +11,10 @@ import (
 	networkingv1 "k8s.io/api/networking/v1"
 	"k8s.io/client-go/kubernetes/scheme"
 
+	"github.com/lite/lite/pkg/backup"
 	"github.com/lite/lite/pkg/config"
 	"github.com/lite/lite/pkg/datastore"
-	"github.com/lite/lite/pkg/datastore/backup"
-	"github.com/lite/lite/pkg/datastore/shared"
+	"github.com/lite/lite/pkg/datastore/bootstrap"
 )
 
 // defaultServiceCIDR is the object that the API server makes of its flag at the first start.
@@ -40,7 +40,7 @@ func checkStoredCluster(cfg config.Config, problems *config.Problems) {
 	})
 }
 
-func checkServiceCIDRs(ctx context.Context, store shared.Store, cfg config.Config) error {
+func checkServiceCIDRs(ctx context.Context, store bootstrap.Store, cfg config.Config) error {
 	ranges, err := storedServiceCIDRs(ctx, store)
 	if err != nil || mayBecome(ranges, cfg.ServiceCIDRs) {
 		return err
@@ -51,7 +51,7 @@ func checkServiceCIDRs(ctx context.Context, store shared.Store, cfg config.Confi
 }
 
 // storedServiceCIDRs is empty for a new cluster, and if the user's own provider encrypts the object.
-func storedServiceCIDRs(ctx context.Context, store shared.Store) ([]string, error) {
+func storedServiceCIDRs(ctx context.Context, store bootstrap.Store) ([]string, error) {
 	client := store.NewClient()
 	defer func() { _ = client.Close() }()
 	response, err := client.Kubernetes.Get(ctx, defaultServiceCIDR, kubernetes.GetOptions{})

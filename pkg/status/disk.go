@@ -9,9 +9,9 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/lite/lite/pkg/backup"
 	"github.com/lite/lite/pkg/datadir"
 	"github.com/lite/lite/pkg/datastore"
-	"github.com/lite/lite/pkg/datastore/backup"
 	"github.com/lite/lite/pkg/lastrun"
 	"github.com/lite/lite/pkg/pki"
 )

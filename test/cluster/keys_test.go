@@ -12,7 +12,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"k8s.io/client-go/rest"
 
-	"github.com/lite/lite/pkg/datastore/secrets"
+	"github.com/lite/lite/pkg/datastore/encryption"
 	"github.com/lite/lite/pkg/pki"
 	h "github.com/lite/lite/test/harness"
 	"github.com/lite/lite/test/harness/stores"
@@ -100,7 +100,7 @@ func TestEncryptionBeginsLaterAndRotatesWhileServersRun(t *testing.T) {
 
 		t.Log("a configuration of the user's own can take over, if it has the key")
 		second.Stop(t)
-		own := h.WriteFile(t, filepath.Join(t.TempDir(), "own"), string(h.Must(os.ReadFile(secrets.Path(second.Dir)))))
+		own := h.WriteFile(t, filepath.Join(t.TempDir(), "own"), string(h.Must(os.ReadFile(encryption.Path(second.Dir)))))
 		second = h.StartIn(t, second.Dir, append(flags, "--kube-apiserver-arg=encryption-provider-config="+own)...)
 		second.KubectlShows(t, "Y29ycmVjdC1ob3JzZQ==", "get", "secret", "early", "-o", "yaml")
 	})

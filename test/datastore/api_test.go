@@ -15,8 +15,8 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
-	"github.com/lite/lite/pkg/datastore/backup"
-	"github.com/lite/lite/pkg/datastore/secrets"
+	"github.com/lite/lite/pkg/backup"
+	"github.com/lite/lite/pkg/datastore/encryption"
 	"github.com/lite/lite/pkg/status"
 	"github.com/lite/lite/test/datastore/smalldisk"
 	"github.com/lite/lite/test/harness"
@@ -108,7 +108,7 @@ func TestHistoryThroughTheAPI(t *testing.T) {
 	t.Run("only an administrator gets a backup or a rotation", func(t *testing.T) {
 		token := strings.TrimSpace(s.Kubectl(t, "create", "token", "default"))
 		for want, config := range map[int]*rest.Config{http.StatusForbidden: s.WithToken(token), http.StatusUnauthorized: s.WithToken("")} {
-			for _, path := range []string{backup.CreatePath, backup.DownloadPath, secrets.RotatePath} {
+			for _, path := range []string{backup.CreatePath, backup.DownloadPath, encryption.RotatePath} {
 				var code int
 				kubernetes.NewForConfigOrDie(config).Discovery().RESTClient().Post().AbsPath(path).Do(t.Context()).StatusCode(&code)
 				if code != want {

@@ -15,7 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/lite/lite/pkg/datastore/backup"
+	"github.com/lite/lite/pkg/backup"
 	"github.com/lite/lite/test/harness"
 )
 

@@ -11,7 +11,7 @@ import (
 	"testing"
 
 	"github.com/lite/lite/pkg/admin"
-	"github.com/lite/lite/pkg/datastore/backup"
+	"github.com/lite/lite/pkg/backup"
 	"github.com/lite/lite/test/harness"
 )
 

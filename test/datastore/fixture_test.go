@@ -15,8 +15,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 
+	"github.com/lite/lite/pkg/backup"
 	"github.com/lite/lite/pkg/datadir"
-	"github.com/lite/lite/pkg/datastore/backup"
 	"github.com/lite/lite/test/harness"
 )
 

@@ -10,7 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/lite/lite/pkg/datastore/backup"
+	"github.com/lite/lite/pkg/backup"
 	"github.com/lite/lite/test/datastore/smalldisk"
 	"github.com/lite/lite/test/harness"
 )

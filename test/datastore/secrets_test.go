@@ -12,7 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 
 	"github.com/lite/lite/pkg/datadir"
-	"github.com/lite/lite/pkg/datastore/secrets"
+	"github.com/lite/lite/pkg/datastore/encryption"
 	"github.com/lite/lite/test/harness"
 )
 
@@ -22,7 +22,7 @@ func onDisk(dir datadir.Dir, text string) bool {
 	return bytes.Contains(append(db, wal...), []byte(text))
 }
 
-func secretsEncrypt(t *testing.T, dir datadir.Dir, verb string) (status secrets.Status) {
+func secretsEncrypt(t *testing.T, dir datadir.Dir, verb string) (status encryption.Status) {
 	t.Helper()
 	must(t, json.Unmarshal([]byte(in(t, dir, "secrets-encrypt", verb, "-o", "json").Expect(t, 0).Stdout), &status))
 	return status
@@ -53,7 +53,7 @@ func TestSecretsEncryption(t *testing.T) {
 	w := harness.Must(client.Watch(t.Context(), metav1.ListOptions{ResourceVersion: harness.Must(client.List(t.Context(), metav1.ListOptions{})).ResourceVersion}))
 	defer w.Stop()
 	after := secretsEncrypt(t, s.Dir, "rotate")
-	if after.Keys[0].Secrets != 2 || after.Keys[1] != (secrets.KeyStatus{Name: before.Keys[0].Name}) || onDisk(s.Dir, before.Keys[0].Name) {
+	if after.Keys[0].Secrets != 2 || after.Keys[1] != (encryption.KeyStatus{Name: before.Keys[0].Name}) || onDisk(s.Dir, before.Keys[0].Name) {
 		t.Errorf("after the rotation: %+v", after)
 	}
 	for range 2 {
@@ -71,11 +71,11 @@ func TestSecretsEncryption(t *testing.T) {
 	}
 	s.Stop(t)
 
-	own := "--kube-apiserver-arg=encryption-provider-config=" + secrets.Path(s.Dir)
+	own := "--kube-apiserver-arg=encryption-provider-config=" + encryption.Path(s.Dir)
 	harness.Run(t, harness.ServerCommand(t, s.Dir, own)).Expect(t, 2, "use one of the two")
 	moved := s.Dir.Join("my-encryption.json")
-	must(t, os.Rename(secrets.Path(s.Dir), moved))
-	harness.Run(t, harness.ServerCommand(t, s.Dir, "--secrets-encryption")).Expect(t, 1, secrets.FileName+" is missing")
+	must(t, os.Rename(encryption.Path(s.Dir), moved))
+	harness.Run(t, harness.ServerCommand(t, s.Dir, "--secrets-encryption")).Expect(t, 1, encryption.FileName+" is missing")
 
 	// The keyring is in upstream's format, so upstream's own loader can take over.
 	s = harness.StartIn(t, s.Dir, "--kube-apiserver-arg=encryption-provider-config="+moved)

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/lite/lite/pkg/datastore/backup"
+	"github.com/lite/lite/pkg/backup"
 	"github.com/lite/lite/test/harness"
 )
 

@@ -13,8 +13,8 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/lite/lite/pkg/controllers/manifests"
-	"github.com/lite/lite/pkg/controllers/manifests/parse"
-	offline "github.com/lite/lite/pkg/controllers/manifests/schema"
+	"github.com/lite/lite/pkg/manifest/parse"
+	offline "github.com/lite/lite/pkg/manifest/schema"
 	"github.com/lite/lite/test/harness"
 )
 

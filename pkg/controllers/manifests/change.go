@@ -8,7 +8,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/lite/lite/pkg/controllers/manifests/cluster"
-	"github.com/lite/lite/pkg/controllers/manifests/parse"
+	"github.com/lite/lite/pkg/manifest/parse"
 )
 
 // changeOf describes a preview, and reports whether it changes anything.

@@ -5,8 +5,8 @@ import (
 	"path/filepath"
 
 	"github.com/lite/lite/pkg/controllers/manifests/plan"
-	"github.com/lite/lite/pkg/controllers/manifests/schema"
-	"github.com/lite/lite/pkg/controllers/manifests/source"
+	"github.com/lite/lite/pkg/manifest/schema"
+	"github.com/lite/lite/pkg/manifest/source"
 )
 
 // CheckResult is the output of `lite manifests check -o json`.

@@ -4,7 +4,7 @@ import (
 	"strconv"
 
 	"github.com/lite/lite/pkg/controllers/manifests/plan"
-	"github.com/lite/lite/pkg/controllers/manifests/source"
+	"github.com/lite/lite/pkg/manifest/source"
 )
 
 // fileEnd is what a file's record says of how the file ends, so that a restart forgets no suspicion.

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/lite/lite/pkg/controllers/manifests/parse"
+	"github.com/lite/lite/pkg/manifest/parse"
 )
 
 // stuckAfter is how long a deletion may wait for finalizers before it is a problem.

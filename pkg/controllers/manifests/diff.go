@@ -10,9 +10,9 @@ import (
 	"slices"
 
 	"github.com/lite/lite/pkg/controllers/manifests/cluster"
-	"github.com/lite/lite/pkg/controllers/manifests/parse"
 	"github.com/lite/lite/pkg/controllers/manifests/plan"
-	"github.com/lite/lite/pkg/controllers/manifests/source"
+	"github.com/lite/lite/pkg/manifest/parse"
+	"github.com/lite/lite/pkg/manifest/source"
 )
 
 // DiffOptions name files to try out. Without them, Diff compares the cluster

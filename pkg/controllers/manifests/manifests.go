@@ -17,7 +17,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/lite/lite/pkg/controllers/manifests/cluster"
-	"github.com/lite/lite/pkg/controllers/manifests/source"
+	"github.com/lite/lite/pkg/manifest/source"
 )
 
 // Where a running server gives its Report and its bundled files, and takes PruneOptions.

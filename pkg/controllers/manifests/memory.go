@@ -11,9 +11,9 @@ import (
 	"time"
 
 	"github.com/lite/lite/pkg/controllers/manifests/cluster"
-	"github.com/lite/lite/pkg/controllers/manifests/parse"
 	"github.com/lite/lite/pkg/controllers/manifests/plan"
-	"github.com/lite/lite/pkg/controllers/manifests/source"
+	"github.com/lite/lite/pkg/manifest/parse"
+	"github.com/lite/lite/pkg/manifest/source"
 )
 
 // memory is the ledger as it should be, and the keeping of it in the cluster.

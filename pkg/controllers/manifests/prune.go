@@ -6,8 +6,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/lite/lite/pkg/controllers/manifests/parse"
 	"github.com/lite/lite/pkg/controllers/manifests/plan"
+	"github.com/lite/lite/pkg/manifest/parse"
 )
 
 // PruneOptions say what a person confirms.

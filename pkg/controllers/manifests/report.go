@@ -5,9 +5,9 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/lite/lite/pkg/controllers/manifests/parse"
 	"github.com/lite/lite/pkg/controllers/manifests/plan"
-	"github.com/lite/lite/pkg/controllers/manifests/source"
+	"github.com/lite/lite/pkg/manifest/parse"
+	"github.com/lite/lite/pkg/manifest/source"
 )
 
 // Report is the state of the manifests. Its JSON form is the output of

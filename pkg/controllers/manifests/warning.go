@@ -19,8 +19,8 @@ import (
 
 	"github.com/lite/lite/pkg/controllers/manifests/cluster"
 	"github.com/lite/lite/pkg/controllers/manifests/merge"
-	"github.com/lite/lite/pkg/controllers/manifests/parse"
 	"github.com/lite/lite/pkg/controllers/manifests/plan"
+	"github.com/lite/lite/pkg/manifest/parse"
 )
 
 // Warner is an admission plugin that tells people when lite is going to undo their write. It refuses nothing.

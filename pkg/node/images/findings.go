@@ -15,7 +15,7 @@ import (
 	"github.com/opencontainers/go-digest"
 	oci "github.com/opencontainers/image-spec/specs-go/v1"
 
-	"github.com/lite/lite/pkg/node/wasm/format"
+	"github.com/lite/lite/pkg/node/runtime/wasm/format"
 )
 
 const (

@@ -16,7 +16,7 @@ import (
 	"github.com/opencontainers/go-digest"
 	oci "github.com/opencontainers/image-spec/specs-go/v1"
 
-	"github.com/lite/lite/pkg/node/wasm/format"
+	"github.com/lite/lite/pkg/node/runtime/wasm/format"
 )
 
 // nameAnnotation holds an image's whole name, where OCI's own may hold just a tag.

@@ -14,7 +14,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 	volumes "k8s.io/component-helpers/storage/volume"
 
-	"github.com/lite/lite/pkg/controllers/manifests/parse"
+	"github.com/lite/lite/pkg/manifest/parse"
 )
 
 // Stranded reports whether a volume of lite's is on a machine that is none of the nodes.

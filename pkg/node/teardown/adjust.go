@@ -12,10 +12,10 @@ import (
 
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
-	"github.com/lite/lite/pkg/node/cri"
 	"github.com/lite/lite/pkg/node/host"
 	"github.com/lite/lite/pkg/node/network"
 	"github.com/lite/lite/pkg/node/proxy"
+	"github.com/lite/lite/pkg/node/runtime/cri"
 )
 
 // Adjust takes away what the node's last run has left that cannot go on under the next record. All other pods run on.

@@ -24,12 +24,12 @@ import (
 	"golang.org/x/sys/unix"
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
-	"github.com/lite/lite/pkg/node/containerd"
-	"github.com/lite/lite/pkg/node/cri"
 	"github.com/lite/lite/pkg/node/host"
 	"github.com/lite/lite/pkg/node/network"
 	"github.com/lite/lite/pkg/node/proxy"
-	"github.com/lite/lite/pkg/node/wasm"
+	"github.com/lite/lite/pkg/node/runtime/containerd"
+	"github.com/lite/lite/pkg/node/runtime/cri"
+	"github.com/lite/lite/pkg/node/runtime/wasm"
 )
 
 const (

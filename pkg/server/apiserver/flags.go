@@ -12,7 +12,7 @@ import (
 	"k8s.io/kubernetes/plugin/pkg/admission/noderestriction"
 
 	"github.com/lite/lite/pkg/config"
-	"github.com/lite/lite/pkg/node/registrar"
+	joinserver "github.com/lite/lite/pkg/join/server"
 	"github.com/lite/lite/pkg/pki"
 	"github.com/lite/lite/pkg/upstream"
 )
@@ -98,8 +98,8 @@ func ParseOptions(cfg config.Config, keys pki.Files) (Options, error) {
 	o := Options{options.NewServerRunOptions(), cfg}
 	admission := o.upstream.Admission.GenericAdmission
 	// It comes last, as it writes to the join tokens when it lets a Node be deleted.
-	admission.Plugins.Register(registrar.PluginName, registrar.NewPlugin)
-	admission.RecommendedPluginOrder = append(slices.Clone(admission.RecommendedPluginOrder), registrar.PluginName)
+	admission.Plugins.Register(joinserver.PluginName, joinserver.NewPlugin)
+	admission.RecommendedPluginOrder = append(slices.Clone(admission.RecommendedPluginOrder), joinserver.PluginName)
 	err := component(cfg, keys).Apply(o.upstream.Flags(), cfg.APIServerArgs)
 	if i := slices.Index(admission.EnablePlugins, noderestriction.PluginName); i >= 0 && slices.Contains(admission.DisablePlugins, noderestriction.PluginName) {
 		admission.EnablePlugins = slices.Delete(admission.EnablePlugins, i, i+1)

@@ -10,8 +10,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/lite/lite/pkg/controllers/manifests/parse"
-	"github.com/lite/lite/pkg/controllers/manifests/source"
+	"github.com/lite/lite/pkg/manifest/parse"
+	"github.com/lite/lite/pkg/manifest/source"
 )
 
 // trackedKind is a kind of which lite may own objects.

@@ -10,8 +10,8 @@ import (
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 
 	"github.com/lite/lite/pkg/controllers/manifests/merge"
-	"github.com/lite/lite/pkg/controllers/manifests/parse"
 	"github.com/lite/lite/pkg/controllers/manifests/plan"
+	"github.com/lite/lite/pkg/manifest/parse"
 )
 
 const managedSelector = parse.LabelManaged + "=true"

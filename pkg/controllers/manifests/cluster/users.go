@@ -14,7 +14,7 @@ import (
 	"k8s.io/client-go/tools/pager"
 	podutil "k8s.io/kubernetes/pkg/api/v1/pod"
 
-	"github.com/lite/lite/pkg/controllers/manifests/parse"
+	"github.com/lite/lite/pkg/manifest/parse"
 )
 
 // Users finds the ConfigMaps, Secrets and service accounts of a namespace without which a pod could not start again,

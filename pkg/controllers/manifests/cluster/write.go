@@ -19,7 +19,7 @@ import (
 	"k8s.io/client-go/dynamic"
 
 	"github.com/lite/lite/pkg/controllers/manifests/merge"
-	"github.com/lite/lite/pkg/controllers/manifests/parse"
+	"github.com/lite/lite/pkg/manifest/parse"
 )
 
 // write brings one object to what its draft says, in a single change. Applying and previewing are the same but for dryRun.

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/lite/lite/pkg/controllers/manifests/parse"
-	"github.com/lite/lite/pkg/controllers/manifests/source"
+	"github.com/lite/lite/pkg/manifest/parse"
+	"github.com/lite/lite/pkg/manifest/source"
 )
 
 // How long the directories must have been quiet before an object is pruned:

@@ -8,8 +8,8 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/lite/lite/pkg/controllers/manifests/parse"
-	"github.com/lite/lite/pkg/controllers/manifests/source"
+	"github.com/lite/lite/pkg/manifest/parse"
+	"github.com/lite/lite/pkg/manifest/source"
 )
 
 // Origin names a file.

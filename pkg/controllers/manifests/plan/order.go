@@ -5,7 +5,7 @@ import (
 
 	"k8s.io/client-go/kubernetes/scheme"
 
-	"github.com/lite/lite/pkg/controllers/manifests/parse"
+	"github.com/lite/lite/pkg/manifest/parse"
 )
 
 const (

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/lite/lite/pkg/controllers/manifests/parse"
+	"github.com/lite/lite/pkg/manifest/parse"
 )
 
 // Live is an object in the cluster that lite has applied.

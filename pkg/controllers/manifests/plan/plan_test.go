@@ -8,8 +8,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/lite/lite/pkg/controllers/manifests/parse"
-	"github.com/lite/lite/pkg/controllers/manifests/source"
+	"github.com/lite/lite/pkg/manifest/parse"
+	"github.com/lite/lite/pkg/manifest/source"
 )
 
 var (

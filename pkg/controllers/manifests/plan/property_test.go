@@ -9,8 +9,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/lite/lite/pkg/controllers/manifests/parse"
-	"github.com/lite/lite/pkg/controllers/manifests/source"
+	"github.com/lite/lite/pkg/manifest/parse"
+	"github.com/lite/lite/pkg/manifest/source"
 )
 
 const worlds = 5000

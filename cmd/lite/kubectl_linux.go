@@ -1,7 +1,0 @@
-//go:build !core
-
-package main
-
-import "golang.org/x/sys/unix"
-
-func memoryFile() (int, error) { return unix.MemfdCreate("kubeconfig", 0) }

@@ -1,9 +1,0 @@
-//go:build !linux && !core
-
-package main
-
-import "errors"
-
-func memoryFile() (int, error) {
-	return 0, errors.New("another user can change it: run this as the owner of the data directory")
-}

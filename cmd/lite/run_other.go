@@ -1,8 +1,0 @@
-//go:build !linux
-
-package main
-
-import "syscall"
-
-// endWithParent can ask for nothing here: only Linux has a parent-death signal.
-func endWithParent() *syscall.SysProcAttr { return nil }

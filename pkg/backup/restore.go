@@ -1,0 +1,230 @@
+package backup
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/lite/lite/pkg/atomicfile"
+	"github.com/lite/lite/pkg/datadir"
+	"github.com/lite/lite/pkg/datastore"
+	"github.com/lite/lite/pkg/datastore/encryption"
+)
+
+// Restored describes a finished restore.
+type Restored struct {
+	Archive string
+	Header  Header
+	// Replaced holds what was there before. It is empty if there was nothing.
+	Replaced string
+	// Unplaced maps the manifests directories that lite does not write to, to
+	// where their archived files now are.
+	Unplaced map[string]string
+}
+
+// Verify checks a whole archive against its checksums, and writes nothing. It
+// returns the header and the size of the contents.
+func Verify(ctx context.Context, path string) (h Header, size int64, err error) {
+	archive, err := openArchive(path)
+	if err != nil {
+		return h, 0, fmt.Errorf("cannot use %s: %w", path, err)
+	}
+	defer func() { _ = archive.Close() }()
+	return verify(ctx, archive)
+}
+
+func verify(ctx context.Context, archive *os.File) (h Header, size int64, err error) {
+	err = readArchive(archive, func(a *archiveReader) error {
+		h = a.header
+		return a.walk(ctx, func(_ string, n int64, _ io.Reader) error { size += n; return nil })
+	})
+	if err != nil {
+		return h, 0, fmt.Errorf("cannot use %s: %w", archive.Name(), err)
+	}
+	return h, size, nil
+}
+
+// Restore replaces the database, the keys and the manifests of a data directory
+// with those of an archive. It takes the directory's lock, and acts as its owner.
+func Restore(ctx context.Context, path string, dir datadir.Dir) (restored Restored, err error) {
+	archive, err := openArchive(path)
+	if err != nil {
+		return Restored{}, fmt.Errorf("cannot use %s: %w", path, err)
+	}
+	defer func() { _ = archive.Close() }()
+	err = dir.AsOwner(func() error {
+		restored, err = restore(ctx, archive, dir)
+		return err
+	})
+	return restored, err
+}
+
+func restore(ctx context.Context, archive *os.File, dir datadir.Dir) (Restored, error) {
+	_, size, err := verify(ctx, archive)
+	if err != nil {
+		return Restored{}, err
+	}
+	lock, err := dir.Lock()
+	if err != nil {
+		return Restored{}, err
+	}
+	defer func() { _ = lock.Unlock() }()
+	if _, err := Resume(dir); err != nil {
+		return Restored{}, err
+	}
+	p, h, err := stage(ctx, archive, size, dir)
+	if err != nil {
+		return Restored{}, err
+	}
+	revoked, _, err := review(ctx, staged(dir, dbPart), dir)
+	if err == nil {
+		err = revoke(ctx, dir, revoked)
+	}
+	if err != nil {
+		return Restored{}, errors.Join(fmt.Errorf("keeping revocations in force: %w", err), discard(dir))
+	}
+
+	p.Parts = []string{dbPart}
+	// What --auto-restore sets aside has no keys, and neither has a backup of it.
+	if names, _ := entries(staged(dir, pkiPart)); len(names) > 0 {
+		p.Parts = append(p.Parts, pkiPart)
+	}
+	result := Restored{Archive: archive.Name(), Header: h, Unplaced: map[string]string{}}
+	for i, original := range h.OtherManifests {
+		result.Unplaced[original] = dir.Join(otherManifestsPart, strconv.Itoa(i+1))
+	}
+	if replaceable(dir, dir.Manifests()) {
+		p.Parts = append(p.Parts, manifestsPart)
+		all, _ := os.ReadDir(staged(dir, manifestsPart)) // The archive may have no manifests.
+		for _, entry := range all {
+			if ignored(entry.Name()) {
+				p.Hidden = append(p.Hidden, entry.Name())
+			}
+		}
+	} else if names, _ := entries(staged(dir, manifestsPart)); len(names) > 0 {
+		result.Unplaced[dir.Manifests()] = dir.Join(otherManifestsPart, "0")
+		err := atomicfile.MkdirAll(staged(dir, otherManifestsPart), 0o700)
+		if err == nil {
+			err = rename(staged(dir, manifestsPart), staged(dir, otherManifestsPart, "0"))
+		}
+		if err != nil {
+			return Restored{}, errors.Join(err, discard(dir))
+		}
+	}
+	if p.Inputs = h.Inputs; len(result.Unplaced)+len(p.Inputs) > 0 {
+		p.Parts = append(p.Parts, otherManifestsPart)
+	}
+	result.Replaced, err = p.commit(dir)
+	return result, err
+}
+
+// replaceable reports whether a manifests directory is lite's to change. A link
+// or a mount leads to files that someone else keeps.
+func replaceable(dir datadir.Dir, manifests string) bool {
+	var parent, stat unix.Stat_t
+	if err := unix.Lstat(manifests, &stat); err != nil {
+		return errors.Is(err, unix.ENOENT)
+	}
+	if stat.Mode&unix.S_IFMT != unix.S_IFDIR || unix.Stat(string(dir), &parent) != nil || parent.Dev != stat.Dev {
+		return false
+	}
+	// A bind mount has the same device, but nothing can be renamed into it.
+	// That is checked before the name, which here does not exist.
+	err := unix.Rename(dir.Join(".absent"), filepath.Join(manifests, ".absent"))
+	return errors.Is(err, unix.ENOENT) && unix.Access(manifests, unix.W_OK) == nil
+}
+
+// stage unpacks and checks an archive beside the live files.
+func stage(ctx context.Context, archive *os.File, size int64, dir datadir.Dir) (p plan, h Header, err error) {
+	if err := needSpace(string(dir), size); err != nil {
+		return p, h, err
+	}
+	defer func() {
+		if err != nil {
+			err = errors.Join(fmt.Errorf("cannot use %s: %w", archive.Name(), err), discard(dir))
+		}
+	}()
+	err = readArchive(archive, func(a *archiveReader) error {
+		h = a.header
+		return a.walk(ctx, func(name string, _ int64, content io.Reader) error {
+			path := staged(dir, name)
+			if err := atomicfile.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+				return err
+			}
+			if err := copyTo(path, content); err != nil {
+				return err
+			}
+			step()
+			return atomicfile.SyncDir(filepath.Dir(path))
+		})
+	})
+	if err != nil {
+		return p, h, err
+	}
+	p.Revision, err = datastore.Revive(ctx, staged(dir, databaseName), StoreOptions(dir))
+	if damage, ok := errors.AsType[*datastore.DamageError](err); ok {
+		err = errors.New("its database " + damage.Reason)
+	}
+	return p, h, err
+}
+
+func stageFile(ctx context.Context, path string, dir datadir.Dir) (p plan, err error) {
+	archive, err := openArchive(path)
+	if err != nil {
+		return p, err
+	}
+	defer func() { _ = archive.Close() }()
+	_, size, err := verify(ctx, archive)
+	if err == nil {
+		p, _, err = stage(ctx, archive, size, dir)
+	}
+	return p, err
+}
+
+// restoreDatabase replaces only the database, with that of the newest backup of
+// this cluster that proves good. The caller holds the directory's lock.
+func (s Setup) restoreDatabase(ctx context.Context, dir datadir.Dir, reason string, rejected func(error)) (Restored, error) {
+	list, err := s.Own(dir)
+	if err != nil {
+		return Restored{}, err
+	}
+	for _, e := range list {
+		p, err := stageFile(ctx, e.Path, dir)
+		// An older backup is no answer to a lack of room or of file descriptors.
+		if ctx.Err() != nil || errors.Is(err, errNoSpace) || errors.Is(err, unix.ENOSPC) ||
+			errors.Is(err, unix.EMFILE) || errors.Is(err, unix.ENFILE) {
+			return Restored{}, err
+		}
+		if err != nil {
+			rejected(err)
+			continue
+		}
+		if err := encryption.Adopt(encryption.Path(dir), staged(dir, pkiPart, encryption.FileName)); err != nil {
+			return Restored{}, errors.Join(err, discard(dir))
+		}
+		p.Parts = []string{dbPart}
+		p.Loss = fmt.Sprintf("the database %s, so the cluster went back to %s, and every later change is lost",
+			reason, e.Created.Format(time.RFC3339))
+		// A damaged database is no evidence on which to lock an agent out unattended.
+		if back, _ := readAccess(ctx, datastore.Options{Dir: staged(dir, dbPart)}); len(back.grants) > 0 { // stage has checked it
+			p.Loss += " (these have access, even if it was revoked since: " + strings.Join(Holders(back.grants), ", ") + ")"
+		}
+		replaced, err := p.commit(dir)
+		return Restored{Archive: e.Path, Header: e.Header, Replaced: replaced}, err
+	}
+	return Restored{}, fmt.Errorf("%s holds no good backup of this cluster", s.Dir(dir))
+}
+
+func staged(dir datadir.Dir, elem ...string) string {
+	return dir.Join(append([]string{"restore.tmp"}, elem...)...)
+}
+
+func discard(dir datadir.Dir) error { return os.RemoveAll(staged(dir)) }

@@ -1,0 +1,15 @@
+//go:build !core
+
+package bootstrap
+
+import (
+	"context"
+	"log/slog"
+
+	"github.com/lite/lite/pkg/config"
+	"github.com/lite/lite/pkg/datastore/postgres"
+)
+
+func openPostgres(ctx context.Context, d config.Datastore, floor int64, log *slog.Logger) (Store, error) {
+	return postgres.Open(ctx, d, floor, log)
+}

@@ -1,0 +1,14 @@
+//go:build core
+
+package bootstrap
+
+import (
+	"context"
+	"log/slog"
+
+	"github.com/lite/lite/pkg/config"
+)
+
+func openPostgres(context.Context, config.Datastore, int64, *slog.Logger) (Store, error) {
+	return nil, refuse("datastore-endpoint: the core build has no PostgreSQL: use the full one, or etcd")
+}

@@ -1,0 +1,137 @@
+//go:build linux
+
+package guest
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"runtime"
+	"runtime/debug"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/tetratelabs/wazero/imports/wasi_snapshot_preview1"
+
+	"github.com/lite/lite/pkg/node/runtime/wasm/format"
+)
+
+const exitRefused = 3
+
+// Refusal says why a module can never run.
+type Refusal string
+
+func (r Refusal) Error() string { return string(r) }
+
+// Compile puts the machine code of a module into the empty directory dir, where only root can then change it.
+func Compile(ctx context.Context, module, dir string) error {
+	code, err := os.Open(module)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = code.Close() }()
+	if err := os.Chown(dir, Nobody, Nobody); err != nil {
+		return err
+	}
+	var said bytes.Buffer
+	cmd := self(compilerName)
+	cmd.Dir, cmd.Stdin, cmd.Stderr = dir, code, &said
+	if err := cmd.Start(); err != nil {
+		return err
+	}
+	defer context.AfterFunc(ctx, func() { _ = cmd.Process.Kill() })()
+	switch err := cmd.Wait(); {
+	case err == nil:
+	case cmd.ProcessState.ExitCode() == exitRefused:
+		return Refusal(said.String())
+	case ctx.Err() != nil:
+		return fmt.Errorf("compiling it: %w", ctx.Err())
+	case cmd.ProcessState.ExitCode() < 0:
+		return fmt.Errorf("compiling it: %w: the node may have too little free memory for a module of this size", err)
+	default:
+		return fmt.Errorf("compiling it: %.500s (%w)", said.String(), err)
+	}
+	return filepath.WalkDir(dir, func(path string, _ fs.DirEntry, err error) error {
+		if err != nil {
+			return err
+		}
+		return os.Lchown(path, 0, 0)
+	})
+}
+
+func runCompiler() int {
+	rename(compilerName)
+	// Better a slow compiler than one for which the kernel must kill; and if it must, let it be this one.
+	debug.SetGCPercent(25)
+	_ = setOOMScore(1000)
+	maps, err := os.Open("/proc/self/maps")
+	if err = errors.Join(err, syscall.Chroot("."), dropPrivileges(Nobody, Nobody, nil)); err == nil {
+		err = compile(os.Stdin, maps)
+	}
+	if err == nil {
+		return 0
+	}
+	fmt.Fprint(os.Stderr, err)
+	if errors.As(err, new(Refusal)) {
+		return exitRefused
+	}
+	return 1
+}
+
+func compile(module, maps io.Reader) error {
+	code, err := io.ReadAll(module)
+	if err != nil {
+		return err
+	}
+	if err := format.Check(code); err != nil {
+		return Refusal(err.Error())
+	}
+	p, err := load(code, "/")
+	if errors.As(err, new(syscall.Errno)) {
+		return err
+	} else if err != nil {
+		return Refusal("is damaged, or uses a part of WebAssembly that lite lacks: " + err.Error())
+	}
+	if err := p.check(); err != nil {
+		return err
+	}
+	defer runtime.KeepAlive(p) // or its code would be unmapped
+	return os.WriteFile(codeFile, machineCode(maps), 0o600)
+}
+
+// check refuses a module that needs more than WASI preview 1.
+func (p program) check() error {
+	offered := p.runtime.Module(wasi_snapshot_preview1.ModuleName).ExportedFunctionDefinitions()
+	var missing []string
+	for _, function := range p.module.ImportedFunctions() {
+		if module, name, _ := function.Import(); module != wasi_snapshot_preview1.ModuleName || offered[name] == nil {
+			missing = append(missing, module+"."+name)
+		}
+	}
+	for _, memory := range p.module.ImportedMemories() {
+		module, name, _ := memory.Import()
+		missing = append(missing, module+"."+name)
+	}
+	exported := p.module.ExportedFunctions()
+	switch {
+	case exported["handle-http-request"] != nil || slices.ContainsFunc(missing, func(name string) bool {
+		return strings.HasPrefix(name, "fermyon:spin") || strings.HasPrefix(name, "spin-")
+	}):
+		return Refusal(format.ErrSpin.Error())
+	case missing != nil:
+		const shown = 12
+		if len(missing) > shown {
+			missing = append(missing[:shown], fmt.Sprintf("and %d more", len(missing)-shown))
+		}
+		return Refusal("imports what WASI preview 1 does not have: " + strings.Join(missing, ", ") + ": build it for wasip1, without them")
+	case exported["_start"] == nil:
+		return Refusal("is a library, as it exports no _start: build it as a program")
+	}
+	return nil
+}
