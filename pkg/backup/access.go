@@ -16,6 +16,7 @@ import (
 
 	"github.com/lite/lite/pkg/datadir"
 	"github.com/lite/lite/pkg/datastore"
+	"github.com/lite/lite/pkg/datastore/sqlite"
 	"github.com/lite/lite/pkg/join"
 	"github.com/lite/lite/pkg/pki"
 )
@@ -44,8 +45,8 @@ type access struct {
 	grants   []Grant
 }
 
-func readAccess(ctx context.Context, o datastore.Options) (a access, err error) {
-	store, err := datastore.OpenReadOnly(ctx, o)
+func readAccess(ctx context.Context, o sqlite.Options) (a access, err error) {
+	store, err := sqlite.OpenReadOnly(ctx, o)
 	if err != nil {
 		return a, err
 	}
@@ -100,7 +101,7 @@ func (a *access) add(kv *mvccpb.KeyValue) bool {
 // review compares the grants of the database in backupDir with the data directory's. Those that it lacks are revoked.
 // All are unchecked if it cannot be read, is another cluster's, or is the older of the two.
 func review(ctx context.Context, backupDir string, dir datadir.Dir) (revoked, unchecked []Grant, err error) {
-	then, err := readAccess(ctx, datastore.Options{Dir: backupDir})
+	then, err := readAccess(ctx, sqlite.Options{Dir: backupDir})
 	if err != nil || len(then.grants) == 0 {
 		return nil, nil, err
 	}
@@ -119,7 +120,7 @@ func revoke(ctx context.Context, dir datadir.Dir, grants []Grant) error {
 	if len(grants) == 0 {
 		return nil
 	}
-	store, err := datastore.Open(ctx, datastore.Options{Dir: staged(dir, dbPart), Marker: staged(dir, "revoking.json")})
+	store, err := sqlite.Open(ctx, sqlite.Options{Dir: staged(dir, dbPart), Marker: staged(dir, "revoking.json")})
 	if err != nil {
 		return err
 	}

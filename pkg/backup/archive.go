@@ -25,7 +25,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/lite/lite/pkg/datastore"
+	"github.com/lite/lite/pkg/datastore/sqlite"
 	"github.com/lite/lite/pkg/ioerr"
 )
 
@@ -35,7 +35,7 @@ const format = 1
 const (
 	headerName   = "lite-backup.json"
 	sumsName     = "SHA256SUMS"
-	databaseName = dbPart + "/" + datastore.FileName
+	databaseName = dbPart + "/" + sqlite.FileName
 
 	dbPart             = "db"
 	pkiPart            = "pki"

@@ -17,7 +17,7 @@ import (
 	"time"
 
 	"github.com/lite/lite/pkg/datadir"
-	"github.com/lite/lite/pkg/datastore"
+	"github.com/lite/lite/pkg/datastore/sqlite"
 	"github.com/lite/lite/pkg/pki"
 )
 
@@ -25,15 +25,15 @@ import (
 var churn = []string{"/registry/leases/", "/registry/events/", "/registry/masterleases/", "/registry/peerserverleases/"}
 
 // StoreOptions says where a data directory keeps its database and its marker.
-func StoreOptions(dir datadir.Dir) datastore.Options {
-	return datastore.Options{Dir: dir.DB(), Marker: dir.Join("datastore.json")}
+func StoreOptions(dir datadir.Dir) sqlite.Options {
+	return sqlite.Options{Dir: dir.DB(), Marker: dir.Join("datastore.json")}
 }
 
 // Source is a data directory whose lock the caller holds, with its open store.
 // Its methods must not run concurrently with each other.
 type Source struct {
 	DataDir datadir.Dir
-	Store   *datastore.Store
+	Store   *sqlite.Store
 	Setup
 }
 
@@ -86,7 +86,7 @@ func (s Source) capture(ctx context.Context, kind Kind, places []string, progres
 		return nil, err
 	}
 	defer func() { _ = os.RemoveAll(scratch) }() // The next backup tries again.
-	snapshot := filepath.Join(scratch, datastore.FileName)
+	snapshot := filepath.Join(scratch, sqlite.FileName)
 	if c.Header.Revision, err = s.Store.Snapshot(ctx, snapshot, func(done float64) { progress.tell(done / 2) }); err != nil {
 		return nil, err
 	}

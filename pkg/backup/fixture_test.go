@@ -11,7 +11,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/lite/lite/pkg/datadir"
-	"github.com/lite/lite/pkg/datastore"
+	"github.com/lite/lite/pkg/datastore/sqlite"
 )
 
 func must(t *testing.T, err error) {
@@ -27,7 +27,7 @@ func write(t *testing.T, path, content string) string {
 	return path
 }
 
-func options(dir datadir.Dir) datastore.Options {
+func options(dir datadir.Dir) sqlite.Options {
 	o := StoreOptions(dir)
 	o.Log = slog.New(slog.DiscardHandler)
 	return o
@@ -35,7 +35,7 @@ func options(dir datadir.Dir) datastore.Options {
 
 func open(t *testing.T, dir datadir.Dir) Source {
 	t.Helper()
-	store, err := datastore.Open(t.Context(), options(dir))
+	store, err := sqlite.Open(t.Context(), options(dir))
 	must(t, err)
 	t.Cleanup(func() { must(t, store.Close()) })
 	return Source{DataDir: dir, Store: store, Setup: Setup{Version: "v1"}}

@@ -7,16 +7,16 @@ import (
 	"time"
 
 	"github.com/lite/lite/pkg/datadir"
-	"github.com/lite/lite/pkg/datastore"
+	"github.com/lite/lite/pkg/datastore/sqlite"
 	"github.com/lite/lite/pkg/shell"
 )
 
 // Open opens the database of a data directory whose lock the caller holds. If it
 // is damaged or lost, Open restores the newest good backup's if autoRestore is
 // set, and otherwise returns an error that says how to.
-func (s Setup) Open(ctx context.Context, dir datadir.Dir, o datastore.Options, autoRestore bool) (*datastore.Store, error) {
-	store, err := datastore.Open(ctx, o)
-	damage, damaged := errors.AsType[*datastore.DamageError](err)
+func (s Setup) Open(ctx context.Context, dir datadir.Dir, o sqlite.Options, autoRestore bool) (*sqlite.Store, error) {
+	store, err := sqlite.Open(ctx, o)
+	damage, damaged := errors.AsType[*sqlite.DamageError](err)
 	if !damaged {
 		return store, err
 	}
@@ -27,25 +27,25 @@ func (s Setup) Open(ctx context.Context, dir datadir.Dir, o datastore.Options, a
 	if err != nil {
 		return nil, fmt.Errorf("%w, and --auto-restore failed: %w\n%s", damage, err, s.advice(ctx, dir))
 	}
-	if store, err = datastore.Open(ctx, o); err == nil {
+	if store, err = sqlite.Open(ctx, o); err == nil {
 		o.Log.Error("RESTORED FROM A BACKUP: "+store.Stats().Recovery, "backup", restored.Archive, "damagedFiles", restored.Replaced)
 	}
 	return store, err
 }
 
 // OpenReadOnly is Open for a backup of a stopped server, which migrates nothing.
-func (s Setup) OpenReadOnly(ctx context.Context, dir datadir.Dir) (*datastore.Store, error) {
+func (s Setup) OpenReadOnly(ctx context.Context, dir datadir.Dir) (*sqlite.Store, error) {
 	store, err := openLocked(ctx, dir)
-	if _, damaged := errors.AsType[*datastore.DamageError](err); damaged {
+	if _, damaged := errors.AsType[*sqlite.DamageError](err); damaged {
 		err = fmt.Errorf("%w\n%s", err, s.advice(ctx, dir))
 	}
 	return store, err
 }
 
 // openLocked opens, for reading only, the database of a directory whose lock the caller holds.
-func openLocked(ctx context.Context, dir datadir.Dir) (*datastore.Store, error) {
+func openLocked(ctx context.Context, dir datadir.Dir) (*sqlite.Store, error) {
 	o := StoreOptions(dir)
-	return datastore.OpenAnyway(o, func() (*datastore.Store, error) { return datastore.OpenReadOnly(ctx, o) })
+	return sqlite.OpenAnyway(o, func() (*sqlite.Store, error) { return sqlite.OpenReadOnly(ctx, o) })
 }
 
 func (s Setup) advice(ctx context.Context, dir datadir.Dir) string {

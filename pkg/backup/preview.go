@@ -22,6 +22,7 @@ import (
 
 	"github.com/lite/lite/pkg/datadir"
 	"github.com/lite/lite/pkg/datastore"
+	"github.com/lite/lite/pkg/datastore/sqlite"
 )
 
 // Preview is what a restore would mean for a data directory.
@@ -70,7 +71,7 @@ func (p *Preview) read(ctx context.Context, archive *os.File, dir datadir.Dir, s
 	err := readArchive(archive, func(a *archiveReader) error {
 		return a.walk(ctx, func(name string, _ int64, content io.Reader) error {
 			if name == databaseName {
-				return copyTo(filepath.Join(scratch, datastore.FileName), content)
+				return copyTo(filepath.Join(scratch, sqlite.FileName), content)
 			}
 			hash := sha256.New()
 			_, err := io.Copy(hash, content)
@@ -84,8 +85,8 @@ func (p *Preview) read(ctx context.Context, archive *os.File, dir datadir.Dir, s
 	if p.Inputs = changedInputs(dir, p.Header, sums); replaceable(dir, dir.Manifests()) {
 		p.compareManifests(dir, sums)
 	}
-	store, err := datastore.OpenReadOnly(ctx, datastore.Options{Dir: scratch})
-	if damage, ok := errors.AsType[*datastore.DamageError](err); ok {
+	store, err := sqlite.OpenReadOnly(ctx, sqlite.Options{Dir: scratch})
+	if damage, ok := errors.AsType[*sqlite.DamageError](err); ok {
 		return errors.New("its database " + damage.Reason)
 	} else if err != nil {
 		return err
@@ -124,7 +125,7 @@ func (p *Preview) compareManifests(dir datadir.Dir, sums map[string]digest) {
 	})
 }
 
-func (p *Preview) readObjects(ctx context.Context, store *datastore.Store) error {
+func (p *Preview) readObjects(ctx context.Context, store *sqlite.Store) error {
 	client := store.NewClient()
 	defer func() { _ = client.Close() }()
 	for _, kind := range []string{"persistentvolumes", "pods", "deployments", "statefulsets", "daemonsets", "cronjobs"} {
@@ -184,7 +185,7 @@ func (p Preview) Orphans(storage string) (orphans []string, err error) {
 // reported. It is empty if there is no database that can be read.
 func NodeImages(ctx context.Context, dir datadir.Dir) (names []string) {
 	_ = dir.AsOwner(func() error {
-		store, err := datastore.OpenReadOnly(ctx, StoreOptions(dir))
+		store, err := sqlite.OpenReadOnly(ctx, StoreOptions(dir))
 		if err != nil {
 			return err
 		}

@@ -15,8 +15,8 @@ import (
 
 	"github.com/lite/lite/pkg/atomicfile"
 	"github.com/lite/lite/pkg/datadir"
-	"github.com/lite/lite/pkg/datastore"
 	"github.com/lite/lite/pkg/datastore/encryption"
+	"github.com/lite/lite/pkg/datastore/sqlite"
 )
 
 // Restored describes a finished restore.
@@ -169,8 +169,8 @@ func stage(ctx context.Context, archive *os.File, size int64, dir datadir.Dir) (
 	if err != nil {
 		return p, h, err
 	}
-	p.Revision, err = datastore.Revive(ctx, staged(dir, databaseName), StoreOptions(dir))
-	if damage, ok := errors.AsType[*datastore.DamageError](err); ok {
+	p.Revision, err = sqlite.Revive(ctx, staged(dir, databaseName), StoreOptions(dir))
+	if damage, ok := errors.AsType[*sqlite.DamageError](err); ok {
 		err = errors.New("its database " + damage.Reason)
 	}
 	return p, h, err
@@ -214,7 +214,7 @@ func (s Setup) restoreDatabase(ctx context.Context, dir datadir.Dir, reason stri
 		p.Loss = fmt.Sprintf("the database %s, so the cluster went back to %s, and every later change is lost",
 			reason, e.Created.Format(time.RFC3339))
 		// A damaged database is no evidence on which to lock an agent out unattended.
-		if back, _ := readAccess(ctx, datastore.Options{Dir: staged(dir, dbPart)}); len(back.grants) > 0 { // stage has checked it
+		if back, _ := readAccess(ctx, sqlite.Options{Dir: staged(dir, dbPart)}); len(back.grants) > 0 { // stage has checked it
 			p.Loss += " (these have access, even if it was revoked since: " + strings.Join(Holders(back.grants), ", ") + ")"
 		}
 		replaced, err := p.commit(dir)

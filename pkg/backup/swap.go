@@ -11,7 +11,7 @@ import (
 
 	"github.com/lite/lite/pkg/atomicfile"
 	"github.com/lite/lite/pkg/datadir"
-	"github.com/lite/lite/pkg/datastore"
+	"github.com/lite/lite/pkg/datastore/sqlite"
 	"github.com/lite/lite/pkg/ioerr"
 )
 
@@ -119,7 +119,7 @@ func (p plan) apply(dir datadir.Dir) error {
 	if err := placeInputs(dir, p.Inputs); err != nil {
 		return err
 	}
-	if err := datastore.MarkRestored(StoreOptions(dir), p.Revision, p.Loss); err != nil {
+	if err := sqlite.MarkRestored(StoreOptions(dir), p.Revision, p.Loss); err != nil {
 		return err
 	}
 	step()

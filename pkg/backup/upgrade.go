@@ -11,7 +11,7 @@ import (
 	"syscall"
 
 	"github.com/lite/lite/pkg/datadir"
-	"github.com/lite/lite/pkg/datastore"
+	"github.com/lite/lite/pkg/datastore/sqlite"
 )
 
 const (
@@ -45,11 +45,11 @@ func (s Setup) Begin(ctx context.Context, dir datadir.Dir) (*Entry, error) {
 	if err != nil {
 		return nil, err
 	}
-	if !datastore.Exists(StoreOptions(dir)) || !dir.Outdated() && !s.migrates(last) && cmp.Or(last.Version, s.Version) == s.Version {
+	if !sqlite.Exists(StoreOptions(dir)) || !dir.Outdated() && !s.migrates(last) && cmp.Or(last.Version, s.Version) == s.Version {
 		return nil, s.adopt(dir)
 	}
 	store, err := openLocked(ctx, dir)
-	if _, damaged := errors.AsType[*datastore.DamageError](err); damaged {
+	if _, damaged := errors.AsType[*sqlite.DamageError](err); damaged {
 		return nil, nil // Open says what to do about that.
 	} else if err != nil {
 		return nil, err
@@ -70,7 +70,7 @@ func (s Setup) Begin(ctx context.Context, dir datadir.Dir) (*Entry, error) {
 func CheckNoMigration(ctx context.Context, dir datadir.Dir) error {
 	outdated := dir.Outdated()
 	// Open has the error.
-	if store, err := datastore.OpenReadOnly(ctx, StoreOptions(dir)); err == nil {
+	if store, err := sqlite.OpenReadOnly(ctx, StoreOptions(dir)); err == nil {
 		outdated = outdated || store.NeedsMigration()
 		_ = store.Close() // It has written nothing.
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/lite/lite/pkg/backup"
 	"github.com/lite/lite/pkg/datadir"
 	"github.com/lite/lite/pkg/pki"
+	"github.com/lite/lite/pkg/status"
 )
 
 func certificateCommand() *cli.Command {
@@ -68,7 +69,7 @@ func checkCertificates(c *cli.Context) error {
 	return err
 }
 
-func certificatesText(all []pki.Certificate) string {
+func certificatesText(all []status.Certificate) string {
 	rows := []string{"NAME\tEXPIRES\tSUBJECT"}
 	var hosts []string
 	for _, c := range all {

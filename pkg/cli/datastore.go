@@ -14,6 +14,7 @@ import (
 	"github.com/lite/lite/pkg/backup"
 	"github.com/lite/lite/pkg/datadir"
 	"github.com/lite/lite/pkg/datastore"
+	"github.com/lite/lite/pkg/datastore/sqlite"
 )
 
 // datastoreCommands are the verbs that look after the datastore.
@@ -40,7 +41,7 @@ func acknowledgeLoss(c *cli.Context) error {
 	ctx := untilSignal(c.Context)
 	client, err := admin.Connect(dir)
 	if errors.Is(err, admin.ErrNotRunning) {
-		err = withStoppedStore(ctx, c, dir, backup.LastSetup(dir), func(store *datastore.Store) (err error) {
+		err = withStoppedStore(ctx, c, dir, backup.LastSetup(dir), func(store *sqlite.Store) (err error) {
 			loss, err = store.Acknowledge()
 			return err
 		})
@@ -60,7 +61,7 @@ func acknowledgeLoss(c *cli.Context) error {
 func byteSize(n int64) string { return humanize.IBytes(uint64(n)) }
 
 // withStoppedStore opens the datastore of a directory in which no server runs.
-func withStoppedStore(ctx context.Context, c *cli.Context, dir datadir.Dir, setup backup.Setup, use func(*datastore.Store) error) error {
+func withStoppedStore(ctx context.Context, c *cli.Context, dir datadir.Dir, setup backup.Setup, use func(*sqlite.Store) error) error {
 	return withStoppedDir(dir, func() error {
 		if err := backup.CheckNoMigration(ctx, dir); err != nil {
 			return err
@@ -94,7 +95,7 @@ func withStoppedDir(dir datadir.Dir, work func() error) error {
 	if endpoint := dir.SharedWith(); endpoint != "" {
 		return datastore.NotSQLite(endpoint)
 	}
-	if !datastore.Exists(backup.StoreOptions(dir)) {
+	if !sqlite.Exists(backup.StoreOptions(dir)) {
 		return fmt.Errorf("%s holds no cluster: pass the --data-dir that the server uses", dir)
 	}
 	return dir.AsOwner(func() error {

@@ -18,7 +18,7 @@ import (
 	"github.com/lite/lite/pkg/datadir"
 	"github.com/lite/lite/pkg/node/host"
 	"github.com/lite/lite/pkg/node/images"
-	"github.com/lite/lite/pkg/status"
+	"github.com/lite/lite/pkg/probe"
 )
 
 func imagesCommand() *cli.Command {
@@ -105,7 +105,7 @@ func importArchive(c *cli.Context, dir datadir.Dir, file string) error {
 
 // importBlocked returns a problem of the server's that no archive is to blame for.
 func importBlocked(c *cli.Context, dir datadir.Dir) error {
-	report, err := status.Get(c.Context, dir)
+	report, err := probe.Get(c.Context, dir)
 	for _, part := range report.Parts {
 		for _, problem := range part.Problems {
 			if part.Name == "runtime" && !strings.HasPrefix(problem, dir.Images()) {

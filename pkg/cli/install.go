@@ -13,7 +13,7 @@ import (
 	"github.com/lite/lite/pkg/backup"
 	"github.com/lite/lite/pkg/config"
 	"github.com/lite/lite/pkg/datadir"
-	"github.com/lite/lite/pkg/datastore"
+	"github.com/lite/lite/pkg/datastore/sqlite"
 	"github.com/lite/lite/pkg/install"
 	"github.com/lite/lite/pkg/lastrun"
 	"github.com/lite/lite/pkg/logging"
@@ -70,7 +70,7 @@ func installService(c *cli.Context) error {
 // backUpForUpgrade runs while another version is still installed, so that a failure leaves that one in place.
 func backUpForUpgrade(c *cli.Context, dir datadir.Dir) error {
 	last := backup.LastSetup(dir).Version
-	if last == "" || last == version.Lite() || !datastore.Exists(backup.StoreOptions(dir)) {
+	if last == "" || last == version.Lite() || !sqlite.Exists(backup.StoreOptions(dir)) {
 		return nil
 	}
 	var taken backup.Entry
@@ -87,7 +87,7 @@ func backUpForUpgrade(c *cli.Context, dir datadir.Dir) error {
 		defer client.Close()
 		taken, err = askForBackup(c.Context, client, dir, backup.CreatePath+"?"+backup.UpgradeQuery, io.Discard, func(float64) {})
 	}
-	if _, damaged := errors.AsType[*datastore.DamageError](err); err != nil && !damaged {
+	if _, damaged := errors.AsType[*sqlite.DamageError](err); err != nil && !damaged {
 		return fmt.Errorf("lite %s stays as it is, because its data could not be backed up: %w\n"+
 			"Mend that and run this again, or stop the service and pass another --backup-dir", last, err)
 	}

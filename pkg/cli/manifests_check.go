@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/dustin/go-humanize/english"
 	"github.com/urfave/cli/v2"
 
 	"github.com/lite/lite/pkg/controllers/manifests"
@@ -35,7 +36,7 @@ func checkManifests(c *cli.Context) error {
 			fmt.Fprintln(out, p)
 		}
 		fmt.Fprintf(out, "%s in %s, %s\n",
-			manifests.Count(result.Objects, "object"), manifests.Count(result.Files, "file"), manifests.Count(len(result.Errors), "error"))
+			english.Plural(result.Objects, "object", ""), english.Plural(result.Files, "file", ""), english.Plural(len(result.Errors), "error", ""))
 	})
 	if err == nil && len(result.Errors) > 0 {
 		return cli.Exit("", exitFailed)

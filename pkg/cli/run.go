@@ -100,7 +100,7 @@ func runThrowaway(c *cli.Context) (err error) {
 		return cli.Exit("", signalExitCode(s.(syscall.Signal)))
 	case report := <-ready:
 		// A webhook without a backend is no reason, as the command may be that backend.
-		if problems := report.Manifests.Problems(); len(problems) > 0 {
+		if problems := report.Manifests.Errors; len(problems) > 0 {
 			return fmt.Errorf("the cluster is not as its manifests ask, so the command was not run:\n  %s", strings.Join(problems, "\n  "))
 		}
 		if c.Bool("hold") {

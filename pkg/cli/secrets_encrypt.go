@@ -10,8 +10,8 @@ import (
 
 	"github.com/lite/lite/pkg/admin"
 	"github.com/lite/lite/pkg/backup"
-	"github.com/lite/lite/pkg/datastore"
 	"github.com/lite/lite/pkg/datastore/encryption"
+	"github.com/lite/lite/pkg/datastore/sqlite"
 )
 
 func secretsEncryptCommand() *cli.Command {
@@ -42,7 +42,7 @@ func secretsEncrypt(c *cli.Context, rotate bool) error {
 	client, err := admin.Connect(dir)
 	switch {
 	case errors.Is(err, admin.ErrNotRunning) && dir.SharedWith() == "":
-		err = withStoppedStore(ctx, c, dir, backup.LastSetup(dir), func(store *datastore.Store) (err error) {
+		err = withStoppedStore(ctx, c, dir, backup.LastSetup(dir), func(store *sqlite.Store) (err error) {
 			if rotate {
 				err = encryption.RotateIdle(ctx, encryption.Path(dir), store)
 			}

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/lite/lite/pkg/datadir"
+	"github.com/lite/lite/pkg/probe"
 	"github.com/lite/lite/pkg/status"
 )
 
@@ -38,7 +39,7 @@ func showStatus(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	ctx, get := c.Context, status.Get
+	ctx, get := c.Context, probe.Get
 	if timeout := c.Duration("timeout"); timeout != 0 && (c.IsSet("timeout") || !c.Bool("watch")) {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, timeout)
@@ -48,7 +49,7 @@ func showStatus(c *cli.Context) error {
 		return watchStatus(untilSignal(ctx), c, dir)
 	}
 	if c.Bool("wait") {
-		get = status.Wait
+		get = probe.Wait
 	}
 	report, err := get(ctx, dir)
 	if err == nil {
@@ -72,7 +73,7 @@ func watchStatus(ctx context.Context, c *cli.Context, dir datadir.Dir) error {
 		before, between = clearScreen, clearScreen
 	}
 	for ; ; before = between {
-		report, err := status.Get(ctx, dir)
+		report, err := probe.Get(ctx, dir)
 		if ctx.Err() != nil {
 			return statusExit(last)
 		}

@@ -13,6 +13,8 @@ import (
 	"runtime/metrics"
 	"sync/atomic"
 	"time"
+
+	"github.com/lite/lite/pkg/status"
 )
 
 const (
@@ -77,19 +79,9 @@ func (t *Tuner) warning(needed int64) string {
 	return fmt.Sprintf("lite needs %d MiB, over half of the %d MiB that the machine or its cgroup allows: give it more, or keep fewer objects", needed/mib+1, t.available/mib)
 }
 
-// Stats describes the process's memory.
-type Stats struct {
-	// UsedBytes is what Go holds. The program's own file is not in it.
-	UsedBytes int64 `json:"usedBytes"`
-	// AvailableBytes is the machine's memory or the cgroup's limit, whichever is lower.
-	AvailableBytes int64 `json:"availableBytes,omitempty"`
-	// SoftLimitBytes is what the collector tries to stay under.
-	SoftLimitBytes int64 `json:"softLimitBytes,omitempty"`
-}
-
 // Stats also returns a warning while the heap is over the soft limit.
-func (t *Tuner) Stats() (Stats, string) {
-	now, stats := read(), Stats{AvailableBytes: t.available}
+func (t *Tuner) Stats() (status.Memory, string) {
+	now, stats := read(), status.Memory{AvailableBytes: t.available}
 	stats.UsedBytes = now.held
 	if t.soft != math.MaxInt64 { // GOMEMLIMIT=off
 		stats.SoftLimitBytes = t.soft

@@ -1,6 +1,10 @@
 package pki
 
-import "time"
+import (
+	"time"
+
+	"github.com/lite/lite/pkg/status"
+)
 
 // A device without a battery boots in 1970 and jumps to today later, so
 // validity starts before any clock does and is counted from no earlier than
@@ -37,4 +41,12 @@ func renewalDue(expires, now time.Time) bool {
 // have been issued under a better clock.
 func nextExpiry(previous, now time.Time) time.Time {
 	return later(previous, later(now, earliestNow).Add(leafLifetime))
+}
+
+// ReportClock warns of a clock that is not set.
+func ReportClock(r *status.Report) {
+	if now := time.Now(); ClockIsUnset(now) {
+		r.Warnf("the clock says %s, which CronJobs, tokens and timestamps go by: set it, or give the device a time server",
+			now.UTC().Format(time.DateOnly))
+	}
 }

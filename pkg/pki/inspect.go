@@ -6,45 +6,32 @@ import (
 	"time"
 
 	"github.com/lite/lite/pkg/ioerr"
+	"github.com/lite/lite/pkg/status"
 )
 
-// Certificate describes one certificate. Its JSON form is in the output of
-// `lite certificate check` and `lite status`.
-type Certificate struct {
-	Name      string `json:"name"`
-	File      string `json:"file"`
-	Authority bool   `json:"authority"`
-	Subject   string `json:"subject,omitempty"`
-	// Expires is zero if the certificate never does, or cannot be read.
-	Expires time.Time `json:"expires,omitzero"`
-	Hosts   []string  `json:"hosts,omitempty"`
-	// Problem says what is wrong, and what to do.
-	Problem string `json:"problem,omitempty"`
-}
-
 // Inspect describes the authorities and then the leaves. It changes nothing.
-func (f Files) Inspect(now time.Time) []Certificate {
-	var all []Certificate
+func (f Files) Inspect(now time.Time) []status.Certificate {
+	var all []status.Certificate
 	signers := map[AuthorityFiles]authority{}
 	for _, files := range f.authorities() {
-		c := Certificate{Name: files.name(), File: files.Cert, Authority: true}
+		c := status.Certificate{Name: files.name(), File: files.Cert, Authority: true}
 		if a, err := files.load(); err != nil {
 			c.Problem = err.Error()
 		} else {
 			signers[files] = a
-			c.describe(a.cert(), now, "lite cannot renew an authority of yours, so put a new certificate in "+files.Cert+" and restart lite")
+			describe(&c, a.cert(), now, "lite cannot renew an authority of yours, so put a new certificate in "+files.Cert+" and restart lite")
 		}
 		all = append(all, c)
 	}
 	const remedy = "a running server reissues it by itself, and so does `lite certificate rotate`"
 	for _, l := range f.leaves(nil) {
-		c := Certificate{Name: l.name(), File: l.path}
+		c := status.Certificate{Name: l.name(), File: l.path}
 		if cert, err := l.load(); ioerr.Unread(err) {
 			c.Problem = "cannot read a certificate: " + ioerr.Explain(err).Error()
 		} else if err != nil {
 			c.Problem = fmt.Sprintf("%s cannot be read (%v): %s", l.path, err, remedy)
 		} else {
-			c.describe(cert, now, remedy)
+			describe(&c, cert, now, remedy)
 			if signer, ok := signers[l.signer]; ok && c.Problem == "" && signer.vouches(cert) != nil {
 				c.Problem = fmt.Sprintf("%s is not from the authority in %s: %s", c.Name, l.signer.Cert, remedy)
 			}
@@ -54,7 +41,7 @@ func (f Files) Inspect(now time.Time) []Certificate {
 	return all
 }
 
-func (c *Certificate) describe(cert *x509.Certificate, now time.Time, remedy string) {
+func describe(c *status.Certificate, cert *x509.Certificate, now time.Time, remedy string) {
 	c.Subject, c.Hosts = cert.Subject.String(), hostsOf(cert)
 	if !cert.NotAfter.Equal(noExpiry) {
 		c.Expires = cert.NotAfter
@@ -70,21 +57,11 @@ func (c *Certificate) describe(cert *x509.Certificate, now time.Time, remedy str
 }
 
 // Problems lists those of the certificates.
-func Problems(all []Certificate) (problems []string) {
+func Problems(all []status.Certificate) (problems []string) {
 	for _, c := range all {
 		if c.Problem != "" {
 			problems = append(problems, c.Problem)
 		}
 	}
 	return problems
-}
-
-// Nearest returns the certificate that expires first, if any does.
-func Nearest(all []Certificate) (nearest Certificate, ok bool) {
-	for _, c := range all {
-		if !c.Expires.IsZero() && (!ok || c.Expires.Before(nearest.Expires)) {
-			nearest, ok = c, true
-		}
-	}
-	return nearest, ok
 }

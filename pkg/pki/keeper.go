@@ -9,6 +9,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/lite/lite/pkg/status"
 )
 
 // RotatePath is where a running server is asked to Rotate.
@@ -56,8 +58,8 @@ func (k *Keeper) pass(issue func([]string, time.Time, *slog.Logger) error) error
 	err := cmp.Or(issue(hosts, time.Now(), k.Log), k.Publish())
 	k.covered, k.stamps = hosts, nil
 	if err == nil {
-		leaves := slices.DeleteFunc(k.Files.Inspect(time.Now()), func(c Certificate) bool { return c.Authority })
-		nearest, _ := Nearest(leaves)
+		leaves := slices.DeleteFunc(k.Files.Inspect(time.Now()), func(c status.Certificate) bool { return c.Authority })
+		nearest, _ := status.FirstToExpire(leaves)
 		k.expires, k.stamps = nearest.Expires, k.stamp()
 	}
 	k.reportMu.Lock()
@@ -111,7 +113,7 @@ func (k *Keeper) stamp() (stamps []stamp) {
 }
 
 // Report describes the certificates, and lists what is wrong.
-func (k *Keeper) Report() ([]Certificate, []string) {
+func (k *Keeper) Report() ([]status.Certificate, []string) {
 	all := k.Files.Inspect(time.Now())
 	problems := Problems(all)
 	k.reportMu.Lock()

@@ -13,15 +13,16 @@ import (
 	"github.com/lite/lite/pkg/datastore"
 	"github.com/lite/lite/pkg/datastore/bootstrap"
 	"github.com/lite/lite/pkg/datastore/encryption"
+	"github.com/lite/lite/pkg/datastore/sqlite"
 	"github.com/lite/lite/pkg/status"
 )
 
 func (s *server) startSQLite(ctx context.Context) (err error) {
 	cfg, dir := s.cfg.Datastore, s.cfg.DataDir
 	options := backup.StoreOptions(dir)
-	options.Sync, options.History, options.Log = datastore.Sync(cfg.Sync), cfg.History, s.log
+	options.Sync, options.History, options.Log = sqlite.Sync(cfg.Sync), cfg.History, s.log
 	// The key comes first, so a kill in between leaves a cluster that is still new.
-	if s.cfg.EncryptsNewCluster() && !datastore.Exists(options) {
+	if s.cfg.EncryptsNewCluster() && !sqlite.Exists(options) {
 		if err := encryption.Create(encryption.Path(dir)); err != nil {
 			return err
 		}
@@ -108,22 +109,22 @@ func datastoreMetric(name, help string) *metrics.Desc {
 var datastoreMetrics = []struct {
 	desc  *metrics.Desc
 	kind  metrics.ValueType
-	value func(datastore.Stats) int64
+	value func(status.Datastore) int64
 }{
-	{datastoreMetric("size_bytes", "Size of the database file."), metrics.GaugeValue, func(s datastore.Stats) int64 { return s.SizeBytes }},
-	{datastoreMetric("wal_size_bytes", "Size of the write-ahead log."), metrics.GaugeValue, func(s datastore.Stats) int64 { return s.WALBytes }},
-	{datastoreMetric("revision", "The current revision."), metrics.GaugeValue, func(s datastore.Stats) int64 { return s.Revision }},
-	{datastoreMetric("compact_revision", "The oldest revision that can be read."), metrics.GaugeValue, func(s datastore.Stats) int64 { return s.CompactRevision }},
-	{datastoreMetric("compaction_lag_revisions", "Revisions that are past their time but still in the file."), metrics.GaugeValue, func(s datastore.Stats) int64 { return s.CompactionLag }},
-	{datastoreMetric("commits_total", "Transactions written. Concurrent requests share one."), metrics.CounterValue, func(s datastore.Stats) int64 { return s.Commits }},
-	{datastoreMetric("problems", "1 while writes, upkeep or scheduled backups are failing."), metrics.GaugeValue, func(s datastore.Stats) int64 { return int64(min(1, len(s.Problem))) }},
+	{datastoreMetric("size_bytes", "Size of the database file."), metrics.GaugeValue, func(s status.Datastore) int64 { return s.SizeBytes }},
+	{datastoreMetric("wal_size_bytes", "Size of the write-ahead log."), metrics.GaugeValue, func(s status.Datastore) int64 { return s.WALBytes }},
+	{datastoreMetric("revision", "The current revision."), metrics.GaugeValue, func(s status.Datastore) int64 { return s.Revision }},
+	{datastoreMetric("compact_revision", "The oldest revision that can be read."), metrics.GaugeValue, func(s status.Datastore) int64 { return s.CompactRevision }},
+	{datastoreMetric("compaction_lag_revisions", "Revisions that are past their time but still in the file."), metrics.GaugeValue, func(s status.Datastore) int64 { return s.CompactionLag }},
+	{datastoreMetric("commits_total", "Transactions written. Concurrent requests share one."), metrics.CounterValue, func(s status.Datastore) int64 { return s.Commits }},
+	{datastoreMetric("problems", "1 while writes, upkeep or scheduled backups are failing."), metrics.GaugeValue, func(s status.Datastore) int64 { return int64(min(1, len(s.Problem))) }},
 	{datastoreMetric("unacknowledged_loss", "1 from a loss of writes until it is acknowledged."), metrics.GaugeValue,
-		func(s datastore.Stats) int64 { return int64(min(1, len(s.Loss))) }},
+		func(s status.Datastore) int64 { return int64(min(1, len(s.Loss))) }},
 }
 
 type datastoreCollector struct {
 	metrics.BaseStableCollector
-	store bootstrap.Store
+	store datastore.Store
 }
 
 func (c *datastoreCollector) DescribeWithStability(descs chan<- *metrics.Desc) {

@@ -36,10 +36,10 @@ func (s *server) reportWorkloads(ctx context.Context, r *status.Report) (problem
 	if err != nil {
 		return []string{fmt.Sprintf("the workloads cannot be checked: %v: see lite's log", err)}
 	}
-	var warnings []string
 	cluster.Local = localRuntime(r)
-	r.Findings, warnings = checker.Check(cluster, time.Now())
-	for _, f := range r.Findings {
+	found, warnings := checker.Check(cluster, time.Now())
+	for _, f := range found {
+		r.Findings = append(r.Findings, status.Finding{Cause: string(f.Cause), Object: f.Object, Message: f.Message})
 		// The part node speaks for this machine.
 		if !f.Repeats && (r.LocalNode == nil || f.Object != "Node/"+r.LocalNode.Name) {
 			problems = append(problems, f.Message)
@@ -50,10 +50,10 @@ func (s *server) reportWorkloads(ctx context.Context, r *status.Report) (problem
 }
 
 func localRuntime(r *status.Report) health.Runtime {
-	if r.LocalNode == nil {
+	if r.LocalNode == nil || r.LocalNode.RunningPods == nil {
 		return health.Runtime{}
 	}
-	return r.LocalNode.Pods
+	return health.Runtime{Node: r.LocalNode.Name, Running: r.LocalNode.RunningPods, Started: time.Now().Add(-time.Duration(r.UptimeSeconds) * time.Second)}
 }
 
 func firstLines(lines []string) []string {

@@ -129,10 +129,10 @@ func (a *applying) servePrune(w http.ResponseWriter, r *http.Request) {
 }
 
 func (d *duties) reportManifests(_ context.Context, r *status.Report) []string {
-	summary := d.applier.Load().Summary()
+	summary := d.applier.Load().Report().Summary()
 	r.Manifests = &summary
-	for _, paused := range summary.Paused {
+	for _, paused := range d.applier.Load().Report().Paused {
 		r.Warnings = append(r.Warnings, paused.String())
 	}
-	return summary.Problems()
+	return summary.Errors
 }

@@ -58,7 +58,7 @@ func (c *statusCollector) CollectWithStability(values chan<- metrics.Metric) {
 	if slices.ContainsFunc(r.Parts, func(p status.Part) bool { return p.Name == "workloads" }) {
 		counts := map[health.Cause]int64{}
 		for _, f := range r.Findings {
-			counts[f.Cause]++
+			counts[health.Cause(f.Cause)]++
 		}
 		for _, cause := range health.Causes {
 			gauge(findings, counts[cause], string(cause))

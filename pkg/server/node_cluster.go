@@ -9,6 +9,7 @@ import (
 	"net/netip"
 	"time"
 
+	"github.com/dustin/go-humanize/english"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apiserver/pkg/authentication/user"
@@ -16,7 +17,6 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/lite/lite/pkg/config"
-	"github.com/lite/lite/pkg/controllers/manifests"
 	"github.com/lite/lite/pkg/controllers/servicelb"
 	"github.com/lite/lite/pkg/node/dns"
 	"github.com/lite/lite/pkg/node/host"
@@ -112,7 +112,7 @@ func (n *localNode) reportNode(_ context.Context, r *status.Report) []string {
 	if n.member == nil && n.network.OwnCNI {
 		policies, _ := n.cache.Networking().V1().NetworkPolicies().Lister().List(labels.Everything()) // a cache's cannot fail
 		if len(policies) > 0 {
-			r.Warnings = append(r.Warnings, fmt.Sprintf("lite's network enforces none of the %s: bring a CNI that does, with --disable=cni", manifests.Count(len(policies), "NetworkPolicy object")))
+			r.Warnings = append(r.Warnings, fmt.Sprintf("lite's network enforces none of the %s: bring a CNI that does, with --disable=cni", english.Plural(len(policies), "NetworkPolicy object", "")))
 		}
 	}
 	switch {

@@ -18,7 +18,6 @@ import (
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
 	"github.com/lite/lite/pkg/config"
-	"github.com/lite/lite/pkg/health"
 	"github.com/lite/lite/pkg/node/host"
 	"github.com/lite/lite/pkg/node/images"
 	"github.com/lite/lite/pkg/node/runtime/containerd"
@@ -177,7 +176,7 @@ func (n *localNode) awaitRuntime(ctx context.Context) {
 func (n *localNode) reportRuntime(ctx context.Context, r *status.Report) (problems []string) {
 	r.LocalNode = &status.LocalNode{Name: n.node.Name, Address: n.keeper.HostAddress(), OwnNetwork: n.network.OwnCNI}
 	if running, err := n.runtime.RunningPods(ctx); err == nil {
-		r.LocalNode.Pods = health.Runtime{Node: n.node.Name, Running: running, Started: n.process.Started}
+		r.LocalNode.RunningPods = running
 	}
 	if n.cfg.Runs(config.PartWasm) {
 		r.LocalNode.Wasm = wasm.Name()

@@ -4,6 +4,7 @@ import (
 	"context"
 	"os"
 
+	"github.com/lite/lite/pkg/ioerr"
 	"github.com/lite/lite/pkg/lastrun"
 	"github.com/lite/lite/pkg/status"
 )
@@ -27,7 +28,7 @@ func (s *server) reportProcess(ctx context.Context, r *status.Report) (problems 
 	if s.lastEnd != "" {
 		r.Warnings = append(r.Warnings, s.lastEnd)
 	}
-	if problem := status.DescriptorsProblem(os.Getpid()); problem != "" {
+	if problem := ioerr.DescriptorsProblem(os.Getpid()); problem != "" {
 		problems = append(problems, problem)
 	}
 	return append(problems, s.reportDataDir(ctx, r)...)

@@ -19,6 +19,7 @@ import (
 	"github.com/lite/lite/pkg/config"
 	"github.com/lite/lite/pkg/datastore"
 	"github.com/lite/lite/pkg/datastore/bootstrap"
+	"github.com/lite/lite/pkg/datastore/sqlite"
 	"github.com/lite/lite/pkg/logging"
 	"github.com/lite/lite/pkg/memory"
 	"github.com/lite/lite/pkg/pki"
@@ -53,10 +54,10 @@ type server struct {
 	url         string
 	keeper      *pki.Keeper
 	publishedCA []byte // the server authority that pods are told to trust
-	store       bootstrap.Store
-	sqlite      *datastore.Store // the same store, or nil
-	backups     *backups         // of that
-	sharedKeys  *bootstrap.Keys  // of any other
+	store       datastore.Store
+	sqlite      *sqlite.Store   // the same store, or nil
+	backups     *backups        // of that
+	sharedKeys  *bootstrap.Keys // of any other
 	api         *apiserver.Server
 	simulated   *simulated.Node
 	// clientConfig reaches the API, wherever that is, and cache is for the parts that are not duties.
@@ -175,7 +176,7 @@ func (s *server) lockDataDir(ctx context.Context) error {
 	}
 	s.parts.onStop(lock.Unlock)
 	s.locked.Store(true)
-	datastore.MakeRoom(backup.StoreOptions(s.cfg.DataDir))
+	sqlite.MakeRoom(backup.StoreOptions(s.cfg.DataDir))
 	s.recordRun()
 	if s.cfg.Elects() && s.cfg.Role != config.RoleAgent {
 		if err := s.loadIdentity(); err != nil {

@@ -14,7 +14,7 @@ import (
 	"github.com/lite/lite/pkg/backup"
 	"github.com/lite/lite/pkg/config"
 	"github.com/lite/lite/pkg/datastore"
-	"github.com/lite/lite/pkg/datastore/bootstrap"
+	"github.com/lite/lite/pkg/datastore/sqlite"
 )
 
 // defaultServiceCIDR is the object that the API server makes of its flag at the first start.
@@ -24,12 +24,12 @@ const defaultServiceCIDR = "/registry/servicecidrs/kubernetes"
 // over a database that it cannot read: the start says why, or checks the one that replaces it.
 func checkStoredCluster(cfg config.Config, problems *config.Problems) {
 	options := backup.StoreOptions(cfg.DataDir)
-	if !cfg.Role.ServesAPI() || cfg.Datastore.Shared() || !datastore.Exists(options) {
+	if !cfg.Role.ServesAPI() || cfg.Datastore.Shared() || !sqlite.Exists(options) {
 		return
 	}
 	ctx := context.Background()
 	_ = cfg.DataDir.AsOwner(func() error {
-		store, err := datastore.OpenReadOnly(ctx, options)
+		store, err := sqlite.OpenReadOnly(ctx, options)
 		if err != nil {
 			return err
 		}
@@ -40,7 +40,7 @@ func checkStoredCluster(cfg config.Config, problems *config.Problems) {
 	})
 }
 
-func checkServiceCIDRs(ctx context.Context, store bootstrap.Store, cfg config.Config) error {
+func checkServiceCIDRs(ctx context.Context, store datastore.Store, cfg config.Config) error {
 	ranges, err := storedServiceCIDRs(ctx, store)
 	if err != nil || mayBecome(ranges, cfg.ServiceCIDRs) {
 		return err
@@ -51,7 +51,7 @@ func checkServiceCIDRs(ctx context.Context, store bootstrap.Store, cfg config.Co
 }
 
 // storedServiceCIDRs is empty for a new cluster, and if the user's own provider encrypts the object.
-func storedServiceCIDRs(ctx context.Context, store bootstrap.Store) ([]string, error) {
+func storedServiceCIDRs(ctx context.Context, store datastore.Store) ([]string, error) {
 	client := store.NewClient()
 	defer func() { _ = client.Close() }()
 	response, err := client.Kubernetes.Get(ctx, defaultServiceCIDR, kubernetes.GetOptions{})

@@ -9,11 +9,13 @@ import (
 	"slices"
 	"time"
 
+	"github.com/dustin/go-humanize/english"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
-	"github.com/lite/lite/pkg/controllers/manifests"
+	"github.com/lite/lite/pkg/backup"
 	"github.com/lite/lite/pkg/health"
+	"github.com/lite/lite/pkg/pki"
 	"github.com/lite/lite/pkg/server/apiserver"
 	"github.com/lite/lite/pkg/status"
 	"github.com/lite/lite/pkg/version"
@@ -80,8 +82,8 @@ func (s *server) readiness() (parts []apiserver.Readiness) {
 }
 
 func (s *server) reportDataDir(_ context.Context, r *status.Report) []string {
-	if r.AddClock(); s.sqlite != nil {
-		r.AddStorage(s.cfg.DataDir)
+	if pki.ReportClock(r); s.sqlite != nil {
+		backup.Report(r, s.cfg.DataDir)
 	}
 	return nil
 }
@@ -118,7 +120,7 @@ func (s *server) countPods(r *status.Report) {
 		}
 	}
 	if r.Pods.Pending > 0 && len(nodes) == 0 {
-		r.Warnings = append(r.Warnings, fmt.Sprintf("there is no node for %s: start lite as root with --node=local to run them, or with --node=simulated to have them reported as running", manifests.Count(r.Pods.Pending, "pending pod")))
+		r.Warnings = append(r.Warnings, fmt.Sprintf("there is no node for %s: start lite as root with --node=local to run them, or with --node=simulated to have them reported as running", english.Plural(r.Pods.Pending, "pending pod", "")))
 	}
 }
 

@@ -1,20 +1,9 @@
-// Package status defines what `lite status` reports, and gets it.
+// Package status holds the types of `lite status`, which features report into. It imports nothing of lite's.
 package status
 
 import (
-	"context"
-	"errors"
-	"net/http"
+	"fmt"
 	"net/netip"
-	"time"
-
-	"github.com/lite/lite/pkg/admin"
-	"github.com/lite/lite/pkg/controllers/manifests"
-	"github.com/lite/lite/pkg/datadir"
-	"github.com/lite/lite/pkg/datastore"
-	"github.com/lite/lite/pkg/health"
-	"github.com/lite/lite/pkg/memory"
-	"github.com/lite/lite/pkg/pki"
 )
 
 // Path is where a running server gives its Report.
@@ -51,23 +40,23 @@ type Report struct {
 	Role              string    `json:"role,omitempty"`
 	Election          *Election `json:"election,omitempty"`
 	// Servers are those of a role that has no API of its own, starting with the one in use.
-	Servers     []string           `json:"servers,omitempty"`
-	Node        string             `json:"node,omitempty"`
-	LocalNode   *LocalNode         `json:"localNode,omitempty"`
-	Parts       []Part             `json:"parts,omitempty"`
-	Controllers []string           `json:"controllers,omitempty"`
-	Manifests   *manifests.Summary `json:"manifests,omitempty"`
-	Pods        *Pods              `json:"pods,omitempty"`
+	Servers     []string   `json:"servers,omitempty"`
+	Node        string     `json:"node,omitempty"`
+	LocalNode   *LocalNode `json:"localNode,omitempty"`
+	Parts       []Part     `json:"parts,omitempty"`
+	Controllers []string   `json:"controllers,omitempty"`
+	Manifests   *Manifests `json:"manifests,omitempty"`
+	Pods        *Pods      `json:"pods,omitempty"`
 	// Findings are what keeps the site from working, on a cluster with real nodes.
-	Findings []health.Finding `json:"findings,omitempty"`
-	Memory   *memory.Stats    `json:"memory,omitempty"`
+	Findings []Finding `json:"findings,omitempty"`
+	Memory   *Memory   `json:"memory,omitempty"`
 
 	// The data directory gives these too.
-	Version      string            `json:"version,omitempty"`
-	Datastore    *datastore.Stats  `json:"datastore,omitempty"`
-	Disk         *Disk             `json:"disk,omitempty"`
-	Backups      *Backups          `json:"backups,omitempty"`
-	Certificates []pki.Certificate `json:"certificates,omitempty"`
+	Version      string        `json:"version,omitempty"`
+	Datastore    *Datastore    `json:"datastore,omitempty"`
+	Disk         *Disk         `json:"disk,omitempty"`
+	Backups      *Backups      `json:"backups,omitempty"`
+	Certificates []Certificate `json:"certificates,omitempty"`
 }
 
 // Part is the state of one part of a server: Starting, Ready or Degraded.
@@ -95,8 +84,8 @@ type LocalNode struct {
 	Wasm    string `json:"wasm,omitempty"`
 	// OwnNetwork means that lite connects the pods, and so no NetworkPolicy is enforced.
 	OwnNetwork bool `json:"ownNetwork"`
-	// Pods is for the server's own checks.
-	Pods health.Runtime `json:"-"`
+	// RunningPods holds the UIDs of the pods that have a running container. It is nil if the runtime does not say.
+	RunningPods map[string]bool `json:"-"`
 }
 
 // Pods counts the pods by phase.
@@ -113,59 +102,16 @@ type Pods struct {
 // Up reports whether the server has finished starting.
 func (r Report) Up() bool { return r.State == Ready || r.State == Degraded }
 
-// answerTimeout bounds one question, since a starting server has a port that does not answer yet.
-const answerTimeout = 5 * time.Second
-
-// Get asks the server that has the data directory, or else reads the
-// directory. It fails only if that cannot be read.
-func Get(ctx context.Context, dir datadir.Dir) (Report, error) {
-	report, answered, err := ask(ctx, dir)
-	if err == nil && !answered {
-		report.addAtRest(dir)
+// AddPart records a part that has started. A problem makes it, and the whole, degraded.
+func (r *Report) AddPart(name string, problems []string) {
+	part := Part{Name: name, State: Ready, Problems: problems}
+	if len(problems) > 0 {
+		part.State, r.State = Degraded, Degraded
 	}
-	return report, err
+	r.Parts, r.Problems = append(r.Parts, part), append(r.Problems, problems...)
 }
 
-func ask(ctx context.Context, dir datadir.Dir) (report Report, answered bool, err error) {
-	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
-	defer cancel()
-	pid, _, err := dir.Holder()
-	if err != nil {
-		return Report{}, false, err
-	}
-	client, err := admin.Connect(dir)
-	if err == nil {
-		defer client.Close()
-		if err = client.Call(ctx, http.MethodGet, Path, nil, &report); err == nil {
-			return report, true, nil
-		}
-	}
-	report = Report{State: Down, DataDir: string(dir), Problems: []string{err.Error()}, Warnings: []string{}}
-	if !errors.Is(err, admin.ErrNotRunning) {
-		report.State, report.PID = Starting, pid
-		report.Problems[0] = "the API does not answer: " + err.Error() + ": if this lasts, see lite's log (`journalctl -u lite`)"
-	}
-	return report, false, nil
-}
-
-// waitEvery is the pause between the questions of Wait.
-const waitEvery = 50 * time.Millisecond
-
-// Wait asks until the server is up or ctx ends, and returns the last answer.
-func Wait(ctx context.Context, dir datadir.Dir) (Report, error) {
-	report, answered, err := ask(ctx, dir)
-	for err == nil && !report.Up() && ctx.Err() == nil {
-		select {
-		case <-ctx.Done():
-		case <-time.After(waitEvery):
-			// A question that the deadline cut short says nothing new.
-			if next, ok, failure := ask(ctx, dir); ctx.Err() == nil || ok {
-				report, answered, err = next, ok, failure
-			}
-		}
-	}
-	if err == nil && !answered {
-		report.addAtRest(dir)
-	}
-	return report, err
+// Warnf adds a warning.
+func (r *Report) Warnf(format string, args ...any) {
+	r.Warnings = append(r.Warnings, fmt.Sprintf(format, args...))
 }

@@ -8,9 +8,7 @@ import (
 	"unicode"
 
 	"github.com/dustin/go-humanize"
-
-	"github.com/lite/lite/pkg/controllers/manifests"
-	"github.com/lite/lite/pkg/pki"
+	"github.com/dustin/go-humanize/english"
 )
 
 // Text is the report for people. Unlike the JSON form, it may change.
@@ -41,7 +39,7 @@ func (r Report) Text() string {
 		line("Recovered", r.Datastore.Recovery)
 	}
 	line("Backups", r.backupsText())
-	if nearest, ok := pki.Nearest(r.Certificates); ok {
+	if nearest, ok := FirstToExpire(r.Certificates); ok {
 		line("Certificates", fmt.Sprintf("the first to expire is %s, on %s", nearest.Name, nearest.Expires.Format(time.DateOnly)))
 	}
 	line("Memory", r.memoryText())
@@ -120,7 +118,7 @@ func (r Report) manifestsText() string {
 	if s == nil {
 		return ""
 	}
-	text := fmt.Sprintf("%s, %d of %s applied", manifests.Count(s.Files, "file"), s.Applied, manifests.Count(s.Objects, "object"))
+	text := fmt.Sprintf("%s, %d of %s applied", english.Plural(s.Files, "file", ""), s.Applied, english.Plural(s.Objects, "object", ""))
 	if s.Held > 0 {
 		text += fmt.Sprintf(", %d held back from pruning: see `lite manifests list`", s.Held)
 	}

@@ -20,6 +20,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/lite/lite/pkg/datadir"
+	"github.com/lite/lite/pkg/probe"
 	"github.com/lite/lite/pkg/status"
 )
 
@@ -131,7 +132,7 @@ func (s *Server) Connect(t testing.TB) {
 // Status is what `lite status` would report.
 func (s *Server) Status(t testing.TB) status.Report {
 	t.Helper()
-	report, err := status.Get(context.Background(), s.Dir)
+	report, err := probe.Get(context.Background(), s.Dir)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -66,7 +66,7 @@ func (e fileEnd) after(c *source.Content, shortened bool) fileEnd {
 }
 
 // cutOff returns the files whose end may be missing.
-func (s *status) cutOff(dirs []source.Dir) map[plan.Origin]plan.Cut {
+func (s *published) cutOff(dirs []source.Dir) map[plan.Origin]plan.Cut {
 	suspects := map[plan.Origin]plan.Cut{}
 	for _, dir := range dirs {
 		for _, file := range dir.Files {
@@ -80,7 +80,7 @@ func (s *status) cutOff(dirs []source.Dir) map[plan.Origin]plan.Cut {
 }
 
 // trust takes a person's word that the files are whole.
-func (s *status) trust(dirs []source.Dir) {
+func (s *published) trust(dirs []source.Dir) {
 	s.whole = map[*source.Content]bool{}
 	for _, dir := range dirs {
 		for _, file := range dir.Files {

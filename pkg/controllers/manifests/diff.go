@@ -71,7 +71,7 @@ func (c *Controller) Diff(ctx context.Context, o DiffOptions) (DiffResult, error
 	report, files := describeFiles(declared)
 	in := plan.Input{
 		Declared: declared, Live: tracker.Live, Defined: tracker.Defined(), Holds: ledger.Holds,
-		Unapplied: map[parse.Key]bool{}, Quiet: plan.EmptyQuietPeriod, CutOff: newStatus(records).cutOff(dirs),
+		Unapplied: map[parse.Key]bool{}, Quiet: plan.EmptyQuietPeriod, CutOff: newPublished(records).cutOff(dirs),
 	}
 	// Until the server has been asked, any object may have changed.
 	asked := in

@@ -31,7 +31,7 @@ type loop struct {
 	tracker   *cluster.Tracker
 	publisher *cluster.Publisher
 	memory    *memory
-	status    *status
+	published *published
 	awaited   *awaited
 
 	snapshot source.Snapshot
@@ -94,7 +94,7 @@ func newLoop(ctx context.Context, c *Controller, ledger cluster.Pages, lost bool
 		tracker:    cluster.NewTracker(c.client, ledger.Ledger().Resources),
 		publisher:  cluster.NewPublisher(c.client, c.log),
 		memory:     newMemory(ledger, lost, c.options),
-		status:     newStatus(records),
+		published:  newPublished(records),
 		awaited:    newAwaited(c.client),
 		objects:    map[parse.Key]*object{},
 		refusals:   map[parse.Key]*refusal{},
@@ -102,7 +102,7 @@ func newLoop(ctx context.Context, c *Controller, ledger cluster.Pages, lost bool
 		running:    map[parse.Key]*task{},
 		results:    make(chan *task, workers),
 	}
-	l.watcher = source.NewWatcher(c.options.Dirs, l.status.included(), c.log)
+	l.watcher = source.NewWatcher(c.options.Dirs, l.published.included(), c.log)
 	go l.publisher.Run(ctx, maps.Clone(records))
 	return l
 }
@@ -255,6 +255,6 @@ func (l *loop) input() plan.Input {
 		Vouched:   l.memory.vouched,
 		Quiet:     l.snapshot.Quiet,
 		Accepted:  l.accepted,
-		CutOff:    l.status.cutOff(l.snapshot.Dirs),
+		CutOff:    l.published.cutOff(l.snapshot.Dirs),
 	}
 }

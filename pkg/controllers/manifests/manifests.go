@@ -16,6 +16,7 @@ import (
 
 	"k8s.io/client-go/rest"
 
+	"github.com/lite/lite/pkg/channel"
 	"github.com/lite/lite/pkg/controllers/manifests/cluster"
 	"github.com/lite/lite/pkg/manifest/source"
 )
@@ -112,17 +113,7 @@ func (c *Controller) Ready() <-chan struct{} { return c.ready }
 // Report returns the state of every file. Callers must not change it.
 func (c *Controller) Report() *Report { return c.report.Load() }
 
-// Summary returns the report in brief.
-func (c *Controller) Summary() Summary { return c.Report().Summary() }
-
-func (c *Controller) isReady() bool {
-	select {
-	case <-c.ready:
-		return true
-	default:
-		return false
-	}
-}
+func (c *Controller) isReady() bool { return channel.IsClosed(c.ready) }
 
 func (c *Controller) markReady() {
 	if !c.isReady() {

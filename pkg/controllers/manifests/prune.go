@@ -92,7 +92,7 @@ func (l *loop) confirm(ctx context.Context, o PruneOptions) ([]*task, []Held) {
 		}
 	}
 	if !o.DryRun {
-		l.status.trust(l.snapshot.Dirs)
+		l.published.trust(l.snapshot.Dirs)
 	}
 	tasks := l.removalTasks(confirmed.Release, confirmed.Delete)
 	planned := make(map[*plan.Target]bool, len(l.plan.Apply))

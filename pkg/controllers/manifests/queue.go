@@ -33,7 +33,7 @@ func (l *loop) syncObjects() {
 	// What is as its file's record describes it needs no request, which makes a
 	// restart cheap.
 	for origin, targets := range added {
-		if fingerprint(targets, l.tracker.Live) != l.status.files[origin].fingerprint {
+		if fingerprint(targets, l.tracker.Live) != l.published.files[origin].fingerprint {
 			continue
 		}
 		for _, t := range targets {

@@ -5,9 +5,12 @@ import (
 	"path/filepath"
 	"time"
 
+	"github.com/dustin/go-humanize/english"
+
 	"github.com/lite/lite/pkg/controllers/manifests/plan"
 	"github.com/lite/lite/pkg/manifest/parse"
 	"github.com/lite/lite/pkg/manifest/source"
+	"github.com/lite/lite/pkg/status"
 )
 
 // Report is the state of the manifests. Its JSON form is the output of
@@ -151,23 +154,12 @@ func newReport(dirs []string) *Report {
 // Name returns the file's full path.
 func (f File) Name() string { return filepath.Join(f.Directory, f.Path) }
 
-// Summary is a Report in brief.
-type Summary struct {
-	Files   int `json:"files"`
-	Objects int `json:"objects"`
-	Applied int `json:"applied"`
-	// Held counts the objects that are held back from pruning.
-	Held   int      `json:"held"`
-	Paused []Paused `json:"paused,omitempty"`
-	Errors []string `json:"errors,omitempty"`
-}
-
-// Problems returns what needs a person's attention, one line each.
-func (s Summary) Problems() []string { return s.Errors }
-
 // Summary returns the report in brief.
-func (r *Report) Summary() Summary {
-	s := Summary{Files: len(r.Files), Held: len(r.Held), Paused: r.Paused, Errors: r.problems()}
+func (r *Report) Summary() status.Manifests {
+	s := status.Manifests{Files: len(r.Files), Held: len(r.Held), Errors: r.problems()}
+	for _, p := range r.Paused {
+		s.Paused = append(s.Paused, status.Paused{Group: p.Group, Kind: p.Kind, Namespace: p.Namespace, Name: p.Name, File: p.File, Until: p.Until})
+	}
 	for _, f := range r.Files {
 		if f.State != StateSkipped && f.State != StateIncluded {
 			s.Objects += f.Objects - f.Overridden
@@ -229,15 +221,7 @@ func (r *Report) GeneralProblems() []string {
 			remedy = "repair the file, or confirm with `lite manifests prune`"
 		}
 		lines = append(lines, fmt.Sprintf("%s: %s held back from pruning, because %s: %s",
-			g.cause, Count(counts[g], "object"), g.reason.Explain(), remedy))
+			g.cause, english.Plural(counts[g], "object", ""), g.reason.Explain(), remedy))
 	}
 	return lines
-}
-
-// Count returns a number with its noun, as in "1 file" and "2 files".
-func Count(n int, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return fmt.Sprintf("%d %s", n, noun)
 }

@@ -11,6 +11,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/dustin/go-humanize/english"
+
 	"github.com/lite/lite/pkg/controllers/manifests/cluster"
 	"github.com/lite/lite/pkg/controllers/manifests/plan"
 	"github.com/lite/lite/pkg/manifest/parse"
@@ -24,8 +26,8 @@ const (
 	maxRecordLines = 200
 )
 
-// status remembers what was last shown, so that only news is written or logged.
-type status struct {
+// published remembers what was last shown, so that only news is written or logged.
+type published struct {
 	files map[plan.Origin]fileRecord
 	// wrote holds the files from which something was written since their record.
 	wrote  map[plan.Origin]bool
@@ -44,8 +46,8 @@ type fileRecord struct {
 	end         fileEnd
 }
 
-func newStatus(records map[string]cluster.Record) *status {
-	s := &status{files: map[plan.Origin]fileRecord{}, wrote: map[plan.Origin]bool{}}
+func newPublished(records map[string]cluster.Record) *published {
+	s := &published{files: map[plan.Origin]fileRecord{}, wrote: map[plan.Origin]bool{}}
 	for name, record := range records {
 		if record.Label == recordOfFile {
 			lastChange, _ := time.Parse(time.RFC3339, record.Data["lastChange"]) // Zero if someone edited it.
@@ -56,7 +58,7 @@ func newStatus(records map[string]cluster.Record) *status {
 	return s
 }
 
-func (s *status) included() map[string]bool {
+func (s *published) included() map[string]bool {
 	included := map[string]bool{}
 	for origin, record := range s.files {
 		if State(record.Data["state"]) == StateIncluded {
@@ -82,8 +84,8 @@ func (l *loop) publish() {
 	report, pending := l.describe()
 	first := !l.isReady()
 	stalled := time.Since(l.progressed) >= firstPassPatience
-	l.status.cutShort = len(pending) > 0 && (l.status.cutShort || first && stalled)
-	if l.status.cutShort {
+	l.published.cutShort = len(pending) > 0 && (l.published.cutShort || first && stalled)
+	if l.published.cutShort {
 		report.Errors = append(report.Errors, "the first pass over the manifests is held up: see `lite manifests list`")
 	}
 	changed := l.updateRecords(report, pending)
@@ -120,13 +122,13 @@ func (l *loop) updateRecords(report *Report, pending map[plan.Origin]int) (appli
 	for i := range report.Files {
 		f := &report.Files[i]
 		origin := plan.Origin{Dir: f.Directory, File: f.Path}
-		record, exists := l.status.files[origin]
+		record, exists := l.published.files[origin]
 		if pending[origin] == 0 {
 			digest := ""
 			if f.State == StateApplied {
 				digest = fingerprint(targets[origin], l.tracker.Live)
 			}
-			wrote, end := l.status.wrote[origin], record.end.after(f.content, l.plan.Shortened[origin])
+			wrote, end := l.published.wrote[origin], record.end.after(f.content, l.plan.Shortened[origin])
 			if wrote || !maps.Equal(record.Data, fileData(f, digest, record.lastChange, end)) {
 				isNews := wrote || State(record.Data["state"]) != f.State
 				record, exists = newFileRecord(f, digest, end, isNews), true
@@ -134,7 +136,7 @@ func (l *loop) updateRecords(report *Report, pending map[plan.Origin]int) (appli
 					applied = append(applied, f)
 				}
 			}
-			delete(l.status.wrote, origin)
+			delete(l.published.wrote, origin)
 		}
 		if exists {
 			f.LastChange, files[origin], records[record.name] = record.lastChange, record, record.Record
@@ -143,7 +145,7 @@ func (l *loop) updateRecords(report *Report, pending map[plan.Origin]int) (appli
 	if record, needed := summaryRecord(report); needed {
 		records["lite-manifests"] = record
 	}
-	l.status.files = files
+	l.published.files = files
 	l.publisher.Set(records)
 	return applied
 }
@@ -157,7 +159,7 @@ func newFileRecord(f *File, fingerprint string, end fileEnd, isNews bool) fileRe
 	case len(f.Errors) > 0:
 		record.Event = cluster.Event{Warning: true, Reason: "NotApplied", Message: f.Errors[0].String()}
 	case isNews && f.State == StateApplied:
-		record.Event = cluster.Event{Reason: "Applied", Message: "applied " + Count(f.Applied, "object") + " from " + f.Name()}
+		record.Event = cluster.Event{Reason: "Applied", Message: "applied " + english.Plural(f.Applied, "object", "") + " from " + f.Name()}
 	}
 	// The hash keeps apart paths that have the same slug.
 	const maxSlug = 38
@@ -217,7 +219,7 @@ func (l *loop) logProblems(report *Report) {
 	const maxLines = 20
 	logged, news := map[string]bool{}, 0
 	note := func(id, line string) {
-		if !l.status.logged[id] && !logged[id] {
+		if !l.published.logged[id] && !logged[id] {
 			if news++; news <= maxLines {
 				l.log.Warn(line)
 			}
@@ -236,7 +238,7 @@ func (l *loop) logProblems(report *Report) {
 	if news > maxLines {
 		l.log.Warn(fmt.Sprintf("%d more problems with manifests: see `lite manifests list`", news-maxLines))
 	}
-	l.status.logged = logged
+	l.published.logged = logged
 }
 
 // forgetBodies frees the content of every file that needs no more applying.

@@ -168,7 +168,7 @@ func (l *loop) finishApply(t *task) {
 		countOperation(operationRestore)
 	default:
 		countOperation(operationApply)
-		l.status.wrote[t.target.Origin] = true
+		l.published.wrote[t.target.Origin] = true
 	}
 	// A webhook may strip lite's marks, and the object then never shows as Live.
 	o.succeed(l.tracker.Live[t.key], now)

@@ -18,6 +18,7 @@ import (
 
 	"github.com/lite/lite/pkg/atomicfile"
 	"github.com/lite/lite/pkg/config"
+	"github.com/lite/lite/pkg/datastore"
 	"github.com/lite/lite/pkg/datastore/encryption"
 	"github.com/lite/lite/pkg/pki"
 )
@@ -32,7 +33,7 @@ var errReplaced = errors.New("the cluster's keys have been replaced: start lite 
 // with it. Each server moves the Secrets to the newest key when it learns of that.
 type Keys struct {
 	cfg    config.Config
-	store  Store
+	store  datastore.Store
 	client *kubernetes.Client
 	log    *slog.Logger
 
@@ -45,7 +46,7 @@ type Keys struct {
 }
 
 // Follow starts from the keys that Join has left in the data directory.
-func Follow(cfg config.Config, store Store, log *slog.Logger) (*Keys, error) {
+func Follow(cfg config.Config, store datastore.Store, log *slog.Logger) (*Keys, error) {
 	encryption, err := encryption.Fixed(encryption.Path(cfg.DataDir), store)
 	if err != nil {
 		return nil, err

@@ -20,6 +20,7 @@ import (
 	"github.com/lite/lite/pkg/datadir"
 	"github.com/lite/lite/pkg/datastore"
 	"github.com/lite/lite/pkg/datastore/encryption"
+	"github.com/lite/lite/pkg/datastore/sqlite"
 	"github.com/lite/lite/pkg/pki"
 )
 
@@ -29,7 +30,7 @@ func CheckDir(cfg config.Config) error {
 	switch earlier := dir.SharedWith(); {
 	case earlier != "" && !cfg.Datastore.Shared():
 		return refuse("datastore-endpoint: is not set, but the cluster of %s is in %s: set it, or give a new --data-dir", dir, earlier)
-	case earlier == "" && cfg.Datastore.Shared() && datastore.Exists(backup.StoreOptions(dir)):
+	case earlier == "" && cfg.Datastore.Shared() && sqlite.Exists(backup.StoreOptions(dir)):
 		return refuse("datastore-endpoint: %s holds a cluster in SQLite: move it there with `lite backup` and `lite restore --datastore-endpoint`, or give a new --data-dir", dir)
 	}
 	return nil
@@ -57,7 +58,7 @@ func sealDir(cfg config.Config) (record, error) {
 }
 
 // agree has the first server to write its keys win, and every other take them.
-func agree(ctx context.Context, cfg config.Config, store Store, log *slog.Logger) error {
+func agree(ctx context.Context, cfg config.Config, store datastore.Store, log *slog.Logger) error {
 	ctx, cancel := context.WithTimeout(ctx, stepTimeout)
 	defer cancel()
 	client := store.NewClient()
@@ -104,7 +105,7 @@ func agree(ctx context.Context, cfg config.Config, store Store, log *slog.Logger
 }
 
 // beginEncryption gives a cluster its first key for Secrets. The servers that run take it by themselves.
-func beginEncryption(ctx context.Context, cfg config.Config, store Store, client *kubernetes.Client) error {
+func beginEncryption(ctx context.Context, cfg config.Config, store datastore.Store, client *kubernetes.Client) error {
 	path, secret := encryption.Path(cfg.DataDir), cfg.Datastore.ClusterSecret
 	var ring []byte
 	if err := amend(ctx, client, secret, secret, func(files map[string][]byte) (err error) {

@@ -7,8 +7,9 @@ import (
 	"log/slog"
 
 	"github.com/lite/lite/pkg/config"
+	"github.com/lite/lite/pkg/datastore"
 )
 
-func openPostgres(context.Context, config.Datastore, int64, *slog.Logger) (Store, error) {
+func openPostgres(context.Context, config.Datastore, int64, *slog.Logger) (datastore.Store, error) {
 	return nil, refuse("datastore-endpoint: the core build has no PostgreSQL: use the full one, or etcd")
 }

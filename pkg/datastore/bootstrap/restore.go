@@ -21,6 +21,7 @@ import (
 	"github.com/lite/lite/pkg/config"
 	"github.com/lite/lite/pkg/datastore"
 	"github.com/lite/lite/pkg/datastore/encryption"
+	"github.com/lite/lite/pkg/datastore/sqlite"
 )
 
 var quiet = slog.New(slog.DiscardHandler)
@@ -82,7 +83,7 @@ func move(ctx context.Context, cfg config.Config) (objects int, err error) {
 	}
 	defer func() { _ = lock.Unlock() }()
 	options := backup.StoreOptions(dir)
-	source, err := datastore.Open(ctx, options)
+	source, err := sqlite.Open(ctx, options)
 	if err != nil {
 		return 0, err
 	}
@@ -106,7 +107,7 @@ func move(ctx context.Context, cfg config.Config) (objects int, err error) {
 		return 0, err
 	}
 	// It is a copy of the archive's.
-	return objects, errors.Join(os.Remove(options.Marker), os.Remove(dir.Join("db", datastore.FileName)))
+	return objects, errors.Join(os.Remove(options.Marker), os.Remove(dir.Join("db", sqlite.FileName)))
 }
 
 func load(ctx context.Context, cfg config.Config, from, to *kubernetes.Client) (objects int, err error) {

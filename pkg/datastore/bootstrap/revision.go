@@ -27,7 +27,7 @@ const (
 // recorded keeps the highest revision that clients have seen in the data
 // directory, by which the next start knows a store that has been restored.
 type recorded struct {
-	Store
+	datastore.Store
 	dir datadir.Dir
 	log *slog.Logger
 

@@ -8,9 +8,7 @@ import (
 	"log/slog"
 	"time"
 
-	"go.etcd.io/etcd/client/v3/kubernetes"
 	"k8s.io/apimachinery/pkg/util/wait"
-	"k8s.io/apiserver/pkg/storage/storagebackend"
 
 	"github.com/lite/lite/pkg/config"
 	"github.com/lite/lite/pkg/datastore"
@@ -23,19 +21,8 @@ const (
 	stepTimeout = 20 * time.Second
 )
 
-// Store is what a server needs of any datastore, SQLite's too.
-type Store interface {
-	NewClient() *kubernetes.Client
-	// Connect sets how upstream's own etcd clients reach the store.
-	Connect(*storagebackend.TransportConfig)
-	CompactRevision() int64
-	Stats() datastore.Stats
-	Run(context.Context) error
-	Close() error
-}
-
 // open tries once. It moves a revision that is below floor past it.
-func open(ctx context.Context, d config.Datastore, floor int64, log *slog.Logger) (store Store, err error) {
+func open(ctx context.Context, d config.Datastore, floor int64, log *slog.Logger) (store datastore.Store, err error) {
 	if d.Endpoint.IsPostgres() {
 		store, err = openPostgres(ctx, d, floor, log)
 	} else {
@@ -67,7 +54,7 @@ func refuse(format string, args ...any) error {
 
 // Join opens the store of a server whose data directory is locked, and leaves
 // the cluster's keys in that. It tries until ctx ends, and tells waiting why.
-func Join(ctx context.Context, cfg config.Config, log *slog.Logger, waiting func(error)) (store Store, err error) {
+func Join(ctx context.Context, cfg config.Config, log *slog.Logger, waiting func(error)) (store datastore.Store, err error) {
 	err = wait.PollUntilContextCancel(ctx, retryEvery, true, func(ctx context.Context) (done bool, err error) {
 		store, err = join(ctx, cfg, log)
 		if err != nil && !isRefusal(err) {
@@ -79,7 +66,7 @@ func Join(ctx context.Context, cfg config.Config, log *slog.Logger, waiting func
 	return store, err
 }
 
-func join(ctx context.Context, cfg config.Config, log *slog.Logger) (Store, error) {
+func join(ctx context.Context, cfg config.Config, log *slog.Logger) (datastore.Store, error) {
 	store, err := open(ctx, cfg.Datastore, 0, log)
 	if err != nil {
 		return nil, err

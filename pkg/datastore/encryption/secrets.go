@@ -23,6 +23,7 @@ import (
 	"k8s.io/apiserver/pkg/storage/value"
 
 	"github.com/lite/lite/pkg/datastore"
+	"github.com/lite/lite/pkg/datastore/sqlite"
 )
 
 // The paths at which a running server answers with a Status.
@@ -59,7 +60,7 @@ type Encryption struct {
 // Open loads the keyring at path and finishes any change that is under way, so
 // it must run before the API is served. If there is no keyring, it makes one if
 // enable is set, and otherwise returns nil.
-func Open(ctx context.Context, path string, store *datastore.Store, enable bool) (*Encryption, error) {
+func Open(ctx context.Context, path string, store *sqlite.Store, enable bool) (*Encryption, error) {
 	ring, err := readKeyring(path)
 	if err != nil {
 		return nil, err
@@ -147,7 +148,7 @@ func (e *Encryption) Rotate(ctx context.Context) error {
 
 // RotateIdle rotates the key of a store that serves nobody, so the replaced key
 // can go at once.
-func RotateIdle(ctx context.Context, path string, store *datastore.Store) error {
+func RotateIdle(ctx context.Context, path string, store *sqlite.Store) error {
 	e, err := Open(ctx, path, store, false)
 	if err == nil {
 		err = e.Rotate(ctx)

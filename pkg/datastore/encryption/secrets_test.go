@@ -13,6 +13,7 @@ import (
 	"k8s.io/apiserver/pkg/storage/value"
 
 	"github.com/lite/lite/pkg/datastore"
+	"github.com/lite/lite/pkg/datastore/sqlite"
 )
 
 const count = 3*datastore.PageSize + 1
@@ -20,7 +21,7 @@ const count = 3*datastore.PageSize + 1
 type fixture struct {
 	*testing.T
 	path   string
-	store  *datastore.Store
+	store  *sqlite.Store
 	client *kubernetes.Client
 }
 
@@ -28,7 +29,7 @@ func name(i int) string { return fmt.Sprintf("%sdefault/%03d", storagePrefix, i)
 
 // newFixture stores Secrets in plain text, each holding its own name.
 func newFixture(t *testing.T) fixture {
-	store, err := datastore.Open(t.Context(), datastore.Options{Dir: t.TempDir(), Sync: datastore.SyncOff})
+	store, err := sqlite.Open(t.Context(), sqlite.Options{Dir: t.TempDir(), Sync: sqlite.SyncOff})
 	f := fixture{T: t, path: filepath.Join(t.TempDir(), FileName), store: store}
 	f.must(err)
 	f.client = store.NewClient()
@@ -75,7 +76,7 @@ func (f fixture) wantSettled() {
 // stopAfter is a context that ends once the store has reached a revision.
 type stopAfter struct {
 	context.Context
-	store    *datastore.Store
+	store    *sqlite.Store
 	revision int64
 }
 

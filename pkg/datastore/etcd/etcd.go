@@ -18,7 +18,7 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/backoff"
 	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
+	grpcstatus "google.golang.org/grpc/status"
 	utilnet "k8s.io/apimachinery/pkg/util/net"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apiserver/pkg/server/egressselector"
@@ -28,6 +28,7 @@ import (
 
 	"github.com/lite/lite/pkg/config"
 	"github.com/lite/lite/pkg/datastore"
+	"github.com/lite/lite/pkg/status"
 )
 
 const (
@@ -106,11 +107,11 @@ func (s *Store) look(ctx context.Context) error {
 	conn := s.client.ActiveConnection()
 	// It takes a quorum to answer this.
 	read, err := pb.NewKVClient(conn).Range(ctx, &pb.RangeRequest{Key: []byte(restoredKey)}, grpc.WaitForReady(false))
-	if status.Code(err) == codes.DeadlineExceeded {
+	if grpcstatus.Code(err) == codes.DeadlineExceeded {
 		s.upstreams.HangUp()
 	}
 	if err != nil {
-		return errors.New(status.Convert(err).Message())
+		return errors.New(grpcstatus.Convert(err).Message())
 	}
 	if known := s.revision.Load(); read.Header.Revision < known {
 		return fmt.Errorf("%w, from revision %d to %d", errRestored, known, read.Header.Revision)
@@ -155,8 +156,8 @@ func (s *Store) Run(ctx context.Context) error {
 }
 
 // Stats never waits for etcd.
-func (s *Store) Stats() datastore.Stats {
-	return datastore.Stats{Endpoint: s.reach.Endpoint, SizeBytes: s.size.Load(), Revision: s.revision.Load(), CompactRevision: s.CompactRevision(), Problem: s.reach.Problem()}
+func (s *Store) Stats() status.Datastore {
+	return status.Datastore{Endpoint: s.reach.Endpoint, SizeBytes: s.size.Load(), Revision: s.revision.Load(), CompactRevision: s.CompactRevision(), Problem: s.reach.Problem()}
 }
 
 // Close leaves the clients of NewClient to their owners.

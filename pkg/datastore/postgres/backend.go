@@ -8,7 +8,7 @@ import (
 
 	"github.com/k3s-io/kine/pkg/server"
 
-	"github.com/lite/lite/pkg/datastore"
+	"github.com/lite/lite/pkg/datastore/etcdapi"
 )
 
 // backend is kine's, made safe against what concurrent writers and lost connections do to it.
@@ -46,7 +46,7 @@ func (b backend) settled(ctx context.Context, revision int64) (int64, error) {
 func (b backend) List(ctx context.Context, key, end string, limit, revision int64, keysOnly bool) (int64, []*server.KeyValue, error) {
 	at, err := b.settled(ctx, revision)
 	if err != nil {
-		return 0, nil, datastore.Quiet(err)
+		return 0, nil, etcdapi.Quiet(err)
 	}
 	_, kvs, err := b.Backend.List(ctx, key, end, limit, at, keysOnly)
 	// kine takes a connection that breaks among the rows for the end of them.
@@ -57,7 +57,7 @@ func (b backend) List(ctx context.Context, key, end string, limit, revision int6
 		}
 	}
 	if err != nil {
-		return 0, nil, datastore.Quiet(err)
+		return 0, nil, etcdapi.Quiet(err)
 	}
 	return at, kvs, nil
 }
@@ -84,12 +84,12 @@ func (b backend) Create(ctx context.Context, key string, value []byte, lease int
 		if exists {
 			at = 0
 		} else if err != nil {
-			return 0, datastore.Quiet(err)
+			return 0, etcdapi.Quiet(err)
 		}
 		current, kv, err := b.Get(ctx, key, at, false)
 		switch {
 		case err != nil:
-			return 0, datastore.Quiet(err)
+			return 0, etcdapi.Quiet(err)
 		case kv == nil:
 		case !exists && kv.ModRevision == revision && bytes.Equal(kv.Value, value):
 			return revision, nil
@@ -101,13 +101,13 @@ func (b backend) Create(ctx context.Context, key string, value []byte, lease int
 
 func (b backend) Update(ctx context.Context, key string, value []byte, revision, lease int64) (int64, *server.KeyValue, bool, error) {
 	current, kv, updated, err := b.Backend.Update(ctx, key, value, revision, lease)
-	return current, kv, updated, datastore.Quiet(err)
+	return current, kv, updated, etcdapi.Quiet(err)
 }
 
 // Delete does not count a key that is long gone as deleted, as kine's does.
 func (b backend) Delete(ctx context.Context, key string, revision int64) (int64, *server.KeyValue, bool, error) {
 	current, kv, deleted, err := b.Backend.Delete(ctx, key, revision)
-	return current, kv, deleted && kv != nil, datastore.Quiet(err)
+	return current, kv, deleted && kv != nil, etcdapi.Quiet(err)
 }
 
 func (b backend) Compact(ctx context.Context, revision int64) (int64, error) {

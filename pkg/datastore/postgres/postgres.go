@@ -26,6 +26,8 @@ import (
 
 	"github.com/lite/lite/pkg/config"
 	"github.com/lite/lite/pkg/datastore"
+	"github.com/lite/lite/pkg/datastore/etcdapi"
+	"github.com/lite/lite/pkg/status"
 )
 
 const (
@@ -45,7 +47,7 @@ const (
 
 // Store is an open database.
 type Store struct {
-	*datastore.Front
+	*etcdapi.Server
 	settings config.Datastore
 	reach    datastore.Reach
 	kine     server.Backend
@@ -122,7 +124,7 @@ func Open(ctx context.Context, d config.Datastore, floor int64, log *slog.Logger
 	if err := s.witness.begin(setUp, s.probe, changes.CurrentRevision); err != nil {
 		return nil, err
 	}
-	s.Front = datastore.NewFront(backend{s.kine, s}, s, changes.CurrentRevision)
+	s.Server = etcdapi.New(backend{s.kine, s}, s, changes.CurrentRevision, 0)
 	go s.follow(changes.Eventc)
 	return s, nil
 }
@@ -170,8 +172,8 @@ func (s *Store) disconnect() error {
 }
 
 // Stats never waits for the database.
-func (s *Store) Stats() datastore.Stats {
-	return datastore.Stats{
+func (s *Store) Stats() status.Datastore {
+	return status.Datastore{
 		Endpoint: s.reach.Endpoint, SizeBytes: s.size.Load(), Revision: s.Revision(), CompactRevision: s.CompactRevision(),
 		Problem: s.reach.Problem(), Lagging: s.lagging.Load(),
 	}

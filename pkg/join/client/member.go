@@ -23,6 +23,7 @@ import (
 	"github.com/lite/lite/pkg/config"
 	"github.com/lite/lite/pkg/join"
 	"github.com/lite/lite/pkg/pki"
+	"github.com/lite/lite/pkg/status"
 )
 
 const (
@@ -253,8 +254,8 @@ func (m *Member) Learn(servers []string) error {
 }
 
 // Report describes the certificates, and lists what is wrong.
-func (m *Member) Report() (certificates []pki.Certificate, problems []string) {
-	for _, c := range []pki.Certificate{{Name: "node-client", File: m.clientFile()}, {Name: "node-serving", File: m.files.Serving}} {
+func (m *Member) Report() (certificates []status.Certificate, problems []string) {
+	for _, c := range []status.Certificate{{Name: "node-client", File: m.clientFile()}, {Name: "node-serving", File: m.files.Serving}} {
 		if cert, err := m.leaf(c.File); err == nil {
 			c.Subject, c.Expires = cert.Subject.String(), cert.NotAfter
 			certificates = append(certificates, c)
