@@ -4,10 +4,14 @@ package atomicfile
 
 import (
 	"bytes"
+	"encoding/json"
 	"errors"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
+
+	"github.com/lite/lite/pkg/hostfs"
 )
 
 // Write replaces the file at path and syncs it and its directory. A file that
@@ -16,24 +20,54 @@ func Write(path string, data []byte, mode fs.FileMode) error {
 	if unchanged(path, data, mode) {
 		return nil
 	}
+	return WriteFrom(path, bytes.NewReader(data), mode)
+}
+
+// WriteJSON is Write for a value's JSON, in a file that only its owner may read.
+func WriteJSON(path string, value any) error {
+	data, err := json.Marshal(value)
+	if err != nil {
+		return err
+	}
+	return Write(path, data, 0o600)
+}
+
+// WriteFrom is Write for content that is too large to hold in memory.
+func WriteFrom(path string, content io.Reader, mode fs.FileMode) error {
 	// The name is fixed so that the next write clears what a crash left.
 	temp := filepath.Join(filepath.Dir(path), "."+filepath.Base(path)+".tmp")
-	if err := os.Remove(temp); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	if err := hostfs.Remove(temp); err != nil {
 		return err
 	}
 	f, err := os.OpenFile(temp, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	if err != nil {
 		return err
 	}
-	_, err = f.Write(data)
-	if err = errors.Join(err, f.Chmod(mode), f.Sync(), f.Close()); err == nil {
-		err = os.Rename(temp, path)
+	return Commit(f, path, content, mode)
+}
+
+// Commit fills a temporary file, and gives it the place of path. After a failure the temporary file is gone.
+func Commit(temp *os.File, path string, content io.Reader, mode fs.FileMode) error {
+	_, err := io.Copy(temp, content)
+	err = errors.Join(err, temp.Chmod(mode), temp.Sync(), temp.Close())
+	if err == nil {
+		err = Rename(temp.Name(), path)
 	}
 	if err != nil {
-		_ = os.Remove(temp)
+		_ = os.Remove(temp.Name())
+	}
+	return err
+}
+
+// Rename is os.Rename that outlasts a power cut.
+func Rename(from, to string) error {
+	if err := os.Rename(from, to); err != nil {
 		return err
 	}
-	return SyncDir(filepath.Dir(path))
+	if filepath.Dir(from) == filepath.Dir(to) {
+		return SyncDir(filepath.Dir(to))
+	}
+	return errors.Join(SyncDir(filepath.Dir(to)), SyncDir(filepath.Dir(from)))
 }
 
 func unchanged(path string, data []byte, mode fs.FileMode) bool {

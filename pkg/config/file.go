@@ -21,16 +21,25 @@ import (
 // readFiles reads path and then the drop-ins in path.d, in name order.
 func (l *loader) readFiles(path string, required bool) {
 	l.readFile(path, required)
-	entries, err := os.ReadDir(path + ".d")
+	dropIns, err := DropIns(path)
 	if errors.Is(err, fs.ErrPermission) {
 		l.problems.Errorf("cannot read the drop-ins: %v", err)
 	}
+	for _, dropIn := range dropIns {
+		l.readFile(dropIn, true)
+	}
+}
+
+// DropIns lists those of a configuration file, in the order that they are read.
+func DropIns(path string) (paths []string, err error) {
+	entries, err := os.ReadDir(path + ".d")
 	for _, entry := range entries {
 		ext := strings.ToLower(filepath.Ext(entry.Name()))
 		if (ext == ".yaml" || ext == ".yml") && !strings.HasPrefix(entry.Name(), ".") {
-			l.readFile(filepath.Join(path+".d", entry.Name()), true)
+			paths = append(paths, filepath.Join(path+".d", entry.Name()))
 		}
 	}
+	return paths, err
 }
 
 func (l *loader) readFile(path string, required bool) {

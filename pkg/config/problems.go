@@ -73,3 +73,8 @@ func Nearest(name string, known []string) string {
 	}
 	return best
 }
+
+// Errorf returns Problems with one error.
+func Errorf(format string, args ...any) error {
+	return &Problems{Errors: []string{fmt.Sprintf(format, args...)}}
+}

@@ -13,6 +13,7 @@ import (
 	"unicode"
 	"unicode/utf8"
 
+	"github.com/lite/lite/pkg/hostfs"
 	"github.com/lite/lite/pkg/shell"
 )
 
@@ -37,9 +38,9 @@ func (l Layout) checkPlace(p place, a account) error {
 			return l.checkShareable(p, info)
 		}
 		return fmt.Errorf("the user %s may not read %s: run `chmod -R a+rX %s`, or let the group %[1]s read it", accountName, p.path, shell.Quote(p.real))
-	case within(p.real, "/run", "/dev", "/proc", "/sys"):
+	case hostfs.Within(p.real, "/run", "/dev", "/proc", "/sys"):
 		return fmt.Errorf("%s is gone after a reboot, and the service may not make it again: choose a directory under /var", p.path)
-	case within(resolve(l.Config+".d"), p.real):
+	case hostfs.Within(hostfs.Resolve(l.Config+".d"), p.real):
 		return fmt.Errorf("the service may not write to %s, which holds its settings: choose a directory of its own", p.path)
 	case isShared(p.real) && (p.setting == "data-dir" || !a.may("wx", p.real)):
 		return fmt.Errorf("%s is shared with other programs: choose a directory of lite's own, such as %s", p.real, filepath.Join(p.real, "lite"))

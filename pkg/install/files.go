@@ -1,15 +1,13 @@
 package install
 
 import (
-	"errors"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
-	"strings"
 	"syscall"
 
 	"github.com/lite/lite/pkg/atomicfile"
+	"github.com/lite/lite/pkg/hostfs"
 )
 
 func exists(path string) bool {
@@ -25,24 +23,6 @@ func isLink(path string) bool {
 func owner(info fs.FileInfo) (uid, gid int) {
 	stat := info.Sys().(*syscall.Stat_t)
 	return int(stat.Uid), int(stat.Gid)
-}
-
-// within reports whether path is one of dirs, or below one.
-func within(path string, dirs ...string) bool {
-	for _, dir := range dirs {
-		if path == dir || strings.HasPrefix(path, strings.TrimSuffix(dir, "/")+"/") {
-			return true
-		}
-	}
-	return false
-}
-
-// resolve follows the links in as much of a path as exists.
-func resolve(path string) string {
-	if real, err := filepath.EvalSymlinks(path); err == nil {
-		return real
-	}
-	return filepath.Join(resolve(filepath.Dir(path)), filepath.Base(path))
 }
 
 // makeDir makes a directory and those above it, with modes that no umask narrows.
@@ -61,7 +41,7 @@ func makeDir(path string, mode fs.FileMode) error {
 
 // writeFile keeps the mode and owner of the file that it replaces, and a link to that file.
 func writeFile(path, text string) error {
-	path = resolve(path)
+	path = hostfs.Resolve(path)
 	if err := makeDir(filepath.Dir(path), 0o755); err != nil {
 		return err
 	}
@@ -78,7 +58,7 @@ func writeFile(path, text string) error {
 
 // makePrivate takes a file from other users, and makes it if need be. writeFile then keeps it so.
 func makePrivate(path string) error {
-	path = resolve(path)
+	path = hostfs.Resolve(path)
 	if info, err := os.Stat(path); err == nil {
 		return os.Chmod(path, info.Mode().Perm()&^0o007)
 	}
@@ -88,8 +68,8 @@ func makePrivate(path string) error {
 	return atomicfile.Write(path, nil, 0o600)
 }
 
-// copySelf replaces path with the running program, in one step. Unlike
-// atomicfile it streams: a small machine has no room for lite in its memory twice.
+// copySelf replaces path with the running program, in one step. It
+// streams: a small machine has no room for lite in its memory twice.
 func copySelf(path string) error {
 	self, err := os.Open("/proc/self/exe")
 	if err != nil {
@@ -103,23 +83,10 @@ func copySelf(path string) error {
 	if old, err := os.Lstat(path); err == nil && os.SameFile(own, old) {
 		return os.Chmod(path, 0o755)
 	}
-	dir := filepath.Dir(path)
-	temp := filepath.Join(dir, ".lite.tmp")
-	if err := errors.Join(makeDir(dir, 0o755), remove(temp)); err != nil {
+	if err := makeDir(filepath.Dir(path), 0o755); err != nil {
 		return err
 	}
-	f, err := os.OpenFile(temp, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
-	if err != nil {
-		return err
-	}
-	_, err = io.Copy(f, self)
-	if err = errors.Join(err, f.Chmod(0o755), f.Sync(), f.Close()); err == nil {
-		err = os.Rename(temp, path)
-	}
-	if err != nil {
-		return errors.Join(err, remove(temp))
-	}
-	return atomicfile.SyncDir(dir)
+	return atomicfile.WriteFrom(path, self, 0o755)
 }
 
 // remove deletes files that may be gone already.

@@ -8,6 +8,7 @@ import (
 
 	"github.com/lite/lite/packaging"
 	"github.com/lite/lite/pkg/config"
+	"github.com/lite/lite/pkg/hostfs"
 	"github.com/lite/lite/pkg/shell"
 )
 
@@ -52,7 +53,7 @@ func (l Layout) Prepare(r Request) (p *Plan, err error) {
 	}
 	p.Config = cfg
 	p.checkMove(installed.DataDir, problems)
-	if within(resolve(string(cfg.DataDir)), "/tmp", "/var/tmp") {
+	if hostfs.Within(hostfs.Resolve(string(cfg.DataDir)), "/tmp", "/var/tmp") {
 		problems.Warnf("data-dir: the system clears out %s, at a reboot or by age", cfg.DataDir)
 	}
 
@@ -97,10 +98,10 @@ func (p *Plan) fitSandbox(problems *config.Problems) error {
 	} else if found && a.uid >= firstLoginUID {
 		problems.Warnf("the service runs as the existing user %s, which is not a system user: whoever logs in as it administers the cluster", accountName)
 	}
-	p.places = placesOf(p.Config, resolve)
+	p.places = placesOf(p.Config, hostfs.Resolve)
 	for _, path := range p.layout.configPaths() {
 		if isLink(path) {
-			p.places = append(p.places, place{setting: "config", path: path, real: resolve(path)})
+			p.places = append(p.places, place{setting: "config", path: path, real: hostfs.Resolve(path)})
 		}
 	}
 	for _, place := range p.places {

@@ -6,6 +6,7 @@ import (
 
 	"github.com/lite/lite/pkg/config"
 	"github.com/lite/lite/pkg/datadir"
+	"github.com/lite/lite/pkg/hostfs"
 	"github.com/lite/lite/pkg/shell"
 )
 
@@ -14,7 +15,7 @@ func (p *Plan) checkMove(configured datadir.Dir, problems *config.Problems) {
 	dir := p.Config.DataDir
 	// The settings may have been edited since the service last started.
 	for _, old := range []datadir.Dir{p.serviceDataDir(), configured} {
-		if !hasKeys(old) || resolve(string(old)) == resolve(string(dir)) {
+		if !hasKeys(old) || hostfs.Resolve(string(old)) == hostfs.Resolve(string(dir)) {
 			continue
 		}
 		if p.moved = true; hasKeys(dir) {

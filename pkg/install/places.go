@@ -9,6 +9,7 @@ import (
 
 	"github.com/lite/lite/pkg/config"
 	"github.com/lite/lite/pkg/datadir"
+	"github.com/lite/lite/pkg/hostfs"
 )
 
 // A place is a path that a setting has the service use.
@@ -71,13 +72,13 @@ func placesOf(cfg config.Config, resolve func(string) string) []place {
 		if p.written() {
 			places[i].owns = func(name string) bool {
 				return slices.ContainsFunc(each, func(other place) bool {
-					return other.written() && (other.real == p.real && other.owns(name) || within(other.real, filepath.Join(p.real, name)))
+					return other.written() && (other.real == p.real && other.owns(name) || hostfs.Within(other.real, filepath.Join(p.real, name)))
 				})
 			}
 		}
 	}
 	data := places[0]
-	return slices.DeleteFunc(places, func(p place) bool { return p.setting != data.setting && within(p.real, data.real) })
+	return slices.DeleteFunc(places, func(p place) bool { return p.setting != data.setting && hostfs.Within(p.real, data.real) })
 }
 
 // dirOf is the place of a file that is replaced by renaming, which takes its whole directory.
@@ -96,7 +97,7 @@ var isBackup = regexp.MustCompile(`^lite-\d+-[a-z]+\.tar\.gz$|^\.(backup|snapsho
 
 // isShared reports whether a directory is everyone's, however empty it is now.
 func isShared(dir string) bool {
-	return within(dir, "/usr/bin", "/usr/sbin", "/usr/lib", "/etc/systemd") || slices.Contains([]string{
+	return hostfs.Within(dir, "/usr/bin", "/usr/sbin", "/usr/lib", "/etc/systemd") || slices.Contains([]string{
 		"/", "/boot", "/etc", "/etc/opt", "/home", "/media", "/mnt", "/opt", "/root", "/srv", "/tmp", "/usr", "/usr/share", "/usr/src",
 		"/usr/local", "/usr/local/bin", "/usr/local/etc", "/usr/local/lib", "/usr/local/sbin", "/usr/local/share", "/usr/local/src",
 		"/var", "/var/backups", "/var/cache", "/var/lib", "/var/local", "/var/log", "/var/mail", "/var/opt", "/var/spool", "/var/tmp",

@@ -8,10 +8,10 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"github.com/lite/lite/packaging"
 	"github.com/lite/lite/pkg/config"
+	"github.com/lite/lite/pkg/hostfs"
 )
 
 // A source is a configuration file or a drop-in.
@@ -24,14 +24,8 @@ type source struct {
 
 // sourcePaths lists a configuration file and its drop-ins, in the order that they are read.
 func sourcePaths(file string) []string {
-	paths := []string{file}
-	entries, _ := os.ReadDir(file + ".d") // config.Load reports what is unreadable
-	for _, entry := range entries {
-		if ext := strings.ToLower(filepath.Ext(entry.Name())); (ext == ".yaml" || ext == ".yml") && entry.Name()[0] != '.' {
-			paths = append(paths, filepath.Join(file+".d", entry.Name()))
-		}
-	}
-	return paths
+	dropIns, _ := config.DropIns(file) // config.Load reports what is unreadable
+	return append([]string{file}, dropIns...)
 }
 
 func readSources(file string) ([]source, error) {
@@ -87,7 +81,7 @@ func (l Layout) withFile(flags map[string][]string, file string) (map[string][]s
 	if err := problems.Err(); err != nil {
 		return nil, err
 	}
-	if path, err := filepath.Abs(file); err != nil || resolve(path) == resolve(l.Config) {
+	if path, err := filepath.Abs(file); err != nil || hostfs.Resolve(path) == hostfs.Resolve(l.Config) {
 		return flags, err
 	}
 	sources, err := readSources(file)

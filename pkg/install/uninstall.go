@@ -7,6 +7,7 @@ import (
 
 	"github.com/lite/lite/packaging"
 	"github.com/lite/lite/pkg/config"
+	"github.com/lite/lite/pkg/hostfs"
 )
 
 // Uninstall stops the service and removes it. With purge, the settings and the data go too.
@@ -74,8 +75,8 @@ func (l Layout) checkPurge(cfg config.Config, problems *config.Problems) error {
 	case !exists(l.Config):
 		return fmt.Errorf("without %s, nothing says that %s is the service's data: delete it yourself, and leave out --purge", l.Config, dir)
 	case isLink(dir):
-		return fmt.Errorf("--purge follows no link, and %s is one: set data-dir to %s in %s", dir, resolve(dir), l.Config)
-	case isShared(resolve(dir)):
+		return fmt.Errorf("--purge follows no link, and %s is one: set data-dir to %s in %s", dir, hostfs.Resolve(dir), l.Config)
+	case isShared(hostfs.Resolve(dir)):
 		return fmt.Errorf("%s is shared with other programs: delete lite's files yourself, and leave out --purge", dir)
 	}
 	if err := cfg.DataDir.CheckFormat(); err != nil {
@@ -90,7 +91,7 @@ func (l Layout) purge(cfg config.Config, say func(string, ...any)) error {
 		return err
 	}
 	var left []string
-	for _, p := range placesOf(cfg, resolve)[1:] {
+	for _, p := range placesOf(cfg, hostfs.Resolve)[1:] {
 		if p.written() && exists(p.real) {
 			left = append(left, fmt.Sprintf("%s, for %s is outside the data directory", p.real, p.setting))
 		}
@@ -113,7 +114,7 @@ func (l Layout) purge(cfg config.Config, say func(string, ...any)) error {
 func (l Layout) purgeSettings(say func(string, ...any)) error {
 	dir := filepath.Dir(l.Config)
 	if isLink(dir) {
-		say("kept %s, a link to %s", dir, resolve(dir))
+		say("kept %s, a link to %s", dir, hostfs.Resolve(dir))
 		return nil
 	}
 	top, err := openTree(dir)

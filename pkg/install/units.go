@@ -1,12 +1,14 @@
 package install
 
 import (
-	"fmt"
 	"path/filepath"
 	"slices"
 	"strings"
 
+	"github.com/coreos/go-systemd/v22/unit"
+
 	"github.com/lite/lite/packaging"
+	"github.com/lite/lite/pkg/hostfs"
 )
 
 const dropInHead = "# `lite install` derives this file from the settings, and replaces it each time.\n"
@@ -30,7 +32,7 @@ func userDropIn(configFile string) string {
 
 // systemDropIn opens the sandbox as far as the places and the port need. The first place is the data directory.
 func systemDropIn(places []place, port int) string {
-	var unit, service []string
+	var head, service []string
 	add := func(section *[]string, line string) {
 		if !slices.Contains(*section, line) {
 			*section = append(*section, line)
@@ -43,16 +45,16 @@ func systemDropIn(places []place, port int) string {
 		for _, path := range []string{p.path, p.real} {
 			if i == 0 {
 				// Starting before the disk is there would begin a new cluster beneath it.
-				add(&unit, "RequiresMountsFor="+unitWord(path))
+				add(&head, "RequiresMountsFor="+unitWord(path))
 				add(&service, "StateDirectory=")
 			} else if units := mountUnits(path); len(units) > 0 {
 				// A missing backup disk must not keep the cluster down.
-				add(&unit, "After="+strings.Join(units, " "))
+				add(&head, "After="+strings.Join(units, " "))
 			}
-			if within(path, "/home", "/root", "/run/user") {
+			if hostfs.Within(path, "/home", "/root", "/run/user") {
 				add(&service, "ProtectHome=read-only")
 			}
-			if within(path, "/tmp", "/var/tmp") {
+			if hostfs.Within(path, "/tmp", "/var/tmp") {
 				add(&service, "PrivateTmp=no")
 				add(&service, "ReadWritePaths=/tmp /var/tmp")
 			}
@@ -65,10 +67,10 @@ func systemDropIn(places []place, port int) string {
 	if port > 0 && port < 1024 {
 		service = append(service, "CapabilityBoundingSet=CAP_NET_BIND_SERVICE", "AmbientCapabilities=CAP_NET_BIND_SERVICE")
 	}
-	if len(unit)+len(service) == 0 {
+	if len(head)+len(service) == 0 {
 		return ""
 	}
-	return strings.Join(slices.Concat([]string{dropInHead, "[Unit]"}, unit, []string{"", "[Service]"}, service), "\n") + "\n"
+	return strings.Join(slices.Concat([]string{dropInHead, "[Unit]"}, head, []string{"", "[Service]"}, service), "\n") + "\n"
 }
 
 // unitWord makes one word of s for a unit file.
@@ -86,20 +88,9 @@ func mountUnits(path string) []string {
 	if path == "/" {
 		return nil
 	}
-	var name strings.Builder
-	for i, c := range []byte(path[1:]) {
-		switch {
-		case c == '/':
-			name.WriteByte('-')
-		case c >= 'a' && c <= 'z', c >= 'A' && c <= 'Z', c >= '0' && c <= '9', c == '_', c == ':', c == '.' && i > 0:
-			name.WriteByte(c)
-		default:
-			fmt.Fprintf(&name, `\x%02x`, c)
-		}
-	}
 	units := mountUnits(filepath.Dir(path))
-	if name.WriteString(".mount"); name.Len() <= longestName {
-		units = append(units, name.String())
+	if name := unit.UnitNamePathEscape(path) + ".mount"; len(name) <= longestName {
+		units = append(units, name)
 	}
 	return units
 }

@@ -12,6 +12,7 @@ import (
 
 // A settingsFile is the text of a configuration file. It is edited by lines,
 // since an encoder would lose the writer's layout and some of the comments.
+// A drop-in of lite's own would not do: it would override the user's later edits of the file.
 type settingsFile string
 
 // An entry is a top-level key and its value.

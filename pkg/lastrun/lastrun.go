@@ -70,11 +70,7 @@ func Conclude(dir datadir.Dir, result, status string) error {
 	default:
 		r.Verdict = other
 	}
-	data, err := json.Marshal(r)
-	if err != nil {
-		return err
-	}
-	return atomicfile.Write(dir.Running(), data, 0o600)
+	return atomicfile.WriteJSON(dir.Running(), r)
 }
 
 // OutOfMemory says so, with a remedy, if that is how the last server ended. Otherwise it is empty.

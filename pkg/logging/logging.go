@@ -4,15 +4,14 @@ package logging
 
 import (
 	"context"
-	"fmt"
 	"io"
 	"log/slog"
 	"os"
 	"sync"
 	"time"
 
+	"github.com/coreos/go-systemd/v22/journal"
 	"github.com/lmittmann/tint"
-	"golang.org/x/sys/unix"
 	"golang.org/x/term"
 
 	"github.com/lite/lite/pkg/config"
@@ -21,22 +20,17 @@ import (
 
 // NewHandler returns the handler for a level and a format.
 func NewHandler(out *os.File, level slog.Level, format config.LogFormat) slog.Handler {
+	// JOURNAL_STREAM alone does not say so, as children inherit it.
+	toJournal, _ := journal.StderrIsJournalStream()
 	switch {
 	case format == config.LogJSON:
 		return slog.NewJSONHandler(out, &slog.HandlerOptions{Level: level})
-	case format == config.LogAuto && isJournal(out):
+	case format == config.LogAuto && toJournal && out == os.Stderr:
 		return newJournalHandler(out, level)
 	case format == config.LogAuto && term.IsTerminal(int(out.Fd())):
 		return tint.NewTextHandler(out, &tint.Options{Level: level, TimeFormat: time.TimeOnly, NoColor: os.Getenv("NO_COLOR") != ""})
 	}
 	return tint.NewTextHandler(out, &tint.Options{Level: level, TimeFormat: "2006-01-02T15:04:05.000Z07:00", NoColor: true})
-}
-
-// isJournal reports whether out is the stream that systemd connected. The
-// variable alone does not say so, as children inherit it.
-func isJournal(out *os.File) bool {
-	var stat unix.Stat_t
-	return unix.Fstat(int(out.Fd()), &stat) == nil && os.Getenv("JOURNAL_STREAM") == fmt.Sprintf("%d:%d", stat.Dev, stat.Ino)
 }
 
 // journalHandler starts each line with its syslog priority, and leaves time

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/xrash/smetrics"
 	"go.yaml.in/yaml/v3"
 )
 
@@ -48,13 +49,13 @@ func checkSteering(labels, annotations map[string]any, node *yaml.Node) *Error {
 	if _, err := ParseFieldPaths(text(annotations, AnnotationIgnore)); err != nil {
 		return errorAt(lineOf(node, "metadata", "annotations", AnnotationIgnore), "%s %v", AnnotationIgnore, err)
 	}
-	const maxTypos = 2
+
 	for _, name := range slices.Sorted(maps.Keys(annotations)) {
 		for _, known := range steering {
 			switch {
 			case name == known.name && known.values != nil && !slices.Contains(known.values, text(annotations, name)):
 				return errorAt(lineOf(node, "metadata", "annotations", name), `%s must be "%s"`, name, strings.Join(known.values, `" or "`))
-			case name != known.name && withinEdits(strings.ToLower(name), known.name, maxTypos):
+			case name != known.name && isTypo(strings.ToLower(name), known.name):
 				return errorAt(lineOf(node, "metadata", "annotations", name), "unknown annotation %s: did you mean %s?", name, known.name)
 			}
 		}
@@ -62,14 +63,7 @@ func checkSteering(labels, annotations map[string]any, node *yaml.Node) *Error {
 	return nil
 }
 
-// withinEdits reports whether a becomes b by changing, adding or dropping at
-// most n characters.
-func withinEdits(a, b string, n int) bool {
-	for a != "" && b != "" && a[0] == b[0] {
-		a, b = a[1:], b[1:]
-	}
-	if a == "" || b == "" {
-		return len(a)+len(b) <= n
-	}
-	return n > 0 && (withinEdits(a[1:], b[1:], n-1) || withinEdits(a[1:], b, n-1) || withinEdits(a, b[1:], n-1))
+// isTypo reports whether a becomes b by changing, adding or dropping at most two characters.
+func isTypo(a, b string) bool {
+	return len(a) <= len(b)+2 && smetrics.WagnerFischer(a, b, 1, 1, 1) <= 2
 }

@@ -14,6 +14,7 @@ import (
 	"sigs.k8s.io/kustomize/kyaml/filesys"
 	"sigs.k8s.io/kustomize/kyaml/openapi"
 
+	"github.com/lite/lite/pkg/hostfs"
 	"github.com/lite/lite/pkg/manifest/parse"
 )
 
@@ -33,7 +34,7 @@ func buildUnit(name string, w *writers) *unit {
 
 func build(name string, u *unit) ([]parse.Object, []*parse.Error) {
 	u.note(name).digest = digestOf(name)
-	files := &localFiles{FileSystem: filesys.MakeFsOnDisk(), unit: u, dir: realPath(filepath.Dir(name))}
+	files := &localFiles{FileSystem: filesys.MakeFsOnDisk(), unit: u, dir: hostfs.Resolve(filepath.Dir(name))}
 	output, err := runKustomize(files)
 	if files.refused != nil {
 		return nil, []*parse.Error{files.refused}

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/lite/lite/pkg/hostfs"
 	"github.com/lite/lite/pkg/manifest/parse"
 )
 
@@ -118,7 +119,7 @@ func (u *unit) unchanged(h hints) bool {
 		if _, touched := h.touched[in.real]; now == in.stamp && !touched && !h.byContent {
 			continue
 		}
-		if digestOf(name) != in.digest || in.digest == (digest{}) && now != in.stamp || now.id != in.stamp.id && realPath(name) != in.real {
+		if digestOf(name) != in.digest || in.digest == (digest{}) && now != in.stamp || now.id != in.stamp.id && hostfs.Resolve(name) != in.real {
 			return false
 		}
 		in.stamp = now
@@ -173,7 +174,7 @@ func (u *unit) read(name string) (data []byte, err error) {
 
 // note makes the unit depend on a file, which need not exist.
 func (u *unit) note(name string) *input {
-	in := &input{real: realPath(name)}
+	in := &input{real: hostfs.Resolve(name)}
 	in.stamp, _ = stat(name)
 	u.inputs[name] = in
 	return in
@@ -210,17 +211,6 @@ func readUnit(name string, w *writers) *unit {
 		u.content.fill(objects, faults)
 	}
 	return u
-}
-
-// realPath resolves the links in name, as far as it exists.
-func realPath(name string) string {
-	if real, err := filepath.EvalSymlinks(name); err == nil {
-		return real
-	}
-	if parent := filepath.Dir(name); parent != name {
-		return filepath.Join(realPath(parent), filepath.Base(name))
-	}
-	return name
 }
 
 // sameDirs reports whether two scans found the same.

@@ -11,6 +11,7 @@ import (
 	"testing"
 	"testing/fstest"
 
+	"github.com/lite/lite/pkg/hostfs"
 	"github.com/lite/lite/pkg/manifest/parse"
 )
 
@@ -167,7 +168,7 @@ func TestScanByContentDistrustsTheFileSystem(t *testing.T) {
 }
 
 func TestFileBeingWrittenIsLeftAsItWas(t *testing.T) {
-	root := realPath(write(t, t.TempDir(), map[string]string{"a.yaml": configMap("a")}))
+	root := hostfs.Resolve(write(t, t.TempDir(), map[string]string{"a.yaml": configMap("a")}))
 	s := &scanner{roots: []string{root}}
 	scanOnce(s, false)
 	write(t, root, map[string]string{"a.yaml": configMap("half"), "b.yaml": configMap("half")})

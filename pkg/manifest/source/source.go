@@ -170,8 +170,7 @@ func digestOf(name string) (sum digest) {
 
 // cause strips the operation and path from an error that is shown with its file.
 func cause(err error) error {
-	var pathErr *fs.PathError
-	if errors.As(err, &pathErr) {
+	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
 		return pathErr.Err
 	}
 	return err

@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+
+	"github.com/lite/lite/pkg/hostfs"
 )
 
 // maxLinks is the longest chain of links that is watched, as in the kernel.
@@ -34,7 +36,7 @@ func (w *walk) root() {
 	}
 	if err == nil {
 		w.dir.ID = s.id
-		real := realPath(w.dir.Path)
+		real := hostfs.Resolve(w.dir.Path)
 		w.addMount(mountPointOf(real))
 		err = w.folder(".", real, false)
 	}
@@ -95,9 +97,9 @@ func (w *walk) entry(entry fs.DirEntry, rel, real string, skipped bool) {
 	case err != nil:
 		w.add(rel, skipped, fault(true, "cannot be read: %v", cause(err)))
 	case s.mode.IsDir():
-		w.subfolder(rel, realPath(real), s.id, isLink, skipped)
+		w.subfolder(rel, hostfs.Resolve(real), s.id, isLink, skipped)
 	case isManifest(rel):
-		w.file(rel, realPath(real), skipped, readUnit)
+		w.file(rel, hostfs.Resolve(real), skipped, readUnit)
 	}
 }
 
@@ -126,7 +128,7 @@ func (w *walk) kustomization(rel, real string, skipped bool) {
 	}
 	for name := range u.inputs {
 		w.watchPath(name)
-		w.watch(realPath(filepath.Dir(name)), filepath.Base(name)+skipSuffix)
+		w.watch(hostfs.Resolve(filepath.Dir(name)), filepath.Base(name)+skipSuffix)
 		// Part of a build cannot be frozen, so a marker on any input freezes it all.
 		if _, err := os.Lstat(name + skipSuffix); err == nil {
 			w.dir.Files[len(w.dir.Files)-1].Skipped = true

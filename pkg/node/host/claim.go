@@ -92,11 +92,7 @@ func (r Record) Claim() error {
 	case found && earlier.DataDir != r.DataDir:
 		return fmt.Errorf("this host may still run the pods of another node, from %s: reboot, or end them with `lite uninstall`, which keeps the data", earlier.DataDir)
 	}
-	text, err := json.Marshal(r)
-	if err != nil {
-		return err
-	}
-	return atomicfile.Write(recordFile, text, 0o600)
+	return atomicfile.WriteJSON(recordFile, r)
 }
 
 // ImportsFor reports whether a server of this data directory is running, and has had a node.

@@ -7,6 +7,7 @@ import (
 	"io"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/wait"
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 )
 
@@ -61,18 +62,16 @@ func (c *Containerd) Has(ctx context.Context, names ...string) (bool, error) {
 
 // await allows for containerd's CRI side, which learns of an import by an event. Until then, a name may be another image's.
 func (c *Containerd) await(ctx context.Context, refs ...Ref) error {
-	for pause := 5 * time.Millisecond; len(refs) > 0; {
-		status, err := c.Runtime.ImageStatus(ctx, &runtimeapi.ImageStatusRequest{Image: &runtimeapi.ImageSpec{Image: refs[0].Name}})
-		switch {
-		case err != nil:
+	for _, ref := range refs {
+		backoff := wait.Backoff{Duration: 5 * time.Millisecond, Factor: 2, Steps: 12}
+		err := wait.ExponentialBackoffWithContext(ctx, backoff, func(ctx context.Context) (bool, error) {
+			status, err := c.Runtime.ImageStatus(ctx, &runtimeapi.ImageStatusRequest{Image: &runtimeapi.ImageSpec{Image: ref.Name}})
+			return status.GetImage() != nil && (ref.ID == "" || status.Image.Id == ref.ID.String()), err
+		})
+		if wait.Interrupted(err) {
+			return fmt.Errorf("containerd does not offer %s to pods: --log-level=debug shows what it says", ref.Name)
+		} else if err != nil {
 			return err
-		case status.Image != nil && (refs[0].ID == "" || status.Image.Id == refs[0].ID.String()):
-			refs = refs[1:]
-		case pause > 10*time.Second:
-			return fmt.Errorf("containerd does not offer %s to pods: --log-level=debug shows what it says", refs[0].Name)
-		default:
-			time.Sleep(pause)
-			pause *= 2
 		}
 	}
 	return nil

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"math/bits"
 	"path/filepath"
 	"slices"
 	"sync"
@@ -39,16 +40,14 @@ type Importer struct {
 	Wasm       Store
 	Log        *slog.Logger
 
-	// passing is held for a pass, and guards retries: the pauses, in passes, of archives that have failed.
-	passing sync.Mutex
-	retries map[string]*retry
+	// passing is held for a pass, and guards failedFor: the number of passes since each archive failed.
+	passing   sync.Mutex
+	failedFor map[string]uint
 
 	mu       sync.Mutex
 	archives []Archive
 	failure  error
 }
-
-type retry struct{ pause, left int }
 
 // Run makes a pass whenever the directory has changed, until ctx ends.
 func (m *Importer) Run(ctx context.Context) error {
@@ -122,14 +121,14 @@ func (m *Importer) pass(ctx context.Context) (failure error) {
 			a.State, a.Error = Failed, err.Error()
 			m.Log.Warn("cannot import an image archive", "file", filepath.Join(m.Dir.Images(), a.File), "err", err)
 		} else {
-			delete(m.retries, a.File)
+			delete(m.failedFor, a.File)
 			m.Log.Info("imported an image archive", "file", a.File, "images", a.Images)
 		}
 	}
 	m.mu.Lock()
 	m.archives = archives
 	m.mu.Unlock()
-	return cmp.Or(failure, save(m.Dir, archives))
+	return cmp.Or(failure, atomicfile.WriteJSON(recordFile(m.Dir), archives))
 }
 
 func (m *Importer) due(ctx context.Context, a Archive) (bool, error) {
@@ -140,19 +139,13 @@ func (m *Importer) due(ctx context.Context, a Archive) (bool, error) {
 		present, err := store.Has(ctx, a.inUse()...)
 		return !present, err
 	case a.State == Failed:
-		// The cause may pass, as a full disk does. Each try wears the disk, so they grow rarer.
-		if m.retries == nil {
-			m.retries = map[string]*retry{}
+		// The cause may pass, as a full disk does. Each try wears the disk, so they come in the 2nd, 4th, 8th pass and so on.
+		// The first pass is the one that the kubelet waits for.
+		if m.failedFor == nil {
+			m.failedFor = map[string]uint{}
 		}
-		if m.retries[a.File] == nil {
-			m.retries[a.File] = &retry{left: 2} // not in the pass that the kubelet waits for
-		}
-		r := m.retries[a.File]
-		if r.left--; r.left > 0 {
-			return false, nil
-		}
-		r.pause = 2*r.pause + 1
-		r.left = r.pause
+		m.failedFor[a.File]++
+		return m.failedFor[a.File] > 1 && bits.OnesCount(m.failedFor[a.File]) == 1, nil
 	}
 	return true, nil
 }

@@ -147,14 +147,6 @@ func List(dir datadir.Dir) ([]Archive, error) {
 	return archives, nil
 }
 
-func save(dir datadir.Dir, archives []Archive) error {
-	text, err := json.Marshal(archives)
-	if err != nil {
-		return err
-	}
-	return atomicfile.Write(recordFile(dir), text, 0o600)
-}
-
 // Add copies an archive into the images directory, in place of any of its name.
 func Add(dir datadir.Dir, source io.Reader, name string) error {
 	if ignored.MatchString(name) {
@@ -163,17 +155,10 @@ func Add(dir datadir.Dir, source io.Reader, name string) error {
 	if err := atomicfile.MkdirAll(dir.Images(), 0o700); err != nil {
 		return err
 	}
+	// Two imports of one name may run at once, so the temporary name is not the fixed one.
 	temp, err := os.CreateTemp(dir.Images(), ".import-*.tmp")
 	if err != nil {
 		return err
 	}
-	defer func() { _ = os.Remove(temp.Name()) }()
-	_, err = io.Copy(temp, source)
-	if err = errors.Join(err, temp.Sync(), temp.Close()); err != nil {
-		return err
-	}
-	if err := os.Rename(temp.Name(), filepath.Join(dir.Images(), name)); err != nil {
-		return err
-	}
-	return atomicfile.SyncDir(dir.Images())
+	return atomicfile.Commit(temp, filepath.Join(dir.Images(), name), source, 0o600)
 }

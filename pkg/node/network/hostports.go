@@ -54,11 +54,7 @@ func (n Network) addHostPorts(id string, pod netip.Addr, mappings []portMapping)
 	if ports == nil {
 		return nil
 	}
-	text, err := json.Marshal(ports)
-	if err != nil {
-		return err
-	}
-	if err := atomicfile.Write(n.portsFile(id), text, 0o600); err != nil {
+	if err := atomicfile.WriteJSON(n.portsFile(id), ports); err != nil {
 		return err
 	}
 	if err := n.applyRules(); err != nil {

@@ -10,6 +10,10 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"k8s.io/apimachinery/pkg/util/wait"
+
+	"github.com/lite/lite/pkg/atomicfile"
 )
 
 const (
@@ -78,7 +82,7 @@ func (k *Keeper) Follow(l Layout) error {
 	if now := k.network.Layout(); now.Share == l.Share && slices.Equal(now.Peers, l.Peers) && k.failure == nil {
 		return nil
 	}
-	if k.failure = k.network.saveLayout(l); k.failure == nil {
+	if k.failure = atomicfile.WriteJSON(k.network.layoutFile(), l); k.failure == nil {
 		k.failure = errors.Join(k.network.SetUp(), k.route(l.Peers))
 	}
 	return k.failure
@@ -100,18 +104,13 @@ func (k *Keeper) route(peers []Peer) (err error) {
 
 // Run looks until ctx ends.
 func (k *Keeper) Run(ctx context.Context) error {
-	ticker := time.NewTicker(keepEvery)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-ctx.Done():
-			return nil
-		case <-ticker.C:
-			for _, f := range k.look() {
-				f()
-			}
+	_ = wait.PollUntilContextCancel(ctx, keepEvery, false, func(context.Context) (bool, error) {
+		for _, f := range k.look() {
+			f()
 		}
-	}
+		return false, nil
+	})
+	return nil
 }
 
 // look returns the listeners to call.

@@ -14,8 +14,6 @@ import (
 	"github.com/containernetworking/plugins/pkg/netlinksafe"
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
-
-	"github.com/lite/lite/pkg/atomicfile"
 )
 
 // peerRoute is the protocol number by which lite knows its routes to other nodes.
@@ -43,14 +41,6 @@ func (n Network) Layout() (l Layout) {
 	text, _ := os.ReadFile(n.layoutFile())
 	_ = json.Unmarshal(text, &l)
 	return l
-}
-
-func (n Network) saveLayout(l Layout) error {
-	text, err := json.Marshal(l)
-	if err != nil {
-		return err
-	}
-	return atomicfile.Write(n.layoutFile(), text, 0o600)
 }
 
 // routePeers leaves just one route to the pods of each peer on a network of this host's, and returns the other peers.

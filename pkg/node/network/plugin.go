@@ -5,7 +5,6 @@ package network
 import (
 	"encoding/json"
 	"errors"
-	"io/fs"
 	"os"
 	"path/filepath"
 
@@ -18,6 +17,7 @@ import (
 	"github.com/vishvananda/netlink"
 
 	"github.com/lite/lite/pkg/atomicfile"
+	"github.com/lite/lite/pkg/hostfs"
 )
 
 // The names by which the runtime calls lite's binary. containerd always calls the second.
@@ -54,22 +54,18 @@ func (n Network) InstallPlugin() error {
 	}
 	for _, name := range []string{pluginName, loopbackName} {
 		link := filepath.Join(bin, name)
-		if err := os.Remove(link); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		if err := hostfs.Remove(link); err != nil {
 			return err
 		}
 		if err := os.Symlink(self, link); err != nil {
 			return err
 		}
 	}
-	list, err := json.Marshal(struct {
+	return atomicfile.WriteJSON(filepath.Join(conf, "lite.conflist"), struct {
 		CNIVersion string         `json:"cniVersion"`
 		Name       string         `json:"name"`
 		Plugins    []pluginConfig `json:"plugins"`
 	}{"1.0.0", "lite", []pluginConfig{{Type: pluginName, Capabilities: map[string]bool{"portMappings": true}, Network: n}}})
-	if err != nil {
-		return err
-	}
-	return atomicfile.Write(filepath.Join(conf, "lite.conflist"), list, 0o600)
 }
 
 // Plugin returns the CNI plugin that a program of this name is, or nil. It

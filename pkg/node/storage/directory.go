@@ -94,10 +94,7 @@ func (d directory) empty() bool {
 
 // moveTo renames the directory so that a power cut cannot undo it.
 func (d directory) moveTo(target directory) error {
-	if err := os.Rename(string(d), string(target)); err != nil {
-		return err
-	}
-	return errors.Join(atomicfile.SyncDir(filepath.Dir(string(target))), atomicfile.SyncDir(filepath.Dir(string(d))))
+	return atomicfile.Rename(string(d), string(target))
 }
 
 // usage returns the bytes that the directory takes on its disk, as far as it can be read.

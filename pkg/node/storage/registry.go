@@ -6,7 +6,9 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	utilerrors "k8s.io/apimachinery/pkg/util/errors"
 	"k8s.io/client-go/kubernetes"
 	volumes "k8s.io/component-helpers/storage/volume"
 
@@ -92,7 +94,7 @@ func (r APIRegistry) Create(ctx context.Context, claim *corev1.PersistentVolumeC
 			NodeAffinity:                  r.Node.affinity(),
 		},
 	}, metav1.CreateOptions{})
-	return ignoreExists(err)
+	return utilerrors.FilterOut(err, apierrors.IsAlreadyExists)
 }
 
 // rebind gives a claim the volume of dir, if that was kept when the claim's predecessor was deleted.
@@ -130,5 +132,5 @@ func (r APIRegistry) Delete(ctx context.Context, name string) error {
 		}
 		err = client.Delete(ctx, name, metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &volume.UID}})
 	}
-	return ignoreNotFound(err)
+	return utilerrors.FilterOut(err, apierrors.IsNotFound)
 }

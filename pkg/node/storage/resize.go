@@ -5,8 +5,10 @@ import (
 	"errors"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	utilerrors "k8s.io/apimachinery/pkg/util/errors"
 	typed "k8s.io/client-go/kubernetes/typed/core/v1"
 	corelisters "k8s.io/client-go/listers/core/v1"
 	volumes "k8s.io/component-helpers/storage/volume"
@@ -32,7 +34,7 @@ func (r Resizer) Sync(ctx context.Context) error {
 func (r Resizer) resize(ctx context.Context, claim *corev1.PersistentVolumeClaim) error {
 	v, err := r.Client.PersistentVolumes().Get(ctx, claim.Spec.VolumeName, metav1.GetOptions{})
 	if err != nil || v.Annotations[volumes.AnnDynamicallyProvisioned] != Name {
-		return ignoreNotFound(err)
+		return utilerrors.FilterOut(err, apierrors.IsNotFound)
 	}
 	grow(v, claim)
 	if _, err := r.Client.PersistentVolumes().Update(ctx, v, metav1.UpdateOptions{}); err != nil {

@@ -3,6 +3,8 @@ package storage
 import (
 	"github.com/dustin/go-humanize"
 	"golang.org/x/sys/unix"
+
+	"github.com/lite/lite/pkg/hostfs"
 )
 
 const mib = 1 << 20
@@ -15,13 +17,10 @@ type space struct {
 }
 
 func spaceOf(dir, kubeletDir string) (space, error) {
-	var (
-		fs         unix.Statfs_t
-		here, node unix.Stat_t
-	)
-	err := unix.Statfs(dir, &fs)
+	var here, node unix.Stat_t
 	own := unix.Stat(dir, &here) == nil && unix.Stat(kubeletDir, &node) == nil && here.Dev != node.Dev
-	return space{int64(fs.Bavail) * int64(fs.Bsize), int64(fs.Blocks) * int64(fs.Bsize), own}, err //nolint:unconvert // they are narrower on arm
+	disk, err := hostfs.SpaceOf(dir)
+	return space{disk.Free, disk.Total, own}, err
 }
 
 // mark is a percentage of the disk, since the kubelet evicts any pod below 5 %. It is raised for a small disk, to keep

@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	utilerrors "k8s.io/apimachinery/pkg/util/errors"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/kubernetes"
 	volumes "k8s.io/component-helpers/storage/volume"
@@ -41,7 +42,7 @@ func Replace(ctx context.Context, client kubernetes.Interface, namespace, name s
 	pods, err := client.CoreV1().Pods(namespace).List(ctx, metav1.ListOptions{})
 	for i := 0; err == nil && i < len(pods.Items); i++ {
 		if pod := &pods.Items[i]; pod.Spec.NodeName != "" && Mounts(pod, name) && metav1.GetControllerOf(pod) != nil {
-			err = ignoreNotFound(client.CoreV1().Pods(namespace).Delete(ctx, pod.Name, metav1.DeleteOptions{}))
+			err = utilerrors.FilterOut(client.CoreV1().Pods(namespace).Delete(ctx, pod.Name, metav1.DeleteOptions{}), apierrors.IsNotFound)
 		}
 	}
 
@@ -59,7 +60,7 @@ func Replace(ctx context.Context, client kubernetes.Interface, namespace, name s
 				return true, nil
 			}
 			_, err := claims.Create(ctx, fresh, metav1.CreateOptions{})
-			return !apierrors.IsAlreadyExists(err), ignoreExists(err)
+			return !apierrors.IsAlreadyExists(err), utilerrors.FilterOut(err, apierrors.IsAlreadyExists)
 		})
 	}
 	if err != nil {
@@ -74,7 +75,7 @@ func dropVolume(ctx context.Context, client kubernetes.Interface, claim *corev1.
 	}
 	volume, err := client.CoreV1().PersistentVolumes().Get(ctx, claim.Spec.VolumeName, metav1.GetOptions{})
 	if err != nil {
-		return ignoreNotFound(err)
+		return utilerrors.FilterOut(err, apierrors.IsNotFound)
 	}
 	list, err := client.CoreV1().Nodes().List(ctx, metav1.ListOptions{})
 	if err != nil {
@@ -96,18 +97,4 @@ func Mounts(pod *corev1.Pod, claim string) bool {
 		slices.ContainsFunc(pod.Spec.Volumes, func(v corev1.Volume) bool {
 			return v.PersistentVolumeClaim != nil && v.PersistentVolumeClaim.ClaimName == claim
 		})
-}
-
-func ignoreNotFound(err error) error {
-	if apierrors.IsNotFound(err) {
-		return nil
-	}
-	return err
-}
-
-func ignoreExists(err error) error {
-	if apierrors.IsAlreadyExists(err) {
-		return nil
-	}
-	return err
 }

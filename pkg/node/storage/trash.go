@@ -60,13 +60,7 @@ func readTrash(roots []string) (all trash) {
 	return all
 }
 
-func (t *trashed) save() error {
-	data, err := json.Marshal(t.note)
-	if err != nil {
-		return err
-	}
-	return atomicfile.Write(string(t.dir)+noteSuffix, data, 0o600)
-}
+func (t *trashed) save() error { return atomicfile.WriteJSON(string(t.dir)+noteSuffix, t.note) }
 
 func shortID() string { return strings.ToLower(rand.Text()[:8]) }
 

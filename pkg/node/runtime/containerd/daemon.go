@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"math"
 	"os"
 	"os/exec"
 	"runtime"
@@ -15,6 +16,8 @@ import (
 	"sync/atomic"
 	"syscall"
 	"time"
+
+	"k8s.io/apimachinery/pkg/util/wait"
 )
 
 const (
@@ -53,23 +56,20 @@ func (d *Daemon) Run(ctx context.Context) error {
 	// Pdeathsig comes when the thread ends that started the child.
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
-	for pause := firstPause; ; pause = min(2*pause, longestPause) {
+	initial := wait.Backoff{Duration: firstPause, Factor: 2, Cap: longestPause, Steps: math.MaxInt}
+	backoff := initial
+	_ = wait.DelayFunc(backoff.Step).Until(ctx, true, true, func(ctx context.Context) (bool, error) {
 		began := time.Now()
-		err := d.once(ctx)
-		if ctx.Err() != nil {
-			return nil
+		if err := d.once(ctx); ctx.Err() == nil {
+			d.failure.Store(&err)
+			d.Log.Error("starting containerd again", "err", err)
 		}
-		d.failure.Store(&err)
-		d.Log.Error("starting containerd again", "err", err)
 		if time.Since(began) > longestPause {
-			pause = firstPause
+			backoff = initial
 		}
-		select {
-		case <-ctx.Done():
-			return nil
-		case <-time.After(pause):
-		}
-	}
+		return false, nil
+	})
+	return nil
 }
 
 func (d *Daemon) once(ctx context.Context) error {

@@ -4,11 +4,13 @@ package cri
 import (
 	"context"
 	"fmt"
+	"math"
 	"time"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/backoff"
 	"google.golang.org/grpc/credentials/insecure"
+	"k8s.io/apimachinery/pkg/util/wait"
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 )
 
@@ -56,18 +58,16 @@ func (c *Client) Version(ctx context.Context) (string, error) {
 
 // Await asks until the runtime answers, ctx ends, or giveUp returns an error.
 func (c *Client) Await(ctx context.Context, giveUp func(cause error) error) error {
-	for pause := askEvery; ; pause = min(pause+pause/8, time.Second) {
-		_, err := c.Version(ctx)
-		if err == nil {
-			return nil
+	var cause error
+	pauses := wait.Backoff{Duration: askEvery, Factor: 1.125, Cap: time.Second, Steps: math.MaxInt}
+	err := pauses.DelayFunc().Until(ctx, true, true, func(ctx context.Context) (bool, error) {
+		if _, cause = c.Version(ctx); cause != nil {
+			return false, giveUp(cause)
 		}
-		if err := giveUp(err); err != nil {
-			return err
-		}
-		select {
-		case <-ctx.Done():
-			return err
-		case <-time.After(pause):
-		}
+		return true, nil
+	})
+	if wait.Interrupted(err) {
+		return cause
 	}
+	return err
 }

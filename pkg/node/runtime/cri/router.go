@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"net"
 	"os"
 	"slices"
@@ -16,6 +15,8 @@ import (
 	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/reflect/protoregistry"
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
+
+	"github.com/lite/lite/pkg/hostfs"
 )
 
 // WasmPrefix starts the id of every WebAssembly sandbox, container and image.
@@ -52,7 +53,7 @@ type Router struct {
 
 // Listen opens the socket, and returns a function that serves on it until its context ends.
 func (r Router) Listen(socket string) (func(context.Context) error, error) {
-	if err := os.Remove(socket); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	if err := hostfs.Remove(socket); err != nil {
 		return nil, err
 	}
 	listener, err := net.Listen("unix", socket)

@@ -7,7 +7,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
@@ -17,6 +16,7 @@ import (
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
 	"github.com/lite/lite/pkg/atomicfile"
+	"github.com/lite/lite/pkg/hostfs"
 	"github.com/lite/lite/pkg/node/runtime/cri"
 	"github.com/lite/lite/pkg/node/runtime/wasm/guest"
 )
@@ -51,15 +51,11 @@ func newID() string {
 func (r *Runtime) runDir(id string) string { return filepath.Join(r.RunDir, id) }
 
 func save[T sandboxRecord | containerRecord](r *Runtime, kind, id string, record T) error {
-	text, err := json.Marshal(record)
-	if err != nil {
-		return err
-	}
-	return atomicfile.Write(filepath.Join(r.Dir, kind, id), text, 0o600)
+	return atomicfile.WriteJSON(filepath.Join(r.Dir, kind, id), record)
 }
 
 func (r *Runtime) erase(kind, id string) error {
-	if err := os.Remove(filepath.Join(r.Dir, kind, id)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	if err := hostfs.Remove(filepath.Join(r.Dir, kind, id)); err != nil {
 		return err
 	}
 	return os.RemoveAll(r.runDir(id))

@@ -13,6 +13,7 @@ import (
 	"slices"
 	"sync"
 
+	"k8s.io/apimachinery/pkg/labels"
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
 	"github.com/lite/lite/pkg/node/runtime/wasm/guest"
@@ -120,11 +121,6 @@ func (r *Runtime) containerRecords() (records []containerRecord) {
 // matches applies one field of a filter, where empty means any.
 func matches(wanted, value string) bool { return wanted == "" || wanted == value }
 
-func hasLabels(labels, selector map[string]string) bool {
-	for key, value := range selector {
-		if actual, ok := labels[key]; !ok || actual != value {
-			return false
-		}
-	}
-	return true
+func hasLabels(has, selector labels.Set) bool {
+	return labels.SelectorFromValidatedSet(selector).Matches(has)
 }

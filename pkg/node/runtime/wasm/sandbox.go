@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
@@ -15,6 +14,8 @@ import (
 
 	"google.golang.org/protobuf/proto"
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
+
+	"github.com/lite/lite/pkg/hostfs"
 )
 
 // sandbox is a pod's network. It needs no process, as each container has its other namespaces to itself.
@@ -110,7 +111,7 @@ func (r *Runtime) StopPodSandbox(ctx context.Context, req *runtimeapi.StopPodSan
 			return nil, err
 		}
 	}
-	if err := os.Remove(r.readyFile(req.PodSandboxId)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	if err := hostfs.Remove(r.readyFile(req.PodSandboxId)); err != nil {
 		return nil, err
 	}
 	stopped := s.record

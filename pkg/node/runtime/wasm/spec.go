@@ -3,6 +3,7 @@
 package wasm
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -85,10 +86,7 @@ func specOf(pod *runtimeapi.PodSandboxConfig, c *runtimeapi.ContainerConfig, ima
 		return s, errors.New("the image has no entrypoint: give the module's path as the container's command")
 	}
 	// WASI has no working directory. Go takes this for one.
-	if dir := c.WorkingDir; dir != "" || image.Config.WorkingDir != "" {
-		if dir == "" {
-			dir = image.Config.WorkingDir
-		}
+	if dir := cmp.Or(c.WorkingDir, image.Config.WorkingDir); dir != "" {
 		s.Env = append(s.Env, "PWD="+dir)
 	}
 	s.Env = append(s.Env, "HOSTNAME="+s.Hostname)

@@ -154,11 +154,7 @@ func (s *Store) commit(image Image, unpacked string, names []string) error {
 }
 
 func (s *Store) save(images []Image) error {
-	text, err := json.Marshal(images)
-	if err == nil {
-		err = atomicfile.Write(filepath.Join(s.dir, indexFile), text, 0o600)
-	}
-	if err != nil {
+	if err := atomicfile.WriteJSON(filepath.Join(s.dir, indexFile), images); err != nil {
 		return fmt.Errorf("recording the images: %w", err)
 	}
 	s.images = images
