@@ -18,6 +18,7 @@ import (
 	"github.com/lite/lite/pkg/datadir"
 	"github.com/lite/lite/pkg/node/host"
 	"github.com/lite/lite/pkg/node/images"
+	"github.com/lite/lite/pkg/oci"
 	"github.com/lite/lite/pkg/probe"
 )
 
@@ -63,7 +64,7 @@ func importArchive(c *cli.Context, dir datadir.Dir, file string) error {
 	if info, err := source.Stat(); err != nil || !info.Mode().IsRegular() {
 		return cmp.Or(err, errors.New("is not a plain file: save the archive to one first"))
 	}
-	contents, err := images.Inspect(file)
+	contents, err := oci.Inspect(file)
 	if err != nil {
 		return err
 	}

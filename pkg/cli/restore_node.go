@@ -15,6 +15,7 @@ import (
 	"github.com/lite/lite/pkg/node/host"
 	"github.com/lite/lite/pkg/node/images"
 	"github.com/lite/lite/pkg/node/teardown"
+	"github.com/lite/lite/pkg/oci"
 )
 
 // hasPods reports whether the node of this data directory has run since the last boot.
@@ -36,7 +37,7 @@ func missingImages(ctx context.Context, dir datadir.Dir, wanted []string) []stri
 	archives, _ := images.List(dir) // what cannot be read cannot be imported
 	for _, archive := range archives {
 		if archive.State != images.Imported {
-			contents, _ := images.Inspect(filepath.Join(dir.Images(), archive.File))
+			contents, _ := oci.Inspect(filepath.Join(dir.Images(), archive.File))
 			archive.Images = contents.Names
 		}
 		present = append(present, archive.Images...)

@@ -11,8 +11,8 @@ import (
 
 	oci "github.com/opencontainers/image-spec/specs-go/v1"
 
-	"github.com/lite/lite/pkg/node/images"
 	h "github.com/lite/lite/test/harness"
+	"github.com/lite/lite/test/imagetest"
 	"github.com/lite/lite/test/node/box"
 )
 
@@ -30,7 +30,7 @@ exec -a /bin/sh /bin/busybox "$@"
 
 // suiteImages stand in for those that the suite would pull. They have
 // upstream's programs, built from its source, on this host's tools.
-func suiteImages(t *testing.T) []images.Image {
+func suiteImages(t *testing.T) []imagetest.Image {
 	h.RequireRoot(t, "bash", "curl", "dig", "getent", "nc.openbsd", "nginx", "socat")
 	read := func(path ...string) []byte { return h.Must(os.ReadFile(filepath.Join(path...))) }
 	text := func(content []byte) box.File { return box.File{Mode: 0o644, Content: content} }
@@ -60,7 +60,7 @@ func suiteImages(t *testing.T) []images.Image {
 	nginx.AddProgram("nginx", "/usr/bin/nginx")
 
 	manifest := string(read(*kubernetes, "test/utils/image/manifest.go"))
-	var all []images.Image
+	var all []imagetest.Image
 	add := func(id string, entrypoint, command []string, below [][]byte, own box.Layer) {
 		match := regexp.MustCompile(`configs\[` + id + `\] = Config\{list\.(\w+), "(.+)", "(.+)"\}`).FindStringSubmatch(manifest)
 		registry := regexp.MustCompile(match[1] + `: +"(.+)"`).FindStringSubmatch(manifest)
@@ -69,7 +69,7 @@ func suiteImages(t *testing.T) []images.Image {
 		if own != nil {
 			below = append(slices.Clone(below), own.Tar())
 		}
-		all = append(all, images.Image{Names: []string{registry[1] + "/" + match[2] + ":" + match[3]}, Config: config, Layers: below})
+		all = append(all, imagetest.Image{Names: []string{registry[1] + "/" + match[2] + ":" + match[3]}, Config: config, Layers: below})
 	}
 	add("BusyBox", nil, []string{"sh"}, [][]byte{busybox}, nil)
 	add("Pause", []string{"/pause"}, nil, [][]byte{busybox}, box.Layer{"/pause": {Mode: 0o755, Content: []byte("#!/bin/ash\ntrap 'exit 0' INT TERM\nsleep inf &\nwait\n")}})

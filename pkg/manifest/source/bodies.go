@@ -15,9 +15,9 @@ const (
 	cacheSize  = 8 << 20
 )
 
-// cache knows the files that have JSON in memory, the oldest first. Its lock also lets only one file at a time be read
+// bodyCache knows the files that have JSON in memory, the oldest first. Its lock also lets only one file at a time be read
 // again, and makes several objects of one file share a read.
-var cache struct {
+var bodyCache struct {
 	sync.Mutex
 	contents []*Content
 	size     int
@@ -28,8 +28,8 @@ var ErrChanged = errors.New("the file changed while it was being applied")
 
 // Body returns the JSON of Objects[i].
 func (c *Content) Body(i int) ([]byte, error) {
-	cache.Lock()
-	defer cache.Unlock()
+	bodyCache.Lock()
+	defer bodyCache.Unlock()
 	object := &c.Objects[i]
 	if c.bodies[object.Hash] == nil && c.reread != nil {
 		c.keep(c.reread(object.Line))
@@ -53,18 +53,18 @@ func (c *Content) keep(objects []parse.Object) {
 	if c.reread == nil {
 		return
 	}
-	for len(cache.contents) > 0 && cache.size+c.cached > cacheSize {
-		cache.contents[0].forget()
+	for len(bodyCache.contents) > 0 && bodyCache.size+c.cached > cacheSize {
+		bodyCache.contents[0].forget()
 	}
-	cache.contents, cache.size = append(cache.contents, c), cache.size+c.cached
+	bodyCache.contents, bodyCache.size = append(bodyCache.contents, c), bodyCache.size+c.cached
 }
 
 func (c *Content) forget() {
 	if c.bodies == nil {
 		return
 	}
-	if i := slices.Index(cache.contents, c); i >= 0 {
-		cache.contents, cache.size = slices.Delete(cache.contents, i, i+1), cache.size-c.cached
+	if i := slices.Index(bodyCache.contents, c); i >= 0 {
+		bodyCache.contents, bodyCache.size = slices.Delete(bodyCache.contents, i, i+1), bodyCache.size-c.cached
 		c.bodies, c.cached = nil, 0
 	}
 }
@@ -72,11 +72,11 @@ func (c *Content) forget() {
 // ForgetAllBut frees the JSON of every file that is not needed, those that have since changed included.
 // It does nothing while a file is being read.
 func ForgetAllBut(needed map[*Content]bool) {
-	if !cache.TryLock() {
+	if !bodyCache.TryLock() {
 		return
 	}
-	defer cache.Unlock()
-	for _, c := range slices.Clone(cache.contents) {
+	defer bodyCache.Unlock()
+	for _, c := range slices.Clone(bodyCache.contents) {
 		if !needed[c] {
 			c.forget()
 		}

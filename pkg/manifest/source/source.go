@@ -85,8 +85,8 @@ type Content struct {
 // fill takes the outcome of parsing.
 func (c *Content) fill(objects []parse.Object, faults []*parse.Error) *Content {
 	c.Objects, c.Errors, c.Opaque = objects, faults, len(faults) > 0
-	cache.Lock()
-	defer cache.Unlock()
+	bodyCache.Lock()
+	defer bodyCache.Unlock()
 	c.keep(objects)
 	return c
 }

@@ -9,6 +9,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/wait"
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
+
+	"github.com/lite/lite/pkg/oci"
 )
 
 // Containerd is the Store of container images.
@@ -19,11 +21,11 @@ type Containerd struct {
 }
 
 // Import returns when pods can use the images.
-func (c *Containerd) Import(ctx context.Context, file string, contents Contents) error {
+func (c *Containerd) Import(ctx context.Context, file string, contents oci.Contents) error {
 	stream, writer := io.Pipe()
 	defer func() { _ = stream.Close() }()
 	go func() {
-		writer.CloseWithError(Read(file, func(archive io.Reader) error { return rewrite(writer, archive, contents.Entries) }))
+		writer.CloseWithError(oci.Read(file, func(archive io.Reader) error { return oci.Rewrite(writer, archive, contents.Entries) }))
 	}()
 	if err := c.Load(ctx, stream); err != nil {
 		return fmt.Errorf("containerd refuses it: %w: check that the disk has room", err)
@@ -35,18 +37,14 @@ func (c *Containerd) ensureSandbox(ctx context.Context) error {
 	if present, err := c.Has(ctx, SandboxImage); present || err != nil {
 		return err
 	}
-	image, err := sandbox()
-	if err != nil {
-		return err
-	}
 	var archive bytes.Buffer
-	if err := Write(&archive, image); err != nil {
+	if err := writeSandbox(&archive); err != nil {
 		return err
 	}
 	if err := c.Load(ctx, &archive); err != nil {
 		return err
 	}
-	return c.await(ctx, Ref{Name: SandboxImage})
+	return c.await(ctx, oci.Ref{Name: SandboxImage})
 }
 
 // Has reports whether it has them all.
@@ -61,7 +59,7 @@ func (c *Containerd) Has(ctx context.Context, names ...string) (bool, error) {
 }
 
 // await allows for containerd's CRI side, which learns of an import by an event. Until then, a name may be another image's.
-func (c *Containerd) await(ctx context.Context, refs ...Ref) error {
+func (c *Containerd) await(ctx context.Context, refs ...oci.Ref) error {
 	for _, ref := range refs {
 		backoff := wait.Backoff{Duration: 5 * time.Millisecond, Factor: 2, Steps: 12}
 		err := wait.ExponentialBackoffWithContext(ctx, backoff, func(ctx context.Context) (bool, error) {

@@ -1,3 +1,4 @@
+// Package images brings archives of images into the runtimes, and keeps them there.
 package images
 
 import (
@@ -17,6 +18,7 @@ import (
 
 	"github.com/lite/lite/pkg/atomicfile"
 	"github.com/lite/lite/pkg/datadir"
+	"github.com/lite/lite/pkg/oci"
 )
 
 const (
@@ -29,7 +31,7 @@ const (
 // Store takes one kind of image.
 type Store interface {
 	Has(ctx context.Context, names ...string) (bool, error)
-	Import(ctx context.Context, file string, contents Contents) error
+	Import(ctx context.Context, file string, contents oci.Contents) error
 }
 
 // Importer keeps the runtimes supplied with the sandbox image and those of the images directory.
@@ -172,7 +174,7 @@ var errNoContainerd = errors.New("containerd takes no images now")
 
 func (m *Importer) load(ctx context.Context, a *Archive, later []*Archive, containerdFails bool) error {
 	file := filepath.Join(m.Dir.Images(), a.File)
-	contents, err := Inspect(file)
+	contents, err := oci.Inspect(file)
 	if a.Images, a.Refs, a.Wasm = contents.Names, contents.Refs, contents.Wasm; err != nil {
 		return err
 	}
@@ -184,7 +186,7 @@ func (m *Importer) load(ctx context.Context, a *Archive, later []*Archive, conta
 	case containerdFails && !a.Wasm:
 		return errNoContainerd
 	}
-	return store.Import(ctx, file, contents.only(a.inUse()))
+	return store.Import(ctx, file, contents.Only(a.inUse()))
 }
 
 // Supply makes a pass, and returns an error unless the directory has given the WebAssembly image of this name.

@@ -5,30 +5,51 @@ import (
 	"bytes"
 	"debug/elf"
 	"encoding/binary"
-	"errors"
 	"fmt"
+	"io"
 	"runtime"
 	"slices"
 
-	oci "github.com/opencontainers/image-spec/specs-go/v1"
+	"github.com/google/go-containerregistry/pkg/name"
+	v1 "github.com/google/go-containerregistry/pkg/v1"
+	"github.com/google/go-containerregistry/pkg/v1/empty"
+	"github.com/google/go-containerregistry/pkg/v1/mutate"
+	"github.com/google/go-containerregistry/pkg/v1/static"
+	"github.com/google/go-containerregistry/pkg/v1/tarball"
+	"github.com/google/go-containerregistry/pkg/v1/types"
 )
 
 // SandboxImage holds a pod's namespaces open. Its tag changes with its content.
 const SandboxImage = "lite.internal/sandbox:1"
 
-// sandbox makes the image, so that none has to be pulled.
-func sandbox() (Image, error) {
+// writeSandbox makes the image, so that none has to be pulled.
+func writeSandbox(archive io.Writer) error {
 	program, err := pauseProgram(runtime.GOARCH)
 	if err != nil {
-		return Image{}, err
+		return err
 	}
 	var layer bytes.Buffer
 	files := tar.NewWriter(&layer)
-	if err = files.WriteHeader(&tar.Header{Name: "pause", Mode: 0o755, Size: int64(len(program))}); err == nil {
-		_, err = files.Write(program)
+	if err := files.WriteHeader(&tar.Header{Name: "pause", Mode: 0o755, Size: int64(len(program))}); err != nil {
+		return err
 	}
-	err = errors.Join(err, files.Close())
-	return Image{Names: []string{SandboxImage}, Config: oci.ImageConfig{User: "65535:65535", Entrypoint: []string{"/pause"}}, Layers: [][]byte{layer.Bytes()}}, err
+	if _, err := files.Write(program); err != nil {
+		return err
+	}
+	if err := files.Close(); err != nil {
+		return err
+	}
+	image, err := mutate.ConfigFile(empty.Image, &v1.ConfigFile{
+		OS: "linux", Architecture: runtime.GOARCH, RootFS: v1.RootFS{Type: "layers"},
+		Config: v1.Config{User: "65535:65535", Entrypoint: []string{"/pause"}},
+	})
+	if err == nil {
+		image, err = mutate.AppendLayers(image, static.NewLayer(layer.Bytes(), types.DockerUncompressedLayer))
+	}
+	if err != nil {
+		return err
+	}
+	return tarball.Write(name.MustParseReference(SandboxImage), image, archive)
 }
 
 // pauseProgram is an executable that ignores SIGCHLD, which has the kernel reap

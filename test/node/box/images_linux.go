@@ -15,8 +15,8 @@ import (
 
 	oci "github.com/opencontainers/image-spec/specs-go/v1"
 
-	"github.com/lite/lite/pkg/node/images"
 	h "github.com/lite/lite/test/harness"
+	"github.com/lite/lite/test/imagetest"
 )
 
 // A File of a layer is a link if it has a Target, and a directory if its path ends in a slash.
@@ -78,18 +78,18 @@ func BusyboxLayer(t testing.TB) Layer {
 }
 
 // Busybox is an image of that layer.
-func Busybox(t testing.TB, names ...string) images.Image {
-	return images.Image{Names: names, Config: oci.ImageConfig{Cmd: []string{"sh"}, Env: []string{"PATH=/usr/local/bin:/usr/bin:/bin"}}, Layers: [][]byte{BusyboxLayer(t).Tar()}}
+func Busybox(t testing.TB, names ...string) imagetest.Image {
+	return imagetest.Image{Names: names, Config: oci.ImageConfig{Cmd: []string{"sh"}, Env: []string{"PATH=/usr/local/bin:/usr/bin:/bin"}}, Layers: [][]byte{BusyboxLayer(t).Tar()}}
 }
 
 // WriteArchive writes images to a file, and returns its path.
-func WriteArchive(t testing.TB, path string, all ...images.Image) string {
+func WriteArchive(t testing.TB, path string, all ...imagetest.Image) string {
 	t.Helper()
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		t.Fatal(err)
 	}
 	file := h.Must(os.Create(path))
-	if err := errors.Join(images.Write(file, all...), file.Close()); err != nil {
+	if err := errors.Join(imagetest.Write(file, all...), file.Close()); err != nil {
 		t.Fatal(err)
 	}
 	return path

@@ -15,12 +15,12 @@ import (
 	"github.com/opencontainers/go-digest"
 	oci "github.com/opencontainers/image-spec/specs-go/v1"
 
-	"github.com/lite/lite/pkg/node/images"
 	h "github.com/lite/lite/test/harness"
+	"github.com/lite/lite/test/imagetest"
 )
 
 // Mirror serves images on the box's loopback, as containerd's mirror of the registries in their names.
-func Mirror(t testing.TB, all ...images.Image) {
+func Mirror(t testing.TB, all ...imagetest.Image) {
 	t.Helper()
 	mustBeInside(t)
 	// Blobs go by their digest, and manifests by their path too.

@@ -19,7 +19,7 @@ import (
 
 	"github.com/tetratelabs/wazero/imports/wasi_snapshot_preview1"
 
-	"github.com/lite/lite/pkg/node/runtime/wasm/format"
+	"github.com/lite/lite/pkg/oci/wasmformat"
 )
 
 const exitRefused = 3
@@ -89,7 +89,7 @@ func compile(module, maps io.Reader) error {
 	if err != nil {
 		return err
 	}
-	if err := format.Check(code); err != nil {
+	if err := wasmformat.Check(code); err != nil {
 		return Refusal(err.Error())
 	}
 	p, err := load(code, "/")
@@ -123,7 +123,7 @@ func (p program) check() error {
 	case exported["handle-http-request"] != nil || slices.ContainsFunc(missing, func(name string) bool {
 		return strings.HasPrefix(name, "fermyon:spin") || strings.HasPrefix(name, "spin-")
 	}):
-		return Refusal(format.ErrSpin.Error())
+		return Refusal(wasmformat.ErrSpin.Error())
 	case missing != nil:
 		const shown = 12
 		if len(missing) > shown {

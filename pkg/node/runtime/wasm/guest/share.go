@@ -19,7 +19,8 @@ import (
 // wazero reads machine code into anonymous memory, at about four times the
 // module's size. Mapped from a file, as any program's code is, it is shared by
 // replicas and can be dropped under pressure. wazero's own file cannot be
-// mapped, as the code in it starts at no page boundary.
+// mapped, as the code in it starts at no page boundary. Without this, an idle pod
+// of a 6 MB module has 39 MiB of its own, and not 20.
 const codeFile = "code"
 
 // machineCode is the largest range of executable memory without a file, by /proc/self/maps.

@@ -15,23 +15,23 @@ import (
 	"strings"
 
 	"github.com/opencontainers/go-digest"
-	oci "github.com/opencontainers/image-spec/specs-go/v1"
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
-	"github.com/lite/lite/pkg/node/images"
+	"github.com/lite/lite/pkg/oci"
 )
 
 // spool holds the files of an archive by their digests, as a compressed one can only be read in order.
 type spool struct {
 	dir    string
-	byPath map[string]oci.Descriptor
+	byPath map[string]ocispec.Descriptor
 }
 
-func (s spool) put(name string, content io.Reader) (oci.Descriptor, error) {
+func (s spool) put(name string, content io.Reader) (ocispec.Descriptor, error) {
 	file, err := os.CreateTemp(s.dir, "")
 	if err != nil {
-		return oci.Descriptor{}, err
+		return ocispec.Descriptor{}, err
 	}
-	d := oci.Descriptor{MediaType: oci.MediaTypeImageLayer}
+	d := ocispec.Descriptor{MediaType: ocispec.MediaTypeImageLayer}
 	d.Digest, err = digest.FromReader(io.TeeReader(content, file))
 	if err = errors.Join(err, file.Close()); err != nil {
 		return d, err
@@ -40,7 +40,7 @@ func (s spool) put(name string, content io.Reader) (oci.Descriptor, error) {
 	return d, os.Rename(file.Name(), filepath.Join(s.dir, d.Digest.Encoded()))
 }
 
-func (s spool) open(_ context.Context, d oci.Descriptor) (io.ReadCloser, error) {
+func (s spool) open(_ context.Context, d ocispec.Descriptor) (io.ReadCloser, error) {
 	file, err := os.Open(filepath.Join(s.dir, d.Digest.Encoded()))
 	if err != nil {
 		return nil, fmt.Errorf("the archive has nothing with the digest %s: save it again", d.Digest)
@@ -69,22 +69,22 @@ func (s spool) fill(archive io.Reader) error {
 	}
 }
 
-// Import adds the images of a file that images.Inspect has found to be WebAssembly.
-func (s *Store) Import(ctx context.Context, file string, contents images.Contents) error {
+// Import adds the images of a file that oci.Inspect has found to be WebAssembly.
+func (s *Store) Import(ctx context.Context, file string, contents oci.Contents) error {
 	dir, err := os.MkdirTemp(s.dir, "import-")
 	if err != nil {
 		return err
 	}
 	defer func() { _ = os.RemoveAll(dir) }()
-	files := spool{dir, map[string]oci.Descriptor{}}
+	files := spool{dir, map[string]ocispec.Descriptor{}}
 	if contents.Bare {
-		return images.Read(file, func(module io.Reader) error { return s.importBare(ctx, files, module, contents.Names) })
+		return oci.Read(file, func(module io.Reader) error { return s.importBare(ctx, files, module, contents.Names) })
 	}
-	if err := images.Read(file, files.fill); err != nil {
+	if err := oci.Read(file, files.fill); err != nil {
 		return err
 	}
 	for _, entry := range contents.Entries {
-		manifest := oci.Manifest{Config: files.byPath[path.Clean(entry.Config)]}
+		manifest := ocispec.Manifest{Config: files.byPath[path.Clean(entry.Config)]}
 		for _, layer := range entry.Layers {
 			manifest.Layers = append(manifest.Layers, files.byPath[path.Clean(layer)])
 		}
@@ -107,13 +107,13 @@ func (s *Store) importBare(ctx context.Context, files spool, module io.Reader, n
 		return err
 	}
 	layer.MediaType = "application/wasm"
-	text, err := json.Marshal(oci.Image{Platform: oci.Platform{OS: "wasip1", Architecture: "wasm"}})
+	text, err := json.Marshal(ocispec.Image{Platform: ocispec.Platform{OS: "wasip1", Architecture: "wasm"}})
 	if err != nil {
 		return err
 	}
 	config, err := files.put("config", strings.NewReader(string(text)))
 	if err == nil {
-		_, err = s.add(ctx, files.open, oci.Manifest{Config: config, Layers: []oci.Descriptor{layer}}, names)
+		_, err = s.add(ctx, files.open, ocispec.Manifest{Config: config, Layers: []ocispec.Descriptor{layer}}, names)
 	}
 	return err
 }

@@ -16,7 +16,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/name"
 	"github.com/google/go-containerregistry/pkg/v1/remote"
 	"github.com/opencontainers/go-digest"
-	oci "github.com/opencontainers/image-spec/specs-go/v1"
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 )
 
 // Pull fetches an image from its registry. Of one that the store has, it reads only the manifest.
@@ -42,7 +42,7 @@ func (s *Store) Pull(ctx context.Context, image string, credentials authn.AuthCo
 		return Image{}, err
 	}
 	id := digest.Digest(top.Digest.String())
-	manifest, err := manifestOf(ctx, func(ctx context.Context, d oci.Descriptor) (io.ReadCloser, error) {
+	manifest, err := manifestOf(ctx, func(ctx context.Context, d ocispec.Descriptor) (io.ReadCloser, error) {
 		found, err := top, error(nil)
 		if d.Digest != id {
 			if found, err = puller.Get(ctx, ref.Context().Digest(d.Digest.String())); err != nil {
@@ -50,11 +50,11 @@ func (s *Store) Pull(ctx context.Context, image string, credentials authn.AuthCo
 			}
 		}
 		return io.NopCloser(bytes.NewReader(found.Manifest)), nil
-	}, oci.Descriptor{Digest: id})
+	}, ocispec.Descriptor{Digest: id})
 	if err != nil {
 		return Image{}, err
 	}
-	return s.add(ctx, func(ctx context.Context, d oci.Descriptor) (io.ReadCloser, error) {
+	return s.add(ctx, func(ctx context.Context, d ocispec.Descriptor) (io.ReadCloser, error) {
 		blob, err := puller.Layer(ctx, ref.Context().Digest(d.Digest.String()))
 		if err != nil {
 			return nil, err

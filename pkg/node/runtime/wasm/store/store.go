@@ -16,7 +16,7 @@ import (
 	"sync"
 
 	"github.com/distribution/reference"
-	oci "github.com/opencontainers/image-spec/specs-go/v1"
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 	"golang.org/x/sync/singleflight"
 
 	"github.com/lite/lite/pkg/atomicfile"
@@ -32,10 +32,10 @@ type Image struct {
 	// ID follows from the digests of the configuration and the layers.
 	ID string `json:"id"`
 	// Names are full references, by tag or by digest.
-	Names  []string        `json:"names"`
-	Size   uint64          `json:"size"`
-	Inodes uint64          `json:"inodes"`
-	Config oci.ImageConfig `json:"config"`
+	Names  []string            `json:"names"`
+	Size   uint64              `json:"size"`
+	Inodes uint64              `json:"inodes"`
+	Config ocispec.ImageConfig `json:"config"`
 }
 
 // Store may be used by many goroutines.

@@ -22,9 +22,10 @@ import (
 	"github.com/google/go-containerregistry/pkg/authn"
 	"github.com/google/go-containerregistry/pkg/registry"
 	"github.com/opencontainers/go-digest"
-	oci "github.com/opencontainers/image-spec/specs-go/v1"
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
-	"github.com/lite/lite/pkg/node/images"
+	"github.com/lite/lite/pkg/oci"
+	"github.com/lite/lite/test/imagetest"
 )
 
 const module = "\x00asm\x01\x00\x00\x00"
@@ -64,42 +65,42 @@ func zip(content []byte) []byte {
 
 // layout collects what a registry or an OCI archive would hold, in an order in which it can be pushed.
 type layout struct {
-	order []oci.Descriptor
+	order []ocispec.Descriptor
 	blobs map[digest.Digest][]byte
 }
 
-func (l *layout) add(kind string, content []byte) oci.Descriptor {
-	d := oci.Descriptor{MediaType: kind, Digest: digest.FromBytes(content), Size: int64(len(content))}
+func (l *layout) add(kind string, content []byte) ocispec.Descriptor {
+	d := ocispec.Descriptor{MediaType: kind, Digest: digest.FromBytes(content), Size: int64(len(content))}
 	l.order, l.blobs[d.Digest] = append(l.order, d), content
 	return d
 }
 
-func (l *layout) manifest(config oci.Descriptor, layers ...oci.Descriptor) oci.Descriptor {
-	m := oci.Manifest{MediaType: oci.MediaTypeImageManifest, Config: config, Layers: layers}
+func (l *layout) manifest(config ocispec.Descriptor, layers ...ocispec.Descriptor) ocispec.Descriptor {
+	m := ocispec.Manifest{MediaType: ocispec.MediaTypeImageManifest, Config: config, Layers: layers}
 	m.SchemaVersion = 2
 	return l.add(m.MediaType, must(json.Marshal(m)))
 }
 
-func (l *layout) image(platform, entrypoint string, layers ...[]byte) oci.Descriptor {
-	config := oci.Image{Config: oci.ImageConfig{Entrypoint: []string{entrypoint}}}
+func (l *layout) image(platform, entrypoint string, layers ...[]byte) ocispec.Descriptor {
+	config := ocispec.Image{Config: ocispec.ImageConfig{Entrypoint: []string{entrypoint}}}
 	config.OS, config.Architecture, _ = strings.Cut(platform, "/")
-	var described []oci.Descriptor
+	var described []ocispec.Descriptor
 	for _, layer := range layers {
-		config.RootFS.DiffIDs, described = append(config.RootFS.DiffIDs, digest.FromBytes(layer)), append(described, l.add(oci.MediaTypeImageLayerGzip, zip(layer)))
+		config.RootFS.DiffIDs, described = append(config.RootFS.DiffIDs, digest.FromBytes(layer)), append(described, l.add(ocispec.MediaTypeImageLayerGzip, zip(layer)))
 	}
-	d := l.manifest(l.add(oci.MediaTypeImageConfig, must(json.Marshal(config))), described...)
+	d := l.manifest(l.add(ocispec.MediaTypeImageConfig, must(json.Marshal(config))), described...)
 	d.Platform = &config.Platform
 	return d
 }
 
-func (l *layout) index(manifests ...oci.Descriptor) oci.Descriptor {
-	index := oci.Index{MediaType: oci.MediaTypeImageIndex, Manifests: manifests}
+func (l *layout) index(manifests ...ocispec.Descriptor) ocispec.Descriptor {
+	index := ocispec.Index{MediaType: ocispec.MediaTypeImageIndex, Manifests: manifests}
 	index.SchemaVersion = 2
 	return l.add(index.MediaType, must(json.Marshal(index)))
 }
 
 type example struct {
-	top            oci.Descriptor
+	top            ocispec.Descriptor
 	files, refusal string
 }
 
@@ -166,7 +167,7 @@ func TestPull(t *testing.T) {
 		}
 	}))
 	defer server.Close()
-	put := func(method, path string, d oci.Descriptor) {
+	put := func(method, path string, d ocispec.Descriptor) {
 		request, answer := httptest.NewRequest(method, "/v2/app/"+path, bytes.NewReader(l.blobs[d.Digest])), httptest.NewRecorder()
 		request.Header.Set("Content-Type", d.MediaType)
 		if real.ServeHTTP(answer, request); answer.Code != http.StatusCreated {
@@ -174,7 +175,7 @@ func TestPull(t *testing.T) {
 		}
 	}
 	for _, d := range l.order {
-		if d.MediaType == oci.MediaTypeImageManifest || d.MediaType == oci.MediaTypeImageIndex {
+		if d.MediaType == ocispec.MediaTypeImageManifest || d.MediaType == ocispec.MediaTypeImageIndex {
 			put(http.MethodPut, "manifests/"+d.Digest.String(), d)
 		} else {
 			put(http.MethodPost, "blobs/uploads/?digest="+d.Digest.String(), d)
@@ -221,7 +222,7 @@ func TestPlainHTTPIsOnlyForThisHost(t *testing.T) {
 func importFile(t *testing.T, s *Store, name string, content []byte) error {
 	file := filepath.Join(t.TempDir(), name)
 	must(0, os.WriteFile(file, content, 0o600))
-	contents, err := images.Inspect(file)
+	contents, err := oci.Inspect(file)
 	if err != nil {
 		return err
 	}
@@ -231,15 +232,15 @@ func importFile(t *testing.T, s *Store, name string, content []byte) error {
 func TestImport(t *testing.T) {
 	l, all := examples()
 	s := must(Open(t.TempDir()))
-	var reach func(d oci.Descriptor) []string
-	reach = func(d oci.Descriptor) []string {
+	var reach func(d ocispec.Descriptor) []string
+	reach = func(d ocispec.Descriptor) []string {
 		var parts struct {
-			Config            oci.Descriptor
-			Layers, Manifests []oci.Descriptor
+			Config            ocispec.Descriptor
+			Layers, Manifests []ocispec.Descriptor
 		}
 		_ = json.Unmarshal(l.blobs[d.Digest], &parts) // most are no manifest
 		entries := []string{"blobs/sha256/" + d.Digest.Encoded() + "=" + string(l.blobs[d.Digest])}
-		for _, part := range slices.Concat(parts.Layers, parts.Manifests, []oci.Descriptor{parts.Config}) {
+		for _, part := range slices.Concat(parts.Layers, parts.Manifests, []ocispec.Descriptor{parts.Config}) {
 			if part.Digest != "" {
 				entries = append(entries, reach(part)...)
 			}
@@ -248,8 +249,8 @@ func TestImport(t *testing.T) {
 	}
 	all["several"] = example{top: all["several"].top, refusal: "an archive of its own"}
 	for tag, e := range all {
-		e.top.Annotations = map[string]string{oci.AnnotationRefName: tag}
-		archive := pack(append(reach(e.top), "index.json="+string(must(json.Marshal(oci.Index{Manifests: []oci.Descriptor{e.top}}))))...)
+		e.top.Annotations = map[string]string{ocispec.AnnotationRefName: tag}
+		archive := pack(append(reach(e.top), "index.json="+string(must(json.Marshal(ocispec.Index{Manifests: []ocispec.Descriptor{e.top}}))))...)
 		e.check(t, s, "localhost/app:"+tag, importFile(t, s, "app.tar.gz", zip(archive)))
 		if e.refusal == "" {
 			e.check(t, s, "localhost/app@"+e.top.Digest.String(), nil)
@@ -261,7 +262,7 @@ func TestImport(t *testing.T) {
 	example{refusal: "is not WebAssembly"}.check(t, s, "localhost/empty", importFile(t, s, "empty.wasm", nil))
 
 	var saved bytes.Buffer
-	must(0, images.Write(&saved, images.Image{Names: []string{"saved:1"}, Config: oci.ImageConfig{Entrypoint: []string{"/a.wasm"}}, Layers: [][]byte{pack("a.wasm="+module, "note=sound")}}))
+	must(0, imagetest.Write(&saved, imagetest.Image{Names: []string{"saved:1"}, Config: ocispec.ImageConfig{Entrypoint: []string{"/a.wasm"}}, Layers: [][]byte{pack("a.wasm="+module, "note=sound")}}))
 	example{refusal: "does not have that digest"}.check(t, s, "saved:1", importFile(t, s, "saved.tar", bytes.Replace(saved.Bytes(), []byte("sound"), []byte("wrong"), 1)))
 	example{files: "a.wasm note"}.check(t, s, "saved:1", importFile(t, s, "saved.tar", saved.Bytes()))
 }

@@ -17,10 +17,10 @@ import (
 	"strings"
 
 	"github.com/opencontainers/go-digest"
-	oci "github.com/opencontainers/image-spec/specs-go/v1"
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
-	"github.com/lite/lite/pkg/node/images"
-	"github.com/lite/lite/pkg/node/runtime/wasm/format"
+	"github.com/lite/lite/pkg/oci"
+	"github.com/lite/lite/pkg/oci/wasmformat"
 )
 
 const (
@@ -29,11 +29,12 @@ const (
 	artifactModule = "/module.wasm"
 )
 
-// source opens a manifest or a blob of a registry or an archive.
-type source func(ctx context.Context, d oci.Descriptor) (io.ReadCloser, error)
+// source opens a manifest or a blob of a registry or an archive. Both vouch for its digest: go-containerregistry
+// fails a wrong blob at its end, and an archive's files are looked up by the digests that they have.
+type source func(ctx context.Context, d ocispec.Descriptor) (io.ReadCloser, error)
 
-// read fails unless what use was given has the descriptor's digest.
-func (open source) read(ctx context.Context, d oci.Descriptor, use func(io.Reader) error) error {
+// read goes on to the blob's end after use.
+func (open source) read(ctx context.Context, d ocispec.Descriptor, use func(io.Reader) error) error {
 	if err := d.Digest.Validate(); err != nil {
 		return fmt.Errorf("%q: %w", d.Digest, err)
 	}
@@ -42,45 +43,34 @@ func (open source) read(ctx context.Context, d oci.Descriptor, use func(io.Reade
 		return err
 	}
 	defer func() { _ = blob.Close() }()
-	return verified(blob, d.Digest, use)
-}
-
-func verified(content io.Reader, want digest.Digest, use func(io.Reader) error) error {
-	verifier := want.Verifier()
-	content = io.TeeReader(content, verifier)
-	if err := use(content); err != nil {
+	if err := use(blob); err != nil {
 		return err
 	}
-	if _, err := io.Copy(io.Discard, content); err != nil {
-		return err
-	}
-	if !verifier.Verified() {
-		return fmt.Errorf("the content of %s does not have that digest", want)
-	}
-	return nil
+	_, err = io.Copy(io.Discard, blob)
+	return err
 }
 
-func decode[T any](ctx context.Context, from source, d oci.Descriptor) (document T, err error) {
+func decode[T any](ctx context.Context, from source, d ocispec.Descriptor) (document T, err error) {
 	err = from.read(ctx, d, func(r io.Reader) error { return json.NewDecoder(io.LimitReader(r, maxJSON)).Decode(&document) })
 	return document, err
 }
 
 // manifestOf follows indexes down to the manifest for WebAssembly.
-func manifestOf(ctx context.Context, from source, d oci.Descriptor) (oci.Manifest, error) {
+func manifestOf(ctx context.Context, from source, d ocispec.Descriptor) (ocispec.Manifest, error) {
 	type either struct {
-		oci.Manifest
-		Manifests []oci.Descriptor `json:"manifests"`
+		ocispec.Manifest
+		Manifests []ocispec.Descriptor `json:"manifests"`
 	}
 	document, err := decode[either](ctx, from, d)
 	if err != nil || document.Manifests == nil {
 		return document.Manifest, err
 	}
 	var platforms []string
-	candidates := slices.DeleteFunc(document.Manifests, func(d oci.Descriptor) bool { return d.Platform != nil && d.Platform.OS == "unknown" }) // attestations
+	candidates := slices.DeleteFunc(document.Manifests, func(d ocispec.Descriptor) bool { return d.Platform != nil && d.Platform.OS == "unknown" }) // attestations
 	// Where there is a choice, a component comes last.
 	for _, anyOS := range []bool{false, true} {
 		for _, c := range candidates {
-			if c.Platform == nil || len(candidates) == 1 || format.IsPlatform(*c.Platform) && (anyOS || c.Platform.OS != "wasip2") {
+			if c.Platform == nil || len(candidates) == 1 || wasmformat.IsPlatform(*c.Platform) && (anyOS || c.Platform.OS != "wasip2") {
 				return manifestOf(ctx, from, c)
 			}
 		}
@@ -88,7 +78,7 @@ func manifestOf(ctx context.Context, from source, d oci.Descriptor) (oci.Manifes
 	for _, c := range candidates {
 		platforms = append(platforms, c.Platform.OS+"/"+c.Platform.Architecture)
 	}
-	return oci.Manifest{}, notWasm(strings.Join(platforms, ", "))
+	return ocispec.Manifest{}, notWasm(strings.Join(platforms, ", "))
 }
 
 func notWasm(platform string) error {
@@ -96,9 +86,9 @@ func notWasm(platform string) error {
 }
 
 // add unpacks the image of a manifest, unless the store has it.
-func (s *Store) add(ctx context.Context, from source, manifest oci.Manifest, names []string) (Image, error) {
-	if format.IsSpin(manifest) {
-		return Image{}, fmt.Errorf("the image %w", format.ErrSpin)
+func (s *Store) add(ctx context.Context, from source, manifest ocispec.Manifest, names []string) (Image, error) {
+	if wasmformat.IsSpin(manifest) {
+		return Image{}, fmt.Errorf("the image %w", wasmformat.ErrSpin)
 	}
 	identity := manifest.Config.Digest.String()
 	for _, layer := range manifest.Layers {
@@ -108,11 +98,11 @@ func (s *Store) add(ctx context.Context, from source, manifest oci.Manifest, nam
 	if image, found := s.Get(id); found {
 		return image, s.commit(image, "", names)
 	}
-	config, err := decode[oci.Image](ctx, from, manifest.Config)
+	config, err := decode[ocispec.Image](ctx, from, manifest.Config)
 	// An artifact's configuration may be anything, or empty.
-	if artifact := format.IsArtifact(manifest); err != nil && !artifact {
+	if artifact := wasmformat.IsArtifact(manifest); err != nil && !artifact {
 		return Image{}, err
-	} else if !artifact && !format.IsImage(config) {
+	} else if !artifact && !wasmformat.IsImage(config) {
 		return Image{}, notWasm(config.OS + "/" + config.Architecture)
 	}
 	temp, err := os.MkdirTemp(s.dir, "unpack-")
@@ -130,7 +120,7 @@ func (s *Store) add(ctx context.Context, from source, manifest oci.Manifest, nam
 	return image, s.commit(image, temp, names)
 }
 
-func unpack(ctx context.Context, from source, manifest oci.Manifest, config *oci.Image, dir string) error {
+func unpack(ctx context.Context, from source, manifest ocispec.Manifest, config *ocispec.Image, dir string) error {
 	if err := os.Mkdir(dir, 0o755); err != nil {
 		return err
 	}
@@ -141,8 +131,8 @@ func unpack(ctx context.Context, from source, manifest oci.Manifest, config *oci
 	defer func() { _ = root.Close() }()
 	for i, layer := range manifest.Layers {
 		if err := from.read(ctx, layer, func(blob io.Reader) error {
-			switch title := layer.Annotations[oci.AnnotationTitle]; {
-			case format.IsModuleLayer(layer.MediaType):
+			switch title := layer.Annotations[ocispec.AnnotationTitle]; {
+			case wasmformat.IsModuleLayer(layer.MediaType):
 				if command := slices.Concat(config.Config.Entrypoint, config.Config.Cmd); len(command) == 0 {
 					config.Config.Entrypoint = []string{artifactModule}
 				}
@@ -150,10 +140,10 @@ func unpack(ctx context.Context, from source, manifest oci.Manifest, config *oci
 			case !strings.Contains(layer.MediaType, ".tar") && title != "":
 				return writeFile(root, inside(title), blob)
 			}
-			return images.Decompress(blob, func(files io.Reader) error {
+			return oci.Decompress(blob, func(files io.Reader) error {
 				// docker save has no other digest for a layer.
 				if ids := config.RootFS.DiffIDs; len(ids) == len(manifest.Layers) && ids[i].Validate() == nil {
-					return verified(files, ids[i], func(files io.Reader) error { return applyLayer(root, files) })
+					return applyVerified(root, files, ids[i])
 				}
 				return applyLayer(root, files)
 			})
@@ -166,7 +156,23 @@ func unpack(ctx context.Context, from source, manifest oci.Manifest, config *oci
 
 func inside(name string) string { return path.Join(".", path.Clean("/"+name)) }
 
+func applyVerified(root *os.Root, layer io.Reader, want digest.Digest) error {
+	verifier := want.Verifier()
+	if err := applyLayer(root, io.TeeReader(layer, verifier)); err != nil {
+		return err
+	}
+	if _, err := io.Copy(verifier, layer); err != nil {
+		return err
+	}
+	if !verifier.Verified() {
+		return fmt.Errorf("the content of %s does not have that digest", want)
+	}
+	return nil
+}
+
 // applyLayer leaves out owners and modes: the module's user may read everything, and change nothing.
+// It is not go-containerregistry's mutate.Extract, which goes from the top layer down: that misplaces a file below
+// an earlier layer's link, loses one that follows its own layer's whiteout, and passes over a link that escapes.
 func applyLayer(root *os.Root, layer io.Reader) error {
 	const whiteout, opaque = ".wh.", ".wh..wh..opq"
 	added := map[string]bool{".": true}

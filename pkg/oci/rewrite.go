@@ -1,4 +1,4 @@
-package images
+package oci
 
 import (
 	"archive/tar"
@@ -8,12 +8,12 @@ import (
 	"slices"
 
 	"github.com/opencontainers/image-spec/specs-go"
-	oci "github.com/opencontainers/image-spec/specs-go/v1"
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 )
 
-// rewrite copies an archive with an index of lite's own, which has one entry for each name, and only this machine's platform.
+// Rewrite copies an archive with an index of lite's own, which has one entry for each name, and only this machine's platform.
 // containerd's releases differ in how they would read the original's.
-func rewrite(to io.Writer, archive io.Reader, entries []Entry) error {
+func Rewrite(to io.Writer, archive io.Reader, entries []Entry) error {
 	out := tar.NewWriter(to)
 	for in := tar.NewReader(archive); ; {
 		header, err := in.Next()
@@ -22,7 +22,7 @@ func rewrite(to io.Writer, archive io.Reader, entries []Entry) error {
 		} else if err != nil {
 			return err
 		}
-		if slices.Contains([]string{olderIndexFile, oci.ImageIndexFile, oci.ImageLayoutFile}, path.Clean(header.Name)) {
+		if slices.Contains([]string{dockerManifestFile, ocispec.ImageIndexFile, ocispec.ImageLayoutFile}, path.Clean(header.Name)) {
 			continue
 		}
 		kept := &tar.Header{Typeflag: header.Typeflag, Name: header.Name, Linkname: header.Linkname, Size: header.Size, Mode: header.Mode}
@@ -41,24 +41,24 @@ func rewrite(to io.Writer, archive io.Reader, entries []Entry) error {
 
 func writeIndex(out *tar.Writer, entries []Entry) error {
 	if entries[0].Manifest.Digest == "" {
-		return writeJSON(out, olderIndexFile, entries)
+		return writeJSON(out, dockerManifestFile, entries)
 	}
-	index := oci.Index{Versioned: specs.Versioned{SchemaVersion: 2}}
+	index := ocispec.Index{Versioned: specs.Versioned{SchemaVersion: 2}}
 	for _, entry := range entries {
 		for _, name := range entry.Names {
 			m := entry.Manifest
-			index.Manifests = append(index.Manifests, oci.Descriptor{
+			index.Manifests = append(index.Manifests, ocispec.Descriptor{
 				MediaType: m.MediaType, Digest: m.Digest, Size: m.Size, Annotations: map[string]string{nameAnnotation: name},
 			})
 		}
 	}
-	if err := writeJSON(out, oci.ImageLayoutFile, oci.ImageLayout{Version: oci.ImageLayoutVersion}); err != nil {
+	if err := writeJSON(out, ocispec.ImageLayoutFile, ocispec.ImageLayout{Version: ocispec.ImageLayoutVersion}); err != nil {
 		return err
 	}
-	return writeJSON(out, oci.ImageIndexFile, index)
+	return writeJSON(out, ocispec.ImageIndexFile, index)
 }
 
-func writeJSON[T []Entry | oci.Index | oci.ImageLayout](out *tar.Writer, name string, content T) error {
+func writeJSON[T []Entry | ocispec.Index | ocispec.ImageLayout](out *tar.Writer, name string, content T) error {
 	text, err := json.Marshal(content)
 	if err == nil {
 		err = out.WriteHeader(&tar.Header{Name: name, Mode: 0o644, Size: int64(len(text))})

@@ -1,5 +1,5 @@
-// Package format tells WebAssembly that lite can run from what it cannot.
-package format
+// Package wasmformat tells WebAssembly that lite can run from what it cannot.
+package wasmformat
 
 import (
 	"bytes"
@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	oci "github.com/opencontainers/image-spec/specs-go/v1"
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 )
 
 // Magic starts every module and every component.
@@ -35,21 +35,21 @@ func Check(code []byte) error {
 func IsModuleLayer(mediaType string) bool { return strings.HasSuffix(mediaType, "wasm") }
 
 // IsSpin reports whether a manifest is that of a Spin application.
-func IsSpin(m oci.Manifest) bool {
-	spin := func(d oci.Descriptor) bool { return strings.Contains(d.MediaType, ".spin.") }
+func IsSpin(m ocispec.Manifest) bool {
+	spin := func(d ocispec.Descriptor) bool { return strings.Contains(d.MediaType, ".spin.") }
 	return spin(m.Config) || slices.ContainsFunc(m.Layers, spin)
 }
 
 // IsArtifact reports whether a manifest shows by itself that it is for WebAssembly.
-func IsArtifact(m oci.Manifest) bool {
-	return IsSpin(m) || slices.ContainsFunc(m.Layers, func(d oci.Descriptor) bool { return IsModuleLayer(d.MediaType) })
+func IsArtifact(m ocispec.Manifest) bool {
+	return IsSpin(m) || slices.ContainsFunc(m.Layers, func(d ocispec.Descriptor) bool { return IsModuleLayer(d.MediaType) })
 }
 
 // IsPlatform reports whether an image for this platform is for WebAssembly.
-func IsPlatform(p oci.Platform) bool { return strings.HasPrefix(p.Architecture, "wasm") }
+func IsPlatform(p ocispec.Platform) bool { return strings.HasPrefix(p.Architecture, "wasm") }
 
 // IsImage reports whether an image is for WebAssembly. Many are labelled with the platform that built them.
-func IsImage(config oci.Image) bool {
+func IsImage(config ocispec.Image) bool {
 	command := slices.Concat(config.Config.Entrypoint, config.Config.Cmd)
 	return IsPlatform(config.Platform) || len(command) > 0 && path.Ext(command[0]) == ".wasm"
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/lite/lite/pkg/atomicfile"
 	"github.com/lite/lite/pkg/datadir"
+	"github.com/lite/lite/pkg/oci"
 )
 
 // State says how far an archive has got.
@@ -39,14 +40,14 @@ type Archive struct {
 	Error string `json:"error,omitempty"`
 	Wasm  bool   `json:"wasm,omitempty"`
 	// Refs has each of Images, and the names by digest.
-	Refs []Ref `json:"refs,omitempty"`
+	Refs []oci.Ref `json:"refs,omitempty"`
 	// Sequence is higher for an archive that came later, whatever the clock said.
 	Sequence int `json:"sequence,omitempty"`
 }
 
 // gives reports whether the archive has an image of this name.
 func (a Archive) gives(name string) bool {
-	return slices.Contains(a.Images, name) || slices.ContainsFunc(a.Refs, func(r Ref) bool { return r.Name == name })
+	return slices.Contains(a.Images, name) || slices.ContainsFunc(a.Refs, func(r oci.Ref) bool { return r.Name == name })
 }
 
 // inUse lists the names that no later archive has taken.
@@ -65,7 +66,7 @@ func (a *Archive) yieldTo(later []*Archive) (regained bool) {
 	for i, ref := range a.Refs {
 		a.Refs[i].ReplacedBy = ""
 		for _, other := range later {
-			j := slices.IndexFunc(other.Refs, func(r Ref) bool { return r.Name == ref.Name })
+			j := slices.IndexFunc(other.Refs, func(r oci.Ref) bool { return r.Name == ref.Name })
 			if j >= 0 && other.Wasm == a.Wasm && other.State == Imported {
 				if other.Refs[j].ID != ref.ID {
 					a.Refs[i].ReplacedBy = other.File

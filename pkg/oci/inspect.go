@@ -1,4 +1,4 @@
-package images
+package oci
 
 import (
 	"archive/tar"
@@ -14,9 +14,9 @@ import (
 
 	"github.com/distribution/reference"
 	"github.com/opencontainers/go-digest"
-	oci "github.com/opencontainers/image-spec/specs-go/v1"
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
-	"github.com/lite/lite/pkg/node/runtime/wasm/format"
+	"github.com/lite/lite/pkg/oci/wasmformat"
 )
 
 // nameAnnotation holds an image's whole name, where OCI's own may hold just a tag.
@@ -37,7 +37,7 @@ type Entry struct {
 	Names    []string `json:"RepoTags"`
 	Config   string
 	Layers   []string
-	Manifest oci.Descriptor `json:"-"`
+	Manifest ocispec.Descriptor `json:"-"`
 }
 
 // Ref is a name by which a pod can ask for an image.
@@ -53,18 +53,18 @@ type Ref struct {
 
 // Inspect reads an archive to its end, so it also tells whether it is whole. A bare module has its name even with an error.
 func Inspect(file string) (c Contents, err error) {
-	found := findings{documents: map[string]document{}, files: map[string]bool{}}
+	found := archiveIndex{documents: map[string]document{}, files: map[string]bool{}}
 	if err := Read(file, func(stream io.Reader) error {
 		buffered := bufio.NewReader(stream)
-		start, _ := buffered.Peek(format.HeaderSize) // Check refuses a shorter one
-		if c.Bare = strings.HasPrefix(string(start), format.Magic) || strings.EqualFold(filepath.Ext(file), ".wasm"); !c.Bare {
+		start, _ := buffered.Peek(wasmformat.HeaderSize) // Check refuses a shorter one
+		if c.Bare = strings.HasPrefix(string(start), wasmformat.Magic) || strings.EqualFold(filepath.Ext(file), ".wasm"); !c.Bare {
 			return found.read(tar.NewReader(buffered))
 		}
 		c.Wasm, c.Names = true, []string{"localhost/" + repositoryOf(file) + ":latest"}
 		if _, err := reference.ParseDockerRef(c.Names[0]); err != nil {
 			return errors.New("has a name that gives no image's: rename it, with letters from a to z or digits")
 		}
-		if err := format.Check(start); err != nil {
+		if err := wasmformat.Check(start); err != nil {
 			return err
 		}
 		id, err := digest.FromReader(buffered)
@@ -81,7 +81,7 @@ func Inspect(file string) (c Contents, err error) {
 	case found.index.Manifests != nil: // containerd, too, reads the older form only where there is no index
 		err = c.addIndexed(found, "localhost/"+repositoryOf(file))
 	default:
-		err = c.addOlder(found)
+		err = c.addDocker(found)
 	}
 	if c.Names = slices.Compact(slices.Sorted(slices.Values(c.Names))); c.Names == nil && err == nil {
 		return c, errors.New("gives its images no names: save them by name and tag, not by id")
@@ -89,7 +89,7 @@ func Inspect(file string) (c Contents, err error) {
 	return c, err
 }
 
-func (c *Contents) addOlder(found findings) error {
+func (c *Contents) addDocker(found archiveIndex) error {
 	for _, entry := range found.docker {
 		config := found.documents[path.Clean(entry.Config)]
 		names := entry.Names
@@ -100,19 +100,19 @@ func (c *Contents) addOlder(found findings) error {
 			return err
 		}
 		if !c.Wasm && rank(config.platform) < 0 {
-			return foreign(names[0], []oci.Platform{config.platform})
+			return wrongPlatform(names[0], []ocispec.Platform{config.platform})
 		}
 	}
 	return nil
 }
 
 // addIndexed names the images that have only a tag after base. One name may stand there once for each platform.
-func (c *Contents) addIndexed(found findings, base string) error {
+func (c *Contents) addIndexed(found archiveIndex, base string) error {
 	var names []string
-	tops := map[string][]oci.Descriptor{}
+	tops := map[string][]ocispec.Descriptor{}
 	for _, image := range found.index.Manifests {
 		name := image.Annotations[nameAnnotation]
-		if tag := image.Annotations[oci.AnnotationRefName]; name == "" && strings.ContainsAny(tag, "/:@") {
+		if tag := image.Annotations[ocispec.AnnotationRefName]; name == "" && strings.ContainsAny(tag, "/:@") {
 			name = tag
 		} else if name == "" && tag != "" {
 			name = base + ":" + tag
@@ -124,7 +124,7 @@ func (c *Contents) addIndexed(found findings, base string) error {
 	}
 	for _, name := range names {
 		top := tops[name][0]
-		image := held{top: top, manifest: top, id: top.Digest}
+		image := candidate{top: top, manifest: top, id: top.Digest}
 		var err error
 		if !c.Wasm { // its store makes the choice
 			image, err = found.choose(name, tops[name])
@@ -171,8 +171,8 @@ func (c *Contents) add(entry Entry, names []string, id digest.Digest, digests ..
 	return nil
 }
 
-// only leaves out the names that are not wanted, and the images that then have none.
-func (c Contents) only(wanted []string) Contents {
+// Only leaves out the names that are not wanted, and the images that then have none.
+func (c Contents) Only(wanted []string) Contents {
 	unwanted := func(name string) bool { return !slices.Contains(wanted, name) }
 	c.Names, c.Entries = slices.DeleteFunc(slices.Clone(c.Names), unwanted), slices.Clone(c.Entries)
 	c.Refs = slices.DeleteFunc(slices.Clone(c.Refs), func(r Ref) bool { return unwanted(r.Name) })

@@ -1,4 +1,4 @@
-package images
+package oci
 
 import (
 	"archive/tar"
@@ -13,20 +13,20 @@ import (
 	"strings"
 
 	"github.com/opencontainers/go-digest"
-	oci "github.com/opencontainers/image-spec/specs-go/v1"
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
-	"github.com/lite/lite/pkg/node/runtime/wasm/format"
+	"github.com/lite/lite/pkg/oci/wasmformat"
 )
 
 const (
-	olderIndexFile = "manifest.json"
-	maxIndexBytes  = 4 << 20
+	dockerManifestFile = "manifest.json"
+	maxIndexBytes      = 4 << 20
 )
 
-// findings are what the JSON files of an archive say.
-type findings struct {
+// archiveIndex is what the JSON files of an archive say.
+type archiveIndex struct {
 	docker           []Entry
-	index            oci.Index
+	index            ocispec.Index
 	wasm, containers bool
 	// These go by the path in the archive.
 	documents map[string]document
@@ -36,12 +36,12 @@ type findings struct {
 // A document is an index, a manifest or a configuration.
 type document struct {
 	digest    digest.Digest
-	manifests []oci.Descriptor
-	manifest  oci.Manifest
-	platform  oci.Platform
+	manifests []ocispec.Descriptor
+	manifest  ocispec.Manifest
+	platform  ocispec.Platform
 }
 
-func (f *findings) read(entries *tar.Reader) error {
+func (f *archiveIndex) read(entries *tar.Reader) error {
 	for {
 		header, err := entries.Next()
 		if err == io.EOF {
@@ -50,9 +50,9 @@ func (f *findings) read(entries *tar.Reader) error {
 		if err == nil {
 			name := path.Clean(header.Name)
 			switch f.files[name] = true; {
-			case name == olderIndexFile:
+			case name == dockerManifestFile:
 				err = json.NewDecoder(io.LimitReader(entries, maxIndexBytes)).Decode(&f.docker)
-			case name == oci.ImageIndexFile:
+			case name == ocispec.ImageIndexFile:
 				err = json.NewDecoder(io.LimitReader(entries, maxIndexBytes)).Decode(&f.index)
 			case header.Size <= maxIndexBytes:
 				f.sniff(name, bufio.NewReader(entries))
@@ -65,21 +65,21 @@ func (f *findings) read(entries *tar.Reader) error {
 }
 
 // sniff notes a file if it is a document. The next entry's header tells of an archive that breaks off here.
-func (f *findings) sniff(name string, file *bufio.Reader) {
+func (f *archiveIndex) sniff(name string, file *bufio.Reader) {
 	if start, _ := file.Peek(64); !bytes.HasPrefix(bytes.TrimSpace(start), []byte("{")) {
 		return
 	}
 	text, _ := io.ReadAll(file)
-	var index oci.Index
-	var config oci.Image
+	var index ocispec.Index
+	var config ocispec.Image
 	d := document{digest: digest.FromBytes(text)}
 	switch {
 	case json.Unmarshal(text, &index) == nil && index.Manifests != nil:
 		d.manifests = index.Manifests
-	case json.Unmarshal(text, &d.manifest) == nil && format.IsArtifact(d.manifest):
+	case json.Unmarshal(text, &d.manifest) == nil && wasmformat.IsArtifact(d.manifest):
 		f.wasm = true
 	case json.Unmarshal(text, &config) != nil || config.OS == "unknown": // an attestation's
-	case format.IsImage(config):
+	case wasmformat.IsImage(config):
 		f.wasm = true
 	case config.RootFS.DiffIDs != nil:
 		f.containers = true
@@ -88,19 +88,19 @@ func (f *findings) sniff(name string, file *bufio.Reader) {
 	f.documents[name] = d
 }
 
-func blobPath(d oci.Descriptor) string {
-	return path.Join(oci.ImageBlobsDir, strings.Replace(d.Digest.String(), ":", "/", 1))
+func blobPath(d ocispec.Descriptor) string {
+	return path.Join(ocispec.ImageBlobsDir, strings.Replace(d.Digest.String(), ":", "/", 1))
 }
 
-// held is an image whose every part is in the archive. top is the manifest too, or the index that lists it.
-type held struct {
-	top, manifest oci.Descriptor
+// A candidate is an image whose every blob is in the archive. top is the manifest too, or the index that lists it.
+type candidate struct {
+	top, manifest ocispec.Descriptor
 	id            digest.Digest
-	platform      oci.Platform
+	platform      ocispec.Platform
 }
 
-// below passes over what is listed but absent: Docker's containerd store lists every platform, and saves those that it has.
-func (f findings) below(top, at oci.Descriptor) (all []held, err error) {
+// candidates passes over what is listed but absent: Docker's containerd store lists every platform, and saves those that it has.
+func (f archiveIndex) candidates(top, at ocispec.Descriptor) (all []candidate, err error) {
 	d, found := f.documents[blobPath(at)]
 	if found && at.Digest.Algorithm() == d.digest.Algorithm() && at.Digest != d.digest {
 		return nil, fmt.Errorf("the content of %s does not have that digest: copy the archive again", at.Digest)
@@ -109,24 +109,24 @@ func (f findings) below(top, at oci.Descriptor) (all []held, err error) {
 		if child.Digest.Algorithm() != digest.Canonical {
 			continue // unchecked, it could lead in a circle
 		}
-		more, err := f.below(top, child)
+		more, err := f.candidates(top, child)
 		if all = append(all, more...); err != nil {
 			return nil, err
 		}
 	}
 	config, found := f.documents[blobPath(d.manifest.Config)]
-	partial := slices.ContainsFunc(d.manifest.Layers, func(l oci.Descriptor) bool { return !f.files[blobPath(l)] })
+	partial := slices.ContainsFunc(d.manifest.Layers, func(l ocispec.Descriptor) bool { return !f.files[blobPath(l)] })
 	if found && config.platform.OS != "unknown" && !partial {
-		all = append(all, held{top, at, config.digest, config.platform})
+		all = append(all, candidate{top, at, config.digest, config.platform})
 	}
 	return all, nil
 }
 
 // choose returns the image that suits this machine best.
-func (f findings) choose(name string, tops []oci.Descriptor) (best held, err error) {
-	var platforms []oci.Platform
+func (f archiveIndex) choose(name string, tops []ocispec.Descriptor) (best candidate, err error) {
+	var platforms []ocispec.Platform
 	for _, top := range tops {
-		all, err := f.below(top, top)
+		all, err := f.candidates(top, top)
 		if err != nil {
 			return best, err
 		}
@@ -141,7 +141,7 @@ func (f findings) choose(name string, tops []oci.Descriptor) (best held, err err
 	case platforms == nil:
 		return best, fmt.Errorf("lacks parts of %s: pull it for linux/%s, and save it again", name, runtime.GOARCH)
 	case best.id == "":
-		return best, foreign(name, platforms)
+		return best, wrongPlatform(name, platforms)
 	}
 	return best, nil
 }
@@ -154,7 +154,7 @@ var runnable = map[string][]string{
 }
 
 // rank is lower for a better platform, and negative for one that does not run here. An image need not name any.
-func rank(p oci.Platform) int {
+func rank(p ocispec.Platform) int {
 	order := append(slices.Clone(runnable[runtime.GOARCH]), runtime.GOARCH, "")
 	if p.OS != "" && p.OS != "linux" {
 		return -1
@@ -165,7 +165,7 @@ func rank(p oci.Platform) int {
 	return len(order) // a later variant, which the processor may well have
 }
 
-func foreign(name string, platforms []oci.Platform) error {
+func wrongPlatform(name string, platforms []ocispec.Platform) error {
 	var names []string
 	for _, p := range platforms {
 		names = append(names, path.Join(p.OS, p.Architecture, p.Variant))

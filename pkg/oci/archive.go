@@ -1,6 +1,5 @@
-// Package images brings archives of images into the runtimes, and
-// keeps them there.
-package images
+// Package oci reads archives of images, for containerd and the WebAssembly store alike.
+package oci
 
 import (
 	"bufio"

@@ -1,4 +1,5 @@
-package images
+// Package imagetest writes the images that tests run, as no registry can be reached.
+package imagetest
 
 import (
 	"archive/tar"
