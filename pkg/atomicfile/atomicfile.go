@@ -65,9 +65,9 @@ func Rename(from, to string) error {
 		return err
 	}
 	if filepath.Dir(from) == filepath.Dir(to) {
-		return SyncDir(filepath.Dir(to))
+		return Sync(filepath.Dir(to))
 	}
-	return errors.Join(SyncDir(filepath.Dir(to)), SyncDir(filepath.Dir(from)))
+	return errors.Join(Sync(filepath.Dir(to)), Sync(filepath.Dir(from)))
 }
 
 func unchanged(path string, data []byte, mode fs.FileMode) bool {
@@ -93,14 +93,14 @@ func MkdirAll(path string, mode fs.FileMode) error {
 	if err := os.MkdirAll(path, mode); err != nil {
 		return err
 	}
-	return SyncDir(parent)
+	return Sync(parent)
 }
 
-// SyncDir makes the creations, renames and removals in a directory durable.
-func SyncDir(path string) error {
-	dir, err := os.Open(path)
+// Sync makes a file's content durable, or the creations, renames and removals in a directory.
+func Sync(path string) error {
+	f, err := os.Open(path)
 	if err != nil {
 		return err
 	}
-	return errors.Join(dir.Sync(), dir.Close())
+	return errors.Join(f.Sync(), f.Close())
 }

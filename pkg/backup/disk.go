@@ -13,21 +13,18 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/lite/lite/pkg/atomicfile"
+	"github.com/lite/lite/pkg/hostfs"
 )
 
 // errNoSpace is wrapped by the error of work that was not begun for lack of room.
 var errNoSpace = errors.New("not enough space")
 
 func needSpace(dir string, bytes int64) error {
-	var stat unix.Statfs_t
-	if err := unix.Statfs(dir, &stat); err != nil {
-		return &fs.PathError{Op: "statfs", Path: dir, Err: err}
+	disk, err := hostfs.SpaceOf(dir)
+	if disk.Total > 0 && disk.Free < bytes {
+		return fmt.Errorf("%w in %s: %d MiB are free and %d MiB are needed", errNoSpace, dir, disk.Free>>20, bytes>>20+1)
 	}
-	// Some network file systems report no size at all.
-	if free := stat.Bavail * uint64(stat.Bsize); stat.Blocks > 0 && free < uint64(bytes) {
-		return fmt.Errorf("%w in %s: %d MiB are free and %d MiB are needed", errNoSpace, dir, free>>20, bytes>>20+1)
-	}
-	return nil
+	return err
 }
 
 // createFile writes and syncs a file that must not exist.
@@ -46,18 +43,12 @@ func createFile(path string, write func(io.Writer) error) error {
 	return errors.Join(err, f.Close())
 }
 
-func copyTo(path string, content io.Reader) error {
-	return createFile(path, func(w io.Writer) error {
+// copyOf is the write function of a file whose content is at hand.
+func copyOf(content io.Reader) func(io.Writer) error {
+	return func(w io.Writer) error {
 		_, err := io.Copy(w, content)
 		return err
-	})
-}
-
-func writeNew(path string, content io.Reader) error {
-	return WriteFile(path, func(w io.Writer) error {
-		_, err := io.Copy(w, content)
-		return err
-	})
+	}
 }
 
 func errExists(path string) error {
@@ -70,7 +61,7 @@ func publish(from, to string) error {
 	if err != nil && !errors.Is(err, fs.ErrExist) {
 		// FAT has no links, so the name is claimed first.
 		if err = createFile(to, func(io.Writer) error { return nil }); err == nil {
-			return rename(from, to)
+			return atomicfile.Rename(from, to)
 		}
 	}
 	if errors.Is(err, fs.ErrExist) {
@@ -78,43 +69,27 @@ func publish(from, to string) error {
 	} else if err != nil {
 		return err
 	}
-	return errors.Join(os.Remove(from), atomicfile.SyncDir(filepath.Dir(to)))
-}
-
-// rename makes the new name durable.
-func rename(from, to string) error {
-	if err := os.Rename(from, to); err != nil {
-		return err
-	}
-	return atomicfile.SyncDir(filepath.Dir(to))
+	return errors.Join(os.Remove(from), atomicfile.Sync(filepath.Dir(to)))
 }
 
 // move renames, or copies a file to another file system: db/ is often a mount
 // of its own. After a crash it can simply run again.
 func move(from, to string) error {
-	err := rename(from, to)
-	if errors.Is(err, unix.EXDEV) {
-		err = moveAcross(from, to)
-	}
-	if err != nil {
+	if err := atomicfile.Rename(from, to); !errors.Is(err, unix.EXDEV) {
 		return err
 	}
-	return atomicfile.SyncDir(filepath.Dir(from))
-}
-
-func moveAcross(from, to string) error {
 	f, err := os.Open(from)
 	if err != nil {
 		return err
 	}
 	defer func() { _ = f.Close() }()
-	if err := os.Remove(to); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	if err := hostfs.Remove(to); err != nil {
 		return err
 	}
-	if err := writeNew(to, f); err != nil {
+	if err := WriteFile(to, copyOf(f)); err != nil {
 		return err
 	}
-	return os.Remove(from)
+	return errors.Join(os.Remove(from), atomicfile.Sync(filepath.Dir(from)))
 }
 
 // entries lists the names in a directory that need not exist. Of the ignored ones, it lists those in hidden.

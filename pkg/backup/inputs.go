@@ -13,6 +13,7 @@ import (
 	"strings"
 
 	"github.com/lite/lite/pkg/datadir"
+	"github.com/lite/lite/pkg/hostfs"
 	"github.com/lite/lite/pkg/manifest/source"
 )
 
@@ -62,26 +63,19 @@ func (c *collector) addInputs(dir datadir.Dir) {
 // locateInput says where a kustomization looks for a file after a restore, which
 // turns links into copies: at a member's name, or else at a place for Header.Inputs.
 func locateInput(dir datadir.Dir, kustomization member, file string) (name, place string) {
-	rel, _ := filepath.Rel(realPath(filepath.Dir(kustomization.path)), file) // Both are absolute.
+	rel, _ := filepath.Rel(hostfs.Resolve(filepath.Dir(kustomization.path)), file) // Both are absolute.
 	name = path.Join(path.Dir(kustomization.name), rel)
 	root := manifestsPart
 	if parts := strings.Split(kustomization.name, "/"); parts[0] == otherManifestsPart {
 		root = path.Join(parts[:2]...)
 	}
 	switch {
-	case source.Within(name, root):
+	case hostfs.Within(name, root):
 		return name, ""
-	case root == manifestsPart && isLocal(name) && realPath(dir.Manifests()) == filepath.Join(realPath(string(dir)), manifestsPart):
+	case root == manifestsPart && isLocal(name) && hostfs.Resolve(dir.Manifests()) == filepath.Join(hostfs.Resolve(string(dir)), manifestsPart):
 		return "", name
 	}
 	return "", file
-}
-
-func realPath(name string) string {
-	if real, err := filepath.EvalSymlinks(name); err == nil {
-		return real
-	}
-	return name
 }
 
 // Input is a file outside the manifests directories that a kustomization reads,
@@ -147,7 +141,7 @@ func placeInputs(dir datadir.Dir, places []string) error {
 			err = root.MkdirAll(path.Dir(place), 0o700)
 		}
 		if err == nil {
-			err = writeNew(dir.Join(place), bytes.NewReader(data))
+			err = WriteFile(dir.Join(place), copyOf(bytes.NewReader(data)))
 		}
 		if err != nil {
 			return err

@@ -39,26 +39,23 @@ type Preview struct {
 
 // Inspect checks an archive as a restore would, and changes nothing. A server may be running.
 func Inspect(ctx context.Context, file string, dir datadir.Dir) (p Preview, err error) {
-	archive, err := openArchive(file)
+	archive, err := openVerified(ctx, file)
 	if err != nil {
-		return p, fmt.Errorf("cannot use %s: %w", file, err)
-	}
-	defer func() { _ = archive.Close() }()
-	var size int64
-	if p.Header, size, err = verify(ctx, archive); err != nil {
 		return p, err
 	}
-	if err := needSpace(string(dir), size); errors.Is(err, errNoSpace) {
+	defer func() { _ = archive.Close() }()
+	p.Header = archive.header
+	if err := needSpace(string(dir), archive.size); errors.Is(err, errNoSpace) {
 		return p, err
 	}
 	err = dir.AsOwner(func() error {
 		places := append(LastSetup(dir).scratchDirs(dir), filepath.Dir(file))
-		scratch, err := makeScratch(places, ".snapshot-"+rand.Text()+".tmp", size)
+		scratch, err := makeScratch(places, ".snapshot-"+rand.Text()+".tmp", archive.size)
 		if err != nil {
 			return fmt.Errorf("%w to unpack %s: make room in %s", errNoSpace, file, dir)
 		}
 		defer func() { _ = os.RemoveAll(scratch) }()
-		if err := p.read(ctx, archive, dir, scratch); err != nil {
+		if err := p.read(ctx, archive.File, dir, scratch); err != nil {
 			return fmt.Errorf("cannot use %s: %w", file, err)
 		}
 		return nil
@@ -71,7 +68,7 @@ func (p *Preview) read(ctx context.Context, archive *os.File, dir datadir.Dir, s
 	err := readArchive(archive, func(a *archiveReader) error {
 		return a.walk(ctx, func(name string, _ int64, content io.Reader) error {
 			if name == databaseName {
-				return copyTo(filepath.Join(scratch, sqlite.FileName), content)
+				return createFile(filepath.Join(scratch, sqlite.FileName), copyOf(content))
 			}
 			hash := sha256.New()
 			_, err := io.Copy(hash, content)

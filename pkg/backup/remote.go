@@ -1,10 +1,12 @@
 package backup
 
 import (
+	"bufio"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"net/http"
 	"time"
 )
@@ -23,10 +25,13 @@ const (
 // message is one line of the answer. The last has Entry or Error, so an answer
 // that is cut short cannot pass for a whole one.
 type message struct {
-	Done  float64 `json:"done,omitempty"`
-	Data  []byte  `json:"data,omitempty"`
-	Entry *Entry  `json:"entry,omitempty"`
-	Error string  `json:"error,omitempty"`
+	Done float64 `json:"done,omitempty"`
+	// Bytes is how much of the archive follows the line, as it is.
+	Bytes int64 `json:"bytes,omitempty"`
+	// Data is how an earlier release sends the archive. One still runs while an upgrade is being prepared.
+	Data  []byte `json:"data,omitempty"`
+	Entry *Entry `json:"entry,omitempty"`
+	Error string `json:"error,omitempty"`
 }
 
 type sender struct {
@@ -37,7 +42,7 @@ type sender struct {
 // stallLimit ends an answer that the caller has stopped reading, which frees its copy of the database.
 const stallLimit = 5 * time.Minute
 
-func (s *sender) send(m message) error {
+func (s *sender) send(m message, raw ...byte) error {
 	control := http.NewResponseController(s.w)
 	// The deadline covers only this write, as the next may be long in coming.
 	_ = control.SetWriteDeadline(time.Now().Add(stallLimit))
@@ -45,10 +50,15 @@ func (s *sender) send(m message) error {
 	if err := json.NewEncoder(s.w).Encode(m); err != nil {
 		return err
 	}
+	if _, err := s.w.Write(raw); err != nil {
+		return err
+	}
 	return control.Flush()
 }
 
-func (s *sender) Write(data []byte) (int, error) { return len(data), s.send(message{Data: data}) }
+func (s *sender) Write(data []byte) (int, error) {
+	return len(data), s.send(message{Bytes: int64(len(data))}, data...)
+}
 
 func (s *sender) progress(done float64) {
 	if percent := int(100 * done); percent > s.percent {
@@ -59,7 +69,7 @@ func (s *sender) progress(done float64) {
 
 // Respond answers a request with the progress, the data and the outcome of take.
 func Respond(w http.ResponseWriter, take func(archive io.Writer, progress Progress) (Entry, error)) {
-	w.Header().Set("Content-Type", "application/jsonl")
+	w.Header().Set("Content-Type", "application/octet-stream")
 	s := &sender{w: w}
 	entry, err := take(s, s.progress)
 	last := message{Entry: &entry}
@@ -71,9 +81,18 @@ func Respond(w http.ResponseWriter, take func(archive io.Writer, progress Progre
 
 // Receive reads what Respond sends.
 func Receive(answer io.Reader, archive io.Writer, progress Progress) (Entry, error) {
-	for decoder := json.NewDecoder(answer); ; {
+	for stream := bufio.NewReader(answer); ; {
 		var m message
-		switch err := decoder.Decode(&m); {
+		line, err := stream.ReadBytes('\n')
+		if err == nil {
+			err = json.Unmarshal(line, &m)
+		}
+		if err == nil {
+			_, err = io.CopyN(archive, stream, m.Bytes)
+		}
+		switch {
+		case errors.As(err, new(*fs.PathError)):
+			return Entry{}, err // of the archive's own file
 		case err != nil:
 			return Entry{}, fmt.Errorf("the server did not finish the backup: %w", err)
 		case m.Error != "":
@@ -84,7 +103,7 @@ func Receive(answer io.Reader, archive io.Writer, progress Progress) (Entry, err
 			if _, err := archive.Write(m.Data); err != nil {
 				return Entry{}, err
 			}
-		default:
+		case m.Done > 0:
 			progress(m.Done)
 		}
 	}

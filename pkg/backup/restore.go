@@ -32,32 +32,42 @@ type Restored struct {
 
 // Verify checks a whole archive against its checksums, and writes nothing. It
 // returns the header and the size of the contents.
-func Verify(ctx context.Context, path string) (h Header, size int64, err error) {
-	archive, err := openArchive(path)
+func Verify(ctx context.Context, path string) (Header, int64, error) {
+	archive, err := openVerified(ctx, path)
 	if err != nil {
-		return h, 0, fmt.Errorf("cannot use %s: %w", path, err)
+		return Header{}, 0, err
 	}
-	defer func() { _ = archive.Close() }()
-	return verify(ctx, archive)
+	return archive.header, archive.size, archive.Close()
 }
 
-func verify(ctx context.Context, archive *os.File) (h Header, size int64, err error) {
-	err = readArchive(archive, func(a *archiveReader) error {
-		h = a.header
-		return a.walk(ctx, func(_ string, n int64, _ io.Reader) error { size += n; return nil })
+// verifiedArchive is an open archive whose checksums hold.
+type verifiedArchive struct {
+	*os.File
+	header Header
+	size   int64 // of the contents
+}
+
+func openVerified(ctx context.Context, path string) (v verifiedArchive, err error) {
+	if v.File, err = openArchive(path); err != nil {
+		return v, fmt.Errorf("cannot use %s: %w", path, err)
+	}
+	err = readArchive(v.File, func(a *archiveReader) error {
+		v.header = a.header
+		return a.walk(ctx, func(_ string, n int64, _ io.Reader) error { v.size += n; return nil })
 	})
 	if err != nil {
-		return h, 0, fmt.Errorf("cannot use %s: %w", archive.Name(), err)
+		_ = v.Close()
+		return v, fmt.Errorf("cannot use %s: %w", path, err)
 	}
-	return h, size, nil
+	return v, nil
 }
 
 // Restore replaces the database, the keys and the manifests of a data directory
 // with those of an archive. It takes the directory's lock, and acts as its owner.
 func Restore(ctx context.Context, path string, dir datadir.Dir) (restored Restored, err error) {
-	archive, err := openArchive(path)
+	archive, err := openVerified(ctx, path)
 	if err != nil {
-		return Restored{}, fmt.Errorf("cannot use %s: %w", path, err)
+		return Restored{}, err
 	}
 	defer func() { _ = archive.Close() }()
 	err = dir.AsOwner(func() error {
@@ -67,11 +77,7 @@ func Restore(ctx context.Context, path string, dir datadir.Dir) (restored Restor
 	return restored, err
 }
 
-func restore(ctx context.Context, archive *os.File, dir datadir.Dir) (Restored, error) {
-	_, size, err := verify(ctx, archive)
-	if err != nil {
-		return Restored{}, err
-	}
+func restore(ctx context.Context, archive verifiedArchive, dir datadir.Dir) (Restored, error) {
 	lock, err := dir.Lock()
 	if err != nil {
 		return Restored{}, err
@@ -80,7 +86,7 @@ func restore(ctx context.Context, archive *os.File, dir datadir.Dir) (Restored, 
 	if _, err := Resume(dir); err != nil {
 		return Restored{}, err
 	}
-	p, h, err := stage(ctx, archive, size, dir)
+	p, h, err := stage(ctx, archive, dir)
 	if err != nil {
 		return Restored{}, err
 	}
@@ -113,7 +119,7 @@ func restore(ctx context.Context, archive *os.File, dir datadir.Dir) (Restored, 
 		result.Unplaced[dir.Manifests()] = dir.Join(otherManifestsPart, "0")
 		err := atomicfile.MkdirAll(staged(dir, otherManifestsPart), 0o700)
 		if err == nil {
-			err = rename(staged(dir, manifestsPart), staged(dir, otherManifestsPart, "0"))
+			err = atomicfile.Rename(staged(dir, manifestsPart), staged(dir, otherManifestsPart, "0"))
 		}
 		if err != nil {
 			return Restored{}, errors.Join(err, discard(dir))
@@ -143,8 +149,8 @@ func replaceable(dir datadir.Dir, manifests string) bool {
 }
 
 // stage unpacks and checks an archive beside the live files.
-func stage(ctx context.Context, archive *os.File, size int64, dir datadir.Dir) (p plan, h Header, err error) {
-	if err := needSpace(string(dir), size); err != nil {
+func stage(ctx context.Context, archive verifiedArchive, dir datadir.Dir) (p plan, h Header, err error) {
+	if err := needSpace(string(dir), archive.size); err != nil {
 		return p, h, err
 	}
 	defer func() {
@@ -152,18 +158,18 @@ func stage(ctx context.Context, archive *os.File, size int64, dir datadir.Dir) (
 			err = errors.Join(fmt.Errorf("cannot use %s: %w", archive.Name(), err), discard(dir))
 		}
 	}()
-	err = readArchive(archive, func(a *archiveReader) error {
+	err = readArchive(archive.File, func(a *archiveReader) error {
 		h = a.header
 		return a.walk(ctx, func(name string, _ int64, content io.Reader) error {
 			path := staged(dir, name)
 			if err := atomicfile.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 				return err
 			}
-			if err := copyTo(path, content); err != nil {
+			if err := createFile(path, copyOf(content)); err != nil {
 				return err
 			}
 			step()
-			return atomicfile.SyncDir(filepath.Dir(path))
+			return atomicfile.Sync(filepath.Dir(path))
 		})
 	})
 	if err != nil {
@@ -177,15 +183,12 @@ func stage(ctx context.Context, archive *os.File, size int64, dir datadir.Dir) (
 }
 
 func stageFile(ctx context.Context, path string, dir datadir.Dir) (p plan, err error) {
-	archive, err := openArchive(path)
+	archive, err := openVerified(ctx, path)
 	if err != nil {
 		return p, err
 	}
 	defer func() { _ = archive.Close() }()
-	_, size, err := verify(ctx, archive)
-	if err == nil {
-		p, _, err = stage(ctx, archive, size, dir)
-	}
+	p, _, err = stage(ctx, archive, dir)
 	return p, err
 }
 

@@ -48,9 +48,5 @@ func (s Setup) record(dir datadir.Dir) error {
 	if s.ManifestsDirs = s.otherManifests(dir); s.BackupDir == dir.Backups() {
 		s.BackupDir = ""
 	}
-	data, err := json.Marshal(s)
-	if err != nil {
-		return err
-	}
-	return atomicfile.Write(setupFile(dir), append(data, '\n'), 0o600)
+	return atomicfile.WriteJSON(setupFile(dir), s)
 }

@@ -2,11 +2,9 @@ package backup
 
 import (
 	"fmt"
-	"slices"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/lite/lite/pkg/datadir"
+	"github.com/lite/lite/pkg/hostfs"
 	"github.com/lite/lite/pkg/status"
 )
 
@@ -15,22 +13,20 @@ const lowDisk = 64 << 20
 
 // Report adds what the host says whether a server runs or not: the disk and the backups.
 func Report(r *status.Report, dir datadir.Dir) {
-	var fs unix.Statfs_t
-	// Some network file systems report no size at all.
-	if unix.Statfs(dir.DB(), &fs) == nil && fs.Blocks > 0 {
-		r.Disk = &status.Disk{FreeBytes: int64(fs.Bavail * uint64(fs.Bsize)), SizeBytes: int64(fs.Blocks * uint64(fs.Bsize))}
+	if disk, _ := hostfs.SpaceOf(dir.DB()); disk.Total > 0 {
+		r.Disk = &status.Disk{FreeBytes: disk.Free, SizeBytes: disk.Total}
 		if r.Disk.FreeBytes < lowDisk {
 			r.Warnings = append(r.Warnings, fmt.Sprintf("the disk of %s has %d MiB free: make room before new objects are refused",
 				dir.DB(), r.Disk.FreeBytes>>20))
 		}
 	}
 	list, err := LastSetup(dir).Own(dir)
-	slices.Reverse(list)
+
 	if err != nil {
 		r.Warnings = append(r.Warnings, err.Error()+": check --backup-dir")
 	}
-	r.Backups = &status.Backups{}
-	for _, e := range list {
-		*r.Backups = status.Backups{Count: r.Backups.Count + 1, Last: e.Created, LastFile: e.Path}
+	r.Backups = &status.Backups{Count: len(list)}
+	if len(list) > 0 {
+		r.Backups.Last, r.Backups.LastFile = list[0].Created, list[0].Path
 	}
 }

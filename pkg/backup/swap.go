@@ -12,6 +12,7 @@ import (
 	"github.com/lite/lite/pkg/atomicfile"
 	"github.com/lite/lite/pkg/datadir"
 	"github.com/lite/lite/pkg/datastore/sqlite"
+	"github.com/lite/lite/pkg/hostfs"
 	"github.com/lite/lite/pkg/ioerr"
 )
 
@@ -43,12 +44,8 @@ type plan struct {
 func planFile(dir datadir.Dir) string { return staged(dir, "plan.json") }
 
 func (p plan) save(dir datadir.Dir) error {
-	data, err := json.Marshal(p)
-	if err != nil {
-		return err
-	}
 	defer step()
-	return atomicfile.Write(planFile(dir), data, 0o600)
+	return atomicfile.WriteJSON(planFile(dir), p)
 }
 
 // commit swaps the staged files in. It returns where the old ones are, if there
@@ -123,7 +120,7 @@ func (p plan) apply(dir datadir.Dir) error {
 		return err
 	}
 	step()
-	if err := os.Remove(dir.SharedMarker()); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	if err := hostfs.Remove(dir.SharedMarker()); err != nil {
 		return err
 	}
 	if err := atomicfile.Write(dir.RestoredMarker(), nil, 0o600); err != nil {
@@ -132,7 +129,7 @@ func (p plan) apply(dir datadir.Dir) error {
 	step()
 	// The journal must be gone for good before a server writes, or a power cut
 	// could have the restore run again.
-	if err := errors.Join(os.Remove(planFile(dir)), atomicfile.SyncDir(staged(dir))); err != nil {
+	if err := errors.Join(os.Remove(planFile(dir)), atomicfile.Sync(staged(dir))); err != nil {
 		return err
 	}
 	step()
@@ -149,7 +146,7 @@ func (p plan) hiddenIn(part string) []string {
 // setAside is move that never overwrites what an interrupted run has kept.
 func setAside(from, to string) error {
 	if _, err := os.Lstat(to); err == nil {
-		return errors.Join(os.Remove(from), atomicfile.SyncDir(filepath.Dir(from)))
+		return errors.Join(os.Remove(from), atomicfile.Sync(filepath.Dir(from)))
 	}
 	return move(from, to)
 }

@@ -1,7 +1,10 @@
 // Package channel has the channel operations that also end with a context.
 package channel
 
-import "context"
+import (
+	"context"
+	"time"
+)
 
 // Send returns once the value is taken, or ctx ends.
 func Send[T any](ctx context.Context, c chan<- T, value T) error {
@@ -45,4 +48,13 @@ func Signal(c chan<- struct{}) {
 	case c <- struct{}{}:
 	default:
 	}
+}
+
+// Sleep reports whether d passed before ctx ended.
+func Sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+	case <-ctx.Done():
+	}
+	return ctx.Err() == nil
 }

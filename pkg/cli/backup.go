@@ -9,7 +9,6 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"text/tabwriter"
 	"time"
 
 	"github.com/urfave/cli/v2"
@@ -149,26 +148,22 @@ func listBackups(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	if wantsJSON(c) {
-		return printJSON(c, list)
-	}
-	if len(list) == 0 {
+	if len(list) == 0 && !wantsJSON(c) {
 		_, err := fmt.Fprintf(c.App.ErrWriter, "No backups in %s\n", setup.Dir(cfg.DataDir))
 		return err
 	}
-	var rows strings.Builder
-	rows.WriteString("SEQUENCE\tCREATED\tKIND\tVERSION\tSIZE\tFILE\n")
-	for _, e := range list {
-		about := fmt.Sprintf("%s\t%s\t%s", timestamp(e.Created), e.Kind, e.Version)
-		if e.Problem != "" {
-			about = "-\tunusable\t-"
-			warn(c, e.Path+": "+e.Problem)
+	return printResult(c, list, func(out *strings.Builder) {
+		rows := []string{"SEQUENCE\tCREATED\tKIND\tVERSION\tSIZE\tFILE"}
+		for _, e := range list {
+			about := fmt.Sprintf("%s\t%s\t%s", timestamp(e.Created), e.Kind, e.Version)
+			if e.Problem != "" {
+				about = "-\tunusable\t-"
+				warn(c, e.Path+": "+e.Problem)
+			}
+			rows = append(rows, fmt.Sprintf("%d\t%s\t%s\t%s", e.Sequence, about, byteSize(e.SizeBytes), e.Path))
 		}
-		fmt.Fprintf(&rows, "%d\t%s\t%s\t%s\n", e.Sequence, about, byteSize(e.SizeBytes), e.Path)
-	}
-	table := tabwriter.NewWriter(c.App.Writer, 0, 0, 3, ' ', 0)
-	_, err = io.WriteString(table, rows.String())
-	return errors.Join(err, table.Flush())
+		writeColumns(out, rows)
+	})
 }
 
 func timestamp(t time.Time) string { return t.UTC().Format(time.RFC3339) }

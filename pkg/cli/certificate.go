@@ -12,7 +12,6 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/lite/lite/pkg/admin"
-	"github.com/lite/lite/pkg/backup"
 	"github.com/lite/lite/pkg/datadir"
 	"github.com/lite/lite/pkg/pki"
 	"github.com/lite/lite/pkg/status"
@@ -58,18 +57,14 @@ func checkCertificates(c *cli.Context) error {
 		return err
 	}
 	all := keys.Inspect(time.Now())
-	if wantsJSON(c) {
-		err = printJSON(c, all)
-	} else {
-		_, err = fmt.Fprint(c.App.Writer, certificatesText(all))
-	}
+	err = printResult(c, all, func(out *strings.Builder) { writeCertificates(out, all) })
 	if err == nil && len(pki.Problems(all)) > 0 {
 		return cli.Exit("", exitFailed)
 	}
 	return err
 }
 
-func certificatesText(all []status.Certificate) string {
+func writeCertificates(out *strings.Builder, all []status.Certificate) {
 	rows := []string{"NAME\tEXPIRES\tSUBJECT"}
 	var hosts []string
 	for _, c := range all {
@@ -81,15 +76,13 @@ func certificatesText(all []status.Certificate) string {
 		}
 		rows, hosts = append(rows, c.Name+"\t"+expires+"\t"+cmp.Or(c.Subject, "-")), append(hosts, c.Hosts...)
 	}
-	var out strings.Builder
-	writeColumns(&out, rows)
+	writeColumns(out, rows)
 	if len(hosts) > 0 {
-		fmt.Fprintf(&out, "\nThe API is certified as %s\n", strings.Join(hosts, ", "))
+		fmt.Fprintf(out, "\nThe API is certified as %s\n", strings.Join(hosts, ", "))
 	}
 	for _, problem := range pki.Problems(all) {
-		fmt.Fprintln(&out, "Problem:", problem)
+		fmt.Fprintln(out, "Problem:", problem)
 	}
-	return out.String()
 }
 
 func rotateCertificates(c *cli.Context) error {
@@ -102,7 +95,7 @@ func rotateCertificates(c *cli.Context) error {
 	case c.Bool("client-ca") && dir.SharedWith() != "":
 		err = fmt.Errorf("the servers of %s share their authorities: replace them with `lite datastore replace-keys`", dir.SharedWith())
 	case errors.Is(err, admin.ErrNotRunning):
-		err = dir.AsOwner(func() error { return rotateStopped(dir, keys, c.Bool("client-ca")) })
+		err = withLock(dir, func() error { return rotateStopped(keys, c.Bool("client-ca")) })
 	case c.Bool("client-ca"):
 		err = errors.New("the client authority cannot be replaced while a server runs: stop it first")
 	case err == nil:
@@ -114,15 +107,7 @@ func rotateCertificates(c *cli.Context) error {
 	return checkCertificates(c)
 }
 
-func rotateStopped(dir datadir.Dir, keys pki.Files, clientCA bool) error {
-	lock, err := dir.Lock()
-	if err != nil {
-		return err
-	}
-	defer func() { _ = lock.Unlock() }()
-	if _, err := backup.Resume(dir); err != nil {
-		return err
-	}
+func rotateStopped(keys pki.Files, clientCA bool) error {
 	if clientCA {
 		if err := keys.ReplaceClientCA(); err != nil {
 			return err

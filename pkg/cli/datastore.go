@@ -41,7 +41,7 @@ func acknowledgeLoss(c *cli.Context) error {
 	ctx := untilSignal(c.Context)
 	client, err := admin.Connect(dir)
 	if errors.Is(err, admin.ErrNotRunning) {
-		err = withStoppedStore(ctx, c, dir, backup.LastSetup(dir), func(store *sqlite.Store) (err error) {
+		err = withStoppedStore(ctx, c, dir, func(store *sqlite.Store) (err error) {
 			loss, err = store.Acknowledge()
 			return err
 		})
@@ -61,14 +61,14 @@ func acknowledgeLoss(c *cli.Context) error {
 func byteSize(n int64) string { return humanize.IBytes(uint64(n)) }
 
 // withStoppedStore opens the datastore of a directory in which no server runs.
-func withStoppedStore(ctx context.Context, c *cli.Context, dir datadir.Dir, setup backup.Setup, use func(*sqlite.Store) error) error {
+func withStoppedStore(ctx context.Context, c *cli.Context, dir datadir.Dir, use func(*sqlite.Store) error) error {
 	return withStoppedDir(dir, func() error {
 		if err := backup.CheckNoMigration(ctx, dir); err != nil {
 			return err
 		}
 		options := backup.StoreOptions(dir)
 		options.Log = slog.New(slog.DiscardHandler)
-		store, err := setup.Open(ctx, dir, options, false)
+		store, err := backup.LastSetup(dir).Open(ctx, dir, options, false)
 		if err != nil {
 			return err
 		}
@@ -98,6 +98,11 @@ func withStoppedDir(dir datadir.Dir, work func() error) error {
 	if !sqlite.Exists(backup.StoreOptions(dir)) {
 		return fmt.Errorf("%s holds no cluster: pass the --data-dir that the server uses", dir)
 	}
+	return withLock(dir, work)
+}
+
+// withLock works in a stopped server's directory as its owner, once any interrupted restore is finished.
+func withLock(dir datadir.Dir, work func() error) error {
 	return dir.AsOwner(func() error {
 		lock, err := dir.Lock()
 		if err != nil {

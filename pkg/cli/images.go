@@ -12,7 +12,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/dustin/go-humanize"
 	"github.com/urfave/cli/v2"
 
 	"github.com/lite/lite/pkg/datadir"
@@ -126,20 +125,18 @@ func listImages(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	if wantsJSON(c) {
-		return printJSON(c, archives)
+	if !wantsJSON(c) {
+		defer warnOfClashes(c, archives)
 	}
-	rows := []string{"FILE\tSIZE\tSTATE\tIMAGES\tDIGESTS"}
-	for _, a := range archives {
-		names, digests := describeImages(a)
-		size := humanize.IBytes(uint64(a.SizeBytes))
-		rows = append(rows, strings.Join([]string{a.File, size, string(a.State), cmp.Or(a.Error, names, "-"), cmp.Or(digests, "-")}, "\t"))
-	}
-	defer warnOfClashes(c, archives)
-	var out strings.Builder
-	writeColumns(&out, rows)
-	_, err = fmt.Fprint(c.App.Writer, out.String())
-	return err
+	return printResult(c, archives, func(out *strings.Builder) {
+		rows := []string{"FILE\tSIZE\tSTATE\tIMAGES\tDIGESTS"}
+		for _, a := range archives {
+			names, digests := describeImages(a)
+			size := byteSize(a.SizeBytes)
+			rows = append(rows, strings.Join([]string{a.File, size, string(a.State), cmp.Or(a.Error, names, "-"), cmp.Or(digests, "-")}, "\t"))
+		}
+		writeColumns(out, rows)
+	})
 }
 
 // describeImages gives the ID of an image whose archive does not say its digest. No pod can ask for that one.

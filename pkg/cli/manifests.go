@@ -1,9 +1,7 @@
 package cli
 
 import (
-	"io"
 	"strings"
-	"text/tabwriter"
 
 	"github.com/urfave/cli/v2"
 
@@ -20,36 +18,22 @@ func manifestsCommands() []*cli.Command {
 	}}
 }
 
-// callServer sends one request to the server of --data-dir.
-func callServer(c *cli.Context, method, path string, in, out any) (*admin.Client, error) {
+// connect reaches the server of --data-dir.
+func connect(c *cli.Context) (*admin.Client, error) {
 	dir, err := dataDir(c)
 	if err != nil {
 		return nil, err
 	}
-	client, err := admin.Connect(dir)
+	return admin.Connect(dir)
+}
+
+// callServer sends it one request.
+func callServer(c *cli.Context, method, path string, in, out any) (*admin.Client, error) {
+	client, err := connect(c)
 	if err != nil {
 		return nil, err
 	}
 	return client, client.Call(c.Context, method, path, in, out)
-}
-
-// printResult prints a result as JSON, or as the text that describe writes.
-func printResult(c *cli.Context, result any, describe func(*strings.Builder)) error {
-	if wantsJSON(c) {
-		return printJSON(c, result)
-	}
-	var text strings.Builder
-	describe(&text)
-	_, err := io.WriteString(c.App.Writer, text.String())
-	return err
-}
-
-// writeColumns aligns rows whose cells are separated by tabs.
-func writeColumns(out *strings.Builder, rows []string) {
-	// Writing to a Builder cannot fail.
-	table := tabwriter.NewWriter(out, 0, 0, 3, ' ', 0)
-	_, _ = io.WriteString(table, strings.Join(rows, "\n")+"\n")
-	_ = table.Flush()
 }
 
 func writeHeld(out *strings.Builder, held []manifests.Held) {

@@ -29,9 +29,7 @@ func replaceKeysCommand() *cli.Command {
 }
 
 func replaceKeys(c *cli.Context) error {
-	if c.NArg() > 0 {
-		return usageErrorf("replace-keys takes no arguments")
-	}
+
 	cfg, err := loadConfig(c)
 	if err != nil {
 		return err

@@ -9,7 +9,6 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/lite/lite/pkg/admin"
-	"github.com/lite/lite/pkg/backup"
 	"github.com/lite/lite/pkg/datastore/encryption"
 	"github.com/lite/lite/pkg/datastore/sqlite"
 )
@@ -42,7 +41,7 @@ func secretsEncrypt(c *cli.Context, rotate bool) error {
 	client, err := admin.Connect(dir)
 	switch {
 	case errors.Is(err, admin.ErrNotRunning) && dir.SharedWith() == "":
-		err = withStoppedStore(ctx, c, dir, backup.LastSetup(dir), func(store *sqlite.Store) (err error) {
+		err = withStoppedStore(ctx, c, dir, func(store *sqlite.Store) (err error) {
 			if rotate {
 				err = encryption.RotateIdle(ctx, encryption.Path(dir), store)
 			}
@@ -60,21 +59,16 @@ func secretsEncrypt(c *cli.Context, rotate bool) error {
 	if err != nil {
 		return err
 	}
-	if wantsJSON(c) {
-		return printJSON(c, status)
-	}
-	_, err = fmt.Fprint(c.App.Writer, secretsText(status, dir.SharedWith() != ""))
-	return err
+	return printResult(c, status, func(out *strings.Builder) { writeEncryption(out, status, dir.SharedWith() != "") })
 }
 
-func secretsText(status encryption.Status, shared bool) string {
+func writeEncryption(out *strings.Builder, status encryption.Status, shared bool) {
 	fate := "deleted at the next start"
 	if shared {
 		fate = "kept for reading"
 	}
-	var out strings.Builder
 	line := func(label, format string, args ...any) {
-		fmt.Fprintf(&out, "%-13s%s\n", label+":", fmt.Sprintf(format, args...))
+		fmt.Fprintf(out, "%-13s%s\n", label+":", fmt.Sprintf(format, args...))
 	}
 	if status.Enabled {
 		line("Encryption", "on")
@@ -92,5 +86,4 @@ func secretsText(status encryption.Status, shared bool) string {
 	if status.Foreign > 0 {
 		line("Other keys", "Secrets: %d", status.Foreign)
 	}
-	return out.String()
 }

@@ -4,11 +4,13 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"strings"
 	"time"
 
 	"github.com/urfave/cli/v2"
 	"golang.org/x/term"
 
+	"github.com/lite/lite/pkg/channel"
 	"github.com/lite/lite/pkg/datadir"
 	"github.com/lite/lite/pkg/probe"
 	"github.com/lite/lite/pkg/status"
@@ -83,19 +85,12 @@ func watchStatus(ctx context.Context, c *cli.Context, dir datadir.Dir) error {
 		if err != nil {
 			return err
 		}
-		select {
-		case <-ctx.Done():
-		case <-time.After(watchEvery):
-		}
+		channel.Sleep(ctx, watchEvery)
 	}
 }
 
 func printStatus(c *cli.Context, report status.Report, before string) error {
-	if wantsJSON(c) {
-		return printJSON(c, report)
-	}
-	_, err := fmt.Fprint(c.App.Writer, before+report.Text())
-	return err
+	return printResult(c, report, func(out *strings.Builder) { out.WriteString(before + report.Text()) })
 }
 
 func statusExit(report status.Report) error {

@@ -4,8 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
-	"text/tabwriter"
 	"time"
 
 	"github.com/urfave/cli/v2"
@@ -48,11 +48,7 @@ type tokens struct {
 }
 
 func loadTokens(c *cli.Context) (t tokens, err error) {
-	dir, err := dataDir(c)
-	if err != nil {
-		return t, err
-	}
-	if t.server, err = admin.Connect(dir); err != nil {
+	if t.server, err = connect(c); err != nil {
 		return t, err
 	}
 	t.secrets, t.all = typed.NewForConfigOrDie(t.server.REST).Secrets(metav1.NamespaceSystem), []join.Listed{}
@@ -113,22 +109,19 @@ func listTokens(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	if wantsJSON(c) {
-		return printJSON(c, t.all)
-	}
-	table := tabwriter.NewWriter(c.App.Writer, 0, 0, 3, ' ', 0)
-	line := lineWriter(table)
-	line("ID\tEXPIRES\tDESCRIPTION")
-	for _, token := range t.all {
-		expires := timestamp(token.Expires)
-		if token.Expires.IsZero() {
-			expires = "never"
-		} else if token.Expired(time.Now()) {
-			expires = "expired"
+	return printResult(c, t.all, func(out *strings.Builder) {
+		rows := []string{"ID\tEXPIRES\tDESCRIPTION"}
+		for _, token := range t.all {
+			expires := timestamp(token.Expires)
+			if token.Expires.IsZero() {
+				expires = "never"
+			} else if token.Expired(time.Now()) {
+				expires = "expired"
+			}
+			rows = append(rows, fmt.Sprintf("%s\t%s\t%q", token.ID, expires, token.Description))
 		}
-		line("%s\t%s\t%q", token.ID, expires, token.Description)
-	}
-	return table.Flush()
+		writeColumns(out, rows)
+	})
 }
 
 func deleteTokens(c *cli.Context) error {
@@ -139,14 +132,12 @@ func deleteTokens(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	known := map[string]bool{}
-	for _, token := range t.all {
-		known[token.ID] = true
-	}
+
 	for _, arg := range c.Args().Slice() {
 		// What follows a dot is secret, and must not be shown.
 		id, _, _ := strings.Cut(arg, ".")
-		if id = id[strings.LastIndexByte(id, '-')+1:]; !known[id] {
+		id = id[strings.LastIndexByte(id, '-')+1:]
+		if !slices.ContainsFunc(t.all, func(token join.Listed) bool { return token.ID == id }) {
 			err = errors.Join(err, fmt.Errorf("there is no token %q: see `lite token list`", id))
 		} else if failure := t.delete(c, id); failure != nil {
 			err = errors.Join(err, failure)

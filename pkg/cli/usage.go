@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
@@ -112,26 +111,4 @@ func describeFlag(flag cli.Flag) string {
 		head += " (default: " + value + ")"
 	}
 	return head + "\n       " + strings.ReplaceAll(doc.GetUsage(), "`", "")
-}
-
-// outputFlag is -o, which wantsJSON reads.
-func outputFlag() cli.Flag {
-	return &cli.StringFlag{
-		Name: "output", Aliases: []string{"o"}, Value: "text", Usage: "`FORMAT` is text or json",
-		Action: func(_ *cli.Context, format string) error {
-			if format != "text" && format != "json" {
-				return usageErrorf("--output: %q is not one of text, json", format)
-			}
-			return nil
-		},
-	}
-}
-
-func wantsJSON(c *cli.Context) bool { return c.String("output") == "json" }
-
-func printJSON(c *cli.Context, value any) error {
-	encoder := json.NewEncoder(c.App.Writer)
-	encoder.SetIndent("", "  ")
-	encoder.SetEscapeHTML(false)
-	return encoder.Encode(value)
 }

@@ -3,6 +3,7 @@ package cli
 import (
 	"fmt"
 	"runtime"
+	"strings"
 
 	"github.com/urfave/cli/v2"
 
@@ -20,9 +21,7 @@ func printVersion(c *cli.Context) error {
 		GoVersion         string `json:"goVersion"`
 		Platform          string `json:"platform"`
 	}{version.Lite(), version.Kubernetes, runtime.Version(), runtime.GOOS + "/" + runtime.GOARCH}
-	if wantsJSON(c) {
-		return printJSON(c, v)
-	}
-	_, err := fmt.Fprintf(c.App.Writer, "lite %s (Kubernetes %s, %s, %s)\n", v.Version, v.KubernetesVersion, v.GoVersion, v.Platform)
-	return err
+	return printResult(c, v, func(out *strings.Builder) {
+		fmt.Fprintf(out, "lite %s (Kubernetes %s, %s, %s)\n", v.Version, v.KubernetesVersion, v.GoVersion, v.Platform)
+	})
 }

@@ -11,7 +11,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/dustin/go-humanize"
 	"github.com/urfave/cli/v2"
 	"k8s.io/apimachinery/pkg/util/duration"
 	"k8s.io/client-go/kubernetes"
@@ -70,7 +69,7 @@ func listVolumes(c *cli.Context) error {
 		for _, e := range entries {
 			size, deleted, left := "-", "-", "-"
 			if e.CapacityBytes > 0 {
-				size = humanize.IBytes(uint64(e.CapacityBytes))
+				size = byteSize(e.CapacityBytes)
 			}
 			if !e.Deleted.IsZero() {
 				deleted = e.Deleted.Local().Format(time.DateTime)
@@ -78,7 +77,7 @@ func listVolumes(c *cli.Context) error {
 			if e.State == storage.Trashed {
 				left = duration.HumanDuration(time.Duration(e.SecondsLeft) * time.Second)
 			}
-			rows = append(rows, strings.Join([]string{e.ID, e.Claim, string(e.State), humanize.IBytes(uint64(e.UsedBytes)), size, deleted, left}, "\t"))
+			rows = append(rows, strings.Join([]string{e.ID, e.Claim, string(e.State), byteSize(e.UsedBytes), size, deleted, left}, "\t"))
 		}
 		writeColumns(out, rows)
 	})
@@ -107,11 +106,7 @@ func replaceVolumes(c *cli.Context) error {
 	if isAgent(sources(c)) {
 		return admin.OnAgent
 	}
-	dir, err := dataDir(c)
-	if err != nil {
-		return err
-	}
-	server, err := admin.Connect(dir)
+	server, err := connect(c)
 	if err != nil {
 		return err
 	}

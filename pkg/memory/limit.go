@@ -11,6 +11,7 @@ import (
 // Available returns the most memory that this process can have: the machine's,
 // or the lowest limit of its cgroup and those above it. root is the file
 // system's root. The result is 0 where Linux's files are missing.
+// It is not automemlimit, which overlooks memory.high: under systemd's MemoryHigh, lite would be throttled.
 func Available(root fs.FS) (bytes int64) {
 	lower := func(text string, unit int64) {
 		// A cgroup without a limit says "max", or in version 1 a huge number.

@@ -17,6 +17,7 @@ import (
 	certutil "k8s.io/client-go/util/cert"
 
 	"github.com/lite/lite/pkg/atomicfile"
+	"github.com/lite/lite/pkg/hostfs"
 	"github.com/lite/lite/pkg/ioerr"
 )
 
@@ -110,10 +111,10 @@ func (f Files) ReplaceClientCA() error {
 		}
 	}
 	// A key without a certificate gets one, so a crash in between does no harm.
-	if err := os.Remove(files.Cert); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	if err := hostfs.Remove(files.Cert); err != nil {
 		return err
 	}
-	if err := atomicfile.SyncDir(f.dir); err != nil {
+	if err := atomicfile.Sync(f.dir); err != nil {
 		return err
 	}
 	return atomicfile.Write(files.Key, key, 0o600)

@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/lite/lite/pkg/channel"
 	"github.com/lite/lite/pkg/status"
 )
 
@@ -70,20 +71,14 @@ func (k *Keeper) pass(issue func([]string, time.Time, *slog.Logger) error) error
 
 // Run looks after the files until ctx ends. A failure is tried again.
 func (k *Keeper) Run(ctx context.Context) error {
-	ticker := time.NewTicker(keepEvery)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-ctx.Done():
-			return nil
-		case <-ticker.C:
-		}
+	for channel.Sleep(ctx, keepEvery) {
 		if k.due() {
 			if err := k.Ensure(); err != nil {
 				k.Log.Error("cannot renew the certificates", "err", err)
 			}
 		}
 	}
+	return nil
 }
 
 // due overlooks a host that has gone, so a link that flaps costs no writes.

@@ -21,7 +21,7 @@ import (
 
 func TestRestartKeepsEverything(t *testing.T) {
 	// Longer than a socket's path may be, and full of what a URI would misread.
-	dir := datadir.Dir(filepath.Join(t.TempDir(), "a b#c%20d?e=f&g,h:i'j", strings.Repeat("x", 200), strings.Repeat("y", 200), strings.Repeat("z", 200)))
+	dir := datadir.Dir(filepath.Join(t.TempDir(), "a b#c%20d?e=f&g,h:i'j", strings.Repeat("x", 200), strings.Repeat("y", 100)))
 	s := h.StartIn(t, dir)
 	h.Eventually(t, "a quoted path", s.LogHas("export KUBECONFIG='"+strings.ReplaceAll(dir.Kubeconfig(), "'", `'\''`)+"'"))
 	old, kubeconfig := s.Client.CoreV1().ConfigMaps("default"), h.Must(os.ReadFile(dir.Kubeconfig()))

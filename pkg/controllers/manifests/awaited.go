@@ -4,6 +4,7 @@ import (
 	"context"
 	"sync"
 
+	"github.com/lite/lite/pkg/channel"
 	"github.com/lite/lite/pkg/controllers/manifests/cluster"
 )
 
@@ -46,10 +47,7 @@ func (a *awaited) signal(dependency cluster.Dependency) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.changed[dependency] = true
-	select {
-	case a.wake <- struct{}{}:
-	default:
-	}
+	channel.Signal(a.wake)
 }
 
 // take returns what has changed since it was last called.

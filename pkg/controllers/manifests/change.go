@@ -9,6 +9,7 @@ import (
 
 	"github.com/lite/lite/pkg/controllers/manifests/cluster"
 	"github.com/lite/lite/pkg/manifest/parse"
+	"github.com/lite/lite/pkg/wellknown"
 )
 
 // changeOf describes a preview, and reports whether it changes anything.
@@ -63,7 +64,7 @@ func yamlLines(object map[string]any) []string {
 		unstructured.RemoveNestedField(object, "metadata", "annotations", name)
 	}
 	unstructured.RemoveNestedField(object, "metadata", "annotations", parse.AnnotationLastApplied)
-	unstructured.RemoveNestedField(object, "metadata", "labels", parse.LabelManaged)
+	unstructured.RemoveNestedField(object, "metadata", "labels", wellknown.LabelManaged)
 	for _, name := range []string{"annotations", "labels"} {
 		if entries, _, _ := unstructured.NestedMap(object, "metadata", name); len(entries) == 0 {
 			unstructured.RemoveNestedField(object, "metadata", name)

@@ -11,6 +11,7 @@ import (
 
 	"github.com/lite/lite/pkg/controllers/manifests/cluster"
 	"github.com/lite/lite/pkg/controllers/manifests/plan"
+	"github.com/lite/lite/pkg/hostfs"
 	"github.com/lite/lite/pkg/manifest/parse"
 	"github.com/lite/lite/pkg/manifest/source"
 )
@@ -54,7 +55,7 @@ func (c *Controller) Diff(ctx context.Context, o DiffOptions) (DiffResult, error
 	if err != nil {
 		return DiffResult{}, err
 	}
-	inScope := func(name string) bool { return scope == "" || source.Within(name, scope) }
+	inScope := func(name string) bool { return scope == "" || hostfs.Within(name, scope) }
 
 	pages, err := c.client.LoadLedger(ctx)
 	if err != nil && !errors.Is(err, cluster.ErrNoLedger) {
@@ -175,7 +176,7 @@ func placePath(dirs []source.Dir, o DiffOptions, result *DiffResult) (string, er
 		return "", err
 	}
 	for _, dir := range dirs {
-		if o.As != "" || !source.Within(absolute, dir.Path) {
+		if o.As != "" || !hostfs.Within(absolute, dir.Path) {
 			continue
 		}
 		// A file of a kustomization stands for all of it.
@@ -199,7 +200,7 @@ func placePath(dirs []source.Dir, o DiffOptions, result *DiffResult) (string, er
 		return "", fmt.Errorf("%q is not a place inside a manifests directory", o.As)
 	}
 	last.Err = nil
-	last.Files = slices.DeleteFunc(last.Files, func(f source.File) bool { return place == "." || source.Within(f.Path, place) })
+	last.Files = slices.DeleteFunc(last.Files, func(f source.File) bool { return place == "." || hostfs.Within(f.Path, place) })
 	for _, f := range trial.Files {
 		if f.Path = path.Join(place, f.Path); isFile {
 			f.Path = place

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"time"
 
+	"github.com/lite/lite/pkg/channel"
 	"github.com/lite/lite/pkg/controllers/manifests/cluster"
 	"github.com/lite/lite/pkg/controllers/manifests/plan"
 	"github.com/lite/lite/pkg/manifest/parse"
@@ -80,10 +81,8 @@ func start(ctx context.Context, c *Controller) *loop {
 			c.markReady()
 		}
 		retry.Fail(time.Now())
-		select {
-		case <-ctx.Done():
+		if !channel.Sleep(ctx, time.Until(retry.At)) {
 			return nil
-		case <-time.After(time.Until(retry.At)):
 		}
 	}
 }

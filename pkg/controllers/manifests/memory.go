@@ -12,6 +12,7 @@ import (
 
 	"github.com/lite/lite/pkg/controllers/manifests/cluster"
 	"github.com/lite/lite/pkg/controllers/manifests/plan"
+	"github.com/lite/lite/pkg/hostfs"
 	"github.com/lite/lite/pkg/manifest/parse"
 	"github.com/lite/lite/pkg/manifest/source"
 )
@@ -138,7 +139,7 @@ func (m *memory) save(ctx context.Context, client *cluster.Client, tracker *clus
 	}
 	m.err, m.retry = nil, cluster.Backoff{}
 	if m.marker != "" {
-		if err := os.Remove(m.marker); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		if err := hostfs.Remove(m.marker); err != nil {
 			m.err = fmt.Errorf("pruning will be held after every start: %w", err)
 		} else {
 			m.marker = ""

@@ -1,6 +1,7 @@
 package manifests
 
 import (
+	"maps"
 	"slices"
 	"time"
 
@@ -17,11 +18,7 @@ type refusal struct {
 
 // syncObjects gives each target its object, and drops the others.
 func (l *loop) syncObjects() {
-	for key := range l.objects {
-		if l.declared.ByKey[key] == nil {
-			delete(l.objects, key)
-		}
-	}
+	maps.DeleteFunc(l.objects, func(key parse.Key, _ *object) bool { return l.declared.ByKey[key] == nil })
 	added := map[plan.Origin][]*plan.Target{}
 	for _, t := range l.declared.Targets {
 		if l.objects[t.Key] == nil {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/lite/lite/pkg/channel"
 	"github.com/lite/lite/pkg/controllers/manifests/cluster"
 	"github.com/lite/lite/pkg/controllers/manifests/plan"
 	"github.com/lite/lite/pkg/manifest/parse"
@@ -80,10 +81,7 @@ func (l *loop) dispatch(ctx context.Context) {
 		l.running[t.key] = t
 		go func() {
 			t.perform(ctx, l.client)
-			select {
-			case l.results <- t:
-			case <-ctx.Done():
-			}
+			_ = channel.Send(ctx, l.results, t) // once ctx has ended, nobody waits for it
 		}()
 	}
 }

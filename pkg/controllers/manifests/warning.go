@@ -21,6 +21,7 @@ import (
 	"github.com/lite/lite/pkg/controllers/manifests/merge"
 	"github.com/lite/lite/pkg/controllers/manifests/plan"
 	"github.com/lite/lite/pkg/manifest/parse"
+	"github.com/lite/lite/pkg/wellknown"
 )
 
 // Warner is an admission plugin that tells people when lite is going to undo their write. It refuses nothing.
@@ -50,7 +51,7 @@ func (w Warner) Admit(ctx context.Context, a admission.Attributes, _ admission.O
 		if parent, err := w.get(ctx, a); err == nil && !w.keepsScale(ctx, parent, after) {
 			w.warn(ctx, parent.GroupVersionKind().GroupKind(), parent, "undoes this change")
 		}
-	case a.GetSubresource() != "" || before.GetLabels()[parse.LabelManaged] == "":
+	case a.GetSubresource() != "" || before.GetLabels()[wellknown.LabelManaged] == "":
 	case after.GetAnnotations()[parse.LabelPaused] != before.GetAnnotations()[parse.LabelPaused]:
 		warning.AddWarning(ctx, "", parse.LabelPaused+" has no effect as an annotation: use `kubectl label`")
 	case isPaused(after):
@@ -66,7 +67,7 @@ func (w Warner) Admit(ctx context.Context, a admission.Attributes, _ admission.O
 // Validate looks at deletions. Only at this stage do they have their object.
 func (w Warner) Validate(ctx context.Context, a admission.Attributes, _ admission.ObjectInterfaces) error {
 	object, _ := a.GetOldObject().(metav1.Object)
-	if a.GetOperation() == admission.Delete && object != nil && object.GetLabels()[parse.LabelManaged] != "" && byPerson(a) {
+	if a.GetOperation() == admission.Delete && object != nil && object.GetLabels()[wellknown.LabelManaged] != "" && byPerson(a) {
 		w.warn(ctx, a.GetKind().GroupKind(), object, "")
 	}
 	return nil

@@ -11,5 +11,5 @@ import (
 )
 
 func openPostgres(context.Context, config.Datastore, int64, *slog.Logger) (datastore.Store, error) {
-	return nil, refuse("datastore-endpoint: the core build has no PostgreSQL: use the full one, or etcd")
+	return nil, config.Errorf("datastore-endpoint: the core build has no PostgreSQL: use the full one, or etcd")
 }

@@ -10,6 +10,8 @@ import (
 	"encoding/json"
 
 	"go.etcd.io/etcd/client/v3/kubernetes"
+
+	"github.com/lite/lite/pkg/config"
 )
 
 // lite's own keys in the store. The API server's are under registryPrefix.
@@ -62,7 +64,7 @@ func seal(files map[string][]byte, secret string) (record, error) {
 
 func (r record) unseal(secret string) (files map[string][]byte, err error) {
 	if r.Format != recordFormat {
-		return nil, refuse("datastore-endpoint: the cluster there has format %d, and this lite knows only %d: upgrade it", r.Format, recordFormat)
+		return nil, config.Errorf("datastore-endpoint: the cluster there has format %d, and this lite knows only %d: upgrade it", r.Format, recordFormat)
 	}
 	box, err := r.cipher(secret)
 	if err != nil {
@@ -70,7 +72,7 @@ func (r record) unseal(secret string) (files map[string][]byte, err error) {
 	}
 	plain, err := box.Open(nil, nil, r.Files, nil)
 	if err != nil {
-		return nil, refuse("cluster-secret: is not that of the cluster in the datastore: give the one that its other servers have")
+		return nil, config.Errorf("cluster-secret: is not that of the cluster in the datastore: give the one that its other servers have")
 	}
 	return files, json.Unmarshal(plain, &files)
 }

@@ -4,9 +4,7 @@ import (
 	"bytes"
 	"context"
 	"crypto/sha256"
-	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"time"
@@ -19,6 +17,7 @@ import (
 	"github.com/lite/lite/pkg/datadir"
 	"github.com/lite/lite/pkg/datastore"
 	"github.com/lite/lite/pkg/datastore/encryption"
+	"github.com/lite/lite/pkg/hostfs"
 	"github.com/lite/lite/pkg/pki"
 )
 
@@ -44,7 +43,7 @@ func amend(ctx context.Context, client *kubernetes.Client, secret, newSecret str
 			return err
 		}
 		if revision == 0 || r.Loading {
-			return refuse("datastore-endpoint: there is no whole cluster there: check the URL")
+			return config.Errorf("datastore-endpoint: there is no whole cluster there: check the URL")
 		}
 		files, err := r.unseal(secret)
 		if err == nil {
@@ -144,8 +143,5 @@ func dropReplaced(ctx context.Context, client *kubernetes.Client, dir datadir.Di
 	if err := deleteTrust(ctx, client); err != nil {
 		return err
 	}
-	if err := os.Remove(keys.Serving); !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	return nil
+	return hostfs.Remove(keys.Serving)
 }

@@ -22,6 +22,7 @@ import (
 	"github.com/lite/lite/pkg/datastore"
 	"github.com/lite/lite/pkg/datastore/encryption"
 	"github.com/lite/lite/pkg/datastore/sqlite"
+	"github.com/lite/lite/pkg/hostfs"
 )
 
 var quiet = slog.New(slog.DiscardHandler)
@@ -103,7 +104,7 @@ func move(ctx context.Context, cfg config.Config) (objects int, err error) {
 	if err := errors.Join(err, source.Close()); err != nil {
 		return 0, err
 	}
-	if err := errors.Join(forgetRevision(cfg.DataDir), mark(cfg)); err != nil {
+	if err := errors.Join(hostfs.Remove(dir.SharedRevision()), mark(cfg)); err != nil {
 		return 0, err
 	}
 	// It is a copy of the archive's.

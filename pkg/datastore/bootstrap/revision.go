@@ -83,10 +83,3 @@ func (r *recorded) Close() error {
 	r.record(revision)
 	return r.Store.Close()
 }
-
-func forgetRevision(dir datadir.Dir) error {
-	if err := os.Remove(dir.SharedRevision()); !errors.Is(err, os.ErrNotExist) {
-		return err
-	}
-	return nil
-}

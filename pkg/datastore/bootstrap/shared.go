@@ -46,12 +46,6 @@ func explain(d config.Datastore, err error) error {
 	return datastore.Unreachable(d.Endpoint.String(), err)
 }
 
-func refuse(format string, args ...any) error {
-	var problems config.Problems
-	problems.Errorf(format, args...)
-	return &problems
-}
-
 // Join opens the store of a server whose data directory is locked, and leaves
 // the cluster's keys in that. It tries until ctx ends, and tells waiting why.
 func Join(ctx context.Context, cfg config.Config, log *slog.Logger, waiting func(error)) (store datastore.Store, err error) {

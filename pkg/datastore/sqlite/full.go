@@ -7,9 +7,8 @@ import (
 	"os"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/lite/lite/pkg/channel"
+	"github.com/lite/lite/pkg/hostfs"
 )
 
 // From a write that finds the disk full until there is room again, the store
@@ -60,8 +59,8 @@ func (w *writer) admit(prev *row, value []byte) error {
 
 // diskIsShort is true a little before a node empties its trash for room, so that history goes first.
 func diskIsShort(dir string) bool {
-	var fs unix.Statfs_t
-	return unix.Statfs(dir, &fs) == nil && fs.Blocks > 0 && fs.Bavail < max(96<<20/uint64(fs.Bsize), fs.Blocks*11/100)
+	disk, _ := hostfs.SpaceOf(dir)
+	return disk.Total > 0 && disk.Free < max(96<<20, disk.Total*11/100)
 }
 
 // shortenHistory runs each time that the WAL has filled. On a disk that runs

@@ -85,13 +85,9 @@ func readMarker(path string) (*marker, error) {
 
 // save draws on the reserve if it must.
 func (m marker) save(o Options) error {
-	data, err := json.Marshal(m)
-	if err != nil {
-		return err
-	}
-	data = append(data, '\n')
-	if err = atomicfile.Write(o.Marker, data, 0o600); diskFull(err) && reserveOf(o).release(smallLoan) {
-		err = atomicfile.Write(o.Marker, data, 0o600)
+	err := atomicfile.WriteJSON(o.Marker, m)
+	if diskFull(err) && reserveOf(o).release(smallLoan) {
+		err = atomicfile.WriteJSON(o.Marker, m)
 	}
 	return err
 }

@@ -59,7 +59,7 @@ func cFunction[F any](f F) uintptr  { return *(*uintptr)(unsafe.Pointer(&f)) }
 func goFunction[F any](p uintptr) F { return *(*F)(unsafe.Pointer(&p)) }
 
 var volatileVFS = sync.OnceValue(func() string {
-	return deriveVFS("volatile", func(vfs *sqlite3.Tsqlite3_vfs, _ func(string) *sqlite3.Tsqlite3_vfs) {
+	return deriveVFS("volatile", func(vfs *sqlite3.Tsqlite3_vfs) {
 		disk.realOpen, vfs.FxOpen = vfs.FxOpen, cFunction(volatileOpen)
 	})
 })
@@ -238,3 +238,28 @@ func TestPowerCutWithoutSyncLosesWrites(t *testing.T) {
 		t.Fail()
 	}
 }
+
+// deriveVFS registers a modified copy of the Unix file layer for the life of
+// the process, and returns its name.
+func deriveVFS(name string, modify func(*sqlite3.Tsqlite3_vfs)) string {
+	tls := libc.NewTLS()
+	defer tls.Close()
+	cString := func(s string) uintptr {
+		p := sqlite3.Xsqlite3_malloc(tls, int32(len(s)+1))
+		copy(libc.GoBytes(p, len(s)+1), s+"\x00")
+		return p
+	}
+	find := func(name string) *sqlite3.Tsqlite3_vfs {
+		return cPointer[sqlite3.Tsqlite3_vfs](sqlite3.Xsqlite3_vfs_find(tls, cString(name)))
+	}
+	p := sqlite3.Xsqlite3_malloc(tls, int32(unsafe.Sizeof(sqlite3.Tsqlite3_vfs{})))
+	vfs := cPointer[sqlite3.Tsqlite3_vfs](p)
+	*vfs = *find("unix")
+	vfs.FzName = cString(name)
+	modify(vfs)
+	sqlite3.Xsqlite3_vfs_register(tls, p, 0)
+	return name
+}
+
+// cPointer views memory that SQLite owns, which the Go runtime never moves.
+func cPointer[T any](p uintptr) *T { return *(**T)(unsafe.Pointer(&p)) }

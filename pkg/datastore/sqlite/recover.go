@@ -202,7 +202,7 @@ func (s *Store) end() error {
 		return explain(s.opts.path(), err)
 	}
 	if s.opts.Sync == SyncOff {
-		if err := syncPath(s.opts.path()); err != nil {
+		if err := atomicfile.Sync(s.opts.path()); err != nil {
 			return err
 		}
 	}

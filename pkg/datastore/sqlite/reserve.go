@@ -7,7 +7,7 @@ import (
 	"os"
 	"path/filepath"
 
-	"golang.org/x/sys/unix"
+	"github.com/lite/lite/pkg/hostfs"
 )
 
 const (
@@ -107,15 +107,6 @@ func OpenAnyway(o Options, open func() (*Store, error)) (*Store, error) {
 
 // diskSpace returns what this user can still write. total is zero if the file system does not say.
 func diskSpace(dir string) (free, total int64) {
-	var fs unix.Statfs_t
-	if unix.Statfs(dir, &fs) != nil {
-		return 0, 0
-	}
-	blocks := fs.Bavail
-	// Root may also use the blocks that ext4 keeps for it, but not the 2 %, or 4096 at most, that ext4 keeps for itself.
-	const ext4 = 0xef53
-	if own := min(fs.Blocks/40, 4096); fs.Type == ext4 && os.Geteuid() == 0 && fs.Bfree > blocks+own {
-		blocks = fs.Bfree - own
-	}
-	return int64(blocks * uint64(fs.Bsize)), int64(fs.Blocks * uint64(fs.Bsize))
+	disk, _ := hostfs.SpaceOf(dir)
+	return disk.Writable, disk.Total
 }

@@ -6,12 +6,13 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"regexp"
 	"strconv"
 	"time"
 
 	sqlite3 "modernc.org/sqlite/lib"
+
+	"github.com/lite/lite/pkg/atomicfile"
 )
 
 const (
@@ -83,10 +84,7 @@ func build(ctx context.Context, path string, fill func(*sql.Tx) error) (err erro
 	if err := edit(temporary, create); err != nil {
 		return explain(temporary, err)
 	}
-	if err := os.Rename(temporary, path); err != nil {
-		return err
-	}
-	return syncPath(filepath.Dir(path))
+	return atomicfile.Rename(temporary, path)
 }
 
 // edit runs change on a database that nothing depends on yet,
@@ -113,7 +111,7 @@ func edit(path string, change func(*sql.Tx) error) error {
 	if err != nil {
 		return err
 	}
-	return syncPath(path)
+	return atomicfile.Sync(path)
 }
 
 func withDatabase(path string, pragmas []string, use func(*sql.DB) error) error {
@@ -123,17 +121,9 @@ func withDatabase(path string, pragmas []string, use func(*sql.DB) error) error 
 	}
 	db, err := f.open(1, pragmas...)
 	if err != nil {
-		return errors.Join(err, f.close())
-	}
-	return errors.Join(use(db), db.Close(), f.close())
-}
-
-func syncPath(path string) error {
-	f, err := os.Open(path)
-	if err != nil {
 		return err
 	}
-	return errors.Join(f.Sync(), f.Close())
+	return errors.Join(use(db), db.Close())
 }
 
 // state is what a store needs from its file to resume.

@@ -5,13 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
-	"os"
 	"path/filepath"
 	"sync"
 	"syscall"
-	"unsafe"
 
-	"modernc.org/libc"
 	"modernc.org/sqlite"
 	sqlite3 "modernc.org/sqlite/lib"
 
@@ -21,17 +18,15 @@ import (
 // maxPath leaves room for suffixes below SQLite's limit of 512 bytes.
 const maxPath = 480
 
-// file is a database file under a name that SQLite accepts.
+// file is a database file, by its real path.
 type file struct {
 	name string
 	vfs  string
-	dir  *os.File // open while name refers to it
 
 	readOnly, immutable bool
 }
 
-// locate names the file at path. A path that is too long for SQLite is reached
-// through a descriptor of its directory.
+// locate refuses a path that is too long for SQLite, which follows links first.
 func locate(path, vfs string) (*file, error) {
 	path, err := filepath.Abs(path)
 	if err != nil {
@@ -41,22 +36,12 @@ func locate(path, vfs string) (*file, error) {
 	if err != nil {
 		return nil, err
 	}
-	if path = filepath.Join(dir, filepath.Base(path)); len(path) <= maxPath {
-		return &file{name: path, vfs: vfs}, nil
+	path = filepath.Join(dir, filepath.Base(path))
+	if len(path) > maxPath {
+		return nil, fmt.Errorf("the path %s has %d bytes, and SQLite takes at most %d: "+
+			"move its directory to a shorter path, or bind-mount it at one, and name that", path, len(path), maxPath)
 	}
-	f := &file{vfs: literalVFS()}
-	if f.dir, err = os.Open(dir); err != nil {
-		return nil, err
-	}
-	f.name = fmt.Sprintf("/proc/self/fd/%d/%s", f.dir.Fd(), filepath.Base(path))
-	return f, nil
-}
-
-func (f *file) close() error {
-	if f.dir == nil {
-		return nil
-	}
-	return f.dir.Close()
+	return &file{name: path, vfs: vfs}, nil
 }
 
 // useFdatasync spares each commit the journal write for the file's timestamps.
@@ -91,39 +76,6 @@ func (f *file) open(connections int, pragmas ...string) (*sql.DB, error) {
 	db.SetMaxIdleConns(connections)
 	return db, nil
 }
-
-// literalVFS registers a copy of SQLite's Unix file layer that takes paths as
-// they are. The original resolves /proc/self/fd back into the long path.
-var literalVFS = sync.OnceValue(func() string {
-	return deriveVFS("literal", func(vfs *sqlite3.Tsqlite3_vfs, find func(string) *sqlite3.Tsqlite3_vfs) {
-		vfs.FxFullPathname = find("memdb").FxFullPathname
-	})
-})
-
-// deriveVFS registers a modified copy of the Unix file layer for the life of
-// the process, and returns its name.
-func deriveVFS(name string, modify func(vfs *sqlite3.Tsqlite3_vfs, find func(string) *sqlite3.Tsqlite3_vfs)) string {
-	tls := libc.NewTLS()
-	defer tls.Close()
-	cString := func(s string) uintptr {
-		p := sqlite3.Xsqlite3_malloc(tls, int32(len(s)+1))
-		copy(libc.GoBytes(p, len(s)+1), s+"\x00")
-		return p
-	}
-	find := func(name string) *sqlite3.Tsqlite3_vfs {
-		return cPointer[sqlite3.Tsqlite3_vfs](sqlite3.Xsqlite3_vfs_find(tls, cString(name)))
-	}
-	p := sqlite3.Xsqlite3_malloc(tls, int32(unsafe.Sizeof(sqlite3.Tsqlite3_vfs{})))
-	vfs := cPointer[sqlite3.Tsqlite3_vfs](p)
-	*vfs = *find("unix")
-	vfs.FzName = cString(name)
-	modify(vfs, find)
-	sqlite3.Xsqlite3_vfs_register(tls, p, 0)
-	return name
-}
-
-// cPointer views memory that SQLite owns, which the Go runtime never moves.
-func cPointer[T any](p uintptr) *T { return *(**T)(unsafe.Pointer(&p)) }
 
 // resultCode returns SQLite's primary result code for err, or zero.
 func resultCode(err error) int {

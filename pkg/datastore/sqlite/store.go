@@ -217,8 +217,6 @@ func (s *Store) disconnect() error {
 	if s.writer != nil && !s.opts.readOnly {
 		errs = append(errs, s.writer.close())
 	}
-	if s.file != nil {
-		errs = append(errs, s.file.close())
-	}
+
 	return errors.Join(errs...)
 }

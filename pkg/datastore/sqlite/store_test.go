@@ -20,7 +20,7 @@ import (
 func TestReopensInAwkwardDirectories(t *testing.T) {
 	for name, dir := range map[string]string{
 		"punctuation": "a b#c%20d?e=f&g",
-		"long":        strings.Repeat(strings.Repeat("x", 200)+"/", 6),
+		"long":        strings.Repeat(strings.Repeat("x", 150)+"/", 2),
 	} {
 		t.Run(name, func(t *testing.T) {
 			o := Options{Dir: filepath.Join(t.TempDir(), dir)}
@@ -45,6 +45,16 @@ func TestReopensInAwkwardDirectories(t *testing.T) {
 				t.Errorf("reopened with %q and %+v, want revision %d", got, b.Stats(), revision)
 			}
 		})
+	}
+}
+
+func TestRefusesAPathThatSQLiteCannotTake(t *testing.T) {
+	dir := filepath.Join(t.TempDir(), strings.Repeat(strings.Repeat("x", 200)+"/", 3))
+	if _, err := Open(t.Context(), Options{Dir: dir}); err == nil || !strings.Contains(err.Error(), "shorter path") {
+		t.Errorf("got %v", err)
+	}
+	if Exists(Options{Dir: dir}) {
+		t.Error("the refusal left a database behind")
 	}
 }
 

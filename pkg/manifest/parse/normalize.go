@@ -7,11 +7,12 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/lite/lite/pkg/wellknown"
 )
 
-// Marks that lite puts on the objects it applies. A file cannot set them.
+// Annotations that lite puts on the objects it applies. A file cannot set them.
 const (
-	LabelManaged        = "lite.internal/managed"
 	AnnotationDirectory = "lite.internal/directory"
 	AnnotationFile      = "lite.internal/file"
 	// AnnotationHash holds Object.Hash. Secrets do without, as a weak password
@@ -23,7 +24,7 @@ const (
 	AnnotationAdopted = "lite.internal/adopted"
 )
 
-// Marks lists the annotations among them.
+// Marks lists them.
 var Marks = []string{AnnotationDirectory, AnnotationFile, AnnotationHash, AnnotationCreated, AnnotationAdopted}
 
 // AnnotationLastApplied is kubectl's copy of a whole object, secrets included.
@@ -50,7 +51,7 @@ func normalize(kind Kind, fields map[string]any, node *yaml.Node) *Error {
 	if err != nil {
 		return err
 	}
-	delete(labels, LabelManaged)
+	delete(labels, wellknown.LabelManaged)
 	for _, name := range Marks {
 		delete(annotations, name)
 	}

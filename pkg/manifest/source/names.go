@@ -27,8 +27,3 @@ func isIgnored(name string) bool {
 	return strings.HasPrefix(name, ".") || strings.HasPrefix(name, "#") || strings.HasSuffix(name, "~") ||
 		slices.Contains([]string{"lost+found", "__MACOSX", "System Volume Information", "$RECYCLE.BIN"}, name)
 }
-
-// Within reports whether name is dir or lies below it.
-func Within(name, dir string) bool {
-	return name == dir || strings.HasPrefix(name, strings.TrimSuffix(dir, "/")+"/")
-}

@@ -9,9 +9,9 @@ import (
 	"io/fs"
 	"os"
 	"path"
-	"strings"
 	"syscall"
 
+	"github.com/lite/lite/pkg/hostfs"
 	"github.com/lite/lite/pkg/manifest/parse"
 )
 
@@ -50,7 +50,7 @@ func (f File) Covers(rel string) bool {
 	if isKustomization(path.Base(scope)) {
 		scope = path.Dir(scope)
 	}
-	return scope == "." || rel == scope || strings.HasPrefix(rel, scope+"/")
+	return scope == "." || hostfs.Within(rel, scope)
 }
 
 // Content is what a file held when it was read. It does not change: a changed

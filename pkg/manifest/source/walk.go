@@ -104,7 +104,7 @@ func (w *walk) entry(entry fs.DirEntry, rel, real string, skipped bool) {
 }
 
 func (w *walk) subfolder(rel, real string, id ID, isLink, skipped bool) {
-	if slices.ContainsFunc(w.above, func(dir string) bool { return Within(dir, real) }) {
+	if slices.ContainsFunc(w.above, func(dir string) bool { return hostfs.Within(dir, real) }) {
 		w.add(rel, skipped, fault(false, "the link is a loop, back to %s: remove it", real))
 		return
 	}

@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"github.com/fsnotify/fsnotify"
+
+	"github.com/lite/lite/pkg/channel"
 )
 
 const (
@@ -72,10 +74,7 @@ func NewWatcher(roots []string, included map[string]bool, log *slog.Logger) *Wat
 
 // Rescan asks for a scan soon.
 func (w *Watcher) Rescan() {
-	select {
-	case w.rescan <- struct{}{}:
-	default:
-	}
+	channel.Signal(w.rescan)
 }
 
 // Run sends a snapshot after every scan until ctx ends. A dead network mount
@@ -126,9 +125,7 @@ func (w *Watcher) Run(ctx context.Context, out chan<- Snapshot) {
 				contentScan = time.Now()
 			}
 			snapshot, again := w.scan(byContent)
-			select {
-			case out <- snapshot:
-			case <-ctx.Done():
+			if channel.Send(ctx, out, snapshot) != nil {
 				return
 			}
 			firstEvent = time.Time{}

@@ -11,9 +11,8 @@ import (
 	"sync"
 	"time"
 
-	"k8s.io/apimachinery/pkg/util/wait"
-
 	"github.com/lite/lite/pkg/atomicfile"
+	"github.com/lite/lite/pkg/channel"
 )
 
 const (
@@ -104,12 +103,11 @@ func (k *Keeper) route(peers []Peer) (err error) {
 
 // Run looks until ctx ends.
 func (k *Keeper) Run(ctx context.Context) error {
-	_ = wait.PollUntilContextCancel(ctx, keepEvery, false, func(context.Context) (bool, error) {
+	for channel.Sleep(ctx, keepEvery) {
 		for _, f := range k.look() {
 			f()
 		}
-		return false, nil
-	})
+	}
 	return nil
 }
 

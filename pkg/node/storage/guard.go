@@ -10,6 +10,8 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/lite/lite/pkg/channel"
 )
 
 // The disks are looked at as often as a writer of fastestWrite bytes a second calls for.
@@ -64,13 +66,8 @@ func (p *Provisioner) watchDisks(ctx context.Context) {
 	go func() {
 		for first := true; ; first = false {
 			gap, needed := p.look(ctx, first)
-			if !needed {
+			if !needed || !channel.Sleep(ctx, gap) {
 				return
-			}
-			select {
-			case <-ctx.Done():
-				return
-			case <-time.After(gap):
 			}
 		}
 	}()

@@ -11,8 +11,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/lite/lite/pkg/manifest/parse"
 	"github.com/lite/lite/pkg/shell"
+	"github.com/lite/lite/pkg/wellknown"
 )
 
 // Where a running node lists its directories, and takes the name of one to restore or discard.
@@ -201,7 +201,7 @@ func (p *Provisioner) users(ctx context.Context, claim *corev1.ObjectReference) 
 	for _, pod := range pods.Items {
 		switch {
 		case !Mounts(&pod, claim.Name):
-		case metav1.GetControllerOf(&pod) == nil && pod.Labels[parse.LabelManaged] == "":
+		case metav1.GetControllerOf(&pod) == nil && pod.Labels[wellknown.LabelManaged] == "":
 			return nil, errors.New("the pod " + pod.Name + " uses the claim, and nothing would replace it: delete that pod first")
 		default:
 			names = append(names, pod.Name)

@@ -15,7 +15,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 	volumes "k8s.io/component-helpers/storage/volume"
 
-	"github.com/lite/lite/pkg/manifest/parse"
+	"github.com/lite/lite/pkg/wellknown"
 )
 
 // Stranded reports whether a volume of lite's is on a machine that is none of the nodes.
@@ -55,7 +55,7 @@ func Replace(ctx context.Context, client kubernetes.Interface, namespace, name s
 			switch now, err := claims.Get(ctx, name, metav1.GetOptions{}); {
 			case !apierrors.IsNotFound(err):
 				return err == nil && now.UID != claim.UID, err
-			case claim.Labels[parse.LabelManaged] != "":
+			case claim.Labels[wellknown.LabelManaged] != "":
 				// The manifests controller makes it.
 				return true, nil
 			}

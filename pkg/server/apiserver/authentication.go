@@ -33,10 +33,7 @@ func (s *Server) applyAuthentication(o options.CompletedOptions, cfg config.Conf
 		chosen = chosen || file.AuthenticationConfig.Anonymous != nil
 	}
 	external := c.Authentication.Authenticator
-	// With the user's own authority for it, a front proxy's certificate may be a client's too.
-	if !upstream.Has(cfg.APIServerArgs, "requestheader-client-ca-file") {
-		external = rememberCertificates(external)
-	}
+
 	if !chosen {
 		external = limitAnonymous(external)
 	}

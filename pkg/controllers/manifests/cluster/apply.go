@@ -14,6 +14,7 @@ import (
 
 	"github.com/lite/lite/pkg/controllers/manifests/plan"
 	"github.com/lite/lite/pkg/manifest/parse"
+	"github.com/lite/lite/pkg/wellknown"
 )
 
 // Prior is what lite knows about the object that an apply will meet.
@@ -113,7 +114,7 @@ func (c *Client) Release(ctx context.Context, r Resource, key parse.Key, uid str
 	}
 	_, err = c.patchMetadata(ctx, r, key, map[string]any{
 		"resourceVersion": object.ResourceVersion,
-		"labels":          map[string]any{parse.LabelManaged: nil},
+		"labels":          map[string]any{wellknown.LabelManaged: nil},
 		"annotations":     annotations,
 		"managedFields":   managers,
 	})

@@ -8,6 +8,7 @@ import (
 
 	"github.com/lite/lite/pkg/controllers/manifests/plan"
 	"github.com/lite/lite/pkg/manifest/parse"
+	"github.com/lite/lite/pkg/wellknown"
 )
 
 // draft is a target's content on its way to the API server.
@@ -34,7 +35,7 @@ func newDraft(t *plan.Target, anyAddress bool) (*draft, error) {
 	if t.Key.Namespace != "" {
 		d.metadata["namespace"] = t.Key.Namespace
 	}
-	child(d.metadata, "labels")[parse.LabelManaged] = "true"
+	child(d.metadata, "labels")[wellknown.LabelManaged] = "true"
 	annotations := child(d.metadata, "annotations")
 	annotations[parse.AnnotationDirectory] = t.Origin.Dir
 	annotations[parse.AnnotationFile] = t.Origin.File

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -137,11 +138,7 @@ func (t *Tracker) reload(ctx context.Context, kind *trackedKind) (gone bool) {
 
 // Rediscover discards what is known about the versions of a group.
 func (t *Tracker) Rediscover(group string) {
-	for gv := range t.served {
-		if gv.Group == group {
-			delete(t.served, gv)
-		}
-	}
+	maps.DeleteFunc(t.served, func(gv schema.GroupVersion, _ *servedVersion) bool { return gv.Group == group })
 }
 
 // RetryNow makes the next Sync try again whatever has failed.

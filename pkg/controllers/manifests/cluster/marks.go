@@ -12,9 +12,10 @@ import (
 	"github.com/lite/lite/pkg/controllers/manifests/merge"
 	"github.com/lite/lite/pkg/controllers/manifests/plan"
 	"github.com/lite/lite/pkg/manifest/parse"
+	"github.com/lite/lite/pkg/wellknown"
 )
 
-const managedSelector = parse.LabelManaged + "=true"
+const managedSelector = wellknown.LabelManaged + "=true"
 
 // Seen is an object's state at one resource version.
 type Seen struct {
@@ -69,7 +70,7 @@ func Observe(kind parse.Kind, object metav1.Object) Seen {
 	seen.Created = marked(parse.AnnotationCreated)
 	// An edit of a paused object may take its marks away.
 	seen.Owned = seen.Created || marked(parse.AnnotationAdopted) ||
-		seen.Pause.On && own.Has(fieldpath.MakePathOrDie("metadata", "labels", parse.LabelManaged))
+		seen.Pause.On && own.Has(fieldpath.MakePathOrDie("metadata", "labels", wellknown.LabelManaged))
 	fields, _ := own.ToJSON() // It came from JSON.
 	if kubectl {
 		// A `kubectl apply` that only adds fields is drift too.

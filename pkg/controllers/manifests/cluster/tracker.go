@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"context"
+	"maps"
 	"sync"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -9,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/resourceversion"
 	"k8s.io/apimachinery/pkg/watch"
 
+	"github.com/lite/lite/pkg/channel"
 	"github.com/lite/lite/pkg/controllers/manifests/plan"
 	"github.com/lite/lite/pkg/manifest/parse"
 )
@@ -126,7 +128,7 @@ func (t *Tracker) load(ctx context.Context, kind *trackedKind) error {
 			seen.Owned = seen.Owned && event != watch.Deleted
 			t.post(watchCtx, func() { t.pending[seen.Key] = seen })
 		})
-		if sleep(watchCtx, firstDelay) {
+		if channel.Sleep(watchCtx, firstDelay) {
 			t.post(watchCtx, func() { t.broken = append(t.broken, kind) })
 		}
 	}()
@@ -140,10 +142,7 @@ func (t *Tracker) post(ctx context.Context, change func()) {
 		return
 	}
 	change()
-	select {
-	case t.Wake <- struct{}{}:
-	default:
-	}
+	channel.Signal(t.Wake)
 }
 
 // drop forgets all objects of a kind that is not being watched.
@@ -155,9 +154,5 @@ func (t *Tracker) drop(kind parse.Kind) {
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	for key := range t.pending {
-		if key.Kind == kind {
-			delete(t.pending, key)
-		}
-	}
+	maps.DeleteFunc(t.pending, func(key parse.Key, _ Seen) bool { return key.Kind == kind })
 }

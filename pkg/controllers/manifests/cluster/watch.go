@@ -7,6 +7,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/watch"
+
+	"github.com/lite/lite/pkg/channel"
 )
 
 const pageSize = 500
@@ -53,7 +55,7 @@ func (c *Client) watch(ctx context.Context, r Resource, options metav1.ListOptio
 				report(event.Type, object)
 			}
 		}
-		if !sleep(ctx, 250*time.Millisecond-time.Since(started)) {
+		if !channel.Sleep(ctx, 250*time.Millisecond-time.Since(started)) {
 			return ctx.Err()
 		}
 	}
@@ -90,7 +92,7 @@ func (c *Client) Await(ctx context.Context, dependency Dependency, changed func(
 	for _, r := range providers[dependency] {
 		go func() {
 			var retry Backoff
-			for sleep(ctx, time.Until(retry.At)) {
+			for channel.Sleep(ctx, time.Until(retry.At)) {
 				// Without the watch, waiting objects are still retried with back-off.
 				_ = c.watch(ctx, r, metav1.ListOptions{}, func(event watch.EventType, _ metav1.Object) {
 					// An autoscaler's status changes all the time.
@@ -102,15 +104,4 @@ func (c *Client) Await(ctx context.Context, dependency Dependency, changed func(
 			}
 		}()
 	}
-}
-
-// sleep reports whether d passed before ctx ended.
-func sleep(ctx context.Context, d time.Duration) bool {
-	timer := time.NewTimer(d)
-	defer timer.Stop()
-	select {
-	case <-timer.C:
-	case <-ctx.Done():
-	}
-	return ctx.Err() == nil
 }

@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
+	"github.com/lite/lite/pkg/channel"
 	"github.com/lite/lite/pkg/node/runtime/wasm/guest"
 )
 
@@ -217,12 +218,7 @@ func (r *Runtime) stop(ctx context.Context, c *container, grace time.Duration) e
 	}
 	process.Stop()
 	defer time.AfterFunc(grace, process.Kill).Stop()
-	select {
-	case <-c.ended:
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
+	return channel.Await(ctx, c.ended)
 }
 
 // RemoveContainer kills one if need be, and forgets it.
