@@ -110,6 +110,14 @@ func (b backend) Delete(ctx context.Context, key string, revision int64) (int64,
 	return current, kv, deleted && kv != nil, etcdapi.Quiet(err)
 }
 
+// Compact first waits for the poll. Otherwise it would stop short of the latest writes, and still report success.
 func (b backend) Compact(ctx context.Context, revision int64) (int64, error) {
-	return b.store.Revision(), b.store.compact(ctx, revision)
+	current, err := b.settled(ctx, 0)
+	if err != nil {
+		return 0, err
+	}
+	if revision > current {
+		return 0, server.ErrFutureRev
+	}
+	return current, b.store.compact(ctx, revision)
 }

@@ -64,7 +64,11 @@ type Store struct {
 }
 
 // Open tries once. It makes the database if need be, and moves its revision past floor.
-func Open(ctx context.Context, d config.Datastore, floor int64, log *slog.Logger) (_ *Store, err error) {
+func Open(ctx context.Context, d config.Datastore, floor int64, log *slog.Logger) (*Store, error) {
+	return open(ctx, d, floor, log, 0)
+}
+
+func open(ctx context.Context, d config.Datastore, floor int64, log *slog.Logger, progressInterval time.Duration) (_ *Store, err error) {
 	parsed, err := parse(d)
 	if err != nil {
 		return nil, err
@@ -124,7 +128,7 @@ func Open(ctx context.Context, d config.Datastore, floor int64, log *slog.Logger
 	if err := s.witness.begin(setUp, s.probe, changes.CurrentRevision); err != nil {
 		return nil, err
 	}
-	s.Server = etcdapi.New(backend{s.kine, s}, s, changes.CurrentRevision, 0)
+	s.Server = etcdapi.New(backend{s.kine, s}, s, changes.CurrentRevision, progressInterval)
 	go s.follow(changes.Eventc)
 	return s, nil
 }

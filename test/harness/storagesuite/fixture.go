@@ -1,12 +1,12 @@
-package sqlite
+package storagesuite
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"strconv"
 	"sync/atomic"
 	"testing"
-	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.etcd.io/etcd/client/v3/kubernetes"
@@ -30,7 +30,8 @@ var pods = schema.GroupResource{Resource: "pods"}
 // with the hooks that upstream's tests ask for.
 type podStorage struct {
 	storage.Interface
-	store    backend
+	store    Store
+	leases   *leases
 	client   *kubernetes.Client
 	kv       *storagetesting.KVRecorder
 	lists    *storagetesting.KubernetesRecorder
@@ -42,28 +43,29 @@ type podStorage struct {
 func newPod() runtime.Object     { return &example.Pod{} }
 func newPodList() runtime.Object { return &example.PodList{} }
 
-func newPodStorage(t *testing.T) *podStorage {
+func newPodStorage(t *testing.T, store Store) *podStorage {
 	scheme := runtime.NewScheme()
 	metav1.AddToGroupVersion(scheme, metav1.SchemeGroupVersion)
 	must(t, errors.Join(example.AddToScheme(scheme), examplev1.AddToScheme(scheme)))
 
-	b := open(t, Options{Sync: SyncOff, progressInterval: time.Second})
 	p := &podStorage{
-		store:    b,
-		client:   b.NewClient(),
+		store:    store,
+		client:   store.NewClient(),
 		codec:    &failingCodec{Codec: apitesting.TestCodec(serializer.NewCodecFactory(scheme), examplev1.SchemeGroupVersion)},
 		prefixer: storagetesting.NewPrefixTransformer([]byte("test!"), false),
 	}
 	p.use(p.prefixer)
+	p.leases = &leases{Lease: p.client.Lease, extra: 3600}
+	p.client.Lease = p.leases
 	p.lists = storagetesting.NewKubernetesRecorder(p.client.Kubernetes)
 	p.kv = storagetesting.NewKVRecorder(p.client.KV, p.lists)
 	p.client.KV, p.client.Kubernetes = p.kv, p.lists
 
 	versioner := storage.APIObjectVersioner{}
-	leases := etcd3.NewDefaultLeaseManagerConfig()
-	leases.ReuseDurationSeconds = 1
-	s, err := etcd3.New(p.client, b.Store, p.codec, newPod, newPodList, "", "/pods/", pods, p,
-		leases, etcd3.NewDefaultDecoder(p.codec, versioner), versioner)
+	reuse := etcd3.NewDefaultLeaseManagerConfig()
+	reuse.ReuseDurationSeconds = 1
+	s, err := etcd3.New(p.client, store, p.codec, newPod, newPodList, "", "/pods/", pods, p,
+		reuse, etcd3.NewDefaultDecoder(p.codec, versioner), versioner)
 	must(t, err)
 	t.Cleanup(func() { s.Close(); _ = p.client.Close() })
 	p.Interface = s
@@ -116,9 +118,10 @@ func (p *podStorage) failTransforms(fail bool) {
 }
 
 func (p *podStorage) increaseRV(ctx context.Context, t *testing.T) int64 {
-	response, err := p.client.Put(ctx, "unrelated", "value")
+	// The API server writes only in transactions, and PostgreSQL's store takes nothing else.
+	response, err := p.client.OptimisticPut(ctx, "/unrelated/"+rand.Text(), []byte("value"), 0, kubernetes.PutOptions{})
 	must(t, err)
-	return response.Header.Revision
+	return response.Revision
 }
 
 func (p *podStorage) compact(ctx context.Context, t *testing.T, resourceVersion string) {
@@ -168,6 +171,23 @@ func (p *podStorage) keys(ctx context.Context) (keys []string, err error) {
 		keys = append(keys, string(kv.Key))
 	}
 	return keys, nil
+}
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// leases last longer than asked for. Some tests give a key one second to live, and expect to be done by then.
+type leases struct {
+	clientv3.Lease
+	extra int64 // seconds
+}
+
+func (l *leases) Grant(ctx context.Context, ttl int64) (*clientv3.LeaseGrantResponse, error) {
+	return l.Lease.Grant(ctx, ttl+l.extra)
 }
 
 type unreadable struct{ value.Transformer }
