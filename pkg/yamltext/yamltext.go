@@ -28,8 +28,12 @@ func NotText(text []byte) Fault {
 	if at := bytes.IndexByte(text, 0); at >= 0 {
 		return Fault{lineAt(text, at), "the file holds a NUL byte, so it is damaged or not text: copy it again, or save it as UTF-8"}
 	}
-	if !utf8.Valid(text) {
-		return Fault{lineAt(text, bytes.IndexRune(text, utf8.RuneError)), "the text is not UTF-8: save the file as UTF-8"}
+	number := 0
+	for line := range bytes.Lines(text) {
+		number++
+		if !utf8.Valid(line) {
+			return Fault{number, "the text is not UTF-8: save the file as UTF-8"}
+		}
 	}
 	return Fault{}
 }

@@ -379,6 +379,17 @@ pkg/manifest/parse/documents.go:
     "cannot start any token": go.yaml.in/yaml/v3.yaml_parser_fetch_next_token
     "mapping values are not allowed": go.yaml.in/yaml/v3.yaml_parser_fetch_value
 
+pkg/manifest/schema/custom.go:
+  why: It prunes, defaults and validates a custom resource in the API server's order.
+  follows:
+    k8s.io/apiextensions-apiserver/pkg/apiserver.unstructuredSchemaCoercer.apply: 0ce3389e655a
+    k8s.io/apiextensions-apiserver/pkg/registry/customresource.customResourceStrategy.Validate: f29181f99f6c
+
+pkg/manifest/schema/schema.go:
+  why: It rewords the JSON decoder's error for a wrong type.
+  matches:
+    " into Go struct field ": encoding/json.UnmarshalTypeError.Error
+
 pkg/manifest/source/kustomize.go:
   why: It refuses every reference that kustomize would fetch from the network.
   follows:
