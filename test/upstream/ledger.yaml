@@ -141,11 +141,6 @@ pkg/server/apiserver/authentication.go:
   follows:
     k8s.io/apiserver/pkg/server.AuthorizeClientBearerToken: 0014904d9e46
 
-pkg/server/apiserver/certificates.go:
-  why: It recognises a certificate's user by upstream's credential id.
-  matches:
-    "X509SHA256=": k8s.io/apiserver/pkg/authentication/request/x509.CommonNameUserConversion
-
 pkg/server/apiserver/bootstrap.go:
   why: It stands in for the hooks that make the built-in roles and priority classes.
   follows:
@@ -458,10 +453,6 @@ pkg/datastore/postgres/url.go:
   why: It recognises a server without TLS by the driver's text.
   matches:
     "server refused TLS": github.com/jackc/pgx/v5/pgconn.startTLS
-
-pkg/datastore/sqlite/sqlite.go:
-  why: It registers a copy of SQLite's file layer that takes longer paths.
-  unsafe: true
 
 pkg/datastore/sqlite/powercut_test.go:
   why: It registers a SQLite file layer that drops unsynced data.
