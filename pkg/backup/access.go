@@ -120,7 +120,7 @@ func revoke(ctx context.Context, dir datadir.Dir, grants []Grant) error {
 	if len(grants) == 0 {
 		return nil
 	}
-	store, err := sqlite.Open(ctx, sqlite.Options{Dir: staged(dir, dbPart), Marker: staged(dir, "revoking.json")})
+	store, err := sqlite.Open(ctx, sqlite.Options{Dir: staged(dir, dbDir), Marker: staged(dir, "revoking.json")})
 	if err != nil {
 		return err
 	}

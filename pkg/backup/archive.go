@@ -35,12 +35,12 @@ const format = 1
 const (
 	headerName   = "lite-backup.json"
 	sumsName     = "SHA256SUMS"
-	databaseName = dbPart + "/" + sqlite.FileName
+	databaseName = dbDir + "/" + sqlite.FileName
 
-	dbPart             = "db"
-	pkiPart            = "pki"
-	manifestsPart      = "manifests"
-	otherManifestsPart = "other-manifests"
+	dbDir             = "db"
+	pkiDir            = "pki"
+	manifestsDir      = "manifests"
+	otherManifestsDir = "other-manifests"
 )
 
 // Kind says why a backup was taken.
@@ -225,11 +225,11 @@ func (a *archiveReader) finish(seen map[string]bool) error {
 	return nil
 }
 
-// belongs reports whether name stays inside one of an archive's parts.
+// belongs reports whether name stays inside one of an archive's directories.
 func belongs(name string) bool {
-	part, _, nested := strings.Cut(name, "/")
+	top, _, nested := strings.Cut(name, "/")
 	return name == databaseName ||
-		nested && isLocal(name) && (part == pkiPart || part == manifestsPart || part == otherManifestsPart)
+		nested && isLocal(name) && (top == pkiDir || top == manifestsDir || top == otherManifestsDir)
 }
 
 // isLocal is fs.ValidPath without its demand for UTF-8, which Linux does not make.

@@ -21,8 +21,8 @@ import (
 	"github.com/lite/lite/pkg/pki"
 )
 
-// churn is the keys that change all the time and are not worth a backup.
-var churn = []string{"/registry/leases/", "/registry/events/", "/registry/masterleases/", "/registry/peerserverleases/"}
+// ignoredKeys change all the time and are not worth a backup.
+var ignoredKeys = []string{"/registry/leases/", "/registry/events/", "/registry/masterleases/", "/registry/peerserverleases/"}
 
 // StoreOptions says where a data directory keeps its database and its marker.
 func StoreOptions(dir datadir.Dir) sqlite.Options {
@@ -136,15 +136,15 @@ func addDatabase(ctx context.Context, archive *archiveWriter, f *os.File, progre
 
 func (s Source) collect() (*collector, error) {
 	c := &collector{}
-	c.addRoot(pkiPart, s.DataDir.PKI())
+	c.addRoot(pkiDir, s.DataDir.PKI())
 	if len(c.skipped) > 0 {
 		return nil, fmt.Errorf("a backup is no use without the keys: %s", c.skipped[0])
 	}
-	c.fence(string(s.DataDir))
-	c.fence(s.Dir(s.DataDir))
-	c.addRoot(manifestsPart, s.DataDir.Manifests())
+	c.exclude(string(s.DataDir))
+	c.exclude(s.Dir(s.DataDir))
+	c.addRoot(manifestsDir, s.DataDir.Manifests())
 	for i, dir := range s.otherManifests(s.DataDir) {
-		c.addRoot(path.Join(otherManifestsPart, strconv.Itoa(i+1)), dir)
+		c.addRoot(path.Join(otherManifestsDir, strconv.Itoa(i+1)), dir)
 	}
 	c.addInputs(s.DataDir)
 	return c, c.failure
@@ -160,7 +160,7 @@ func (s Setup) otherManifests(dataDir datadir.Dir) (dirs []string) {
 }
 
 func (s Source) fingerprint(ctx context.Context, files *collector) (string, error) {
-	objects, err := s.Store.Fingerprint(ctx, churn...)
+	objects, err := s.Store.Fingerprint(ctx, ignoredKeys...)
 	if err != nil {
 		return "", err
 	}

@@ -32,13 +32,13 @@ type collector struct {
 	inputs  []string // for the header
 	// failure is a fault of the machine, which must not pass for one of a file.
 	failure error
-	// fences are directories not to enter: those being walked, and lite's own.
-	fences []fs.FileInfo
+	// excluded are directories not to enter: those being walked, and lite's own.
+	excluded []fs.FileInfo
 }
 
-func (c *collector) fence(dir string) {
+func (c *collector) exclude(dir string) {
 	if info, err := os.Stat(dir); err == nil {
-		c.fences = append(c.fences, info)
+		c.excluded = append(c.excluded, info)
 	}
 }
 
@@ -78,11 +78,11 @@ func (c *collector) addRoot(name, dir string) {
 }
 
 func (c *collector) addDir(name, dir string, info fs.FileInfo) error {
-	if slices.ContainsFunc(c.fences, func(fence fs.FileInfo) bool { return os.SameFile(fence, info) }) {
+	if slices.ContainsFunc(c.excluded, func(exclude fs.FileInfo) bool { return os.SameFile(exclude, info) }) {
 		return nil
 	}
-	c.fences = append(c.fences, info)
-	defer func() { c.fences = c.fences[:len(c.fences)-1] }()
+	c.excluded = append(c.excluded, info)
+	defer func() { c.excluded = c.excluded[:len(c.excluded)-1] }()
 	entries, err := os.ReadDir(dir)
 	for _, entry := range entries {
 		if !ignored(entry.Name()) {

@@ -71,8 +71,8 @@ func create(t *testing.T, s Source, kind Kind) Entry {
 func files(t *testing.T, root string, parts ...string) map[string]string {
 	t.Helper()
 	found := map[string]string{}
-	for _, part := range parts {
-		must(t, filepath.WalkDir(filepath.Join(root, part), func(path string, entry fs.DirEntry, err error) error {
+	for _, top := range parts {
+		must(t, filepath.WalkDir(filepath.Join(root, top), func(path string, entry fs.DirEntry, err error) error {
 			if err != nil || !entry.Type().IsRegular() {
 				return nil
 			}
@@ -87,7 +87,7 @@ func files(t *testing.T, root string, parts ...string) map[string]string {
 // state is what a backup preserves: files and keys.
 func state(t *testing.T, s Source) map[string]string {
 	t.Helper()
-	found := files(t, string(s.DataDir), pkiPart, manifestsPart)
+	found := files(t, string(s.DataDir), pkiDir, manifestsDir)
 	c := s.Store.NewClient()
 	defer func() { _ = c.Close() }()
 	response, err := c.KV.Get(t.Context(), "/", clientv3.WithPrefix())

@@ -17,14 +17,14 @@ import (
 	"github.com/lite/lite/pkg/manifest/source"
 )
 
-// inputsPart is inside a part that every lite knows, so an older one can restore the archive too.
-const inputsPart = otherManifestsPart + "/inputs"
+// inputsDir is inside a directory that every lite knows, so an older one can restore the archive too.
+const inputsDir = otherManifestsDir + "/inputs"
 
 var kustomizeInputs source.Inputs
 
 // inputName is the member that holds Header.Inputs[i].
 func inputName(i int, file string) string {
-	return path.Join(inputsPart, strconv.Itoa(i+1), filepath.Base(file))
+	return path.Join(inputsDir, strconv.Itoa(i+1), filepath.Base(file))
 }
 
 // addInputs adds what kustomizations read besides the members so far: hidden files, and files elsewhere.
@@ -40,7 +40,7 @@ func (c *collector) addInputs(dir datadir.Dir) {
 		}
 	}
 	for _, m := range slices.Clone(c.members) {
-		if !source.IsKustomization(m.name) || strings.HasPrefix(m.name, pkiPart+"/") {
+		if !source.IsKustomization(m.name) || strings.HasPrefix(m.name, pkiDir+"/") {
 			continue
 		}
 		files, whole := kustomizeInputs.Of(m.path)
@@ -65,14 +65,14 @@ func (c *collector) addInputs(dir datadir.Dir) {
 func locateInput(dir datadir.Dir, kustomization member, file string) (name, place string) {
 	rel, _ := filepath.Rel(hostfs.Resolve(filepath.Dir(kustomization.path)), file) // Both are absolute.
 	name = path.Join(path.Dir(kustomization.name), rel)
-	root := manifestsPart
-	if parts := strings.Split(kustomization.name, "/"); parts[0] == otherManifestsPart {
+	root := manifestsDir
+	if parts := strings.Split(kustomization.name, "/"); parts[0] == otherManifestsDir {
 		root = path.Join(parts[:2]...)
 	}
 	switch {
 	case hostfs.Within(name, root):
 		return name, ""
-	case root == manifestsPart && isLocal(name) && hostfs.Resolve(dir.Manifests()) == filepath.Join(hostfs.Resolve(string(dir)), manifestsPart):
+	case root == manifestsDir && isLocal(name) && hostfs.Resolve(dir.Manifests()) == filepath.Join(hostfs.Resolve(string(dir)), manifestsDir):
 		return "", name
 	}
 	return "", file

@@ -104,15 +104,15 @@ func (p *Preview) compareManifests(dir datadir.Dir, sums map[string]digest) {
 	}
 	// What cannot be read cannot be listed, and is kept under replaced/ all the same.
 	_ = filepath.WalkDir(dir.Manifests(), func(file string, entry fs.DirEntry, err error) error {
-		name := manifestsPart + strings.TrimPrefix(file, dir.Manifests())
+		name := manifestsDir + strings.TrimPrefix(file, dir.Manifests())
 		sum, isFile := sums[name]
 		switch {
-		case err != nil || name == manifestsPart || entry.IsDir() && archived[name]:
+		case err != nil || name == manifestsDir || entry.IsDir() && archived[name]:
 			return nil
 		case isFile && holds(file, sum):
 		case archived[name]:
 			p.Changed = append(p.Changed, file)
-		case path.Dir(name) != manifestsPart || !ignored(entry.Name()):
+		case path.Dir(name) != manifestsDir || !ignored(entry.Name()):
 			p.Removed = append(p.Removed, file)
 		}
 		if entry.IsDir() {

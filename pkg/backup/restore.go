@@ -90,7 +90,7 @@ func restore(ctx context.Context, archive verifiedArchive, dir datadir.Dir) (Res
 	if err != nil {
 		return Restored{}, err
 	}
-	revoked, _, err := review(ctx, staged(dir, dbPart), dir)
+	revoked, _, err := review(ctx, staged(dir, dbDir), dir)
 	if err == nil {
 		err = revoke(ctx, dir, revoked)
 	}
@@ -98,35 +98,35 @@ func restore(ctx context.Context, archive verifiedArchive, dir datadir.Dir) (Res
 		return Restored{}, errors.Join(fmt.Errorf("keeping revocations in force: %w", err), discard(dir))
 	}
 
-	p.Parts = []string{dbPart}
+	p.Dirs = []string{dbDir}
 	// What --auto-restore sets aside has no keys, and neither has a backup of it.
-	if names, _ := entries(staged(dir, pkiPart)); len(names) > 0 {
-		p.Parts = append(p.Parts, pkiPart)
+	if names, _ := entries(staged(dir, pkiDir)); len(names) > 0 {
+		p.Dirs = append(p.Dirs, pkiDir)
 	}
 	result := Restored{Archive: archive.Name(), Header: h, Unplaced: map[string]string{}}
 	for i, original := range h.OtherManifests {
-		result.Unplaced[original] = dir.Join(otherManifestsPart, strconv.Itoa(i+1))
+		result.Unplaced[original] = dir.Join(otherManifestsDir, strconv.Itoa(i+1))
 	}
 	if replaceable(dir, dir.Manifests()) {
-		p.Parts = append(p.Parts, manifestsPart)
-		all, _ := os.ReadDir(staged(dir, manifestsPart)) // The archive may have no manifests.
+		p.Dirs = append(p.Dirs, manifestsDir)
+		all, _ := os.ReadDir(staged(dir, manifestsDir)) // The archive may have no manifests.
 		for _, entry := range all {
 			if ignored(entry.Name()) {
 				p.Hidden = append(p.Hidden, entry.Name())
 			}
 		}
-	} else if names, _ := entries(staged(dir, manifestsPart)); len(names) > 0 {
-		result.Unplaced[dir.Manifests()] = dir.Join(otherManifestsPart, "0")
-		err := atomicfile.MkdirAll(staged(dir, otherManifestsPart), 0o700)
+	} else if names, _ := entries(staged(dir, manifestsDir)); len(names) > 0 {
+		result.Unplaced[dir.Manifests()] = dir.Join(otherManifestsDir, "0")
+		err := atomicfile.MkdirAll(staged(dir, otherManifestsDir), 0o700)
 		if err == nil {
-			err = atomicfile.Rename(staged(dir, manifestsPart), staged(dir, otherManifestsPart, "0"))
+			err = atomicfile.Rename(staged(dir, manifestsDir), staged(dir, otherManifestsDir, "0"))
 		}
 		if err != nil {
 			return Restored{}, errors.Join(err, discard(dir))
 		}
 	}
 	if p.Inputs = h.Inputs; len(result.Unplaced)+len(p.Inputs) > 0 {
-		p.Parts = append(p.Parts, otherManifestsPart)
+		p.Dirs = append(p.Dirs, otherManifestsDir)
 	}
 	result.Replaced, err = p.commit(dir)
 	return result, err
@@ -149,7 +149,7 @@ func replaceable(dir datadir.Dir, manifests string) bool {
 }
 
 // stage unpacks and checks an archive beside the live files.
-func stage(ctx context.Context, archive verifiedArchive, dir datadir.Dir) (p plan, h Header, err error) {
+func stage(ctx context.Context, archive verifiedArchive, dir datadir.Dir) (p journal, h Header, err error) {
 	if err := needSpace(string(dir), archive.size); err != nil {
 		return p, h, err
 	}
@@ -182,7 +182,7 @@ func stage(ctx context.Context, archive verifiedArchive, dir datadir.Dir) (p pla
 	return p, h, err
 }
 
-func stageFile(ctx context.Context, path string, dir datadir.Dir) (p plan, err error) {
+func stageFile(ctx context.Context, path string, dir datadir.Dir) (p journal, err error) {
 	archive, err := openVerified(ctx, path)
 	if err != nil {
 		return p, err
@@ -210,14 +210,14 @@ func (s Setup) restoreDatabase(ctx context.Context, dir datadir.Dir, reason stri
 			rejected(err)
 			continue
 		}
-		if err := encryption.Adopt(encryption.Path(dir), staged(dir, pkiPart, encryption.FileName)); err != nil {
+		if err := encryption.Adopt(encryption.Path(dir), staged(dir, pkiDir, encryption.FileName)); err != nil {
 			return Restored{}, errors.Join(err, discard(dir))
 		}
-		p.Parts = []string{dbPart}
+		p.Dirs = []string{dbDir}
 		p.Loss = fmt.Sprintf("the database %s, so the cluster went back to %s, and every later change is lost",
 			reason, e.Created.Format(time.RFC3339))
 		// A damaged database is no evidence on which to lock an agent out unattended.
-		if back, _ := readAccess(ctx, sqlite.Options{Dir: staged(dir, dbPart)}); len(back.grants) > 0 { // stage has checked it
+		if back, _ := readAccess(ctx, sqlite.Options{Dir: staged(dir, dbDir)}); len(back.grants) > 0 { // stage has checked it
 			p.Loss += " (these have access, even if it was revoked since: " + strings.Join(Holders(back.grants), ", ") + ")"
 		}
 		replaced, err := p.commit(dir)

@@ -10,7 +10,7 @@ import (
 	"github.com/lite/lite/pkg/join"
 )
 
-// Role says which of a cluster's parts a process runs.
+// Role says which of a cluster's components a process runs.
 type Role string
 
 // The values of --role.

@@ -94,7 +94,7 @@ const FormatName = "format"
 func (d Dir) formatFile() string { return d.Join(FormatName) }
 func (d Dir) lockFile() string   { return d.Join("lock") }
 
-// names are all the entries that any part of lite writes.
+// names are all the entries that lite writes.
 var names = []string{
 	FormatName, "lock", "db", "pki", "kubeconfig", "manifests", "backups", "volume-plugins",
 	"datastore.json", "last-run.json", "last-error", "running.json", "restored", "shared-datastore", "shared-revision", "waiting",

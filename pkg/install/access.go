@@ -17,8 +17,8 @@ import (
 	"github.com/lite/lite/pkg/shell"
 )
 
-// checkPlace says why the system's service could not use a place, even after provide and shareFile.
-func (l Layout) checkPlace(p place, a account) error {
+// checkPath says why the system's service could not use a path, even after provide and shareFile.
+func (l Layout) checkPath(p servicePath, a account) error {
 	if both := p.path + p.real; strings.ContainsFunc(both, unicode.IsControl) || !utf8.ValidString(both) {
 		return fmt.Errorf("a systemd unit cannot name %q: choose a path of printable characters", p.path)
 	}
@@ -77,7 +77,7 @@ func checkWayTo(path string, a account) error {
 }
 
 // checkTakeOver allows only a directory that is root's, and holds nothing but lite's files.
-func checkTakeOver(p place, info fs.FileInfo) error {
+func checkTakeOver(p servicePath, info fs.FileInfo) error {
 	refuse := func(why string) error {
 		return fmt.Errorf("the user %s may not write to %s, which %s: choose a directory of lite's own, or give that user this one", accountName, p.path, why)
 	}
@@ -102,9 +102,9 @@ func checkTakeOver(p place, info fs.FileInfo) error {
 	return nil
 }
 
-// provide makes a directory that checkPlace has passed, or takes it over. It
+// provide makes a directory that checkPath has passed, or takes it over. It
 // returns what it had to leave as it was.
-func provide(p place, from, a account) (left []string, err error) {
+func provide(p servicePath, from, a account) (left []string, err error) {
 	if isLink(p.path) || isShared(p.real) {
 		return nil, nil
 	}

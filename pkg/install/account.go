@@ -24,8 +24,8 @@ type account struct {
 	groups   []uint32
 }
 
-// stranger stands in for the account until it is made: it owns nothing, and is in no group.
-var stranger = account{uid: 65533, gid: 65533}
+// nobody stands in for the account until it is made: it owns nothing, and is in no group.
+var nobody = account{uid: 65533, gid: 65533}
 
 // root is who a service with the local node runs as.
 var root = account{}
@@ -36,7 +36,7 @@ func (l Layout) findAccount() (a account, found bool, err error) {
 	}
 	entry, err := user.Lookup(accountName)
 	if errors.As(err, new(user.UnknownUserError)) {
-		return stranger, false, nil
+		return nobody, false, nil
 	} else if err != nil {
 		return a, false, err
 	}

@@ -29,7 +29,7 @@ type Plan struct {
 	hadUnit bool
 	moved   bool // to another data directory
 	sources []source
-	places  []place
+	paths   []servicePath
 	dropIn  string
 }
 
@@ -98,19 +98,19 @@ func (p *Plan) fitSandbox(problems *config.Problems) error {
 	} else if found && a.uid >= firstLoginUID {
 		problems.Warnf("the service runs as the existing user %s, which is not a system user: whoever logs in as it administers the cluster", accountName)
 	}
-	p.places = placesOf(p.Config, hostfs.Resolve)
+	p.paths = pathsOf(p.Config, hostfs.Resolve)
 	for _, path := range p.layout.configPaths() {
 		if isLink(path) {
-			p.places = append(p.places, place{setting: "config", path: path, real: hostfs.Resolve(path)})
+			p.paths = append(p.paths, servicePath{setting: "config", path: path, real: hostfs.Resolve(path)})
 		}
 	}
-	for _, place := range p.places {
-		problems.Add(place.setting, p.layout.checkPlace(place, a))
-		if place.secret && readableByAll(place) {
-			problems.Warnf("%s: every user may read %s: run `chmod o-r %s`, and install again", place.setting, place.path, shell.Quote(place.real))
+	for _, used := range p.paths {
+		problems.Add(used.setting, p.layout.checkPath(used, a))
+		if used.secret && readableByAll(used) {
+			problems.Warnf("%s: every user may read %s: run `chmod o-r %s`, and install again", used.setting, used.path, shell.Quote(used.real))
 		}
 	}
-	p.dropIn = systemDropIn(p.places, p.Config.HTTPSListenPort)
+	p.dropIn = systemDropIn(p.paths, p.Config.HTTPSListenPort)
 	return nil
 }
 
@@ -138,13 +138,13 @@ func (p *Plan) Apply(say func(format string, args ...any)) error {
 			}
 		}
 	}
-	for _, place := range p.places {
-		if !place.written() {
+	for _, used := range p.paths {
+		if !used.written() {
 			continue
 		}
-		left, err := provide(place, from, to)
+		left, err := provide(used, from, to)
 		if err != nil {
-			return fmt.Errorf("cannot give %s to the service's user: %w: choose another %s", place.path, err, place.setting)
+			return fmt.Errorf("cannot give %s to the service's user: %w: choose another %s", used.path, err, used.setting)
 		}
 		for _, what := range left {
 			say("kept the owner of %s", what)
@@ -219,14 +219,14 @@ func (p *Plan) writeSettings(a account, say func(string, ...any)) error {
 
 // shareFiles comes after writeSettings, which opens the directory that most of them are in.
 func (p *Plan) shareFiles(a account, say func(string, ...any)) error {
-	for _, place := range p.places {
-		if place.written() {
+	for _, used := range p.paths {
+		if used.written() {
 			continue
 		}
-		if shared, err := a.shareFile(place); err != nil {
-			return fmt.Errorf("cannot let the group %s read %s: %w: choose another %s", accountName, place.path, err, place.setting)
+		if shared, err := a.shareFile(used); err != nil {
+			return fmt.Errorf("cannot let the group %s read %s: %w: choose another %s", accountName, used.path, err, used.setting)
 		} else if shared {
-			say("let the group %s read %s", accountName, place.path)
+			say("let the group %s read %s", accountName, used.path)
 		}
 	}
 	return nil

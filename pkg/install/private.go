@@ -11,7 +11,7 @@ import (
 )
 
 // checkShareable says why shareFile must leave a file alone. Its remedy keeps the file private.
-func (l Layout) checkShareable(p place, info fs.FileInfo) error {
+func (l Layout) checkShareable(p servicePath, info fs.FileInfo) error {
 	why := whyNotShared(p, info)
 	if why == "" {
 		return nil
@@ -21,7 +21,7 @@ func (l Layout) checkShareable(p place, info fs.FileInfo) error {
 		accountName, p.path, why, shell.Quote(p.path), shell.Quote(own))
 }
 
-func whyNotShared(p place, info fs.FileInfo) string {
+func whyNotShared(p servicePath, info fs.FileInfo) string {
 	switch _, gid := owner(info); {
 	case isLink(p.path):
 		return "is a link to " + p.real
@@ -36,7 +36,7 @@ func whyNotShared(p place, info fs.FileInfo) string {
 }
 
 // shareFile lets the account read a private file through its group, and reports whether that was needed.
-func (a account) shareFile(p place) (shared bool, err error) {
+func (a account) shareFile(p servicePath) (shared bool, err error) {
 	if !exists(p.real) || a.may("r", p.real) {
 		return false, nil
 	}
@@ -60,7 +60,7 @@ func (a account) shareFile(p place) (shared bool, err error) {
 }
 
 // readableByAll is for a file that should not be.
-func readableByAll(p place) bool {
+func readableByAll(p servicePath) bool {
 	info, err := os.Stat(p.real)
-	return err == nil && info.Mode().Perm()&0o004 != 0 && stranger.may("r", p.real)
+	return err == nil && info.Mode().Perm()&0o004 != 0 && nobody.may("r", p.real)
 }

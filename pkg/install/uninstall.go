@@ -91,7 +91,7 @@ func (l Layout) purge(cfg config.Config, say func(string, ...any)) error {
 		return err
 	}
 	var left []string
-	for _, p := range placesOf(cfg, hostfs.Resolve)[1:] {
+	for _, p := range pathsOf(cfg, hostfs.Resolve)[1:] {
 		if p.written() && exists(p.real) {
 			left = append(left, fmt.Sprintf("%s, for %s is outside the data directory", p.real, p.setting))
 		}

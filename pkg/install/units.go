@@ -30,15 +30,15 @@ func userDropIn(configFile string) string {
 	return dropInHead + "\n[Service]\nEnvironment=" + unitWord("LITE_CONFIG="+configFile) + "\n"
 }
 
-// systemDropIn opens the sandbox as far as the places and the port need. The first place is the data directory.
-func systemDropIn(places []place, port int) string {
+// systemDropIn opens the sandbox as far as the paths and the port need. The first path is the data directory.
+func systemDropIn(paths []servicePath, port int) string {
 	var head, service []string
 	add := func(section *[]string, line string) {
 		if !slices.Contains(*section, line) {
 			*section = append(*section, line)
 		}
 	}
-	for i, p := range places {
+	for i, p := range paths {
 		if i == 0 && p.real == stateDir {
 			continue
 		}

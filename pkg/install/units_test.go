@@ -7,7 +7,7 @@ import (
 	"github.com/lite/lite/pkg/config"
 )
 
-func placesFor(t *testing.T, flags map[string][]string, links *strings.Replacer) []place {
+func placesFor(t *testing.T, flags map[string][]string, links *strings.Replacer) []servicePath {
 	t.Helper()
 	from := Layout{DataDir: stateDir}.defaults()
 	from.Flags = flags
@@ -15,7 +15,7 @@ func placesFor(t *testing.T, flags map[string][]string, links *strings.Replacer)
 	if problems.Err() != nil {
 		t.Fatal(problems)
 	}
-	return placesOf(cfg, links.Replace)
+	return pathsOf(cfg, links.Replace)
 }
 
 func TestDropInOpensNoMoreThanIsNeeded(t *testing.T) {

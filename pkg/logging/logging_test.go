@@ -58,7 +58,7 @@ func TestWhatIsMissingIsNews(t *testing.T) {
 		`MountVolume.SetUp failed: secret "tls" not found`: false, `serviceaccount "app" not found`: false,
 		`storageclass.storage.k8s.io "fast" not found`: false, `deployments/scale.apps "web" not found`: false, `snapshotter "native" not found`: false,
 	} {
-		if routine(text) != want {
+		if isBenign(text) != want {
 			t.Errorf("%s: routine is %t", text, !want)
 		}
 	}
@@ -79,7 +79,7 @@ func TestEveryExitOfTheKubeletIsCaught(t *testing.T) {
 		}
 		text, err := fs.ReadFile(source, path)
 		for _, match := range exit.FindAllSubmatch(text, -1) {
-			if exits++; !slices.Contains(lastWords, string(match[1])) {
+			if exits++; !slices.Contains(kubeletFatalMessages, string(match[1])) {
 				t.Errorf("%s exits after %q", path, match[1])
 			}
 		}

@@ -58,20 +58,20 @@ func CaptureUpstream(out slog.Handler) *Upstream {
 	return u
 }
 
-// SetQuiet keeps even errors at debug level. While parts start or stop, they
+// SetQuiet keeps even errors at debug level. While components start or stop, they
 // fail to reach each other as a matter of course.
 func (u *Upstream) SetQuiet(quiet bool) { u.quiet.Store(quiet) }
 
 // Fatal delivers the reason when a library tries to end the process.
 func (u *Upstream) Fatal() <-chan error { return u.fatal }
 
-// impatientHook is how one start-up hook gives up after a minute, which a
+// repairHookTimeout is how one start-up hook gives up after a minute, which a
 // stalled disk can outlast. Its work goes on in the background, and its caller
 // marks it done if klog.Fatal returns.
-const impatientHook = `PostStartHook "start-service-ip-repair-controllers" failed: unable to perform initial IP and Port allocation check (timeout)`
+const repairHookTimeout = `PostStartHook "start-service-ip-repair-controllers" failed: unable to perform initial IP and Port allocation check (timeout)`
 
-// lastWords are what the kubelet logs just before it calls os.Exit itself.
-var lastWords = []string{
+// kubeletFatalMessages are what the kubelet logs just before it calls os.Exit itself.
+var kubeletFatalMessages = []string{
 	"Failed to start cAdvisor", "Failed to start ContainerManager", "Failed to initialize internal modules",
 	"Kubelet failed to get node info", "Failed to listen and serve", "Failed to create listener for podResources endpoint",
 	"Failed to create listener for pods API endpoint", "Failed to serve", "Failed to register CRI auth plugins",
@@ -84,7 +84,7 @@ func (u *Upstream) exit(int) {
 	if last := cmp.Or(u.lastFatal.Swap(nil), u.lastError.Load()); last != nil {
 		reason = *last
 	}
-	if reason == impatientHook {
+	if reason == repairHookTimeout {
 		return
 	}
 	select {
@@ -138,10 +138,10 @@ func (h upstreamHandler) Handle(ctx context.Context, r slog.Record) error {
 	if isError {
 		text, kind := describe(r)
 		h.lastError.Store(&text)
-		if slices.Contains(lastWords, r.Message) {
+		if slices.Contains(kubeletFatalMessages, r.Message) {
 			h.exit(1)
 		}
-		if !h.quiet.Load() && !routine(text) {
+		if !h.quiet.Load() && !isBenign(text) {
 			var ok bool
 			if r, ok = h.repeats.pass(r, kind); ok {
 				r.Level = slog.LevelWarn
@@ -182,8 +182,8 @@ func describe(r slog.Record) (text, kind string) {
 	return text, kind
 }
 
-// routine reports whether an error is a race that controllers are built to lose.
-func routine(text string) bool {
+// isBenign reports whether an error is a race that controllers are built to lose.
+func isBenign(text string) bool {
 	for _, phrase := range []string{
 		"the object has been modified",
 		"because it is being terminated",

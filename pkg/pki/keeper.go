@@ -17,9 +17,9 @@ import (
 // RotatePath is where a running server is asked to Rotate.
 const RotatePath = "/lite/certificates/rotate"
 
-// keepEvery bounds how long a new address, or a jump of the clock, goes
+// checkInterval bounds how long a new address, or a jump of the clock, goes
 // unanswered. A timer set for the day of renewal would notice neither.
-const keepEvery = 5 * time.Second
+const checkInterval = 5 * time.Second
 
 // Keeper keeps the files of a running server current. Upstream watches them,
 // and uses each new certificate for the connections that follow.
@@ -71,7 +71,7 @@ func (k *Keeper) pass(issue func([]string, time.Time, *slog.Logger) error) error
 
 // Run looks after the files until ctx ends. A failure is tried again.
 func (k *Keeper) Run(ctx context.Context) error {
-	for channel.Sleep(ctx, keepEvery) {
+	for channel.Sleep(ctx, checkInterval) {
 		if k.due() {
 			if err := k.Ensure(); err != nil {
 				k.Log.Error("cannot renew the certificates", "err", err)

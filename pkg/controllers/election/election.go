@@ -17,6 +17,7 @@ import (
 	"k8s.io/client-go/tools/leaderelection"
 	"k8s.io/client-go/tools/leaderelection/resourcelock"
 
+	"github.com/lite/lite/pkg/channel"
 	"github.com/lite/lite/pkg/config"
 )
 
@@ -79,7 +80,7 @@ func (c *Candidate) Leader() string {
 func (c *Candidate) Run(ctx context.Context, lead func(context.Context)) error {
 	for {
 		pause := c.times.RetryPeriod
-		if err := c.stand(ctx, func(term context.Context) {
+		if err := c.campaign(ctx, func(term context.Context) {
 			// One that gives up lets every other try first.
 			if lead(term); term.Err() == nil {
 				pause = c.times.LeaseDuration
@@ -87,15 +88,13 @@ func (c *Candidate) Run(ctx context.Context, lead func(context.Context)) error {
 		}); err != nil {
 			return err
 		}
-		select {
-		case <-ctx.Done():
+		if !channel.Sleep(ctx, pause) {
 			return nil
-		case <-time.After(pause):
 		}
 	}
 }
 
-func (c *Candidate) stand(ctx context.Context, lead func(context.Context)) error {
+func (c *Candidate) campaign(ctx context.Context, lead func(context.Context)) error {
 	// Upstream waits up to 2.2 periods between tries for the Lease, which would add
 	// 13 s to a failover. So it is won at a shorter period, and then kept at the real one.
 	won, err := c.elect(ctx, &untilWon{Interface: c.lock}, time.Duration(float64(c.times.RetryPeriod)/(1+leaderelection.JitterFactor)), func(context.Context) {})

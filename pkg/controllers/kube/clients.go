@@ -54,7 +54,7 @@ func (b clientBuilder) DiscoveryClientOrDie(name string) discovery.DiscoveryInte
 
 // withUserAgent names the upstream program, since the user agent's first word
 // becomes the field manager, and tools know upstream's.
-func withUserAgent(c *rest.Config, program, part string) *rest.Config {
-	c.UserAgent = program + "/" + version.Kubernetes + " " + part
+func withUserAgent(c *rest.Config, program, component string) *rest.Config {
+	c.UserAgent = program + "/" + version.Kubernetes + " " + component
 	return c
 }

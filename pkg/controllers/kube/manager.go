@@ -28,6 +28,7 @@ import (
 	"k8s.io/kubernetes/cmd/kube-controller-manager/names"
 	"k8s.io/kubernetes/pkg/controller/volume/attachdetach"
 
+	"github.com/lite/lite/pkg/channel"
 	"github.com/lite/lite/pkg/config"
 	"github.com/lite/lite/pkg/upstream"
 )
@@ -226,22 +227,12 @@ func (m *Manager) Run(ctx context.Context) error {
 func (m *Manager) refreshMapper(ctx context.Context) {
 	for pace := m.kinds.newPacer(); pace.wait(ctx); {
 		m.context.RESTMapper.Reset()
-		sleep(ctx, rediscoverEvery)
+		channel.Sleep(ctx, rediscoverEvery)
 	}
 }
 
 // await returns when condition holds or ctx ends.
 func await(ctx context.Context, condition func() bool) {
-	for !condition() && sleep(ctx, pollInterval) {
-	}
-}
-
-// sleep reports false if ctx ended first.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
+	for !condition() && channel.Sleep(ctx, pollInterval) {
 	}
 }

@@ -114,15 +114,15 @@ func (l *loop) describe() (report *Report, pending map[plan.Origin]int) {
 				state = StateWaiting
 			}
 			f.fail(state, t, o.failure.Line, o.failure.Message)
-		case o.fighting() && o.deleted:
+		case o.contested() && o.deleted:
 			f.fail(StateContested, t, 0, "it keeps being deleted, so lite backs off: see its events for who does that, "+
 				"or annotate it "+parse.AnnotationApply+": once; for a Job that should repeat, use a CronJob")
-		case o.fighting():
-			rival := "another writer"
-			if o.rival != "" {
-				rival = fmt.Sprintf("%q", o.rival)
+		case o.contested():
+			lastWriter := "another writer"
+			if o.lastWriter != "" {
+				lastWriter = fmt.Sprintf("%q", o.lastWriter)
 			}
-			f.fail(StateContested, t, 0, rival+" keeps changing it, so lite backs off: "+
+			f.fail(StateContested, t, 0, lastWriter+" keeps changing it, so lite backs off: "+
 				"take the contested field out of the file, or name it in the annotation "+parse.AnnotationIgnore)
 		case o.applied && (t.Object.Once || o.matches(l.tracker.Live[t.Key])):
 			f.Applied++
@@ -136,11 +136,11 @@ func (l *loop) describe() (report *Report, pending map[plan.Origin]int) {
 	report.Held, report.Paused, report.Deleting = heldOf(l.plan.Held, l.tracker.Live), l.paused(), l.deleting(now)
 
 	report.Errors = l.tracker.Unlisted()
-	for _, r := range l.refusals {
+	for _, r := range l.pruneFailures {
 		report.Errors = append(report.Errors, r.message)
 	}
-	if l.memory.err != nil {
-		report.Errors = append(report.Errors, l.memory.err.Error())
+	if l.ledger.err != nil {
+		report.Errors = append(report.Errors, l.ledger.err.Error())
 	}
 	slices.Sort(report.Errors)
 	return report, pending

@@ -134,7 +134,7 @@ func (c *Controller) decideForDiff(ctx context.Context, in plan.Input, changes [
 	for _, change := range changes {
 		note(change.Object)
 	}
-	for _, key := range plan.Decide(in).Doomed() {
+	for _, key := range plan.Decide(in).DueForDeletion() {
 		note(objectOf(key))
 	}
 	now, _ := new(usage).decide(ctx, c.client, in)
@@ -145,7 +145,7 @@ func (c *Controller) decideForDiff(ctx context.Context, in plan.Input, changes [
 		}
 	}
 	p := plan.Decide(in)
-	p.Delete = p.Doomed()
+	p.Delete = p.DueForDeletion()
 	p.Held = slices.DeleteFunc(p.Held, func(h plan.Held) bool { return h.Reason == plan.AwaitsFinalizers })
 	return p
 }

@@ -31,7 +31,7 @@ type loop struct {
 	watcher   *source.Watcher
 	tracker   *cluster.Tracker
 	publisher *cluster.Publisher
-	memory    *memory
+	ledger    *ledgerState
 	published *published
 	awaited   *awaited
 
@@ -41,10 +41,10 @@ type loop struct {
 	declared *plan.Declared
 	plan     plan.Plan
 	objects  map[parse.Key]*object
-	// refusals holds the removals that have failed.
-	refusals map[parse.Key]*refusal
-	usage    usage
-	pauses   map[parse.Key]*pause
+	// pruneFailures holds the removals that have failed.
+	pruneFailures map[parse.Key]*pruneFailure
+	usage         usage
+	pauses        map[parse.Key]*pause
 	// accepted is plan.Input.Accepted.
 	accepted      map[parse.Key]bool
 	deletingSince map[parse.Key]time.Time
@@ -89,17 +89,17 @@ func start(ctx context.Context, c *Controller) *loop {
 
 func newLoop(ctx context.Context, c *Controller, ledger cluster.Pages, lost bool, records map[string]cluster.Record) *loop {
 	l := &loop{
-		Controller: c,
-		tracker:    cluster.NewTracker(c.client, ledger.Ledger().Resources),
-		publisher:  cluster.NewPublisher(c.client, c.log),
-		memory:     newMemory(ledger, lost, c.options),
-		published:  newPublished(records),
-		awaited:    newAwaited(c.client),
-		objects:    map[parse.Key]*object{},
-		refusals:   map[parse.Key]*refusal{},
-		accepted:   map[parse.Key]bool{},
-		running:    map[parse.Key]*task{},
-		results:    make(chan *task, workers),
+		Controller:    c,
+		tracker:       cluster.NewTracker(c.client, ledger.Ledger().Resources),
+		publisher:     cluster.NewPublisher(c.client, c.log),
+		ledger:        newLedgerState(ledger, lost, c.options),
+		published:     newPublished(records),
+		awaited:       newAwaited(c.client),
+		objects:       map[parse.Key]*object{},
+		pruneFailures: map[parse.Key]*pruneFailure{},
+		accepted:      map[parse.Key]bool{},
+		running:       map[parse.Key]*task{},
+		results:       make(chan *task, workers),
 	}
 	l.watcher = source.NewWatcher(c.options.Dirs, l.published.included(), c.log)
 	go l.publisher.Run(ctx, maps.Clone(records))
@@ -152,7 +152,7 @@ func (l *loop) reportStuck() {
 func (l *loop) takeSnapshot(s source.Snapshot) {
 	s.Dirs = append([]source.Dir{l.bundled}, s.Dirs...)
 	if s.Changed {
-		l.memory.inspect(l.snapshot.Dirs, s.Dirs, l.tracker.Live)
+		l.ledger.inspect(l.snapshot.Dirs, s.Dirs, l.tracker.Live)
 		l.wanted, l.declared = cluster.WantedBy(s.Dirs), nil
 		l.tracker.RetryNow()
 	}
@@ -208,7 +208,7 @@ func (l *loop) replan(ctx context.Context) {
 	l.planBy(retryAt)
 	if changed || l.declared == nil {
 		l.declared = plan.Declare(l.snapshot.Dirs, l.tracker.Scope)
-		l.memory.vouch(l.declared)
+		l.ledger.vouch(l.declared)
 		maps.DeleteFunc(l.accepted, func(key parse.Key, _ bool) bool { return l.declared.ByKey[key] != nil })
 		l.syncObjects()
 	}
@@ -217,7 +217,7 @@ func (l *loop) replan(ctx context.Context) {
 	l.plan, again = l.usage.decide(ctx, l.client, in)
 	l.planBy(again)
 	if len(l.plan.Shortened) == 0 {
-		l.plan.Wait = cmp.Or(l.plan.Wait, l.memory.forgetOnce(in))
+		l.plan.Wait = cmp.Or(l.plan.Wait, l.ledger.forgetOnce(in))
 	}
 	if l.plan.Wait > 0 {
 		// Only a scan can prove the directories quiet.
@@ -230,7 +230,7 @@ func (l *loop) replan(ctx context.Context) {
 	l.enqueue()
 	// The ledger names a kind before any object of it is made, so that a crash
 	// cannot leave an object where lite would not look for it.
-	l.planBy(l.memory.save(ctx, l.client, l.tracker, l.plan))
+	l.planBy(l.ledger.save(ctx, l.client, l.tracker, l.plan))
 	l.awaited.set(ctx, l.dependencies())
 	if !l.isReady() {
 		l.planBy(l.progressed.Add(firstPassPatience))
@@ -250,8 +250,8 @@ func (l *loop) input() plan.Input {
 		Live:      l.tracker.Live,
 		Defined:   l.tracker.Defined(),
 		Unapplied: unapplied,
-		Holds:     l.memory.Holds,
-		Vouched:   l.memory.vouched,
+		Holds:     l.ledger.Holds,
+		Vouched:   l.ledger.vouched,
 		Quiet:     l.snapshot.Quiet,
 		Accepted:  l.accepted,
 		CutOff:    l.published.cutOff(l.snapshot.Dirs),

@@ -13,12 +13,12 @@ const (
 	// CRD that is not established yet, goes unreported.
 	expectedWait = 10 * time.Second
 
-	// After freeRepairs repairs, each less than calm after the one before, lite is
-	// in a fight, and waits ever longer before the next.
-	freeRepairs    = 5
-	calm           = time.Minute
-	firstFightWait = 2 * time.Second
-	maxFightWait   = 5 * time.Minute
+	// After freeRepairs repairs, each less than driftWindow after the one before, the object is
+	// contested, and lite waits ever longer before the next.
+	freeRepairs        = 5
+	driftWindow        = time.Minute
+	firstContestedWait = 2 * time.Second
+	maxContestedWait   = 5 * time.Minute
 )
 
 // object is the progress of one declared object.
@@ -44,12 +44,12 @@ type object struct {
 	deleted  bool
 	repairs  int
 	repaired time.Time
-	// truce is when the next repair may start. Nothing but an edit of the object ends it early.
-	truce time.Time
+	// repairAfter is when the next repair may start. Nothing but an edit of the object ends it early.
+	repairAfter time.Time
 	// autoscaled is set while its replicas are left to an autoscaler.
 	autoscaled bool
-	// rival is the field manager that last changed the object.
-	rival string
+	// lastWriter is the field manager that last changed the object.
+	lastWriter string
 }
 
 // retarget starts afresh if the declaration has changed.
@@ -68,8 +68,8 @@ func (o *object) succeed(live plan.Live, now time.Time) {
 	o.clearFailure()
 }
 
-// excuse takes back a repair that had nothing to put right, as others had only filled in what is theirs.
-func (o *object) excuse() {
+// uncountRepair takes back a repair that had nothing to put right, as others had only filled in what is theirs.
+func (o *object) uncountRepair() {
 	if o.repairing {
 		o.repairs, o.repairing = o.repairs-1, false
 	}
@@ -88,7 +88,7 @@ func (o *object) setFailure(f *cluster.Failure, now time.Time) {
 
 // notice takes in a change that someone else made.
 func (o *object) notice(seen cluster.Seen) {
-	o.rival = seen.Writer
+	o.lastWriter = seen.Writer
 	// A claim that waits for its volume has been written, so another try is another write.
 	if !seen.Owned && o.failure != nil && o.failure.Waits != cluster.OnVolume {
 		// What stood in the way is gone.
@@ -98,16 +98,16 @@ func (o *object) notice(seen cluster.Seen) {
 
 // checkDrift starts a repair if the cluster is no longer as lite left it.
 func (o *object) checkDrift(live plan.Live, now time.Time) {
-	if !o.repairing && now.Sub(o.repaired) >= calm {
+	if !o.repairing && now.Sub(o.repaired) >= driftWindow {
 		o.repairs = 0
 	}
 	if !o.applied || o.matches(live) {
 		return
 	}
 	o.applied, o.repairing, o.deleted = false, true, live.UID != o.uid || live.Deleting
-	if o.repairs++; o.fighting() {
+	if o.repairs++; o.contested() {
 		const maxShift = 16
-		o.truce = now.Add(min(firstFightWait<<min(o.repairs-freeRepairs-1, maxShift), maxFightWait))
+		o.repairAfter = now.Add(min(firstContestedWait<<min(o.repairs-freeRepairs-1, maxShift), maxContestedWait))
 	}
 }
 
@@ -115,7 +115,7 @@ func (o *object) matches(live plan.Live) bool {
 	return live.UID == o.uid && live.Fields == o.fields && !live.Deleting
 }
 
-func (o *object) fighting() bool { return o.repairs > freeRepairs }
+func (o *object) contested() bool { return o.repairs > freeRepairs }
 
 func (o *object) prior(live plan.Live) cluster.Prior {
 	if live.UID == "" {

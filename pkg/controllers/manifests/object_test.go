@@ -19,7 +19,7 @@ func TestFightBacksOffAndEnds(t *testing.T) {
 	for range 15 {
 		now = now.Add(time.Second)
 		o.checkDrift(theirs, now)
-		wait := max(0, o.truce.Sub(now))
+		wait := max(0, o.repairAfter.Sub(now))
 		waits, now = append(waits, int(wait.Seconds())), now.Add(wait)
 		// Waiting for longer than the calm does not end the fight.
 		o.checkDrift(theirs, now)
@@ -28,7 +28,7 @@ func TestFightBacksOffAndEnds(t *testing.T) {
 	if want := []int{0, 0, 0, 0, 0, 2, 4, 8, 16, 32, 64, 128, 256, 300, 300}; !slices.Equal(waits, want) {
 		t.Errorf("waited %v seconds, want %v", waits, want)
 	}
-	if o.checkDrift(ours, now.Add(calm)); o.fighting() || !o.applied {
+	if o.checkDrift(ours, now.Add(driftWindow)); o.contested() || !o.applied {
 		t.Errorf("after a calm minute: %+v", o)
 	}
 }

@@ -10,8 +10,8 @@ import (
 	"github.com/lite/lite/pkg/manifest/parse"
 )
 
-// refusal is a removal that failed.
-type refusal struct {
+// pruneFailure is a removal that failed.
+type pruneFailure struct {
 	message string
 	retry   cluster.Backoff
 }
@@ -59,11 +59,11 @@ func (l *loop) enqueue() {
 		}
 	}
 
-	refusals := map[parse.Key]*refusal{}
+	pruneFailures := map[parse.Key]*pruneFailure{}
 	for _, t := range l.removalTasks(l.plan.Release, l.plan.Delete) {
-		r := l.refusals[t.key]
+		r := l.pruneFailures[t.key]
 		if r != nil {
-			refusals[t.key], t.retry = r, true
+			pruneFailures[t.key], t.retry = r, true
 		}
 		switch {
 		case l.running[t.key] != nil:
@@ -75,7 +75,7 @@ func (l *loop) enqueue() {
 			l.planBy(r.retry.At)
 		}
 	}
-	l.refusals = refusals
+	l.pruneFailures = pruneFailures
 	l.queue = slices.Concat(l.resumeTasks(now), repairs, fresh, retries)
 }
 
@@ -91,15 +91,15 @@ func (l *loop) applyTask(t *plan.Target, now time.Time) *task {
 		return nil
 	}
 	action := actionApply
-	if t.Object.Once && l.memory.Once[t.Key.String()] == t.Object.Hash {
+	if t.Object.Once && l.ledger.Once[t.Key.String()] == t.Object.Hash {
 		if o.applied = true; !exists || live.Origin == t.Origin {
 			o.clearFailure()
 			return nil
 		}
 		action = actionRelocate
 	} else if o.checkDrift(live, now); o.applied {
-		if o.fighting() {
-			l.planBy(o.repaired.Add(calm))
+		if o.contested() {
+			l.planBy(o.repaired.Add(driftWindow))
 		}
 		return nil
 	}
@@ -117,8 +117,8 @@ func (l *loop) applyTask(t *plan.Target, now time.Time) *task {
 	switch {
 	case obstacle != nil, o.failure != nil && o.failure.Final:
 		return nil
-	case now.Before(o.truce):
-		l.planBy(o.truce)
+	case now.Before(o.repairAfter):
+		l.planBy(o.repairAfter)
 		return nil
 	case !o.retry.Due(now):
 		l.planBy(o.retry.At)

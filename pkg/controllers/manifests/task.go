@@ -153,14 +153,14 @@ func (l *loop) finishApply(t *task) {
 	}
 	o.autoscaled = t.applied.Autoscaled
 	if t.target.Object.Once {
-		l.memory.Once[t.key.String()] = t.target.Object.Hash
+		l.ledger.Once[t.key.String()] = t.target.Object.Hash
 	}
 	switch {
 	case !wrote:
-		o.excuse()
+		o.uncountRepair()
 	case t.applied.Replaced:
 		l.announce(t, seen.UID, operationReplace, "Replaced", "deleted and created again, because an immutable field changed in "+t.target.Place())
-	case o.repairing && !o.fighting():
+	case o.repairing && !o.contested():
 		l.announce(t, seen.UID, operationRestore, "Restored", "put back as declared in "+t.target.Place())
 	case o.repairing:
 		countOperation(operationRestore)
@@ -181,16 +181,16 @@ func asFailure(err error) *cluster.Failure {
 
 func (l *loop) finishRemoval(t *task) {
 	if t.err != nil {
-		if l.refusals[t.key] == nil {
-			l.refusals[t.key] = &refusal{}
+		if l.pruneFailures[t.key] == nil {
+			l.pruneFailures[t.key] = &pruneFailure{}
 		}
-		l.refusals[t.key].message = t.from.String() + ": " + t.key.String() + " cannot be pruned: " + t.err.Error()
-		l.refusals[t.key].retry.Fail(time.Now())
+		l.pruneFailures[t.key].message = t.from.String() + ": " + t.key.String() + " cannot be pruned: " + t.err.Error()
+		l.pruneFailures[t.key].retry.Fail(time.Now())
 		countOperation(operationFail)
 		return
 	}
-	delete(l.refusals, t.key)
-	delete(l.memory.Once, t.key.String())
+	delete(l.pruneFailures, t.key)
+	delete(l.ledger.Once, t.key.String())
 	delete(l.accepted, t.key)
 	switch {
 	case l.tracker.Live[t.key].UID != t.prior.UID:

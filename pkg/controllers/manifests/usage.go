@@ -35,7 +35,7 @@ func (u *usage) decide(ctx context.Context, client *cluster.Client, in plan.Inpu
 		p, again = plan.Decide(in), u.listed.Add(finalizedGap)
 	}
 	due := map[string][]parse.Key{}
-	for _, key := range p.Doomed() {
+	for _, key := range p.DueForDeletion() {
 		if plan.Mountable(key.Kind) {
 			due[key.Namespace] = append(due[key.Namespace], key)
 		}

@@ -141,7 +141,7 @@ func (k *Keys) Rotate(ctx context.Context) error {
 	k.rotating.Lock()
 	defer k.rotating.Unlock()
 	secret := k.cfg.Datastore.ClusterSecret
-	if err := amend(ctx, k.client, secret, secret, func(files map[string][]byte) error {
+	if err := updateRecord(ctx, k.client, secret, secret, func(files map[string][]byte) error {
 		if files[encryption.FileName] == nil {
 			return encryption.ErrOff
 		}

@@ -57,8 +57,8 @@ func sealDir(cfg config.Config) (record, error) {
 	return seal(files, cfg.Datastore.ClusterSecret)
 }
 
-// agree has the first server to write its keys win, and every other take them.
-func agree(ctx context.Context, cfg config.Config, store datastore.Store, log *slog.Logger) error {
+// syncKeys has the first server to write its keys win, and every other take them.
+func syncKeys(ctx context.Context, cfg config.Config, store datastore.Store, log *slog.Logger) error {
 	ctx, cancel := context.WithTimeout(ctx, stepTimeout)
 	defer cancel()
 	client := store.NewClient()
@@ -70,7 +70,7 @@ func agree(ctx context.Context, cfg config.Config, store datastore.Store, log *s
 	}
 	r, revision, err := get[record](ctx, client, recordKey)
 	if err == nil && revision == 0 {
-		if r, err = found(cfg, used, log); err != nil {
+		if r, err = createKeys(cfg, used, log); err != nil {
 			return err
 		}
 		if _, err = put(ctx, client, recordKey, r, 0); err == nil {
@@ -108,7 +108,7 @@ func agree(ctx context.Context, cfg config.Config, store datastore.Store, log *s
 func beginEncryption(ctx context.Context, cfg config.Config, store datastore.Store, client *kubernetes.Client) error {
 	path, secret := encryption.Path(cfg.DataDir), cfg.Datastore.ClusterSecret
 	var ring []byte
-	if err := amend(ctx, client, secret, secret, func(files map[string][]byte) (err error) {
+	if err := updateRecord(ctx, client, secret, secret, func(files map[string][]byte) (err error) {
 		if files[encryption.FileName] == nil {
 			var status encryption.Status
 			if status, err = encryption.Inspect(ctx, path, store); err == nil && status.Foreign > 0 {
@@ -126,8 +126,8 @@ func beginEncryption(ctx context.Context, cfg config.Config, store datastore.Sto
 	return atomicfile.Write(path, ring, 0o600)
 }
 
-// found makes the keys of a new cluster, but for those that the user has put in place.
-func found(cfg config.Config, used bool, log *slog.Logger) (record, error) {
+// createKeys makes the keys of a new cluster, but for those that the user has put in place.
+func createKeys(cfg config.Config, used bool, log *slog.Logger) (record, error) {
 	dir := cfg.DataDir
 	switch earlier := dir.SharedWith(); {
 	case used:

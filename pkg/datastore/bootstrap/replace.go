@@ -33,8 +33,8 @@ const (
 
 func fingerprint(key []byte) []byte { return fmt.Appendf(nil, "%x\n", sha256.Sum256(key)) }
 
-// amend changes the record's files, and seals them under newSecret.
-func amend(ctx context.Context, client *kubernetes.Client, secret, newSecret string, change func(map[string][]byte) error) error {
+// updateRecord changes the record's files, and seals them under newSecret.
+func updateRecord(ctx context.Context, client *kubernetes.Client, secret, newSecret string, change func(map[string][]byte) error) error {
 	ctx, cancel := context.WithTimeout(ctx, stepTimeout)
 	defer cancel()
 	for {
@@ -79,7 +79,7 @@ func ReplaceKeys(ctx context.Context, cfg config.Config, newSecret string) error
 		return err
 	}
 	return withStore(ctx, cfg, 0, func(client *kubernetes.Client) error {
-		return amend(ctx, client, cfg.Datastore.ClusterSecret, newSecret, func(files map[string][]byte) (err error) {
+		return updateRecord(ctx, client, cfg.Datastore.ClusterSecret, newSecret, func(files map[string][]byte) (err error) {
 			// Here the secret is known to be right, and a failure leaves it in force for another try.
 			if err := deleteJoinTokens(ctx, client); err != nil {
 				return fmt.Errorf("deleting the join tokens: %w", err)

@@ -64,7 +64,7 @@ func (r *recorded) Run(ctx context.Context) error {
 		}
 	}, time.Second)
 	err := r.Store.Run(ctx)
-	if back, ok := errors.AsType[datastore.WentBack](err); ok {
+	if back, ok := errors.AsType[datastore.RollbackError](err); ok {
 		r.record(back.Floor)
 	}
 	return err

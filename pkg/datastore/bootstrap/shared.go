@@ -66,7 +66,7 @@ func join(ctx context.Context, cfg config.Config, log *slog.Logger) (datastore.S
 		return nil, err
 	}
 	revision := store.Stats().Revision
-	if err := agree(ctx, cfg, store, log); err != nil {
+	if err := syncKeys(ctx, cfg, store, log); err != nil {
 		_ = store.Close()
 		return nil, err
 	}

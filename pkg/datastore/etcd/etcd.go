@@ -32,8 +32,8 @@ import (
 )
 
 const (
-	askTimeout = 3 * time.Second
-	lookEvery  = 2 * time.Second
+	askTimeout    = 3 * time.Second
+	checkInterval = 2 * time.Second
 )
 
 var errRestored = errors.New("etcd has gone back, as after a restore")
@@ -47,7 +47,7 @@ type Store struct {
 		etcd3.Compactor
 		Stop()
 	}
-	reach          datastore.Reach
+	availability   datastore.Availability
 	revision, size atomic.Int64
 	// upstreams are those of upstream's own clients, which take 40 s to notice silence.
 	upstreams datastore.Connections
@@ -57,7 +57,7 @@ type Store struct {
 
 // Open tries once. It moves the revision past floor.
 func Open(ctx context.Context, d config.Datastore, floor int64, log *slog.Logger) (_ *Store, err error) {
-	s := &Store{settings: d, reach: datastore.Reach{Endpoint: d.Endpoint.String(), Log: log}, config: clientv3.Config{
+	s := &Store{settings: d, availability: datastore.Availability{Endpoint: d.Endpoint.String(), Log: log}, config: clientv3.Config{
 		Endpoints: d.Endpoint.URLs(), Logger: zap.NewNop(),
 		DialKeepAliveTime: 10 * time.Second, DialKeepAliveTimeout: 5 * time.Second,
 		// gRPC's own pause grows to two minutes.
@@ -71,7 +71,7 @@ func Open(ctx context.Context, d config.Datastore, floor int64, log *slog.Logger
 		}
 	}
 	s.client = s.NewClient()
-	if err = s.look(ctx); err == nil {
+	if err = s.check(ctx); err == nil {
 		err = s.leap(ctx, floor)
 	}
 	if err != nil {
@@ -100,8 +100,8 @@ func (s *Store) Connect(t *storagebackend.TransportConfig) {
 // CompactRevision is the oldest that can be read.
 func (s *Store) CompactRevision() int64 { return s.compactor.CompactRevision() }
 
-// look asks with gRPC's own client, as etcd's waits for a connection and then reports only that time is up.
-func (s *Store) look(ctx context.Context) error {
+// check asks with gRPC's own client, as etcd's waits for a connection and then reports only that time is up.
+func (s *Store) check(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, askTimeout)
 	defer cancel()
 	conn := s.client.ActiveConnection()
@@ -138,14 +138,14 @@ func (s *Store) look(ctx context.Context) error {
 // Run watches over etcd until ctx ends. It fails if this server's caches can no longer be trusted.
 func (s *Store) Run(ctx context.Context) error {
 	restored := s.restored
-	err := wait.PollUntilContextCancel(ctx, lookEvery, true, func(ctx context.Context) (bool, error) {
-		switch err := s.look(ctx); {
+	err := wait.PollUntilContextCancel(ctx, checkInterval, true, func(ctx context.Context) (bool, error) {
+		switch err := s.check(ctx); {
 		case errors.Is(err, errRestored):
 			return false, err
 		case s.restored != restored:
 			return false, errRestored
 		case ctx.Err() == nil:
-			s.reach.Note(err)
+			s.availability.Note(err)
 		}
 		return false, nil
 	})
@@ -157,7 +157,7 @@ func (s *Store) Run(ctx context.Context) error {
 
 // Stats never waits for etcd.
 func (s *Store) Stats() status.Datastore {
-	return status.Datastore{Endpoint: s.reach.Endpoint, SizeBytes: s.size.Load(), Revision: s.revision.Load(), CompactRevision: s.CompactRevision(), Problem: s.reach.Problem()}
+	return status.Datastore{Endpoint: s.availability.Endpoint, SizeBytes: s.size.Load(), Revision: s.revision.Load(), CompactRevision: s.CompactRevision(), Problem: s.availability.Problem()}
 }
 
 // Close leaves the clients of NewClient to their owners.

@@ -52,5 +52,5 @@ func (s *Store) leap(ctx context.Context, floor int64) error {
 		_, _ = s.client.Compact(compacting, reached.Load()) // another server may be ahead
 		cancel()
 	}
-	return s.look(ctx)
+	return s.check(ctx)
 }

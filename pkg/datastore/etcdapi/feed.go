@@ -94,7 +94,7 @@ func (f *feed) take(sub *subscription) (since int64, queue []*server.Event, curr
 func (f *Server) deliver(ctx context.Context, sub *subscription, emit func(server.EventBatch) error) error {
 	since, queue, current := f.feed.take(sub)
 	for sub.next <= since {
-		events, reached, err := f.past.Changes(ctx, sub.keys.Start, sub.keys.End, sub.next, since)
+		events, reached, err := f.history.Changes(ctx, sub.keys.Start, sub.keys.End, sub.next, since)
 		if err == nil && len(events) > 0 {
 			err = emit(server.EventBatch{Events: events, CurrentRev: reached})
 		}
@@ -128,7 +128,7 @@ func (f *Server) WatchAll(ctx context.Context, revision int64) server.WatchResul
 	sub := f.feed.subscribe(AllKeys, revision, wake)
 	batches, errs := make(chan server.EventBatch), make(chan error, 1)
 	result := server.WatchResult{CurrentRevision: f.Revision(), Eventc: batches, Errorc: errs}
-	if compacted := f.past.CompactRevision(); sub.next <= compacted {
+	if compacted := f.history.CompactRevision(); sub.next <= compacted {
 		result.CompactRevision = compacted
 	}
 	go func() {

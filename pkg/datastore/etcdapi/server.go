@@ -19,7 +19,7 @@ import (
 // watches itself, from the events that are published to it.
 type Server struct {
 	backend server.Backend
-	past    Past
+	history History
 	feed    *feed
 	service *service
 
@@ -32,8 +32,8 @@ type Server struct {
 	cancel context.CancelFunc
 }
 
-// Past is where a watch reads what it has missed.
-type Past interface {
+// History is where a watch reads what it has missed.
+type History interface {
 	// CompactRevision is the oldest revision that can be read.
 	CompactRevision() int64
 	// Changes reads one page of the events of the keys in [start, end), from revision
@@ -42,8 +42,8 @@ type Past interface {
 }
 
 // New is for a backend that is at the given revision. Idle watches are told of progress at the interval, by default a minute.
-func New(backend server.Backend, past Past, revision int64, progressInterval time.Duration) *Server {
-	f := &Server{backend: backend, past: past, feed: newFeed(revision), progressInterval: cmp.Or(progressInterval, time.Minute)}
+func New(backend server.Backend, history History, revision int64, progressInterval time.Duration) *Server {
+	f := &Server{backend: backend, history: history, feed: newFeed(revision), progressInterval: cmp.Or(progressInterval, time.Minute)}
 	f.ctx, f.cancel = context.WithCancel(context.Background())
 	f.serve()
 	return f

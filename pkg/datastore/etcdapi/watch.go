@@ -112,7 +112,7 @@ func (w *watchStream) flush(ctx context.Context) error {
 			w.remove(id)
 			err = w.send(&pb.WatchResponse{
 				Header: header(w.store.Revision()), WatchId: id,
-				Canceled: true, CompactRevision: w.store.past.CompactRevision(),
+				Canceled: true, CompactRevision: w.store.history.CompactRevision(),
 			})
 		}
 		if err != nil {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/k3s-io/kine/pkg/server"
 
+	"github.com/lite/lite/pkg/channel"
 	"github.com/lite/lite/pkg/datastore/etcdapi"
 )
 
@@ -34,10 +35,8 @@ func (b backend) settled(ctx context.Context, revision int64) (int64, error) {
 		revision = highest
 	}
 	for b.store.Revision() < revision {
-		select {
-		case <-ctx.Done():
+		if !channel.Sleep(ctx, 2*time.Millisecond) {
 			return 0, ctx.Err()
-		case <-time.After(2 * time.Millisecond):
 		}
 	}
 	return revision, nil

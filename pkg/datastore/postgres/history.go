@@ -17,7 +17,7 @@ const compactedSQL = `(SELECT max(prev_revision) FROM kine WHERE name = 'compact
 // CompactRevision is as of the last look.
 func (s *Store) CompactRevision() int64 { return s.compacted.Load() }
 
-// Changes implements etcdapi.Past.
+// Changes implements etcdapi.History.
 func (s *Store) Changes(ctx context.Context, start, end string, first, last int64) (events []*server.Event, reached int64, err error) {
 	reached = min(last, first+changeRows-1)
 	// The bounds need not be text.

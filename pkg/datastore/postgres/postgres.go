@@ -48,17 +48,17 @@ const (
 // Store is an open database.
 type Store struct {
 	*etcdapi.Server
-	settings config.Datastore
-	reach    datastore.Reach
-	kine     server.Backend
-	dialect  *dialect
-	db       *sql.DB // kine's
-	probe    *sql.DB // one connection, for which no request competes
-	stop     context.CancelFunc
-	dropped  chan struct{} // closed if kine ends the watch that feeds all others
+	settings     config.Datastore
+	availability datastore.Availability
+	kine         server.Backend
+	dialect      *dialect
+	db           *sql.DB // kine's
+	probe        *sql.DB // one connection, for which no request competes
+	stop         context.CancelFunc
+	dropped      chan struct{} // closed if kine ends the watch that feeds all others
 
 	connections     datastore.Connections
-	witness         witness
+	lossDetector    lossDetector
 	compacted, size atomic.Int64
 	lagging         atomic.Bool
 }
@@ -73,7 +73,7 @@ func open(ctx context.Context, d config.Datastore, floor int64, log *slog.Logger
 	if err != nil {
 		return nil, err
 	}
-	s := &Store{settings: d, reach: datastore.Reach{Endpoint: d.Endpoint.String(), Log: log}, dropped: make(chan struct{})}
+	s := &Store{settings: d, availability: datastore.Availability{Endpoint: d.Endpoint.String(), Log: log}, dropped: make(chan struct{})}
 	s.connections.Silence = silence
 	parsed.DialFunc, parsed.ConnectTimeout = s.connections.Dial, cmp.Or(parsed.ConnectTimeout, connectTimeout)
 	unprepared := *parsed
@@ -125,7 +125,7 @@ func open(ctx context.Context, d config.Datastore, floor int64, log *slog.Logger
 	if changes.CurrentRevision == 0 {
 		return nil, errors.New("cannot follow the table kine")
 	}
-	if err := s.witness.begin(setUp, s.probe, changes.CurrentRevision); err != nil {
+	if err := s.lossDetector.begin(setUp, s.probe, changes.CurrentRevision); err != nil {
 		return nil, err
 	}
 	s.Server = etcdapi.New(backend{s.kine, s}, s, changes.CurrentRevision, progressInterval)
@@ -155,7 +155,7 @@ func (s *Store) follow(changes <-chan server.EventBatch) {
 	for batch := range changes {
 		if batch.CurrentRev > s.Revision() {
 			if len(batch.Events) > 0 {
-				s.witness.saw(batch.Events[len(batch.Events)-1].KV)
+				s.lossDetector.record(batch.Events[len(batch.Events)-1].KV)
 			}
 			s.Publish(batch.CurrentRev, batch.Events)
 		}
@@ -178,7 +178,7 @@ func (s *Store) disconnect() error {
 // Stats never waits for the database.
 func (s *Store) Stats() status.Datastore {
 	return status.Datastore{
-		Endpoint: s.reach.Endpoint, SizeBytes: s.size.Load(), Revision: s.Revision(), CompactRevision: s.CompactRevision(),
-		Problem: s.reach.Problem(), Lagging: s.lagging.Load(),
+		Endpoint: s.availability.Endpoint, SizeBytes: s.size.Load(), Revision: s.Revision(), CompactRevision: s.CompactRevision(),
+		Problem: s.availability.Problem(), Lagging: s.lagging.Load(),
 	}
 }

@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	lookEvery = 2 * time.Second
+	checkInterval = 2 * time.Second
 	// lagLimit is how long this server may lack a revision that the database has, and still be ready.
 	lagLimit = 3 * time.Second
 	// stuckLimit is how long it may get no further, before it connects anew.
@@ -32,13 +32,13 @@ const orphansSQL = `
 // Run compacts, and watches over the database, until ctx ends. It fails if this server's caches can no longer be trusted.
 func (s *Store) Run(ctx context.Context) error {
 	work, ctx := errgroup.WithContext(ctx)
-	work.Go(func() error { return s.watchOver(ctx) })
+	work.Go(func() error { return s.monitor(ctx) })
 	work.Go(func() error {
 		var due int64
 		wait.UntilWithContext(ctx, func(ctx context.Context) {
-			// The looks report a database that is unwell.
-			if err := s.compact(ctx, due); err != nil && ctx.Err() == nil && s.reach.Problem() == "" {
-				s.reach.Log.Warn("cannot compact the datastore", "err", err)
+			// The checks report a database that is unwell.
+			if err := s.compact(ctx, due); err != nil && ctx.Err() == nil && s.availability.Problem() == "" {
+				s.availability.Log.Warn("cannot compact the datastore", "err", err)
 			}
 			due = s.Revision()
 		}, s.settings.History)
@@ -47,14 +47,14 @@ func (s *Store) Run(ctx context.Context) error {
 	return work.Wait()
 }
 
-func (s *Store) watchOver(ctx context.Context) error {
-	ticker := time.NewTicker(lookEvery)
+func (s *Store) monitor(ctx context.Context) error {
+	ticker := time.NewTicker(checkInterval)
 	defer ticker.Stop()
 	var owed, last int64 // a revision that the database had at owedAt, and this server's since movedAt
 	var owedAt, movedAt time.Time
 	for {
 		known := s.Revision()
-		highest, lost, err := s.look(ctx)
+		highest, lost, err := s.check(ctx)
 		switch {
 		case ctx.Err() != nil:
 			return nil
@@ -64,7 +64,7 @@ func (s *Store) watchOver(ctx context.Context) error {
 			s.connections.HangUp()
 		case err != nil:
 		case lost != 0 || highest < known:
-			return datastore.WentBack{Lost: cmp.Or(lost, known), Floor: max(known, highest) + leapMargin}
+			return datastore.RollbackError{Lost: cmp.Or(lost, known), Floor: max(known, highest) + leapMargin}
 		default:
 			own := s.Revision()
 			if own >= owed {
@@ -85,7 +85,7 @@ func (s *Store) watchOver(ctx context.Context) error {
 			err = *refusal
 			s.dropIdle()
 		}
-		s.reach.Note(err)
+		s.availability.Note(err)
 		select {
 		case <-ctx.Done():
 			return nil
@@ -96,7 +96,7 @@ func (s *Store) watchOver(ctx context.Context) error {
 	}
 }
 
-func (s *Store) look(ctx context.Context) (highest, lost int64, err error) {
+func (s *Store) check(ctx context.Context) (highest, lost int64, err error) {
 	ctx, cancel := context.WithTimeout(ctx, queryTimeout)
 	defer cancel()
 	// First, as a standby may be behind.
@@ -112,7 +112,7 @@ func (s *Store) look(ctx context.Context) (highest, lost int64, err error) {
 	s.compacted.Store(compacted)
 	s.size.Store(size)
 	s.endOrphans(ctx)
-	lost, err = s.witness.lost(ctx, s.probe)
+	lost, err = s.lossDetector.lost(ctx, s.probe)
 	return highest, lost, err
 }
 
@@ -120,7 +120,7 @@ func (s *Store) look(ctx context.Context) (highest, lost int64, err error) {
 func (s *Store) endOrphans(ctx context.Context) {
 	var ended int
 	if err := s.probe.QueryRowContext(ctx, orphansSQL).Scan(&ended); err == nil && ended > 0 {
-		s.reach.Log.Warn("ended transactions that were left open in the datastore", "count", ended)
+		s.availability.Log.Warn("ended transactions that were left open in the datastore", "count", ended)
 	}
 }
 

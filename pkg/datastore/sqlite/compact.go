@@ -56,13 +56,13 @@ func (s *Store) compactLoop(ctx context.Context) {
 	timer := time.NewTimer(interval / 6)
 	defer timer.Stop()
 	for {
-		s.outlastFullDisk(ctx)
+		s.waitForSpace(ctx)
 		_ = s.writer.between(ctx, s.writer.keepReserve) // It fails only when ctx ends.
 		var target int64
 		select {
 		case <-ctx.Done():
 			return
-		case <-s.writer.pressed:
+		case <-s.writer.diskPressure:
 			// The writer has given up history, whose pages the next writes need.
 			if err := s.compact(ctx, 0); ctx.Err() == nil {
 				s.health.compacted(err)
@@ -82,15 +82,15 @@ func (s *Store) compactLoop(ctx context.Context) {
 	}
 }
 
-// outlastFullDisk returns once the disk is not full. Until then, history lasts for one round.
-func (s *Store) outlastFullDisk(ctx context.Context) {
+// waitForSpace returns once the disk is not full. Until then, history lasts for one round.
+func (s *Store) waitForSpace(ctx context.Context) {
 	for s.writer.full.Load() {
 		revision := s.Revision()
 		if _, err := channel.Receive(ctx, time.After(fullEvery)); err != nil {
 			return
 		}
 		_ = s.writer.between(ctx, func() error { // It fails only when ctx ends.
-			s.writer.relieve(revision)
+			s.writer.reclaimSpace(revision)
 			return s.writer.retryCheckpoint()
 		})
 	}

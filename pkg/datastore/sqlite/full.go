@@ -67,7 +67,7 @@ func diskIsShort(dir string) bool {
 // short, it gives up the history from before the last time.
 func (w *writer) shortenHistory() {
 	if diskIsShort(w.store.opts.Dir) && w.store.history.tryForget(w.lastFilled) {
-		channel.Signal(w.pressed)
+		channel.Signal(w.diskPressure)
 	}
 	w.lastFilled = w.store.Revision()
 }
@@ -116,12 +116,12 @@ func (w *writer) checkpointNeed() int64 {
 
 func (w *writer) setFull() {
 	if !w.full.Swap(true) {
-		channel.Signal(w.pressed)
+		channel.Signal(w.diskPressure)
 	}
 }
 
-// relieve makes what room the store can by itself, at the cost of the history before revision.
-func (w *writer) relieve(revision int64) {
+// reclaimSpace makes what room the store can by itself, at the cost of the history before revision.
+func (w *writer) reclaimSpace(revision int64) {
 	h := &w.store.history
 	h.tryForget(revision)
 	// Each step starts the WAL over, so that it need not grow.
@@ -139,7 +139,7 @@ func (w *writer) relieve(revision int64) {
 	if err == nil {
 		err = w.vacuumForRoom()
 	}
-	w.unrelieved = 0
+	w.writtenSinceReclaim = 0
 	w.store.health.compacted(explain(w.store.opts.path(), err))
 	w.lookForRoom()
 }
@@ -174,9 +174,9 @@ func (w *writer) lookForRoom() {
 		w.full.Store(false)
 	}
 	if w.full.Load() {
-		w.store.health.roomy(w.store.fullError())
+		w.store.health.setSpaceError(w.store.fullError())
 	} else {
-		w.store.health.roomy(nil)
+		w.store.health.setSpaceError(nil)
 	}
 }
 

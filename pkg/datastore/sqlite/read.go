@@ -217,7 +217,7 @@ func (s *Store) count(ctx context.Context, keys etcdapi.KeyRange, revision int64
 	}
 }
 
-// Changes implements Past.
+// Changes implements History.
 func (s *Store) Changes(ctx context.Context, start, end string, first, last int64) (events []*server.Event, reached int64, err error) {
 	reached = min(last, first+pageRows-1)
 	size := 0

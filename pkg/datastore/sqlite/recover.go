@@ -52,8 +52,8 @@ func readThrough(path string) error {
 	return errors.Join(err, f.Close())
 }
 
-// findings is what the files say before SQLite opens, and so changes, them.
-type findings struct {
+// inspection is what the files say before SQLite opens, and so changes, them.
+type inspection struct {
 	last    marker
 	unclean bool
 	// loss says why acknowledged commits may be missing.
@@ -71,32 +71,32 @@ func Exists(o Options) bool {
 }
 
 // inspect looks at the files, and creates the database if there never was one.
-func inspect(ctx context.Context, o Options) (findings, error) {
+func inspect(ctx context.Context, o Options) (inspection, error) {
 	path := o.path()
 	last, err := readMarker(o.Marker)
 	if err != nil {
-		return findings{}, err
+		return inspection{}, err
 	}
 	wal, err := inspectWAL(path + "-wal")
 	if err != nil {
-		return findings{}, err
+		return inspection{}, err
 	}
 	info, err := os.Stat(path)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return findings{}, err
+		return inspection{}, err
 	}
 	if missing := err != nil; missing || info.Size() == 0 {
 		switch {
 		case last == nil && wal == walEmpty:
-			return findings{}, build(ctx, path, func(*sql.Tx) error { return nil })
+			return inspection{}, build(ctx, path, func(*sql.Tx) error { return nil })
 		case missing:
-			return findings{}, &DamageError{Path: path, Reason: "is missing, although it once held data"}
+			return inspection{}, &DamageError{Path: path, Reason: "is missing, although it once held data"}
 		default:
-			return findings{}, &DamageError{Path: path, Reason: "is empty, although it once held data"}
+			return inspection{}, &DamageError{Path: path, Reason: "is empty, although it once held data"}
 		}
 	}
 
-	var found findings
+	var found inspection
 	if last != nil {
 		found.last = *last
 	}
@@ -105,7 +105,7 @@ func inspect(ctx context.Context, o Options) (findings, error) {
 	case wal == walDamaged:
 		kept, err := keepCopy(path + "-wal")
 		if err != nil {
-			return findings{}, fmt.Errorf("keeping a copy of the damaged write-ahead log: %w", err)
+			return inspection{}, fmt.Errorf("keeping a copy of the damaged write-ahead log: %w", err)
 		}
 		found.loss = "the write-ahead log is damaged (a copy is in " + kept + ")"
 	case wal == walEmpty && found.last.Open != "":
@@ -141,7 +141,7 @@ func (s *Store) verify(ctx context.Context, thorough bool) (state, error) {
 }
 
 // begin deals with lost commits and marks the database as open.
-func (s *Store) begin(ctx context.Context, found findings) error {
+func (s *Store) begin(ctx context.Context, found inspection) error {
 	revision := s.Revision()
 	if (found.loss == "" || found.accepted && found.last.Open != SyncOff) && revision < found.last.Revision {
 		found.loss, found.accepted = "the database is older than when lite last used it", false

@@ -67,10 +67,10 @@ type health struct {
 	damage, room, write, checkpoint, compaction, backup string
 }
 
-func (h *health) roomy(err error)        { h.note(&h.room, "writes of new data", err) }
-func (h *health) wrote(err error)        { h.note(&h.write, "writes", err) }
-func (h *health) checkpointed(err error) { h.note(&h.checkpoint, "checkpoints", err) }
-func (h *health) compacted(err error)    { h.note(&h.compaction, "compactions", err) }
+func (h *health) setSpaceError(err error) { h.note(&h.room, "writes of new data", err) }
+func (h *health) wrote(err error)         { h.note(&h.write, "writes", err) }
+func (h *health) checkpointed(err error)  { h.note(&h.checkpoint, "checkpoints", err) }
+func (h *health) compacted(err error)     { h.note(&h.compaction, "compactions", err) }
 
 // readFailed keeps only damage. Any other error reaches the one who asked.
 func (h *health) readFailed(err error) {

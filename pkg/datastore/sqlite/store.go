@@ -138,10 +138,10 @@ func OpenReadOnly(ctx context.Context, o Options) (*Store, error) {
 	if info, err := os.Stat(o.path()); errors.Is(err, fs.ErrNotExist) || err == nil && info.Size() == 0 {
 		return nil, &DamageError{Path: o.path(), Reason: "is missing or empty"}
 	}
-	return start(ctx, o, findings{})
+	return start(ctx, o, inspection{})
 }
 
-func start(ctx context.Context, o Options, found findings) (*Store, error) {
+func start(ctx context.Context, o Options, found inspection) (*Store, error) {
 	s := &Store{opts: o, marker: openMarker{opts: o}}
 	s.marker.current.Store(&found.last)
 	s.health.log = o.Log
@@ -155,7 +155,7 @@ func start(ctx context.Context, o Options, found findings) (*Store, error) {
 	return s, nil
 }
 
-func (s *Store) connect(ctx context.Context, found findings) (err error) {
+func (s *Store) connect(ctx context.Context, found inspection) (err error) {
 	if s.file, err = locate(s.opts.path(), s.opts.vfs); err != nil {
 		return err
 	}

@@ -45,18 +45,18 @@ type writer struct {
 	expiryAdded chan struct{}
 	commits     atomic.Int64
 	// full is set while the disk is, and pressed tells the compaction loop of a lack of room.
-	full    atomic.Bool
-	pressed chan struct{}
+	full         atomic.Bool
+	diskPressure chan struct{}
 
 	// Only the writer's goroutine uses these.
-	statements map[string]*sql.Stmt
-	callers    int // how many were writing at the last commit
-	clockSaved time.Duration
-	failedAt   int64 // the WAL's size when a checkpoint last failed
-	reserve    reserve
-	borrowers  map[string]*os.File
-	lastFilled int64 // the revision at which the WAL last reached its limit
-	unrelieved int   // the bytes written to a full disk since the last compaction
+	statements          map[string]*sql.Stmt
+	callers             int // how many were writing at the last commit
+	clockSaved          time.Duration
+	failedAt            int64 // the WAL's size when a checkpoint last failed
+	reserve             reserve
+	borrowers           map[string]*os.File
+	lastFilled          int64 // the revision at which the WAL last reached its limit
+	writtenSinceReclaim int   // the bytes written to a full disk since the last compaction
 }
 
 func newWriter(s *Store, c *clock) (*writer, error) {
@@ -78,13 +78,13 @@ func newWriter(s *Store, c *clock) (*writer, error) {
 	}
 	return &writer{
 		store: s, clock: c, db: db, conn: conn,
-		requests:    make(chan *request, batchRequests),
-		stopped:     make(chan struct{}),
-		expiryAdded: make(chan struct{}, 1),
-		pressed:     make(chan struct{}, 1),
-		statements:  map[string]*sql.Stmt{},
-		reserve:     reserveOf(s.opts),
-		borrowers:   map[string]*os.File{},
+		requests:     make(chan *request, batchRequests),
+		stopped:      make(chan struct{}),
+		expiryAdded:  make(chan struct{}, 1),
+		diskPressure: make(chan struct{}, 1),
+		statements:   map[string]*sql.Stmt{},
+		reserve:      reserveOf(s.opts),
+		borrowers:    map[string]*os.File{},
 	}, nil
 }
 
@@ -152,8 +152,8 @@ func (w *writer) run(ctx context.Context) {
 		if next, wrote = w.batch(next); wrote {
 			w.limitWAL()
 		}
-		if w.unrelieved > fullBytes {
-			w.relieve(w.store.Revision())
+		if w.writtenSinceReclaim > fullBytes {
+			w.reclaimSpace(w.store.Revision())
 		}
 	}
 }
@@ -182,7 +182,7 @@ func (w *writer) batch(first *request) (next *request, wrote bool) {
 	})
 	if diskFull(err) {
 		w.setFull()
-		w.relieve(w.store.Revision())
+		w.reclaimSpace(w.store.Revision())
 		wrote, err = w.commitAnyway(func(tx *tx) error {
 			for _, r := range members {
 				if err := r.apply(tx); err != nil {
@@ -265,7 +265,7 @@ func (w *writer) commit(change func(*tx) error) (wrote bool, err error) {
 		w.store.Publish(t.revision, t.events)
 	}
 	if w.full.Load() {
-		w.unrelieved += t.bytes
+		w.writtenSinceReclaim += t.bytes
 	}
 	if t.leased {
 		channel.Signal(w.expiryAdded)

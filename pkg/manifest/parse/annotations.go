@@ -28,7 +28,7 @@ func AppliesOnce(kind Kind, annotation string) bool {
 	return annotation == "once" || kind == Job && annotation != "always"
 }
 
-var steering = []struct {
+var controlAnnotations = []struct {
 	name   string
 	values []string
 }{
@@ -38,10 +38,10 @@ var steering = []struct {
 	{AnnotationIgnore, nil},
 }
 
-// checkSteering refuses slips that the API server would accept, and that would
+// checkControlAnnotations refuses slips that the API server would accept, and that would
 // leave an object without the protection its author meant it to have.
-func checkSteering(labels, annotations map[string]any, node *yaml.Node) *Error {
-	for _, known := range steering {
+func checkControlAnnotations(labels, annotations map[string]any, node *yaml.Node) *Error {
+	for _, known := range controlAnnotations {
 		if _, set := labels[known.name]; set {
 			return errorAt(lineOf(node, "metadata", "labels", known.name), "%s is an annotation: move it out of labels", known.name)
 		}
@@ -51,7 +51,7 @@ func checkSteering(labels, annotations map[string]any, node *yaml.Node) *Error {
 	}
 
 	for _, name := range slices.Sorted(maps.Keys(annotations)) {
-		for _, known := range steering {
+		for _, known := range controlAnnotations {
 			switch {
 			case name == known.name && known.values != nil && !slices.Contains(known.values, text(annotations, name)):
 				return errorAt(lineOf(node, "metadata", "annotations", name), `%s must be "%s"`, name, strings.Join(known.values, `" or "`))

@@ -57,7 +57,7 @@ func normalize(kind Kind, fields map[string]any, node *yaml.Node) *Error {
 	}
 	delete(annotations, AnnotationLastApplied)
 	delete(annotations, "deployment.kubernetes.io/revision")
-	if err := checkSteering(labels, annotations, node); err != nil {
+	if err := checkControlAnnotations(labels, annotations, node); err != nil {
 		return err
 	}
 

@@ -158,8 +158,8 @@ func (u *unit) stream(name string, use func(io.Reader)) error {
 		abandoned := u.writers != nil && u.writers.gaveUp(in.real)
 		u.content.EndSigns += end.signs()
 		u.content.Abandoned = u.content.Abandoned || abandoned
-		if other := u.inputs[u.content.Ragged]; (abandoned || end.signs() > 0) && (other == nil || other.stamp.changed < in.stamp.changed) {
-			u.content.Ragged = name
+		if other := u.inputs[u.content.LastCutInput]; (abandoned || end.signs() > 0) && (other == nil || other.stamp.changed < in.stamp.changed) {
+			u.content.LastCutInput = name
 		}
 	}
 	return nil

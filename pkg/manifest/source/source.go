@@ -68,8 +68,8 @@ type Content struct {
 	EndSigns int
 	// Abandoned means that its writer stalled, and then went away.
 	Abandoned bool
-	// Ragged is the path of the input with such signs that was written last.
-	Ragged string
+	// LastCutInput is the path of the input with such signs that was written last.
+	LastCutInput string
 	// Size is in bytes, of all inputs together.
 	Size int64
 

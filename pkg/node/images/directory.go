@@ -60,8 +60,8 @@ func (a Archive) inUse() (names []string) {
 	return names
 }
 
-// yieldTo notes which of its names the later archives, latest first, give to other images. It reports whether any has come back.
-func (a *Archive) yieldTo(later []*Archive) (regained bool) {
+// markReplaced notes which of its names the later archives, latest first, give to other images. It reports whether any has come back.
+func (a *Archive) markReplaced(later []*Archive) (regained bool) {
 	a.Refs = slices.Clone(a.Refs)
 	for i, ref := range a.Refs {
 		a.Refs[i].ReplacedBy = ""

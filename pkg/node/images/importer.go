@@ -24,8 +24,8 @@ import (
 const (
 	// settle is how long the directory must be still before a pass, as a copy takes many writes.
 	settle = 300 * time.Millisecond
-	// lookEvery catches what no event tells of: a replaced directory, or an image removed by hand.
-	lookEvery = time.Minute
+	// resyncInterval catches what no event tells of: a replaced directory, or an image removed by hand.
+	resyncInterval = time.Minute
 )
 
 // Store takes one kind of image.
@@ -42,8 +42,8 @@ type Importer struct {
 	Wasm       Store
 	Log        *slog.Logger
 
-	// passing is held for a pass, and guards failedFor: the number of passes since each archive failed.
-	passing   sync.Mutex
+	// syncing is held for a pass, and guards failedFor: the number of passes since each archive failed.
+	syncing   sync.Mutex
 	failedFor map[string]uint
 
 	mu       sync.Mutex
@@ -70,15 +70,15 @@ func (m *Importer) Run(ctx context.Context) error {
 		case <-next.C:
 			_ = watcher.Add(m.Dir.Images()) // the timer makes up for it
 			m.Pass(ctx)
-			next.Reset(lookEvery)
+			next.Reset(resyncInterval)
 		}
 	}
 }
 
 // Pass imports whatever the runtime lacks. What fails is in Problems.
 func (m *Importer) Pass(ctx context.Context) {
-	m.passing.Lock()
-	defer m.passing.Unlock()
+	m.syncing.Lock()
+	defer m.syncing.Unlock()
 	err := m.pass(ctx)
 	if err != nil && ctx.Err() == nil {
 		m.Log.Error("cannot import images", "err", err)
@@ -104,7 +104,7 @@ func (m *Importer) pass(ctx context.Context) (failure error) {
 	}
 	order, containerdFails := latestFirst(archives), failure != nil
 	for i, a := range order {
-		if a.yieldTo(order[:i]) && a.State == Imported {
+		if a.markReplaced(order[:i]) && a.State == Imported {
 			a.State = Waiting
 		}
 		if due, err := m.due(ctx, *a); err != nil || !due {
@@ -178,7 +178,7 @@ func (m *Importer) load(ctx context.Context, a *Archive, later []*Archive, conta
 	if a.Images, a.Refs, a.Wasm = contents.Names, contents.Refs, contents.Wasm; err != nil {
 		return err
 	}
-	a.yieldTo(later)
+	a.markReplaced(later)
 	store, err := m.storeOf(*a)
 	switch {
 	case err != nil || a.inUse() == nil:

@@ -15,7 +15,7 @@ import (
 // Docker and ufw have iptables drop packets, and no rule in another table can
 // overrule that. These go last, so that the user's own rules win. The first is
 // for DNS and the API, which pods reach through Services.
-var openings = []struct{ chain, rule string }{
+var acceptRules = []struct{ chain, rule string }{
 	{"INPUT", "-i " + Bridge + " -m conntrack --ctstate DNAT -j ACCEPT"},
 	{"FORWARD", "-i " + Bridge + " -j ACCEPT"},
 	{"FORWARD", "-o " + Bridge + " -j ACCEPT"},
@@ -32,22 +32,22 @@ func filtersWithIptables() bool {
 }
 
 func openIptables() error {
-	return eachOpening((*iptables.IPTables).AppendUnique)
+	return eachAcceptRule((*iptables.IPTables).AppendUnique)
 }
 
 func closeIptables() error {
 	if !filtersWithIptables() {
 		return nil
 	}
-	return eachOpening((*iptables.IPTables).DeleteIfExists)
+	return eachAcceptRule((*iptables.IPTables).DeleteIfExists)
 }
 
-func eachOpening(do func(t *iptables.IPTables, table, chain string, rule ...string) error) error {
+func eachAcceptRule(do func(t *iptables.IPTables, table, chain string, rule ...string) error) error {
 	t, err := iptables.New(iptables.Timeout(5))
 	if err != nil {
 		return err
 	}
-	for _, o := range openings {
+	for _, o := range acceptRules {
 		err = errors.Join(err, do(t, "filter", o.chain, strings.Fields(o.rule)...))
 	}
 	return err

@@ -16,9 +16,9 @@ import (
 )
 
 const (
-	keepEvery = 5 * time.Second
-	// openEvery is longer, as iptables can only be asked by running it.
-	openEvery = time.Minute
+	reconcileInterval = 5 * time.Second
+	// iptablesInterval is longer, as iptables can only be asked by running it.
+	iptablesInterval = time.Minute
 )
 
 // Keeper follows the host's address, and puts back what others take away.
@@ -32,7 +32,7 @@ type Keeper struct {
 	opened    time.Time // iptables
 	failure   error
 	distant   []Peer
-	inlets    []inlet // as the rules last had them
+	peerLinks []peerLink // as the rules last had them
 	listeners []func()
 }
 
@@ -42,11 +42,11 @@ func Keep(n Network, fixed netip.Addr, log *slog.Logger) (*Keeper, error) {
 		return nil, err
 	}
 	k := &Keeper{network: n, fixed: fixed, log: log}
-	k.look()
+	k.reconcile()
 	return k, nil
 }
 
-// HostAddress is as of the last look.
+// HostAddress is as of the last reconcile.
 func (k *Keeper) HostAddress() netip.Addr {
 	k.mu.Lock()
 	defer k.mu.Unlock()
@@ -92,27 +92,27 @@ func (k *Keeper) route(peers []Peer) (err error) {
 	if k.network.OwnCNI {
 		k.distant, err = routePeers(peers)
 	}
-	now, failure := inlets(peers)
-	if failure == nil && !slices.EqualFunc(now, k.inlets, inlet.equal) {
+	now, failure := peerLinks(peers)
+	if failure == nil && !slices.EqualFunc(now, k.peerLinks, peerLink.equal) {
 		if failure = k.network.applyRules(); failure == nil {
-			k.inlets = now
+			k.peerLinks = now
 		}
 	}
 	return errors.Join(err, failure)
 }
 
-// Run looks until ctx ends.
+// Run reconciles until ctx ends.
 func (k *Keeper) Run(ctx context.Context) error {
-	for channel.Sleep(ctx, keepEvery) {
-		for _, f := range k.look() {
+	for channel.Sleep(ctx, reconcileInterval) {
+		for _, f := range k.reconcile() {
 			f()
 		}
 	}
 	return nil
 }
 
-// look returns the listeners to call.
-func (k *Keeper) look() []func() {
+// reconcile returns the listeners to call.
+func (k *Keeper) reconcile() []func() {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	lost := !k.network.Intact()
@@ -123,7 +123,7 @@ func (k *Keeper) look() []func() {
 		k.failure, k.opened = k.network.SetUp(), time.Time{}
 	}
 	// Docker may start long after lite.
-	if k.failure == nil && k.network.OwnCNI && time.Since(k.opened) >= openEvery && filtersWithIptables() {
+	if k.failure == nil && k.network.OwnCNI && time.Since(k.opened) >= iptablesInterval && filtersWithIptables() {
 		if k.failure = openIptables(); k.failure == nil {
 			k.opened = time.Now()
 		}

@@ -38,7 +38,7 @@ func (n Network) applyRules() error {
 	if err != nil {
 		return err
 	}
-	open, err := inlets(n.Layout().Peers)
+	open, err := peerLinks(n.Layout().Peers)
 	if err != nil {
 		return err
 	}
@@ -48,7 +48,7 @@ func (n Network) applyRules() error {
 		Bridge, Table string
 		Ports         []hostPort
 		Router        bool
-		Inlets        []inlet
+		PeerLinks     []peerLink
 	}{n, Bridge, table, ports, isRouter(n.StateDir), open}); err != nil {
 		return err
 	}

@@ -10,29 +10,29 @@ import (
 const (
 	// saveAgeEvery is how much of an entry's age a power cut can lose.
 	saveAgeEvery = 10 * time.Minute
-	// A new entry is spared for putBackTime, as its claim may be on its way back. On a critical disk, one that does not
-	// come from the manifests is spared only for leastTime.
-	putBackTime, leastTime = 10 * time.Minute, 2 * time.Minute
+	// A new entry is spared for recreateGrace, as its claim may be on its way back. On a critical disk, one that does not
+	// come from the manifests is spared only for criticalGrace.
+	recreateGrace, criticalGrace = 10 * time.Minute, 2 * time.Minute
 )
 
 // expire ages the trash, and erases what has been there for long enough.
 func (p *Provisioner) expire() (err error) {
 	unlock := p.lock()
-	passed, expired := time.Since(p.guard.aged), false
-	p.guard.aged = time.Now()
+	passed, expired := time.Since(p.monitor.aged), false
+	p.monitor.aged = time.Now()
 	for _, t := range slices.Clone(p.trash) {
 		before := t.Age
 		// A new entry has not been there since the last look.
 		switch t.Age += min(passed, max(time.Since(t.added), 0)); {
 		case t.Age >= p.Retention:
 			p.Log.Info("erasing the data of the claim " + t.dir.claimName() + ", as its time in the trash is over")
-			err, expired = cmp.Or(p.trash.doom(t), err), true
+			err, expired = cmp.Or(p.trash.markForErase(t), err), true
 		case t.Age/saveAgeEvery != before/saveAgeEvery:
 			_ = t.save() // then it is kept for longer
 		}
 	}
 	if unlock(); expired {
-		return cmp.Or(err, sweep(p.roots()))
+		return cmp.Or(err, eraseMarked(p.roots()))
 	}
 	return err
 }
@@ -45,7 +45,7 @@ func (p *Provisioner) evict(root string, disk space) (erased bool, err error) {
 		gain   int64
 	)
 	for _, t := range p.trash {
-		if t.dir.root() == root && (t.Age >= putBackTime || t.Age >= leastTime && t.Owner == "" && disk.below(criticalMark)) {
+		if t.dir.root() == root && (t.Age >= recreateGrace || t.Age >= criticalGrace && t.Owner == "" && disk.below(criticalThreshold)) {
 			if t.used == 0 {
 				t.used = t.dir.usage()
 			}
@@ -53,17 +53,17 @@ func (p *Provisioner) evict(root string, disk space) (erased bool, err error) {
 		}
 	}
 	// Data is not given up for next to no room.
-	if oldest == nil || gain < (disk.mark(lowMark)-disk.free)/10 {
+	if oldest == nil || gain < (disk.threshold(lowThreshold)-disk.free)/10 {
 		unlock()
 		return false, nil
 	}
 	news := fmt.Sprintf("the data of the claim %s was erased from the trash early, as the disk had only %s free", oldest.dir.claimName(), size(disk.free))
-	err = p.trash.doom(oldest)
+	err = p.trash.markForErase(oldest)
 	if unlock(); err != nil {
 		return false, err
 	}
 	p.Log.Warn(news)
-	p.guard.update(func(s *guardState) { s.erased, s.erasedAt = news, time.Now() })
-	err = sweep(p.roots())
+	p.monitor.update(func(s *monitorState) { s.erased, s.erasedAt = news, time.Now() })
+	err = eraseMarked(p.roots())
 	return err == nil, err
 }

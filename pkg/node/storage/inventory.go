@@ -64,7 +64,7 @@ func (p *Provisioner) entries(known bool) []Entry {
 			switch e.ID, e.CapacityBytes = v.Name, capacityOf(v); {
 			case directoryOf(v).missing():
 				e.State = Missing
-			case v.Status.Phase == corev1.VolumeReleased && !p.Node.mayReclaim(v) && made(v):
+			case v.Status.Phase == corev1.VolumeReleased && !p.Node.mayReclaim(v) && isProvisioned(v):
 				e.State = Kept
 			case p.whyStopped(v.Name) != "":
 				e.State = Stopped
@@ -119,13 +119,13 @@ func (p *Provisioner) Discard(name string, known bool) (string, error) {
 		t, err = p.trash.add(dir, dir.claim(), "")
 	}
 	if err == nil {
-		err = p.trash.doom(t)
+		err = p.trash.markForErase(t)
 	}
 	if unlock(); err != nil {
 		return "", err
 	}
 	p.Log.Info("erasing the data of the claim " + e.Claim + ", as asked")
-	return "erased " + e.ID + ", the data of the claim " + e.Claim, sweep(p.roots())
+	return "erased " + e.ID + ", the data of the claim " + e.Claim, eraseMarked(p.roots())
 }
 
 // Restore gives a directory that no claim has back to its claim, and says what it has done. What the claim had goes to the trash.
@@ -141,7 +141,7 @@ func (p *Provisioner) Restore(ctx context.Context, name string) (string, error) 
 		move = func(target directory) error { return p.trash.take(t, target) }
 	}
 	if i := slices.IndexFunc(volumes, func(v *corev1.PersistentVolume) bool {
-		return claimOf(v) == source.claim() && v.Status.Phase == corev1.VolumeBound && made(v)
+		return claimOf(v) == source.claim() && v.Status.Phase == corev1.VolumeBound && isProvisioned(v)
 	}); i >= 0 {
 		return p.swap(ctx, volumes[i], source, move)
 	}
@@ -212,7 +212,7 @@ func (p *Provisioner) users(ctx context.Context, claim *corev1.ObjectReference) 
 
 // Report returns what needs a person, and what is worth knowing.
 func (p *Provisioner) Report() (problems, warnings []string) {
-	problems, warnings = p.guard.read().report()
+	problems, warnings = p.monitor.read().report()
 	orphans := map[string][]directory{}
 	for _, dir := range p.orphans() {
 		orphans[dir.claim()] = append(orphans[dir.claim()], dir)

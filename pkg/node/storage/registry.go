@@ -127,7 +127,7 @@ func (r APIRegistry) Delete(ctx context.Context, name string) error {
 		if !r.Node.mayReclaim(volume) {
 			return fmt.Errorf("%s is not a released volume of %s", name, r.Node.Name)
 		}
-		if err := r.noteTrash(ctx, volume); err != nil {
+		if err := r.recordTrash(ctx, volume); err != nil {
 			return err
 		}
 		err = client.Delete(ctx, name, metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &volume.UID}})

@@ -32,7 +32,7 @@ func (p *Provisioner) learnRoots(volumes []*corev1.PersistentVolume) error {
 	known := p.roots()
 	roots := slices.Clone(known)
 	for _, v := range volumes {
-		if root := directoryOf(v).root(); made(v) && !slices.Contains(roots, root) {
+		if root := directoryOf(v).root(); isProvisioned(v) && !slices.Contains(roots, root) {
 			roots = append(roots, root)
 		}
 	}
@@ -51,8 +51,8 @@ func (p *Provisioner) learnRoots(volumes []*corev1.PersistentVolume) error {
 	return err
 }
 
-// made reports whether a volume's directory is one of lite's making, and so lite's to move.
-func made(v *corev1.PersistentVolume) bool {
+// isProvisioned reports whether a volume's directory is one of lite's making, and so lite's to move.
+func isProvisioned(v *corev1.PersistentVolume) bool {
 	dir := directoryOf(v)
 	return strings.HasPrefix(v.Name, "pvc-") && dir.id() == v.Name && dir.claim() != ""
 }

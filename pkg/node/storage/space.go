@@ -23,19 +23,19 @@ func spaceOf(dir, kubeletDir string) (space, error) {
 	return space{disk.Free, disk.Total, own}, err
 }
 
-// mark is a percentage of the disk, since the kubelet evicts any pod below 5 %. It is raised for a small disk, to keep
+// threshold is a percentage of the disk, since the kubelet evicts any pod below 5 %. It is raised for a small disk, to keep
 // clear of the datastore's reserve, and capped for a large one that the kubelet does not watch.
-func (s space) mark(percent int64) int64 {
-	mark := max(s.total*percent/100, min(percent*8*mib, s.total*percent*3/100))
+func (s space) threshold(percent int64) int64 {
+	threshold := max(s.total*percent/100, min(percent*8*mib, s.total*percent*3/100))
 	if s.own {
-		return min(mark, percent*128*mib)
+		return min(threshold, percent*128*mib)
 	}
-	return mark
+	return threshold
 }
 
-// Below lowMark, the trash is emptied. Below shortMark, a volume over its size is stopped, and below criticalMark one that grows.
-const lowMark, shortMark, criticalMark = 10, 8, 6
+// Below lowThreshold, the trash is emptied. Below shortThreshold, a volume over its size is stopped, and below criticalThreshold one that grows.
+const lowThreshold, shortThreshold, criticalThreshold = 10, 8, 6
 
-func (s space) below(percent int64) bool { return s.free < s.mark(percent) }
+func (s space) below(percent int64) bool { return s.free < s.threshold(percent) }
 
 func size(bytes int64) string { return humanize.IBytes(uint64(bytes)) }

@@ -54,7 +54,7 @@ type Provisioner struct {
 	// recorded is set once RootsFile has knownRoots.
 	recorded   bool
 	knownRoots atomic.Pointer[[]string]
-	guard      guard
+	monitor    monitor
 }
 
 func (p *Provisioner) lock() (unlock func()) {
@@ -122,8 +122,8 @@ func (p *Provisioner) Sync(ctx context.Context) (err error) {
 				p.Events.Event(volume, corev1.EventTypeWarning, "VolumeFailedDelete", failure.Error())
 				err = errors.Join(err, failure)
 			}
-		} else if volume.Status.Phase == corev1.VolumeBound && made(volume) && directoryOf(volume).missing() {
-			err = errors.Join(err, p.reunite(volume))
+		} else if volume.Status.Phase == corev1.VolumeBound && isProvisioned(volume) && directoryOf(volume).missing() {
+			err = errors.Join(err, p.recoverDirectory(volume))
 		}
 	}
 	for _, claim := range p.waiting() {
@@ -158,10 +158,10 @@ func (p *Provisioner) provision(ctx context.Context, claim *corev1.PersistentVol
 		switch {
 		case v.Spec.ClaimRef != nil && v.Spec.ClaimRef.UID == claim.UID:
 			return nil
-		case claimOf(v) != label || !succeeds(claim, v.Annotations[AnnotationOwner]):
-		case isKeptFor(v, claim) && made(v) && !directoryOf(v).missing():
+		case claimOf(v) != label || !isSuccessor(claim, v.Annotations[AnnotationOwner]):
+		case isKeptFor(v, claim) && isProvisioned(v) && !directoryOf(v).missing():
 			return p.Registry.Create(ctx, claim, v.Spec.Local.Path)
-		case v.Spec.PersistentVolumeReclaimPolicy == corev1.PersistentVolumeReclaimDelete && made(v):
+		case v.Spec.PersistentVolumeReclaimPolicy == corev1.PersistentVolumeReclaimDelete && isProvisioned(v):
 			// Its data is about to reach the trash, which calls for another Sync.
 			return nil
 		}
@@ -189,7 +189,7 @@ func (p *Provisioner) fill(claim *corev1.PersistentVolumeClaim, name, label stri
 	case len(orphans) == 1:
 		dir := directoryIn(orphans[0].root(), name, label)
 		return dir, p.announce(claim, orphans[0].moveTo(dir), "Adopted", "takes the data of "+string(orphans[0])+", which had no volume")
-	case last != nil && succeeds(claim, last.Owner):
+	case last != nil && isSuccessor(claim, last.Owner):
 		dir := directoryIn(last.dir.root(), name, label)
 		return dir, p.announce(claim, p.trash.take(last, dir), "Restored", "was put back by lite, and gets its data back from the trash")
 	case claim.Annotations[annotationSent] == "true":
@@ -218,9 +218,9 @@ func (p *Provisioner) announce(claim *corev1.PersistentVolumeClaim, err error, r
 	return err
 }
 
-// reunite looks for the data of a volume that a restore has brought back. It makes no directory, as a disk that is not
+// recoverDirectory looks for the data of a volume that a restore has brought back. It makes no directory, as a disk that is not
 // mounted looks the same.
-func (p *Provisioner) reunite(v *corev1.PersistentVolume) error {
+func (p *Provisioner) recoverDirectory(v *corev1.PersistentVolume) error {
 	claim, err := p.Claims.PersistentVolumeClaims(v.Spec.ClaimRef.Namespace).Get(v.Spec.ClaimRef.Name)
 	if err != nil || claim.UID != v.Spec.ClaimRef.UID {
 		return nil
@@ -243,7 +243,7 @@ func (p *Provisioner) reclaim(ctx context.Context, name string) error {
 		return err
 	}
 	dir := directoryOf(volume)
-	if !made(volume) {
+	if !isProvisioned(volume) {
 		return fmt.Errorf("%s is not a directory that lite made, so it stays: delete the volume yourself", dir)
 	}
 	if err := p.discard(dir, claimOf(volume), volume.Annotations[AnnotationOwner]); err != nil {

@@ -30,7 +30,7 @@ func TestTheClockDoesNotEmptyTheTrash(t *testing.T) {
 	// Each run of lite reads the age that the last one saved.
 	for run, want := range []int{1, 1, 0} {
 		p := &Provisioner{Dir: root, Retention: time.Hour, Log: slog.New(slog.DiscardHandler)}
-		p.guard.aged = time.Now().Add(-25 * time.Minute)
+		p.monitor.aged = time.Now().Add(-25 * time.Minute)
 		if err := p.expire(); err != nil || len(readTrash(p.roots())) != want {
 			t.Fatalf("after run %d of 25 minutes, the trash has %d entries: %v", run+1, len(readTrash(p.roots())), err)
 		}
@@ -46,7 +46,7 @@ func TestWhoGetsDataBack(t *testing.T) {
 		{"", ownerManifests, false}, {"", "", false}, {"same-set", "same-set", false},
 	} {
 		claim := &corev1.PersistentVolumeClaim{ObjectMeta: metav1.ObjectMeta{Annotations: map[string]string{AnnotationOwner: test.claim}}}
-		if got := succeeds(claim, test.volume); got != test.want {
+		if got := isSuccessor(claim, test.volume); got != test.want {
 			t.Errorf("a claim of %q after a volume of %q: %v", test.claim, test.volume, got)
 		}
 	}
@@ -67,11 +67,11 @@ func TestWhatAShortDiskTakesFromTheTrash(t *testing.T) {
 		disk  space
 		want  bool
 	}{
-		"an old entry":                   {trashed{note: note{Age: time.Hour}, used: 9 * mib}, low, true},
-		"a new one":                      {trashed{note: note{Age: 3 * time.Minute}, used: 9 * mib}, low, false},
-		"a new one, in need":             {trashed{note: note{Age: 3 * time.Minute}, used: 9 * mib}, critical, true},
-		"one whose claim is coming back": {trashed{note: note{Age: 3 * time.Minute, Owner: ownerManifests}, used: 9 * mib}, critical, false},
-		"one that would gain nothing":    {trashed{note: note{Age: time.Hour}, used: 12 << 10}, critical, false},
+		"an old entry":                   {trashed{trashMetadata: trashMetadata{Age: time.Hour}, used: 9 * mib}, low, true},
+		"a new one":                      {trashed{trashMetadata: trashMetadata{Age: 3 * time.Minute}, used: 9 * mib}, low, false},
+		"a new one, in need":             {trashed{trashMetadata: trashMetadata{Age: 3 * time.Minute}, used: 9 * mib}, critical, true},
+		"one whose claim is coming back": {trashed{trashMetadata: trashMetadata{Age: 3 * time.Minute, Owner: ownerManifests}, used: 9 * mib}, critical, false},
+		"one that would gain nothing":    {trashed{trashMetadata: trashMetadata{Age: time.Hour}, used: 12 << 10}, critical, false},
 	} {
 		root := t.TempDir()
 		test.entry.dir = directoryIn(filepath.Join(root, trashName), "id", "shop_db")
@@ -108,7 +108,7 @@ func TestWhoIsStopped(t *testing.T) {
 		"it does so until little is left": {at(70, 2, 29), at(50, 2, 49), "large"},
 	} {
 		got := ""
-		if v := culprit(volumes, test.now.disk, test.last, test.now, nil); v != nil {
+		if v := volumeToStop(volumes, test.now.disk, test.last, test.now, nil); v != nil {
 			got = v.Name
 		}
 		if got != test.want {

@@ -16,24 +16,24 @@ import (
 
 const (
 	// trashName is a folder in each storage directory, so that moving data there takes no room and no time.
-	trashName  = ".trash"
-	noteSuffix = ".json"
-	// doomedPrefix keeps a directory that is half erased from being restored.
-	doomedPrefix = "."
+	trashName      = ".trash"
+	metadataSuffix = ".json"
+	// erasingPrefix keeps a directory that is half erased from being restored.
+	erasingPrefix = "."
 )
 
 // trashed is the data of a volume that was deleted.
 type trashed struct {
 	dir directory
-	note
+	trashMetadata
 	// added is zero for what was there at the start.
 	added time.Time
 	// used is zero until it has been measured.
 	used int64
 }
 
-// note is kept beside the directory. One that is lost leaves the data for a whole new period.
-type note struct {
+// trashMetadata is kept beside the directory. One that is lost leaves the data for a whole new period.
+type trashMetadata struct {
 	Volume string `json:"volume"`
 	// Owner is the volume's AnnotationOwner.
 	Owner   string    `json:"owner,omitempty"`
@@ -49,9 +49,9 @@ type trash []*trashed
 func readTrash(roots []string) (all trash) {
 	for _, root := range roots {
 		for _, dir := range directoriesIn(filepath.Join(root, trashName), "") {
-			if t := (&trashed{dir: dir}); !strings.HasPrefix(dir.id(), doomedPrefix) {
-				data, _ := os.ReadFile(string(dir) + noteSuffix)
-				_ = json.Unmarshal(data, &t.note)
+			if t := (&trashed{dir: dir}); !strings.HasPrefix(dir.id(), erasingPrefix) {
+				data, _ := os.ReadFile(string(dir) + metadataSuffix)
+				_ = json.Unmarshal(data, &t.trashMetadata)
 				all = append(all, t)
 			}
 		}
@@ -60,7 +60,9 @@ func readTrash(roots []string) (all trash) {
 	return all
 }
 
-func (t *trashed) save() error { return atomicfile.WriteJSON(string(t.dir)+noteSuffix, t.note) }
+func (t *trashed) save() error {
+	return atomicfile.WriteJSON(string(t.dir)+metadataSuffix, t.trashMetadata)
+}
 
 func shortID() string { return strings.ToLower(rand.Text()[:8]) }
 
@@ -68,7 +70,7 @@ func shortID() string { return strings.ToLower(rand.Text()[:8]) }
 func (all *trash) add(dir directory, claim, owner string) (*trashed, error) {
 	folder := filepath.Join(dir.root(), trashName)
 	t := &trashed{dir: directoryIn(folder, shortID(), claim), added: time.Now()}
-	t.note = note{Volume: dir.id(), Owner: owner, Deleted: t.added.UTC()}
+	t.trashMetadata = trashMetadata{Volume: dir.id(), Owner: owner, Deleted: t.added.UTC()}
 	if len(*all) > 0 {
 		t.Serial = (*all)[0].Serial
 	}
@@ -76,10 +78,10 @@ func (all *trash) add(dir directory, claim, owner string) (*trashed, error) {
 	if err := atomicfile.MkdirAll(folder, 0o700); err != nil {
 		return nil, err
 	}
-	// On a full disk, the data is safer in the trash with no note than with a claim that waits for it.
+	// On a full disk, the data is safer in the trash with no metadata file than with a claim that waits for it.
 	_ = t.save()
 	if err := dir.moveTo(t.dir); err != nil && !dir.missing() {
-		_ = os.Remove(string(t.dir) + noteSuffix)
+		_ = os.Remove(string(t.dir) + metadataSuffix)
 		return nil, err
 	}
 	*all = slices.Insert(*all, 0, t)
@@ -91,14 +93,14 @@ func (all *trash) take(t *trashed, target directory) error {
 	err := t.dir.moveTo(target)
 	if t.dir.missing() {
 		*all = slices.DeleteFunc(*all, func(other *trashed) bool { return other == t })
-		_ = os.Remove(string(t.dir) + noteSuffix) // a note with no directory means nothing
+		_ = os.Remove(string(t.dir) + metadataSuffix) // a metadata file with no directory means nothing
 	}
 	return err
 }
 
-// doom takes an entry out for sweep to erase.
-func (all *trash) doom(t *trashed) error {
-	return all.take(t, directoryIn(filepath.Dir(string(t.dir)), doomedPrefix+t.dir.id(), t.dir.claim()))
+// markForErase takes an entry out for eraseMarked.
+func (all *trash) markForErase(t *trashed) error {
+	return all.take(t, directoryIn(filepath.Dir(string(t.dir)), erasingPrefix+t.dir.id(), t.dir.claim()))
 }
 
 // newest returns nil if none matches.
@@ -109,10 +111,10 @@ func (all trash) newest(match func(*trashed) bool) *trashed {
 	return nil
 }
 
-// sweep erases what is doomed, which can take long.
-func sweep(roots []string) (err error) {
+// eraseMarked erases what is marked, which can take long.
+func eraseMarked(roots []string) (err error) {
 	for _, root := range roots {
-		for _, dir := range directoriesIn(filepath.Join(root, trashName), doomedPrefix) {
+		for _, dir := range directoriesIn(filepath.Join(root, trashName), erasingPrefix) {
 			err = errors.Join(err, os.RemoveAll(string(dir)))
 		}
 	}

@@ -67,6 +67,17 @@ func Run(ctx context.Context) (bool, error) {
 	return true, os.RemoveAll(host.RunDir)
 }
 
+// Pods is Run for the pods alone. The caller holds host.Lock, and has not started the runtimes.
+func Pods(ctx context.Context) error {
+	record, found, err := host.Current()
+	if !found {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	return removePods(ctx, record)
+}
+
 func removePods(ctx context.Context, record host.Record) error {
 	return removeChosen(ctx, record, func(*runtimeapi.PodSandboxStatus) bool { return true })
 }

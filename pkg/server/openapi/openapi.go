@@ -28,9 +28,9 @@ type Documents struct {
 	salt string
 
 	// Install sets these.
-	front   *genericapiserver.GenericAPIServer
-	servers []*genericapiserver.GenericAPIServer
-	crds    *crds
+	aggregator *genericapiserver.GenericAPIServer
+	servers    []*genericapiserver.GenericAPIServer
+	crds       *crds
 
 	// mu also keeps to one build at a time, which bounds their memory.
 	mu     sync.Mutex
@@ -58,11 +58,11 @@ func (d *Documents) Install(chain *aggregator.APIAggregator) (err error) {
 	// builder left a function of its own behind, which holds them too.
 	d.v3.Definitions, d.v3.GetOperationIDAndTagsFromRoute = nil, nil
 
-	d.front = chain.GenericAPIServer
-	builtIn := d.front.NextDelegate().(*genericapiserver.GenericAPIServer)
+	d.aggregator = chain.GenericAPIServer
+	builtIn := d.aggregator.NextDelegate().(*genericapiserver.GenericAPIServer)
 	extensions := builtIn.NextDelegate().(*genericapiserver.GenericAPIServer)
 	d.servers = []*genericapiserver.GenericAPIServer{builtIn, extensions}
-	if d.crds, err = watchCRDs(d.front); err != nil {
+	if d.crds, err = watchCRDs(d.aggregator); err != nil {
 		return err
 	}
 	d.installV3(builtIn, nil)

@@ -98,7 +98,7 @@ func (d *Documents) updateV2(ctx context.Context, v *v2Document) (err error) {
 		if v.static, err = d.buildStaticV2(); err != nil {
 			return err
 		}
-		v.aggregated = downloader.NewCacheableDownloader("aggregator", &downloader.Downloader{}, d.front.Handler.NonGoRestfulMux)
+		v.aggregated = downloader.NewCacheableDownloader("aggregator", &downloader.Downloader{}, d.aggregator.Handler.NonGoRestfulMux)
 	}
 	aggregated, aggregatedETag, err := v.aggregated.Get()
 	if err != nil {

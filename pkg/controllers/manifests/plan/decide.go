@@ -107,8 +107,8 @@ func (d *decision) cutShort(t *Target) bool {
 // cutInput names the file to copy again, which for a kustomization is one of its inputs.
 func (d *decision) cutInput(origin Origin) string {
 	for _, file := range d.Dirs[d.priority[origin.Dir]].Files {
-		if file.Path == origin.File && file.Ragged != "" {
-			return file.Ragged
+		if file.Path == origin.File && file.LastCutInput != "" {
+			return file.LastCutInput
 		}
 	}
 	return origin.String()

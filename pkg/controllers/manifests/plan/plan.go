@@ -98,8 +98,8 @@ type Plan struct {
 	Shortened map[Origin]bool
 }
 
-// Doomed lists what is to be deleted, now or once a custom object has gone.
-func (p Plan) Doomed() []parse.Key {
+// DueForDeletion lists what is to be deleted, now or once a custom object has gone.
+func (p Plan) DueForDeletion() []parse.Key {
 	keys := slices.Clone(p.Delete)
 	for _, h := range p.Held {
 		if h.Reason == AwaitsFinalizers {

@@ -17,14 +17,14 @@ import (
 // Before the kubelet starts, those go too that would outdate any successor.
 func (c *Client) ForgetTheFuture(ctx context.Context, beforeKubelet bool) error {
 	list, err := c.Runtime.ListContainers(ctx, &runtimeapi.ListContainersRequest{})
-	for _, id := range misleading(list.GetContainers(), time.Now(), beforeKubelet) {
+	for _, id := range futureContainers(list.GetContainers(), time.Now(), beforeKubelet) {
 		_, failure := c.Runtime.RemoveContainer(ctx, &runtimeapi.RemoveContainerRequest{ContainerId: id})
 		err = errors.Join(err, failure)
 	}
 	return err
 }
 
-func misleading(all []*runtimeapi.Container, now time.Time, beforeKubelet bool) (ids []string) {
+func futureContainers(all []*runtimeapi.Container, now time.Time, beforeKubelet bool) (ids []string) {
 	for _, c := range all {
 		pod := c.Labels[types.KubernetesPodUIDLabel]
 		if c.State == runtimeapi.ContainerState_CONTAINER_RUNNING || pod == "" {

@@ -23,7 +23,7 @@ func TestMisleadingContainers(t *testing.T) {
 		container("future", "c", 0, 200, exited), container("running", "d", 0, 200, running), container("foreign", "", 0, 200, exited),
 	}
 	for beforeKubelet, want := range map[bool]string{false: "outdating", true: "outdating future"} {
-		if got := strings.Join(misleading(all, time.Unix(0, 100), beforeKubelet), " "); got != want {
+		if got := strings.Join(futureContainers(all, time.Unix(0, 100), beforeKubelet), " "); got != want {
 			t.Errorf("before the kubelet %v: got %q, want %q", beforeKubelet, got, want)
 		}
 	}

@@ -25,8 +25,8 @@ const WasmPrefix = "wasm"
 
 const wasmHandler = "wasm"
 
-// borrowedHandlers are served by WebAssembly unless the container runtime has them.
-var borrowedHandlers = []string{"wasmtime", "wasmedge"}
+// fallbackHandlers are served by WebAssembly unless the container runtime has them.
+var fallbackHandlers = []string{"wasmtime", "wasmedge"}
 
 // Wasm is lite's own runtime.
 type Wasm interface {
@@ -213,16 +213,16 @@ func (r Router) list(c call) (proto.Message, error) {
 }
 
 func (r Router) runSandbox(c call, handler string) (proto.Message, error) {
-	borrowed := r.hasWasm() && slices.Contains(borrowedHandlers, handler)
+	fallback := r.hasWasm() && slices.Contains(fallbackHandlers, handler)
 	switch {
-	case r.hasWasm() && handler == wasmHandler || borrowed && r.Containers == nil:
+	case r.hasWasm() && handler == wasmHandler || fallback && r.Containers == nil:
 		return c.toWasm()
 	case r.Containers == nil:
 		return nil, r.NoContainers
 	}
 	reply, err := c.toContainers()
 	// These are containerd's and CRI-O's words. The older ones cannot be asked for their handlers.
-	if refusal := status.Convert(err).Message(); borrowed && (strings.Contains(refusal, fmt.Sprintf("no runtime for %q", handler)) || strings.Contains(refusal, "failed to find runtime handler")) {
+	if refusal := status.Convert(err).Message(); fallback && (strings.Contains(refusal, fmt.Sprintf("no runtime for %q", handler)) || strings.Contains(refusal, "failed to find runtime handler")) {
 		return c.toWasm()
 	}
 	return reply, err
@@ -232,7 +232,7 @@ func (r Router) runSandbox(c call, handler string) (proto.Message, error) {
 func (r Router) status(c call) (proto.Message, error) {
 	reply, err := c.toContainers()
 	if s, _ := reply.(*runtimeapi.StatusResponse); err == nil && r.hasWasm() && len(s.RuntimeHandlers) > 0 {
-		for _, name := range append([]string{wasmHandler}, borrowedHandlers...) {
+		for _, name := range append([]string{wasmHandler}, fallbackHandlers...) {
 			if !slices.ContainsFunc(s.RuntimeHandlers, func(h *runtimeapi.RuntimeHandler) bool { return h.Name == name }) {
 				s.RuntimeHandlers = append(s.RuntimeHandlers, &runtimeapi.RuntimeHandler{Name: name, Features: &runtimeapi.RuntimeHandlerFeatures{RecursiveReadOnlyMounts: true}})
 			}

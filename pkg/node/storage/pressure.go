@@ -41,35 +41,35 @@ func measure(disk space, volumes []*corev1.PersistentVolume) measurement {
 
 func capacityOf(v *corev1.PersistentVolume) int64 { return v.Spec.Capacity.Storage().Value() }
 
-// confine stops the pods that fill a disk, and lets them run again.
-func (p *Provisioner) confine(ctx context.Context, root string, disk space, volumes []*corev1.PersistentVolume) {
-	state := p.guard.read()
+// relievePressure stops the pods that fill a disk, and lets them run again.
+func (p *Provisioner) relievePressure(ctx context.Context, root string, disk space, volumes []*corev1.PersistentVolume) {
+	state := p.monitor.read()
 	last, measured := state.measured[root]
-	if !disk.below(lowMark) || len(volumes) == 0 {
-		p.guard.update(func(s *guardState) { delete(s.measured, root) })
+	if !disk.below(lowThreshold) || len(volumes) == 0 {
+		p.monitor.update(func(s *monitorState) { delete(s.measured, root) })
 		for _, v := range volumes {
 			p.release(v)
 		}
 		return
 	}
 	now := last
-	if moved := max(disk.free-last.disk.free, last.disk.free-disk.free); !measured || time.Since(last.at) >= measureEvery || moved >= disk.mark(1)/2 {
+	if moved := max(disk.free-last.disk.free, last.disk.free-disk.free); !measured || time.Since(last.at) >= measureEvery || moved >= disk.threshold(1)/2 {
 		now = measure(disk, volumes)
-		p.guard.update(func(s *guardState) { s.measured[root] = now })
+		p.monitor.update(func(s *monitorState) { s.measured[root] = now })
 	}
 	for _, v := range volumes {
 		if state.stopped[v.Name].overSize && now.used[v.Name] <= capacityOf(v) {
 			p.release(v)
 		}
 	}
-	if v := culprit(volumes, disk, last, now, p.guard.read().stopped); v != nil {
+	if v := volumeToStop(volumes, disk, last, now, p.monitor.read().stopped); v != nil {
 		p.stop(ctx, v, now.used[v.Name], disk)
 	}
 }
 
-// culprit picks the volume to stop, if any: the one that is furthest over its size or, as a claim may well ask for more
+// volumeToStop picks the volume to stop, if any: the one that is furthest over its size or, as a claim may well ask for more
 // than the disk has, the one that grows fastest.
-func culprit(volumes []*corev1.PersistentVolume, disk space, last, now measurement, stopped map[string]stop) (worst *corev1.PersistentVolume) {
+func volumeToStop(volumes []*corev1.PersistentVolume, disk space, last, now measurement, stopped map[string]stop) (worst *corev1.PersistentVolume) {
 	anyStopped := slices.ContainsFunc(volumes, func(v *corev1.PersistentVolume) bool { return stopped[v.Name].why != "" })
 	excess := func(v *corev1.PersistentVolume) int64 { return now.used[v.Name] - capacityOf(v) }
 	growth := func(v *corev1.PersistentVolume) int64 {
@@ -84,12 +84,12 @@ func culprit(volumes []*corev1.PersistentVolume, disk space, last, now measureme
 	})
 	for _, v := range running {
 		// One that does not grow is to blame only if it has taken much of the room that is missing.
-		blamed := growth(v) >= max(lost/10, 1) || !anyStopped && excess(v) >= (disk.mark(lowMark)-disk.free)/2
-		if disk.below(shortMark) && excess(v) > 0 && blamed && (worst == nil || excess(v) > excess(worst)) {
+		blamed := growth(v) >= max(lost/10, 1) || !anyStopped && excess(v) >= (disk.threshold(lowThreshold)-disk.free)/2
+		if disk.below(shortThreshold) && excess(v) > 0 && blamed && (worst == nil || excess(v) > excess(worst)) {
 			worst = v
 		}
 	}
-	if worst != nil || !disk.below(criticalMark) {
+	if worst != nil || !disk.below(criticalThreshold) {
 		return worst
 	}
 	for _, v := range running {
@@ -107,7 +107,9 @@ func (p *Provisioner) stop(ctx context.Context, v *corev1.PersistentVolume, used
 	}
 	why := fmt.Sprintf("the claim %s/%s holds %s, %s, and the disk had only %s free: delete files in %s, or make room elsewhere",
 		v.Spec.ClaimRef.Namespace, v.Spec.ClaimRef.Name, size(used), fault, size(disk.free), directoryOf(v))
-	set := func(text string) { p.guard.update(func(s *guardState) { s.stopped[v.Name] = stop{text, overSize} }) }
+	set := func(text string) {
+		p.monitor.update(func(s *monitorState) { s.stopped[v.Name] = stop{text, overSize} })
+	}
 	// No container may start between the list and the stops.
 	set("no pod may use its volume, as " + why)
 	pods, err := p.StopPods(ctx, v.Name)
@@ -119,7 +121,7 @@ func (p *Provisioner) stop(ctx context.Context, v *corev1.PersistentVolume, used
 		set("lite has stopped the pod " + strings.Join(pods, ", ") + ", as " + why)
 	case err != nil:
 		// The next look tries again.
-		p.guard.update(func(s *guardState) { delete(s.stopped, v.Name) })
+		p.monitor.update(func(s *monitorState) { delete(s.stopped, v.Name) })
 		return
 	}
 	p.Log.Warn(p.whyStopped(v.Name))
@@ -128,15 +130,15 @@ func (p *Provisioner) stop(ctx context.Context, v *corev1.PersistentVolume, used
 
 func (p *Provisioner) release(v *corev1.PersistentVolume) {
 	if p.whyStopped(v.Name) != "" {
-		p.guard.update(func(s *guardState) { delete(s.stopped, v.Name) })
+		p.monitor.update(func(s *monitorState) { delete(s.stopped, v.Name) })
 		p.Log.Info("pods may use the volume again", "claim", directoryOf(v).claimName())
 	}
 }
 
 func (p *Provisioner) whyStopped(volume string) string {
-	p.guard.mu.Lock()
-	defer p.guard.mu.Unlock()
-	return p.guard.state.stopped[volume].why
+	p.monitor.mu.Lock()
+	defer p.monitor.mu.Unlock()
+	return p.monitor.state.stopped[volume].why
 }
 
 // Admit refuses a container that mounts a path of a stopped volume. The kubelet's paths have the volume's name in them.

@@ -34,16 +34,16 @@ const (
 	annotationSent = "lite.internal/sent-for-data"
 )
 
-// succeeds reports whether lite has put a claim back in place of one whose volume had this owner. When the very same
+// isSuccessor reports whether lite has put a claim back in place of one whose volume had this owner. When the very same
 // StatefulSet makes a claim again, someone has scaled it or deleted the claim, and expects an empty volume.
-func succeeds(claim metav1.Object, earlierOwner string) bool {
+func isSuccessor(claim metav1.Object, earlierOwner string) bool {
 	owner := claim.GetAnnotations()[AnnotationOwner]
 	return owner == ownerManifests || owner != "" && owner != earlierOwner
 }
 
 // isKeptFor reports whether a volume has outlived the claim that this one succeeds.
 func isKeptFor(v *corev1.PersistentVolume, claim *corev1.PersistentVolumeClaim) bool {
-	return claimOf(v) == claimLabel(claim.Namespace, claim.Name) && succeeds(claim, v.Annotations[AnnotationOwner]) &&
+	return claimOf(v) == claimLabel(claim.Namespace, claim.Name) && isSuccessor(claim, v.Annotations[AnnotationOwner]) &&
 		v.Spec.PersistentVolumeReclaimPolicy == corev1.PersistentVolumeReclaimRetain && v.DeletionTimestamp == nil
 }
 
@@ -77,7 +77,7 @@ func (m Marker) Admit(ctx context.Context, a admission.Attributes, _ admission.O
 	}
 	annotations = labels.Merge(annotations, labels.Set{AnnotationOwner: owner})
 	claim.SetAnnotations(annotations)
-	if node := m.holder(claim); node != "" && annotations[volumes.AnnSelectedNode] == "" {
+	if node := m.nodeWithData(claim); node != "" && annotations[volumes.AnnSelectedNode] == "" {
 		annotations[volumes.AnnSelectedNode], annotations[annotationSent] = node, "true"
 	}
 	return nil
@@ -90,7 +90,7 @@ func (m Marker) owner(ctx context.Context, claim metav1.Object, creator user.Inf
 	if creator.GetName() != "system:serviceaccount:kube-system:statefulset-controller" {
 		return "", nil
 	}
-	set, err := m.maker(ctx, claim)
+	set, err := m.owningStatefulSet(ctx, claim)
 	if set == nil {
 		return "", err
 	}
@@ -103,8 +103,8 @@ func isAboutClaim(a admission.Attributes, operation admission.Operation) bool {
 
 const callTimeout = 5 * time.Second
 
-// justPutBack is how long a StatefulSet counts as deleted along with its claims.
-const justPutBack = 15 * time.Second
+// recreatedWithin is how long a StatefulSet counts as deleted along with its claims.
+const recreatedWithin = 15 * time.Second
 
 // Validate brings the owner of a volume up to date when its claim is deleted, as the claim may be older than its place in
 // the manifests, or than its StatefulSet. It refuses nothing: an owner that is out of date only gives data back.
@@ -123,8 +123,8 @@ func (m Marker) Validate(ctx context.Context, a admission.Attributes, _ admissio
 	}
 	owner := ownerManifests
 	if !m.Declared("", "PersistentVolumeClaim", claim) {
-		set, _ := m.maker(ctx, claim)
-		if set == nil || time.Since(set.CreationTimestamp.Time) < justPutBack && set.CreationTimestamp.After(all[i].CreationTimestamp.Time) ||
+		set, _ := m.owningStatefulSet(ctx, claim)
+		if set == nil || time.Since(set.CreationTimestamp.Time) < recreatedWithin && set.CreationTimestamp.After(all[i].CreationTimestamp.Time) ||
 			slices.ContainsFunc(claim.GetOwnerReferences(), func(o metav1.OwnerReference) bool { return o.Kind == "StatefulSet" && o.UID != set.UID }) {
 			return nil
 		}
@@ -139,8 +139,8 @@ func (m Marker) Validate(ctx context.Context, a admission.Attributes, _ admissio
 	return nil
 }
 
-// maker returns the StatefulSet in the manifests that makes a claim of this name, or nil.
-func (m Marker) maker(ctx context.Context, claim metav1.Object) (*appsv1.StatefulSet, error) {
+// owningStatefulSet returns the StatefulSet in the manifests that makes a claim of this name, or nil.
+func (m Marker) owningStatefulSet(ctx context.Context, claim metav1.Object) (*appsv1.StatefulSet, error) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	client, _, _ := m.Cluster()
@@ -149,14 +149,14 @@ func (m Marker) maker(ctx context.Context, claim metav1.Object) (*appsv1.Statefu
 		return nil, err
 	}
 	for i := range sets.Items {
-		if set := &sets.Items[i]; makes(set, claim.GetName()) && m.Declared(appsv1.GroupName, "StatefulSet", set) {
+		if set := &sets.Items[i]; hasClaim(set, claim.GetName()) && m.Declared(appsv1.GroupName, "StatefulSet", set) {
 			return set, nil
 		}
 	}
 	return nil, nil
 }
 
-func makes(set *appsv1.StatefulSet, claim string) bool {
+func hasClaim(set *appsv1.StatefulSet, claim string) bool {
 	return slices.ContainsFunc(set.Spec.VolumeClaimTemplates, func(template corev1.PersistentVolumeClaim) bool {
 		ordinal, found := strings.CutPrefix(claim, template.Name+"-"+set.Name+"-")
 		_, err := strconv.ParseUint(ordinal, 10, 32)
@@ -164,8 +164,8 @@ func makes(set *appsv1.StatefulSet, claim string) bool {
 	})
 }
 
-// holder names the node that has the data of the claim's predecessor, if there is a choice of nodes.
-func (m Marker) holder(claim metav1.Object) string {
+// nodeWithData names the node that has the data of the claim's predecessor, if there is a choice of nodes.
+func (m Marker) nodeWithData(claim metav1.Object) string {
 	_, nodeCache, volumeCache := m.Cluster()
 	nodes := registration.List(nodeCache)
 	if len(nodes) < 2 {
@@ -173,7 +173,7 @@ func (m Marker) holder(claim metav1.Object) string {
 	}
 	all, _ := volumeCache.List(labels.Everything()) // a cache's cannot fail
 	for _, v := range all {
-		if claimOf(v) != claimLabel(claim.GetNamespace(), claim.GetName()) || !succeeds(claim, v.Annotations[AnnotationOwner]) {
+		if claimOf(v) != claimLabel(claim.GetNamespace(), claim.GetName()) || !isSuccessor(claim, v.Annotations[AnnotationOwner]) {
 			continue
 		}
 		if i := slices.IndexFunc(nodes, func(n *corev1.Node) bool { return Node{ID: n.Labels[registration.Label]}.has(v) }); i >= 0 {
@@ -182,7 +182,7 @@ func (m Marker) holder(claim metav1.Object) string {
 	}
 	for _, node := range nodes {
 		for entry := range strings.FieldsSeq(node.Annotations[annotationTrash]) {
-			if name, owner, _ := strings.Cut(entry, "="); name == claim.GetNamespace()+"/"+claim.GetName() && succeeds(claim, owner) {
+			if name, owner, _ := strings.Cut(entry, "="); name == claim.GetNamespace()+"/"+claim.GetName() && isSuccessor(claim, owner) {
 				return node.Name
 			}
 		}
@@ -190,8 +190,8 @@ func (m Marker) holder(claim metav1.Object) string {
 	return ""
 }
 
-// noteTrash records which node has a volume's data, before the volume goes. A lone node needs no record.
-func (r APIRegistry) noteTrash(ctx context.Context, v *corev1.PersistentVolume) error {
+// recordTrash records which node has a volume's data, before the volume goes. A lone node needs no record.
+func (r APIRegistry) recordTrash(ctx context.Context, v *corev1.PersistentVolume) error {
 	client := r.Client.CoreV1().Nodes()
 	nodes, err := client.List(ctx, metav1.ListOptions{LabelSelector: registration.Label})
 	if err != nil || len(nodes.Items) < 2 {

@@ -17,8 +17,8 @@ import (
 	"github.com/lite/lite/pkg/manifest/source"
 )
 
-// memory is the ledger as it should be, and the keeping of it in the cluster.
-type memory struct {
+// ledgerState is the ledger as it should be, and the keeping of it in the cluster.
+type ledgerState struct {
 	cluster.Ledger
 	// vouched is plan.Input.Vouched. It is not stored, so a restart errs on the
 	// side of holding.
@@ -35,9 +35,9 @@ type memory struct {
 	retry  cluster.Backoff
 }
 
-func newMemory(stored cluster.Pages, lost bool, o Options) *memory {
+func newLedgerState(stored cluster.Pages, lost bool, o Options) *ledgerState {
 	ledger := stored.Ledger()
-	m := &memory{
+	m := &ledgerState{
 		Ledger: cluster.Ledger{
 			Holds:  map[string]plan.Reason{},
 			Mounts: map[string][]string{},
@@ -73,7 +73,7 @@ func newMemory(stored cluster.Pages, lost bool, o Options) *memory {
 }
 
 // inspect holds each directory that a scan gives reason to distrust.
-func (m *memory) inspect(before, now []source.Dir, live map[parse.Key]plan.Live) {
+func (m *ledgerState) inspect(before, now []source.Dir, live map[parse.Key]plan.Live) {
 	m.suspicious = false
 	for i, dir := range now {
 		var previous *source.Dir
@@ -98,7 +98,7 @@ func (m *memory) inspect(before, now []source.Dir, live map[parse.Key]plan.Live)
 }
 
 // vouch exempts what is declared now from the hold on its directory.
-func (m *memory) vouch(declared *plan.Declared) {
+func (m *ledgerState) vouch(declared *plan.Declared) {
 	for _, t := range declared.Targets {
 		if m.Holds[t.Origin.Dir] != "" {
 			m.vouched[t.Key] = true
@@ -109,7 +109,7 @@ func (m *memory) vouch(declared *plan.Declared) {
 // save brings the ledger up to date with a plan, and stores it if it changed. It
 // returns when to try again after a failure. Applying goes on meanwhile: the
 // manifest that repairs the cause may be among those waiting.
-func (m *memory) save(ctx context.Context, client *cluster.Client, tracker *cluster.Tracker, p plan.Plan) time.Time {
+func (m *ledgerState) save(ctx context.Context, client *cluster.Client, tracker *cluster.Tracker, p plan.Plan) time.Time {
 	m.Resources = tracker.Resources()
 	if len(tracker.Unlisted()) == 0 {
 		m.Holds = maps.Clone(p.Holds)
@@ -150,7 +150,7 @@ func (m *memory) save(ctx context.Context, client *cluster.Client, tracker *clus
 
 // forgetOnce drops the apply-once objects that have surely left, so that they
 // are applied again if they come back. It returns how much more quiet that needs.
-func (m *memory) forgetOnce(in plan.Input) time.Duration {
+func (m *ledgerState) forgetOnce(in plan.Input) time.Duration {
 	if len(m.Once) == 0 || m.suspicious || m.inherited || !in.Complete() {
 		return 0
 	}

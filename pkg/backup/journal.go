@@ -19,15 +19,15 @@ import (
 // step is called after each change that a restore makes. Tests die in it.
 var step = func() {}
 
-// plan is the journal of a restore. Until it is on disk the live files are
+// journal records a restore. Until it is on disk the live files are
 // untouched. From then on the restore only goes forward: whoever next takes the
 // directory's lock finishes it.
 //
 // The entries of each directory move, not the directory, which may be a mount
 // point or a link.
-type plan struct {
-	// Parts are the directories whose entries are replaced.
-	Parts []string `json:"parts"`
+type journal struct {
+	// Dirs are the directories whose entries are replaced.
+	Dirs []string `json:"parts"`
 	// Replaced is where their old entries go, in the data directory.
 	Replaced string `json:"replaced"`
 	Revision int64  `json:"revision"`
@@ -41,16 +41,16 @@ type plan struct {
 	Cleared bool `json:"cleared"`
 }
 
-func planFile(dir datadir.Dir) string { return staged(dir, "plan.json") }
+func journalFile(dir datadir.Dir) string { return staged(dir, "plan.json") }
 
-func (p plan) save(dir datadir.Dir) error {
+func (p journal) save(dir datadir.Dir) error {
 	defer step()
-	return atomicfile.WriteJSON(planFile(dir), p)
+	return atomicfile.WriteJSON(journalFile(dir), p)
 }
 
 // commit swaps the staged files in. It returns where the old ones are, if there
 // were any.
-func (p plan) commit(dir datadir.Dir) (replaced string, err error) {
+func (p journal) commit(dir datadir.Dir) (replaced string, err error) {
 	for n := 1; p.Replaced == ""; n++ {
 		name := filepath.Join("replaced", strconv.Itoa(n))
 		if _, err := os.Lstat(dir.Join(name)); errors.Is(err, fs.ErrNotExist) {
@@ -75,31 +75,31 @@ func (p plan) commit(dir datadir.Dir) (replaced string, err error) {
 // not touched the live files yet. It must run under the directory's lock, before
 // anything reads the keys or the database.
 func Resume(dir datadir.Dir) (finished bool, err error) {
-	data, err := os.ReadFile(planFile(dir))
+	data, err := os.ReadFile(journalFile(dir))
 	if errors.Is(err, fs.ErrNotExist) {
 		return false, discard(dir)
 	}
 	if err != nil {
 		return false, fmt.Errorf("looking for an interrupted restore: %w", ioerr.Explain(err))
 	}
-	var p plan
+	var p journal
 	if err := json.Unmarshal(data, &p); err != nil {
 		return false, fmt.Errorf("cannot read the journal of an interrupted restore: %w: delete %s and run `lite restore` again", err, staged(dir))
 	}
 	return true, p.finish(dir)
 }
 
-func (p plan) finish(dir datadir.Dir) error {
+func (p journal) finish(dir datadir.Dir) error {
 	if err := p.apply(dir); err != nil {
 		return fmt.Errorf("the restore is unfinished: %w: mend that, and the next start of lite finishes it", err)
 	}
 	return nil
 }
 
-func (p plan) apply(dir datadir.Dir) error {
+func (p journal) apply(dir datadir.Dir) error {
 	if !p.Cleared {
-		for _, part := range p.Parts {
-			if err := moveEntries(dir.Join(part), dir.Join(p.Replaced, part), p.hiddenIn(part), setAside); err != nil {
+		for _, top := range p.Dirs {
+			if err := moveEntries(dir.Join(top), dir.Join(p.Replaced, top), p.hiddenIn(top), setAside); err != nil {
 				return err
 			}
 		}
@@ -108,8 +108,8 @@ func (p plan) apply(dir datadir.Dir) error {
 			return err
 		}
 	}
-	for _, part := range p.Parts {
-		if err := moveEntries(staged(dir, part), dir.Join(part), p.hiddenIn(part), move); err != nil {
+	for _, top := range p.Dirs {
+		if err := moveEntries(staged(dir, top), dir.Join(top), p.hiddenIn(top), move); err != nil {
 			return err
 		}
 	}
@@ -129,15 +129,15 @@ func (p plan) apply(dir datadir.Dir) error {
 	step()
 	// The journal must be gone for good before a server writes, or a power cut
 	// could have the restore run again.
-	if err := errors.Join(os.Remove(planFile(dir)), atomicfile.Sync(staged(dir))); err != nil {
+	if err := errors.Join(os.Remove(journalFile(dir)), atomicfile.Sync(staged(dir))); err != nil {
 		return err
 	}
 	step()
 	return discard(dir)
 }
 
-func (p plan) hiddenIn(part string) []string {
-	if part == manifestsPart {
+func (p journal) hiddenIn(top string) []string {
+	if top == manifestsDir {
 		return p.Hidden
 	}
 	return nil

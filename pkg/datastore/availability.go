@@ -8,8 +8,8 @@ import (
 	"sync/atomic"
 )
 
-// Reach remembers whether a store on the network works, and logs when that changes.
-type Reach struct {
+// Availability remembers whether a store on the network works, and logs when that changes.
+type Availability struct {
 	// Endpoint has no password in it.
 	Endpoint string
 	Log      *slog.Logger
@@ -29,8 +29,8 @@ func Unreachable(endpoint string, cause error) error {
 	return fmt.Errorf("cannot use the datastore at %s: %s: check that it runs, and the datastore-* settings", endpoint, strings.Join(strings.Fields(cause.Error()), " "))
 }
 
-// Note takes the outcome of each look.
-func (r *Reach) Note(err error) {
+// Note takes the outcome of each check.
+func (r *Availability) Note(err error) {
 	if err == nil {
 		if r.problem.Swap(nil) != nil {
 			r.Log.Info("the datastore works again")
@@ -41,7 +41,7 @@ func (r *Reach) Note(err error) {
 }
 
 // Problem is empty while the store works.
-func (r *Reach) Problem() string {
+func (r *Availability) Problem() string {
 	if text := r.problem.Load(); text != nil {
 		return *text
 	}

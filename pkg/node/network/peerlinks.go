@@ -11,15 +11,15 @@ import (
 	"github.com/vishvananda/netlink"
 )
 
-// An inlet is a link of the host's, with the peers and their pods whose packets may arrive on it.
-type inlet struct {
+// A peerLink is a link of the host's, with the peers and their pods whose packets may arrive on it.
+type peerLink struct {
 	Link    int
 	Sources []netip.Prefix
 }
 
-// inlets allows every link on a peer's network, where a check of the reverse path would allow only one:
+// peerLinks allows every link on a peer's network, where a check of the reverse path would allow only one:
 // a device may be there by both cable and Wi-Fi. For a distant peer, it is the link that leads to it.
-func inlets(peers []Peer) ([]inlet, error) {
+func peerLinks(peers []Peer) ([]peerLink, error) {
 	if len(peers) == 0 {
 		return nil, nil
 	}
@@ -49,14 +49,14 @@ func inlets(peers []Peer) ([]inlet, error) {
 			}
 		}
 	}
-	var all []inlet
+	var all []peerLink
 	for _, link := range slices.Sorted(maps.Keys(byLink)) {
 		slices.SortFunc(byLink[link], netip.Prefix.Compare)
-		all = append(all, inlet{link, slices.Compact(byLink[link])})
+		all = append(all, peerLink{link, slices.Compact(byLink[link])})
 	}
 	return all, nil
 }
 
-func (i inlet) equal(other inlet) bool {
+func (i peerLink) equal(other peerLink) bool {
 	return i.Link == other.Link && slices.Equal(i.Sources, other.Sources)
 }

@@ -20,17 +20,17 @@ const (
 	shortestGap, maxGap = 200 * time.Millisecond, 10 * time.Second
 )
 
-// guard is the watch on the disks.
-type guard struct {
+// monitor watches the disks.
+type monitor struct {
 	// running is guarded by the Provisioner's lock, and only the watch uses aged.
 	running bool
 	aged    time.Time
 
 	mu    sync.Mutex
-	state guardState
+	state monitorState
 }
 
-type guardState struct {
+type monitorState struct {
 	// stopped is by volume, and measured by storage directory while its disk is low.
 	stopped  map[string]stop
 	measured map[string]measurement
@@ -40,7 +40,7 @@ type guardState struct {
 	erasedAt time.Time
 }
 
-func (g *guard) update(change func(*guardState)) {
+func (g *monitor) update(change func(*monitorState)) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if g.state.stopped == nil {
@@ -49,7 +49,7 @@ func (g *guard) update(change func(*guardState)) {
 	change(&g.state)
 }
 
-func (g *guard) read() guardState {
+func (g *monitor) read() monitorState {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	state := g.state
@@ -59,13 +59,13 @@ func (g *guard) read() guardState {
 
 // watchDisks makes sure that the watch runs. It ends by itself when there are no volumes and no trash.
 func (p *Provisioner) watchDisks(ctx context.Context) {
-	if p.guard.running {
+	if p.monitor.running {
 		return
 	}
-	p.guard.running, p.guard.aged = true, time.Now()
+	p.monitor.running, p.monitor.aged = true, time.Now()
 	go func() {
 		for first := true; ; first = false {
-			gap, needed := p.look(ctx, first)
+			gap, needed := p.checkDisks(ctx, first)
 			if !needed || !channel.Sleep(ctx, gap) {
 				return
 			}
@@ -73,15 +73,15 @@ func (p *Provisioner) watchDisks(ctx context.Context) {
 	}()
 }
 
-func (p *Provisioner) look(ctx context.Context, first bool) (gap time.Duration, needed bool) {
+func (p *Provisioner) checkDisks(ctx context.Context, first bool) (gap time.Duration, needed bool) {
 	gap, failure := maxGap, p.expire()
-	if first || p.guard.read().failure != nil {
-		failure = cmp.Or(failure, sweep(p.roots()))
+	if first || p.monitor.read().failure != nil {
+		failure = cmp.Or(failure, eraseMarked(p.roots()))
 	}
 	volumes := p.own()
 	for _, root := range p.roots() {
 		disk, err := spaceOf(root, p.KubeletDir)
-		for erased := true; err == nil && disk.below(lowMark) && erased; disk, err = spaceOf(root, p.KubeletDir) {
+		for erased := true; err == nil && disk.below(lowThreshold) && erased; disk, err = spaceOf(root, p.KubeletDir) {
 			var refused error
 			erased, refused = p.evict(root, disk)
 			failure = cmp.Or(failure, refused)
@@ -89,10 +89,10 @@ func (p *Provisioner) look(ctx context.Context, first bool) (gap time.Duration, 
 		if err != nil {
 			continue
 		}
-		p.confine(ctx, root, disk, slices.DeleteFunc(slices.Clone(volumes), func(v *corev1.PersistentVolume) bool { return directoryOf(v).root() != root }))
-		gap = min(gap, max(time.Duration((disk.free-disk.mark(shortMark))/(fastestWrite/1000))*time.Millisecond, shortestGap))
+		p.relievePressure(ctx, root, disk, slices.DeleteFunc(slices.Clone(volumes), func(v *corev1.PersistentVolume) bool { return directoryOf(v).root() != root }))
+		gap = min(gap, max(time.Duration((disk.free-disk.threshold(shortThreshold))/(fastestWrite/1000))*time.Millisecond, shortestGap))
 	}
-	p.guard.update(func(s *guardState) {
+	p.monitor.update(func(s *monitorState) {
 		s.failure = failure
 		maps.DeleteFunc(s.stopped, func(name string, _ stop) bool {
 			return !slices.ContainsFunc(volumes, func(v *corev1.PersistentVolume) bool { return v.Name == name })
@@ -100,11 +100,11 @@ func (p *Provisioner) look(ctx context.Context, first bool) (gap time.Duration, 
 	})
 
 	defer p.lock()()
-	p.guard.running = len(p.own()) > 0 || len(p.trash) > 0
-	return gap, p.guard.running
+	p.monitor.running = len(p.own()) > 0 || len(p.trash) > 0
+	return gap, p.monitor.running
 }
 
-func (s guardState) report() (problems, warnings []string) {
+func (s monitorState) report() (problems, warnings []string) {
 	for _, name := range slices.Sorted(maps.Keys(s.stopped)) {
 		problems = append(problems, s.stopped[name].why)
 	}
@@ -112,7 +112,7 @@ func (s guardState) report() (problems, warnings []string) {
 		m := s.measured[root]
 		line := fmt.Sprintf("the disk of the volumes in %s has only %s free, and the claim %s holds the most (%s): make room, or see `lite volumes list`",
 			root, size(m.disk.free), directoryOf(m.largest).claimName(), size(m.used[m.largest.Name]))
-		if m.disk.below(criticalMark) {
+		if m.disk.below(criticalThreshold) {
 			problems = append(problems, line)
 		} else {
 			warnings = append(warnings, line)

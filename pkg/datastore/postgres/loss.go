@@ -16,11 +16,11 @@ const lostSQL = `
 	WHERE seen.id > coalesce(` + compactedSQL + `, 0) AND NOT EXISTS (
 		SELECT FROM kine WHERE id = seen.id AND name = seen.name AND sha256(coalesce(value, '')) = seen.digest)`
 
-// A witness tells whether the database still has the writes that this server has passed on. The highest
+// A lossDetector tells whether the database still has the writes that this server has passed on. The highest
 // revision does not: a promoted standby's sequence is ahead of its rows, so one new write hides a loss.
 //
 // It keeps the last row of every poll since it last asked, as the latest may be the new primary's already.
-type witness struct {
+type lossDetector struct {
 	mu   sync.Mutex
 	rows []seenRow
 }
@@ -31,7 +31,7 @@ type seenRow struct {
 	digest [sha256.Size]byte
 }
 
-func (w *witness) saw(kv *server.KeyValue) {
+func (w *lossDetector) record(kv *server.KeyValue) {
 	row := seenRow{kv.ModRevision, kv.Key, sha256.Sum256(kv.Value)}
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -39,18 +39,18 @@ func (w *witness) saw(kv *server.KeyValue) {
 }
 
 // begin covers what is listed before the first poll.
-func (w *witness) begin(ctx context.Context, db *sql.DB, revision int64) error {
+func (w *lossDetector) begin(ctx context.Context, db *sql.DB, revision int64) error {
 	var kv server.KeyValue
 	err := db.QueryRowContext(ctx, `SELECT id, name, value FROM kine WHERE id <= $1 ORDER BY id DESC LIMIT 1`, revision).
 		Scan(&kv.ModRevision, &kv.Key, &kv.Value)
 	if err == nil {
-		w.saw(&kv)
+		w.record(&kv)
 	}
 	return err
 }
 
 // lost returns a revision that the database no longer has, or 0. It has one caller, and comes after begin.
-func (w *witness) lost(ctx context.Context, db *sql.DB) (revision int64, err error) {
+func (w *lossDetector) lost(ctx context.Context, db *sql.DB) (revision int64, err error) {
 	var ids []int64
 	var names []string
 	var digests [][]byte

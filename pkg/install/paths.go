@@ -12,8 +12,8 @@ import (
 	"github.com/lite/lite/pkg/hostfs"
 )
 
-// A place is a path that a setting has the service use.
-type place struct {
+// A servicePath is a path that a setting has the service use.
+type servicePath struct {
 	setting string
 	path    string
 	// real is path with its links followed.
@@ -26,66 +26,66 @@ type place struct {
 	mode fs.FileMode            // if it has to be made
 }
 
-func (p place) written() bool { return p.owns != nil }
+func (p servicePath) written() bool { return p.owns != nil }
 
-// placesOf lists the data directory, and then the places outside it. resolve follows links.
-func placesOf(cfg config.Config, resolve func(string) string) []place {
-	places := []place{
+// pathsOf lists the data directory, and then the paths outside it. resolve follows links.
+func pathsOf(cfg config.Config, resolve func(string) string) []servicePath {
+	paths := []servicePath{
 		{setting: "data-dir", path: string(cfg.DataDir), owns: datadir.IsOwn, mode: 0o700},
 		{setting: "backup-dir", path: cfg.Datastore.BackupDir, owns: isBackup, mode: 0o700},
 		// Its own mode decides who may read the kubeconfig.
 		dirOf("write-kubeconfig", resolve(cfg.WriteKubeconfig), 0o755),
 	}
 	for _, dir := range cfg.ManifestsDirs {
-		places = append(places, place{setting: "manifests-dir", path: dir})
+		paths = append(paths, servicePath{setting: "manifests-dir", path: dir})
 	}
 	if cfg.Node == config.NodeLocal {
 		// A node has no sandbox, but must start after this disk is mounted.
-		places = append(places, place{setting: "default-local-storage-path", path: cfg.Storage.Path})
+		paths = append(paths, servicePath{setting: "default-local-storage-path", path: cfg.Storage.Path})
 	}
 	// token-file is not among them: an agent runs as root, and with no sandbox.
-	for _, file := range []place{
+	for _, file := range []servicePath{
 		{setting: "datastore-cafile", path: cfg.Datastore.CAFile}, {setting: "datastore-certfile", path: cfg.Datastore.CertFile},
 		{setting: "kubeconfig", path: cfg.Kubeconfig, secret: true}, {setting: "datastore-keyfile", path: cfg.Datastore.KeyFile, secret: true},
 		{setting: "cluster-secret-file", path: cfg.Datastore.ClusterSecretFile, secret: true},
 	} {
 		if file.path != "" {
-			places = append(places, file)
+			paths = append(paths, file)
 		}
 	}
 	for _, arg := range slices.Concat(cfg.APIServerArgs, cfg.ControllerManagerArgs, cfg.SchedulerArgs) {
 		switch {
 		case !filepath.IsAbs(arg.Value):
 		case arg.Name == "audit-log-path":
-			places = append(places, dirOf(arg.Name, resolve(arg.Value), 0o700))
+			paths = append(paths, dirOf(arg.Name, resolve(arg.Value), 0o700))
 		default:
-			places = append(places, place{setting: arg.Name, path: arg.Value})
+			paths = append(paths, servicePath{setting: arg.Name, path: arg.Value})
 		}
 	}
-	for i := range places {
-		places[i].real = resolve(places[i].path)
+	for i := range paths {
+		paths[i].real = resolve(paths[i].path)
 	}
 
 	// Settings may share a directory, and then each must know the others' files.
-	each := slices.Clone(places)
+	each := slices.Clone(paths)
 	for i, p := range each {
 		if p.written() {
-			places[i].owns = func(name string) bool {
-				return slices.ContainsFunc(each, func(other place) bool {
+			paths[i].owns = func(name string) bool {
+				return slices.ContainsFunc(each, func(other servicePath) bool {
 					return other.written() && (other.real == p.real && other.owns(name) || hostfs.Within(other.real, filepath.Join(p.real, name)))
 				})
 			}
 		}
 	}
-	data := places[0]
-	return slices.DeleteFunc(places, func(p place) bool { return p.setting != data.setting && hostfs.Within(p.real, data.real) })
+	data := paths[0]
+	return slices.DeleteFunc(paths, func(p servicePath) bool { return p.setting != data.setting && hostfs.Within(p.real, data.real) })
 }
 
-// dirOf is the place of a file that is replaced by renaming, which takes its whole directory.
-func dirOf(setting, file string, mode fs.FileMode) place {
+// dirOf is the path for a file that is replaced by renaming, which takes its whole directory.
+func dirOf(setting, file string, mode fs.FileMode) servicePath {
 	base := filepath.Base(file)
 	ext := filepath.Ext(base)
-	return place{setting: setting, path: filepath.Dir(file), mode: mode, owns: func(name string) bool {
+	return servicePath{setting: setting, path: filepath.Dir(file), mode: mode, owns: func(name string) bool {
 		// Upstream puts the time into the name of a rotated log.
 		rotated, _ := filepath.Match("-[0-9]*T[0-9]*", strings.TrimPrefix(name, strings.TrimSuffix(base, ext)))
 		return name == base || name == "."+base+".tmp" || rotated
