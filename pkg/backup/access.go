@@ -45,24 +45,35 @@ type access struct {
 	grants   []Grant
 }
 
+// eachStored visits the keys under the prefixes.
+func eachStored(ctx context.Context, store *sqlite.Store, visit func(*mvccpb.KeyValue), prefixes ...string) error {
+	client := store.NewClient()
+	defer func() { _ = client.Close() }()
+	for _, prefix := range prefixes {
+		if err := datastore.EachPage(ctx, client, prefix, func(page []*mvccpb.KeyValue) error {
+			for _, kv := range page {
+				visit(kv)
+			}
+			return nil
+		}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 func readAccess(ctx context.Context, o sqlite.Options) (a access, err error) {
 	store, err := sqlite.OpenReadOnly(ctx, o)
 	if err != nil {
 		return a, err
 	}
-	client := store.NewClient()
-	defer func() { _, _ = client.Close(), store.Close() }() // nothing was written
+	defer func() { _ = store.Close() }() // nothing was written
 	a.revision = store.Revision()
 	complete := true
-	for _, prefix := range []string{"/registry/namespaces/", "/registry/minions/", "/registry/clusterrolebindings/", "/registry/secrets/kube-system/"} {
-		if err := datastore.EachPage(ctx, client, prefix, func(page []*mvccpb.KeyValue) error {
-			for _, kv := range page {
-				complete = a.add(kv) && complete
-			}
-			return nil
-		}); err != nil {
-			return access{}, err
-		}
+	err = eachStored(ctx, store, func(kv *mvccpb.KeyValue) { complete = a.add(kv) && complete },
+		"/registry/namespaces/", "/registry/minions/", "/registry/clusterrolebindings/", "/registry/secrets/kube-system/")
+	if err != nil {
+		return access{}, err
 	}
 	if !complete {
 		a.cluster = ""

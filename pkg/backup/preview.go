@@ -21,7 +21,6 @@ import (
 	"k8s.io/client-go/kubernetes/scheme"
 
 	"github.com/lite/lite/pkg/datadir"
-	"github.com/lite/lite/pkg/datastore"
 	"github.com/lite/lite/pkg/datastore/sqlite"
 )
 
@@ -123,28 +122,19 @@ func (p *Preview) compareManifests(dir datadir.Dir, sums map[string]digest) {
 }
 
 func (p *Preview) readObjects(ctx context.Context, store *sqlite.Store) error {
-	client := store.NewClient()
-	defer func() { _ = client.Close() }()
-	for _, kind := range []string{"persistentvolumes", "pods", "deployments", "statefulsets", "daemonsets", "cronjobs"} {
-		if err := datastore.EachPage(ctx, client, "/registry/"+kind+"/", func(page []*mvccpb.KeyValue) error {
-			for _, kv := range page {
-				if kind == "persistentvolumes" {
-					p.Volumes = append(p.Volumes, path.Base(string(kv.Key)))
-					continue
-				}
-				spec := podSpecOf(kv.Value)
-				for _, container := range slices.Concat(spec.InitContainers, spec.Containers) {
-					p.Images = append(p.Images, container.Image)
-				}
-			}
-			return nil
-		}); err != nil {
-			return err
-		}
+	addVolume := func(kv *mvccpb.KeyValue) { p.Volumes = append(p.Volumes, path.Base(string(kv.Key))) }
+	if err := eachStored(ctx, store, addVolume, "/registry/persistentvolumes/"); err != nil {
+		return err
 	}
+	err := eachStored(ctx, store, func(kv *mvccpb.KeyValue) {
+		spec := podSpecOf(kv.Value)
+		for _, container := range slices.Concat(spec.InitContainers, spec.Containers) {
+			p.Images = append(p.Images, container.Image)
+		}
+	}, "/registry/pods/", "/registry/deployments/", "/registry/statefulsets/", "/registry/daemonsets/", "/registry/cronjobs/")
 	slices.Sort(p.Images)
 	p.Images = slices.Compact(p.Images)
-	return nil
+	return err
 }
 
 // podSpecOf is empty for a pod that has ended, and for an object that is encrypted.
@@ -186,18 +176,14 @@ func NodeImages(ctx context.Context, dir datadir.Dir) (names []string) {
 		if err != nil {
 			return err
 		}
-		client := store.NewClient()
-		defer func() { _, _ = client.Close(), store.Close() }()
-		return datastore.EachPage(ctx, client, "/registry/minions/", func(page []*mvccpb.KeyValue) error {
-			for _, kv := range page {
-				var node corev1.Node
-				_, _, _ = scheme.Codecs.UniversalDeserializer().Decode(kv.Value, nil, &node)
-				for _, image := range node.Status.Images {
-					names = append(names, image.Names...)
-				}
+		defer func() { _ = store.Close() }()
+		return eachStored(ctx, store, func(kv *mvccpb.KeyValue) {
+			var node corev1.Node
+			_, _, _ = scheme.Codecs.UniversalDeserializer().Decode(kv.Value, nil, &node)
+			for _, image := range node.Status.Images {
+				names = append(names, image.Names...)
 			}
-			return nil
-		})
+		}, "/registry/minions/")
 	})
 	return names
 }

@@ -86,7 +86,7 @@ func restore(ctx context.Context, archive verifiedArchive, dir datadir.Dir) (Res
 	if _, err := Resume(dir); err != nil {
 		return Restored{}, err
 	}
-	p, h, err := stage(ctx, archive, dir)
+	p, err := stage(ctx, archive, dir)
 	if err != nil {
 		return Restored{}, err
 	}
@@ -103,6 +103,7 @@ func restore(ctx context.Context, archive verifiedArchive, dir datadir.Dir) (Res
 	if names, _ := entries(staged(dir, pkiDir)); len(names) > 0 {
 		p.Dirs = append(p.Dirs, pkiDir)
 	}
+	h := archive.header
 	result := Restored{Archive: archive.Name(), Header: h, Unplaced: map[string]string{}}
 	for i, original := range h.OtherManifests {
 		result.Unplaced[original] = dir.Join(otherManifestsDir, strconv.Itoa(i+1))
@@ -149,9 +150,9 @@ func replaceable(dir datadir.Dir, manifests string) bool {
 }
 
 // stage unpacks and checks an archive beside the live files.
-func stage(ctx context.Context, archive verifiedArchive, dir datadir.Dir) (p journal, h Header, err error) {
+func stage(ctx context.Context, archive verifiedArchive, dir datadir.Dir) (p journal, err error) {
 	if err := needSpace(string(dir), archive.size); err != nil {
-		return p, h, err
+		return p, err
 	}
 	defer func() {
 		if err != nil {
@@ -159,7 +160,6 @@ func stage(ctx context.Context, archive verifiedArchive, dir datadir.Dir) (p jou
 		}
 	}()
 	err = readArchive(archive.File, func(a *archiveReader) error {
-		h = a.header
 		return a.walk(ctx, func(name string, _ int64, content io.Reader) error {
 			path := staged(dir, name)
 			if err := atomicfile.MkdirAll(filepath.Dir(path), 0o700); err != nil {
@@ -173,13 +173,13 @@ func stage(ctx context.Context, archive verifiedArchive, dir datadir.Dir) (p jou
 		})
 	})
 	if err != nil {
-		return p, h, err
+		return p, err
 	}
 	p.Revision, err = sqlite.Revive(ctx, staged(dir, databaseName), StoreOptions(dir))
 	if damage, ok := errors.AsType[*sqlite.DamageError](err); ok {
 		err = errors.New("its database " + damage.Reason)
 	}
-	return p, h, err
+	return p, err
 }
 
 func stageFile(ctx context.Context, path string, dir datadir.Dir) (p journal, err error) {
@@ -188,8 +188,7 @@ func stageFile(ctx context.Context, path string, dir datadir.Dir) (p journal, er
 		return p, err
 	}
 	defer func() { _ = archive.Close() }()
-	p, _, err = stage(ctx, archive, dir)
-	return p, err
+	return stage(ctx, archive, dir)
 }
 
 // restoreDatabase replaces only the database, with that of the newest backup of

@@ -3,6 +3,7 @@
 package config
 
 import (
+	"cmp"
 	"io/fs"
 	"log/slog"
 	"net/netip"
@@ -118,13 +119,9 @@ func (c *Config) complete() {
 	if len(c.ManifestsDirs) == 0 {
 		c.ManifestsDirs = []string{c.DataDir.Manifests()}
 	}
-	if c.WriteKubeconfig == "" {
-		c.WriteKubeconfig = c.DataDir.Kubeconfig()
-	}
-	if c.Storage.Path == "" {
-		c.Storage.Path = c.DataDir.Storage()
-	}
-	c.Datastore.complete(c.DataDir)
+	c.WriteKubeconfig = cmp.Or(c.WriteKubeconfig, c.DataDir.Kubeconfig())
+	c.Storage.Path = cmp.Or(c.Storage.Path, c.DataDir.Storage())
+	c.Datastore.BackupDir = cmp.Or(c.Datastore.BackupDir, c.DataDir.Backups())
 }
 
 // Rate is a client's request limit. A negative QPS means no limit.

@@ -124,13 +124,6 @@ func period(zero bool) codec[time.Duration] {
 	}
 }
 
-// complete fills in the paths that follow from the data directory.
-func (d *Datastore) complete(dir datadir.Dir) {
-	if d.BackupDir == "" {
-		d.BackupDir = dir.Backups()
-	}
-}
-
 func (d Datastore) validate(p *Problems, dir datadir.Dir) {
 	hasFiles := d.CAFile+d.CertFile+d.KeyFile != ""
 	switch {

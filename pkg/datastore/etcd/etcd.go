@@ -67,7 +67,7 @@ func Open(ctx context.Context, d config.Datastore, floor int64, log *slog.Logger
 	}}
 	if strings.HasPrefix(string(d.Endpoint), "https:") {
 		if s.config.TLS, err = (transport.TLSInfo{TrustedCAFile: d.CAFile, CertFile: d.CertFile, KeyFile: d.KeyFile}).ClientConfig(); err != nil {
-			return nil, &config.Problems{Errors: []string{fmt.Sprint("datastore-cafile, -certfile or -keyfile: ", err)}}
+			return nil, config.Errorf("datastore-cafile, -certfile or -keyfile: %v", err)
 		}
 	}
 	s.client = s.NewClient()

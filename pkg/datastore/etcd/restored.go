@@ -2,7 +2,6 @@ package etcd
 
 import (
 	"context"
-	"fmt"
 	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
@@ -27,8 +26,8 @@ func (s *Store) leap(ctx context.Context, floor int64) error {
 	}
 	target := floor + leapMargin
 	if floor-from > longestLeap {
-		return &config.Problems{Errors: []string{fmt.Sprintf("datastore-endpoint: etcd has gone back from revision %d to %d: "+
-			"restore it with `etcdutl snapshot restore --mark-compacted --bump-revision=%d`", floor, from, target-from)}}
+		return config.Errorf("datastore-endpoint: etcd has gone back from revision %d to %d: "+
+			"restore it with `etcdutl snapshot restore --mark-compacted --bump-revision=%d`", floor, from, target-from)
 	}
 	var reached atomic.Int64
 	for reached.Store(from); reached.Load() < target; {

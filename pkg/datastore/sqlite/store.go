@@ -13,6 +13,7 @@
 package sqlite
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -67,12 +68,8 @@ type Options struct {
 }
 
 func (o Options) withDefaults() Options {
-	if o.Marker == "" {
-		o.Marker = filepath.Join(o.Dir, "marker.json")
-	}
-	if o.Sync == "" {
-		o.Sync = SyncFull
-	}
+	o.Marker = cmp.Or(o.Marker, filepath.Join(o.Dir, "marker.json"))
+	o.Sync = cmp.Or(o.Sync, SyncFull)
 	if o.History <= 0 {
 		o.History = 5 * time.Minute
 	}

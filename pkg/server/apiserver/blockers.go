@@ -43,8 +43,8 @@ func (b *backends) watchWebhooks(factory informers.SharedInformerFactory) {
 	b.validating = factory.Admissionregistration().V1().ValidatingWebhookConfigurations().Lister()
 }
 
-// A closedHook is a webhook whose failure refuses the request.
-type closedHook struct {
+// A failClosedHook is a webhook whose failure refuses the request.
+type failClosedHook struct {
 	kind, configuration, name string
 	annotations               map[string]string
 	client                    admissionv1.WebhookClientConfig
@@ -52,12 +52,12 @@ type closedHook struct {
 
 // Blockers lists the fail-closed webhooks and the aggregated APIs that have no backend, and what to do.
 func (s *Server) Blockers(ctx context.Context) []string {
-	hooks := s.backends.closedHooks()
+	hooks := s.backends.failClosedHooks()
 	blockers := make([]string, len(hooks))
 	var looking sync.WaitGroup
 	for i, hook := range hooks {
 		looking.Go(func() {
-			if err := s.backends.reach(ctx, hook.client); err != nil {
+			if err := s.backends.checkBackend(ctx, hook.client); err != nil {
 				blockers[i] = fmt.Sprintf("the webhook %s has no backend (%v), so the requests that it matches are refused: %s",
 					hook.name, err, remedy(hook.kind, hook.configuration, hook.annotations))
 			}
@@ -86,8 +86,8 @@ func remedy(kind, name string, annotations map[string]string) string {
 	return "start the backend, or " + command
 }
 
-func (b *backends) closedHooks() (hooks []closedHook) {
-	add := func(hook closedHook, policy *admissionv1.FailurePolicyType, rules []admissionv1.RuleWithOperations) {
+func (b *backends) failClosedHooks() (hooks []failClosedHook) {
+	add := func(hook failClosedHook, policy *admissionv1.FailurePolicyType, rules []admissionv1.RuleWithOperations) {
 		if ptr.Deref(policy, admissionv1.Fail) == admissionv1.Fail && len(rules) > 0 {
 			hooks = append(hooks, hook)
 		}
@@ -95,20 +95,20 @@ func (b *backends) closedHooks() (hooks []closedHook) {
 	mutating, _ := b.mutating.List(labels.Everything()) // listing a cache cannot fail
 	for _, c := range mutating {
 		for _, h := range c.Webhooks {
-			add(closedHook{"mutatingwebhookconfiguration", c.Name, h.Name, c.Annotations, h.ClientConfig}, h.FailurePolicy, h.Rules)
+			add(failClosedHook{"mutatingwebhookconfiguration", c.Name, h.Name, c.Annotations, h.ClientConfig}, h.FailurePolicy, h.Rules)
 		}
 	}
 	validating, _ := b.validating.List(labels.Everything())
 	for _, c := range validating {
 		for _, h := range c.Webhooks {
-			add(closedHook{"validatingwebhookconfiguration", c.Name, h.Name, c.Annotations, h.ClientConfig}, h.FailurePolicy, h.Rules)
+			add(failClosedHook{"validatingwebhookconfiguration", c.Name, h.Name, c.Annotations, h.ClientConfig}, h.FailurePolicy, h.Rules)
 		}
 	}
 	return hooks
 }
 
-// reach takes a Service's word for its backend. Only a URL has to be tried.
-func (b *backends) reach(ctx context.Context, client admissionv1.WebhookClientConfig) error {
+// checkBackend takes a Service's word for its backend. Only a URL has to be tried.
+func (b *backends) checkBackend(ctx context.Context, client admissionv1.WebhookClientConfig) error {
 	if service := client.Service; service != nil {
 		target, err := b.resolver.ResolveEndpoint(service.Namespace, service.Name, ptr.Deref(service.Port, 443))
 		if err != nil {

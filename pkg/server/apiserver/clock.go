@@ -6,26 +6,26 @@ import (
 	"k8s.io/utils/clock"
 )
 
-// sharedBeat is the watch caches' clock. Each cache has a timer of about a
+// alignedClock is the watch caches' clock. Each cache has a timer of about a
 // second for its bookmarks, jittered to spread a large cluster's load. Sixty
 // of those are most of what wakes an idle process, so here they fire together.
-type sharedBeat struct{ clock.RealClock }
+type alignedClock struct{ clock.RealClock }
 
-var firstBeat = time.Now()
+var firstTick = time.Now()
 
-// toBeat moves a wait of a second or more to the nearest whole second since the first.
-func toBeat(wait time.Duration) time.Duration {
+// align moves a wait of a second or more to the nearest whole second since the first.
+func align(wait time.Duration) time.Duration {
 	if wait < time.Second {
 		return wait
 	}
-	now := time.Since(firstBeat)
+	now := time.Since(firstTick)
 	return (now + wait).Round(time.Second) - now
 }
 
-func (c sharedBeat) NewTimer(wait time.Duration) clock.Timer {
-	return beatTimer{c.RealClock.NewTimer(toBeat(wait))}
+func (c alignedClock) NewTimer(wait time.Duration) clock.Timer {
+	return alignedTimer{c.RealClock.NewTimer(align(wait))}
 }
 
-type beatTimer struct{ clock.Timer }
+type alignedTimer struct{ clock.Timer }
 
-func (t beatTimer) Reset(wait time.Duration) bool { return t.Timer.Reset(toBeat(wait)) }
+func (t alignedTimer) Reset(wait time.Duration) bool { return t.Timer.Reset(align(wait)) }

@@ -66,7 +66,7 @@ func (r restOptions) decorator(cached bool) generic.StorageDecorator {
 			return direct, closeDirect, err
 		}
 		watchCache, err := cacher.NewCacherFromConfig(cacher.Config{
-			Storage: direct, Versioner: direct.Versioner(), Codec: c.Codec, Clock: sharedBeat{},
+			Storage: direct, Versioner: direct.Versioner(), Codec: c.Codec, Clock: alignedClock{},
 			GroupResource: c.GroupResource, ResourcePrefix: prefix, EventsHistoryWindow: c.EventsHistoryWindow,
 			KeyFunc: key, NewFunc: newObject, NewListFunc: newList,
 			GetAttrsFunc: attrs, IndexerFuncs: triggers, Indexers: indexers,

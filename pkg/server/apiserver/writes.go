@@ -6,6 +6,8 @@ import (
 	"sync"
 
 	"k8s.io/apiserver/pkg/endpoints/request"
+
+	"github.com/lite/lite/pkg/channel"
 )
 
 // writeTracker knows the requests in flight that may create an object. One of
@@ -54,10 +56,8 @@ func (t *writeTracker) await(ctx context.Context, namespace string) error {
 	}
 	t.mu.Unlock()
 	for _, done := range pending {
-		select {
-		case <-done:
-		case <-ctx.Done():
-			return ctx.Err()
+		if err := channel.Await(ctx, done); err != nil {
+			return err
 		}
 	}
 	return nil

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+
+	"github.com/lite/lite/pkg/channel"
 )
 
 // RoundTrip runs the handler in a goroutine and streams what it writes.
@@ -14,11 +16,9 @@ func (l *Loopback) RoundTrip(req *http.Request) (*http.Response, error) {
 	if body == nil {
 		body = http.NoBody
 	}
-	select {
-	case <-l.serving:
-	case <-req.Context().Done():
+	if err := channel.Await(req.Context(), l.serving); err != nil {
 		_ = body.Close()
-		return nil, req.Context().Err()
+		return nil, err
 	}
 
 	// The caller may itself be serving a request. Its user, namespace and audit

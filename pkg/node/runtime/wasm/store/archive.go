@@ -4,6 +4,7 @@ package store
 
 import (
 	"archive/tar"
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -111,7 +112,7 @@ func (s *Store) importBare(ctx context.Context, files spool, module io.Reader, n
 	if err != nil {
 		return err
 	}
-	config, err := files.put("config", strings.NewReader(string(text)))
+	config, err := files.put("config", bytes.NewReader(text))
 	if err == nil {
 		_, err = s.add(ctx, files.open, ocispec.Manifest{Config: config, Layers: []ocispec.Descriptor{layer}}, names)
 	}
