@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"os"
 	"slices"
 	"strconv"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/lite/lite/pkg/config"
 	"github.com/lite/lite/pkg/datadir"
+	"github.com/lite/lite/pkg/server"
 )
 
 // settingFlags returns --config and the named settings as flags, or all of them if none is named.
@@ -27,6 +29,9 @@ func flagsWithDefaults(defaults config.Config, file string, wanted func(name str
 	}}
 	for _, setting := range config.Settings() {
 		shown := strings.Join(setting.Values(defaults), ",")
+		if setting.Name == "disable" {
+			setting.Usage += "; this build has " + cmp.Or(strings.Join(server.DisableWords(), ", "), "none")
+		}
 		switch {
 		case !wanted(setting.Name):
 		case setting.Switch:

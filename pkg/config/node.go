@@ -14,30 +14,30 @@ type Local struct {
 	Name            string     // empty means the one on record, or the host's
 	IP              netip.Addr // the zero value means detect
 	RuntimeEndpoint string     // empty means a containerd of lite's own
-	Disabled        []Part
+	Disabled        []Feature
 	KubeletArgs     []Arg
 	ProxyArgs       []Arg
 	// Declined means that the user has asked for --node=none, and not just left the setting out.
 	Declined bool
 }
 
-// Part is one of the node's that the user may want to supply.
-type Part string
+// Feature is a word of --disable. The tables of features say which there are.
+type Feature string
 
-// The values of --disable.
+// The words that code outside their own rows asks about.
 const (
-	PartCNI          Part = "cni"
-	PartDNS          Part = "dns"
-	PartLocalStorage Part = "local-storage"
-	PartMetrics      Part = "metrics"
-	PartProxy        Part = "proxy"
-	PartServiceLB    Part = "servicelb"
-	PartWasm         Part = "wasm"
+	FeatureCNI          Feature = "cni"
+	FeatureDNS          Feature = "dns"
+	FeatureLocalStorage Feature = "local-storage"
+	FeatureMetrics      Feature = "metrics"
+	FeatureProxy        Feature = "proxy"
+	FeatureServiceLB    Feature = "servicelb"
+	FeatureWasm         Feature = "wasm"
 )
 
-// Runs reports whether lite supplies the part to its nodes. Another runtime's own configuration picks its CNI.
-func (c Config) Runs(part Part) bool {
-	return !slices.Contains(c.Local.Disabled, part) && (part != PartCNI || c.Local.RuntimeEndpoint == "")
+// Runs reports whether lite supplies the feature. Another runtime's own configuration picks its CNI.
+func (c Config) Runs(feature Feature) bool {
+	return !slices.Contains(c.Local.Disabled, feature) && (feature != FeatureCNI || c.Local.RuntimeEndpoint == "")
 }
 
 // DNSAddress is the tenth of the Services' range, as is the custom.
@@ -59,13 +59,18 @@ func nodeSettings() []Setting {
 			address, func(c *Config) *netip.Addr { return &c.Local.IP }),
 		scalar("container-runtime-endpoint", "`SOCKET` of a CRI runtime for the local node (default: a containerd of lite's own)",
 			orEmpty(socket), func(c *Config) *string { return &c.Local.RuntimeEndpoint }),
-		commaList("disable", "`PART` of the local node to leave out: cni, dns, local-storage, metrics, proxy, servicelb or wasm; repeatable",
-			oneOf(PartCNI, PartDNS, PartLocalStorage, PartMetrics, PartProxy, PartServiceLB, PartWasm), func(c *Config) *[]Part { return &c.Local.Disabled }),
+		commaList("disable", "`FEATURE` to leave out; repeatable",
+			featureName, func(c *Config) *[]Feature { return &c.Local.Disabled }),
 		list("kubelet-arg", "`NAME=VALUE` flag of the local node's kubelet; repeatable",
 			upstreamArg, func(c *Config) *[]Arg { return &c.Local.KubeletArgs }),
 		list("kube-proxy-arg", "`NAME=VALUE` flag of its kube-proxy; repeatable",
 			upstreamArg, func(c *Config) *[]Arg { return &c.Local.ProxyArgs }),
 	}
+}
+
+var featureName = codec[Feature]{
+	parse:  func(s, _ string) (Feature, error) { return Feature(s), nil },
+	format: func(f Feature) string { return string(f) },
 }
 
 var socket = codec[string]{
@@ -99,6 +104,11 @@ func (c Config) NodesFit() error {
 		return fmt.Errorf("service-cidr: %s has no tenth address for DNS: it must be /28 or larger", c.ServiceCIDRs[0])
 	}
 	return nil
+}
+
+// MayHaveNodes reports whether the cluster may get a node of lite's, here or elsewhere.
+func (c Config) MayHaveNodes() bool {
+	return c.NodesFit() == nil && (c.Node == NodeLocal || c.Joinable() || c.Elects())
 }
 
 func (c Config) validateNode(p *Problems) {

@@ -1,5 +1,5 @@
 // Package health says what keeps a site from working: it turns the cluster's objects into findings, each with its cause
-// and a remedy. It does no I/O.
+// and a remedy. Only Site does any I/O.
 package health
 
 import (

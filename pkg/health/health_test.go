@@ -76,8 +76,8 @@ func TestTheRuntimeOverrulesAStatusFromBeforeTheBoot(t *testing.T) {
 		ObjectMeta: metav1.ObjectMeta{UID: "u"}, Spec: corev1.PodSpec{NodeName: "here"},
 		Status: corev1.PodStatus{Phase: corev1.PodRunning, Conditions: []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}}},
 	}
-	if Serves(pod, node, Runtime{Node: "here"}) || !Serves(pod, node, Runtime{Node: "here", Running: map[string]bool{"u": true}}) ||
-		!Serves(pod, node, Runtime{Node: "there"}) {
+	if serves(pod, node, Runtime{Node: "here"}) || !serves(pod, node, Runtime{Node: "here", Running: map[string]bool{"u": true}}) ||
+		!serves(pod, node, Runtime{Node: "there"}) {
 		t.Error("only the runtime of its own node may overrule a pod's status")
 	}
 }

@@ -10,12 +10,14 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/lite/lite/pkg/nodes"
 )
 
 func (c Cluster) nodes() (findings []Finding) {
 	for _, node := range c.Nodes {
 		f := Finding{Cause: NodeNotReady, Object: "Node/" + node.Name, since: node.CreationTimestamp.Time}
-		switch ready := readyCondition(node); ready.Status {
+		switch ready := nodes.ReadyCondition(node); ready.Status {
 		case corev1.ConditionTrue:
 			continue
 		case corev1.ConditionFalse:
@@ -32,13 +34,6 @@ func (c Cluster) nodes() (findings []Finding) {
 		findings = append(findings, f)
 	}
 	return findings
-}
-
-func readyCondition(node *corev1.Node) corev1.NodeCondition {
-	if i := slices.IndexFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool { return c.Type == corev1.NodeReady }); i >= 0 {
-		return node.Status.Conditions[i]
-	}
-	return corev1.NodeCondition{}
 }
 
 func (c Cluster) claims() (findings []Finding) {

@@ -10,6 +10,8 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/lite/lite/pkg/nodes"
 )
 
 // workload is something that should have pods which serve.
@@ -31,10 +33,10 @@ func workloadOf(pod *corev1.Pod) workload {
 	return workload{owner.Kind, pod.Namespace, owner.Name}
 }
 
-// Serves reports whether a pod is ready. The pods of a node that is silent keep their last word for a while.
-func Serves(pod *corev1.Pod, node *corev1.Node, local Runtime) bool {
+// serves reports whether a pod is ready. The pods of a node that is silent keep their last word for a while.
+func serves(pod *corev1.Pod, node *corev1.Node, local Runtime) bool {
 	return !local.contradicts(pod) && pod.Status.Phase == corev1.PodRunning && condition(pod, corev1.PodReady).Status == corev1.ConditionTrue &&
-		node != nil && readyCondition(node).Status == corev1.ConditionTrue
+		nodes.IsReady(node)
 }
 
 // demand is a workload's wish for pods.
@@ -80,17 +82,17 @@ func (c Cluster) demands() map[workload]demand {
 }
 
 func (c Cluster) workloads(now time.Time) (findings []Finding) {
-	nodes := make(map[string]*corev1.Node, len(c.Nodes))
+	byName := make(map[string]*corev1.Node, len(c.Nodes))
 	for _, node := range c.Nodes {
-		nodes[node.Name] = node
+		byName[node.Name] = node
 	}
 	pods := map[workload][]*corev1.Pod{}
 	for _, pod := range c.Pods {
 		pods[workloadOf(pod)] = append(pods[workloadOf(pod)], pod)
 	}
 	for w, d := range c.demands() {
-		if !slices.ContainsFunc(pods[w], func(pod *corev1.Pod) bool { return Serves(pod, nodes[pod.Spec.NodeName], c.Local) }) {
-			findings = append(findings, c.unavailable(w, d, pods[w], nodes, now))
+		if !slices.ContainsFunc(pods[w], func(pod *corev1.Pod) bool { return serves(pod, byName[pod.Spec.NodeName], c.Local) }) {
+			findings = append(findings, c.unavailable(w, d, pods[w], byName, now))
 		}
 	}
 	for _, pod := range c.Pods {
@@ -110,7 +112,7 @@ func isTroubled(pod *corev1.Pod) bool {
 	return slices.ContainsFunc(containersOf(pod), func(c corev1.ContainerStatus) bool { return c.State.Waiting != nil || c.RestartCount > 0 })
 }
 
-func (c Cluster) unavailable(w workload, d demand, pods []*corev1.Pod, nodes map[string]*corev1.Node, now time.Time) Finding {
+func (c Cluster) unavailable(w workload, d demand, pods []*corev1.Pod, byName map[string]*corev1.Node, now time.Time) Finding {
 	f := Finding{Cause: WorkloadUnavailable, Object: w.String(), since: d.since}
 	why := fmt.Sprintf("none has been made%s: see `kubectl -n %s describe %s %s`", d.refusal, w.namespace, strings.ToLower(w.kind), w.name)
 	// The newest pod that is still wanted speaks for all.
@@ -119,7 +121,7 @@ func (c Cluster) unavailable(w workload, d demand, pods []*corev1.Pod, nodes map
 	})
 	for _, pod := range pods {
 		state := diagnose(pod, now)
-		if node := nodes[pod.Spec.NodeName]; pod.Spec.NodeName != "" && (node == nil || readyCondition(node).Status != corev1.ConditionTrue) {
+		if node := byName[pod.Spec.NodeName]; pod.Spec.NodeName != "" && !nodes.IsReady(node) {
 			state.text = "is on the node " + pod.Spec.NodeName + ", which is not ready: mend that"
 		} else if c.Local.contradicts(pod) {
 			state.text, state.since = "has no running container, whatever its status says: see lite's log", latest(state.since, c.Local.Started)

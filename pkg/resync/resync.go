@@ -6,57 +6,54 @@ import (
 	"log/slog"
 	"time"
 
+	"k8s.io/client-go/informers"
 	"k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/util/workqueue"
 )
 
-const (
-	firstPause   = 100 * time.Millisecond
-	longestPause = time.Minute
-)
+// quietFailures are not logged, as the first ones are mostly those of a cache that is behind.
+const quietFailures = 5
 
-// Loop is woken by Poke, and never by a timer while all is well.
-type Loop chan struct{}
-
-// New returns a loop whose first pass is due.
-func New() Loop {
-	l := make(Loop, 1)
-	l.Poke()
-	return l
+// Loop calls Sync at its start and after every change, and never on a timer while all is well. One that fails is made again.
+type Loop struct {
+	Sync func(context.Context) error
+	// Caches holds all that Sync reads. It is not called before they are filled, as an empty one looks like an empty cluster.
+	Caches informers.SharedInformerFactory
+	// On are the informers whose changes matter. Also, if set, is given a function to call for any other change.
+	On   []cache.SharedIndexInformer
+	Also func(changed func())
+	Log  *slog.Logger
 }
 
-// Poke asks for a pass, and does not block.
-func (l Loop) Poke() {
-	select {
-	case l <- struct{}{}:
-	default:
-	}
-}
-
-// Run makes a pass after every change in the informers until ctx ends. One that fails is made again.
-func (l Loop) Run(ctx context.Context, log *slog.Logger, pass func(context.Context) error, informers ...cache.SharedIndexInformer) error {
-	poke := func(any) { l.Poke() }
-	for _, informer := range informers {
-		if _, err := informer.AddEventHandler(cache.ResourceEventHandlerFuncs{AddFunc: poke, DeleteFunc: poke, UpdateFunc: func(_, _ any) { l.Poke() }}); err != nil {
+// Run works until ctx ends.
+func (l Loop) Run(ctx context.Context) error {
+	type key struct{} // there is one, for everything
+	queue := workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[key](100*time.Millisecond, time.Minute))
+	context.AfterFunc(ctx, queue.ShutDown)
+	changed := func(any) { queue.Add(key{}) }
+	handlers := cache.ResourceEventHandlerFuncs{AddFunc: changed, DeleteFunc: changed, UpdateFunc: func(_, now any) { changed(now) }}
+	for _, informer := range l.On {
+		if _, err := informer.AddEventHandler(handlers); err != nil {
 			return err
 		}
 	}
-	var again <-chan time.Time
-	for pause := firstPause; ; {
-		select {
-		case <-ctx.Done():
+	if l.Also != nil {
+		l.Also(func() { changed(nil) })
+	}
+	l.Caches.Start(ctx.Done())
+	l.Caches.WaitForCacheSyncWithContext(ctx)
+	for changed(nil); ; queue.Done(key{}) {
+		if _, stopped := queue.Get(); stopped || ctx.Err() != nil {
 			return nil
-		case <-l:
-		case <-again:
 		}
-		err := pass(ctx)
+		err := l.Sync(ctx)
 		if err == nil {
-			again, pause = nil, firstPause
+			queue.Forget(key{})
 			continue
 		}
-		// The first failures are mostly those of a cache that is behind.
-		if pause > 3*time.Second && ctx.Err() == nil {
-			log.Warn("will try again", "err", err)
+		if queue.NumRequeues(key{}) >= quietFailures && ctx.Err() == nil {
+			l.Log.Warn("will try again", "err", err)
 		}
-		again, pause = time.After(pause), min(2*pause, longestPause)
+		queue.AddRateLimited(key{})
 	}
 }

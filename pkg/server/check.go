@@ -1,11 +1,15 @@
 package server
 
 import (
+	"slices"
+	"strings"
+
 	"github.com/lite/lite/pkg/config"
 	"github.com/lite/lite/pkg/controllers/kube"
 	"github.com/lite/lite/pkg/pki"
 	"github.com/lite/lite/pkg/server/apiserver"
 	"github.com/lite/lite/pkg/server/remote"
+	"github.com/lite/lite/pkg/simulated"
 	"github.com/lite/lite/pkg/upstream"
 )
 
@@ -16,7 +20,7 @@ type Checked struct {
 	apiOptions        apiserver.Options
 	controllerOptions kube.Options
 	schedulerOptions  kube.SchedulerOptions
-	localOptions      localOptions
+	node              node
 	remote            *remote.API // of the role controllers
 }
 
@@ -24,7 +28,8 @@ type Checked struct {
 // with them to problems. It also holds the settings against the cluster that the data
 // directory has. It writes nothing, and sets the process's feature gates.
 func Check(cfg config.Config, problems *config.Problems) Checked {
-	c := Checked{cfg: cfg, keys: pki.In(cfg.DataDir.PKI())}
+	c := Checked{cfg: cfg, keys: pki.In(cfg.DataDir.PKI()), node: noNode{}}
+	checkDisabled(cfg, problems)
 	var err error
 	if cfg.Role == config.RoleAgent {
 		c.keys = pki.In(cfg.DataDir.AgentPKI())
@@ -51,8 +56,21 @@ func Check(cfg config.Config, problems *config.Problems) Checked {
 		checkStoredCluster(cfg, problems)
 	}
 	// The node's addresses follow from ranges that must have passed.
-	if cfg.Node == config.NodeLocal && problems.Err() == nil {
-		c.checkLocal(problems)
+	switch {
+	case problems.Err() != nil:
+	case cfg.Node == config.NodeLocal:
+		c.node = newLocalNode(cfg, c.keys, problems)
+	case cfg.Node == config.NodeSimulated:
+		c.node = simulatedNode{node: simulated.New(cfg.ClusterCIDRs)}
 	}
 	return c
+}
+
+// checkDisabled takes any word in the core build, which lacks most features and should start with the full one's settings.
+func checkDisabled(cfg config.Config, problems *config.Problems) {
+	for _, word := range cfg.Local.Disabled {
+		if words := DisableWords(); fullBuild && !slices.Contains(words, string(word)) {
+			problems.Errorf("disable: %q is not one of %s", word, strings.Join(words, ", "))
+		}
+	}
 }

@@ -2,169 +2,161 @@ package server
 
 import (
 	"context"
-	"errors"
 	"fmt"
+	"net/http"
+	"slices"
 	"sync/atomic"
-	"time"
+	"testing/fstest"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/wait"
-	"k8s.io/client-go/kubernetes"
-	"k8s.io/client-go/rest"
+	corev1 "k8s.io/api/core/v1"
 
+	"github.com/lite/lite/pkg/atomicfile"
+	"github.com/lite/lite/pkg/channel"
+	"github.com/lite/lite/pkg/clients"
 	"github.com/lite/lite/pkg/config"
-	"github.com/lite/lite/pkg/controllers/election"
 	"github.com/lite/lite/pkg/controllers/kube"
+	"github.com/lite/lite/pkg/controllers/manifests"
+	"github.com/lite/lite/pkg/lifecycle"
+	"github.com/lite/lite/pkg/nodes"
+	"github.com/lite/lite/pkg/server/apiserver"
 	"github.com/lite/lite/pkg/status"
 )
 
-const (
-	// termGrace bounds the wait for each part of a term. One that is late can no longer reach the API.
-	termGrace = 5 * time.Second
-	// resignGrace lets a server that stops hand the lead over.
-	resignGrace = time.Second
-	// accountPatience bounds the wait for the default service account, as the leader may not run its controller.
-	accountPatience = 10 * time.Second
-)
+// leader is what runs once in a cluster: for the life of an only server, or else for one term after another.
+type leader struct {
+	cfg               config.Config
+	controllerOptions kube.Options
+	schedulerOptions  kube.SchedulerOptions
+	serverID          string
 
-// leadership runs the duties whenever this process has the lease.
-type leadership struct {
-	*server
-	candidate *election.Candidate
-	failure   atomic.Pointer[error] // why the last term could not start
-	// scheduling stands for the scheduler's own Lease, in the role controllers.
-	scheduling atomic.Pointer[election.Candidate]
-	// patience bounds the start of the controllers, and of the scheduler. It doubles when it runs out, so a slow machine gets there.
-	patience time.Duration
+	manifests manifests.Active
+	// routes are those of the current term.
+	routes atomic.Pointer[http.ServeMux]
 }
 
-var (
-	errTermOver = errors.New("its lease has run out")
-	errNoCaches = errors.New("could not fill their caches")
-)
-
-// start returns once the duties are done by this process, or another is seen to lead.
-func (l *leadership) start(ctx context.Context) error {
-	c := l.adminConfig("election")
-	c.Timeout = l.cfg.Election.RenewDeadline / 2 // so one request that hangs does not lose the lease
-	client := kubernetes.NewForConfigOrDie(c)
-	l.patience = 4 * l.cfg.Election.LeaseDuration
-	l.candidate = election.New(client.CoordinationV1(), l.cfg.Election)
-	l.parts.add("election", resignGrace).run(func(ctx context.Context) error { return l.candidate.Run(ctx, l.lead) })
-
-	l.waiting(errors.New("there is no leader yet"))
-	err := wait.PollUntilContextCancel(ctx, 20*time.Millisecond, true, func(context.Context) (bool, error) {
-		if failure := l.failure.Load(); failure != nil {
-			if !errors.Is(*failure, errNoCaches) {
-				return false, *failure
+// newLeader starts nothing. It claims the leader's routes, so that a process that does not lead can say so.
+func newLeader(m *lifecycle.Manager, c Checked, serverID string) *leader {
+	l := &leader{cfg: c.cfg, controllerOptions: c.controllerOptions, schedulerOptions: c.schedulerOptions, serverID: serverID}
+	l.routes.Store(http.NewServeMux())
+	claim := func(name, does string) {
+		forward := func(w http.ResponseWriter, r *http.Request) {
+			routes := l.routes.Load()
+			if _, pattern := routes.Handler(r); pattern != "" {
+				routes.ServeHTTP(w, r)
+				return
 			}
-			l.waiting(*failure)
+			http.Error(w, "this process does not "+does+" now: run that on the leader, which `lite status` names once it has started",
+				http.StatusServiceUnavailable)
 		}
-		leader := l.candidate.Leader()
-		return l.onDuty.Load() != nil || leader != "" && leader != l.candidate.Name(), nil
+		m.Routes.HandleFunc(apiserver.OwnPrefix+name, forward)
+		m.Routes.HandleFunc(apiserver.OwnPrefix+name+"/", forward)
+	}
+	claim("manifests", "apply the manifests")
+	for _, feature := range leaderFeatures {
+		claim(feature.Name, "run "+feature.Name)
+	}
+	return l
+}
+
+// term is one run of the leader's work, which ends when its Manager stops.
+type term struct {
+	leader *leader
+	m      *lifecycle.Manager
+	api    kube.API
+}
+
+func (l *leader) newTerm(m *lifecycle.Manager, api kube.API) term {
+	return term{leader: l, m: m, api: api}
+}
+
+func (t term) env(controllers *kube.Manager) leaderEnv {
+	cfg := t.leader.cfg
+	return leaderEnv{
+		Config: cfg, Clients: clients.Factory{For: t.api.ClientConfig, Rate: cfg.Rate()}, Informers: controllers.Informers(), Log: t.m.Log,
+	}
+}
+
+// startControllers starts upstream's, and then the leader's features.
+func (t term) startControllers(ctx context.Context) (*kube.Manager, error) {
+	t.m.Begin("controllers")
+	t.m.Defer(func() error {
+		t.leader.routes.Store(http.NewServeMux())
+		return t.leader.manifests.Forget()
 	})
-	if err != nil || l.onDuty.Load() != nil {
+	group := t.m.Group("controllers")
+	controllers, err := kube.New(group.Context, t.leader.controllerOptions, t.api)
+	if err != nil {
+		return nil, err
+	}
+	t.m.AddCheck(func(_ context.Context, r *status.Report) []string {
+		r.Controllers = controllers.Names()
+		return nil
+	})
+	startFeatures, err := leaderFeatures.Enabled(t.leader.cfg).Build(t.m, t.env(controllers), t.leader.routes.Load())
+	// Only running them ends their work queues.
+	group.Go(controllers.Run)
+	if err != nil {
+		return nil, err
+	}
+	if err := channel.Await(ctx, controllers.Ready()); err != nil {
+		return nil, err
+	}
+	return controllers, startFeatures(ctx)
+}
+
+func (t term) startScheduler(ctx context.Context, controllers *kube.Manager) error {
+	t.m.Begin("scheduler")
+	group := t.m.Group("scheduler")
+	scheduler, err := kube.NewScheduler(group.Context, t.leader.schedulerOptions, t.api, controllers.Informers())
+	if err != nil {
 		return err
 	}
-	l.log.Info("standing by", "leader", l.candidate.Leader())
-	_ = wait.PollUntilContextTimeout(ctx, 100*time.Millisecond, accountPatience, true, func(ctx context.Context) (bool, error) {
-		_, err := client.CoreV1().ServiceAccounts(metav1.NamespaceDefault).Get(ctx, "default", metav1.GetOptions{})
-		return err == nil, nil
-	})
+	group.Go(scheduler.Run)
+	if err := channel.Await(ctx, scheduler.Ready()); err != nil {
+		return err
+	}
+	t.m.Log.Info("running the controllers and the scheduler",
+		"controllers", len(controllers.Names()), "qpsEach", t.leader.cfg.ControllerRate().QPS)
 	return nil
 }
 
-// lead builds everything anew, informers included, and leaves nothing running.
-func (l *leadership) lead(term context.Context) {
-	l.log.Info("taking the lead", "as", l.candidate.Name())
-	d := l.newDuties(term)
-	steps := d.steps()
-	if l.cfg.Role == config.RoleControllers {
-		steps[1].run = func(ctx context.Context) error { return l.scheduleInTurn(ctx, d) }
-	}
-	steps[0], steps[1] = l.impatient(steps[0]), l.impatient(steps[1])
-	err := d.perform(term, steps, func() {
-		l.failure.Store(nil)
-		l.onDuty.Store(d)
-	})
-	l.onDuty.Store(nil)
-	if term.Err() == nil {
-		l.log.Error("giving up the lead", "err", err)
-		l.failure.Store(&err)
-	} else if !l.stopping.Load() {
-		l.log.Warn("lost the lease: stopping the controllers, the scheduler and the manifests, and standing again")
-	}
-	_ = d.stack.stop(nil) // they have nothing to release
-}
-
-func (l *leadership) newDuties(term context.Context) *duties {
-	stack := newParts(l.log)
-	stack.bound = term
-	fenced := func(user string, groups ...string) *rest.Config {
-		c := l.clientConfig(user, groups...)
-		c.Wrap(election.Fence(term))
-		return c
-	}
-	return &duties{server: l.server, stack: &stack, grace: termGrace, as: kube.API{ClientConfig: fenced}}
-}
-
-// impatient keeps a leader from holding the lease while its informers fail for ever.
-func (l *leadership) impatient(s step) step {
-	return step{name: s.name, run: func(ctx context.Context) error {
-		starting, cancel := context.WithTimeout(ctx, l.patience)
-		defer cancel()
-		err := s.run(starting)
-		if err != nil && starting.Err() != nil && ctx.Err() == nil {
-			err = fmt.Errorf("the informers of the %s %w in %v: see lite's log for the requests that fail", s.name, errNoCaches, l.patience)
-			l.patience *= 2
-		}
+// startManifests returns after the first pass. It comes last, as a manifest may need a pod, such as a webhook's.
+func (t term) startManifests(ctx context.Context, controllers *kube.Manager) error {
+	t.m.Begin("manifests")
+	table := lifecycle.Table[leaderEnv]{{Name: "manifests", New: t.leader.newManifests}}
+	start, err := table.Build(t.m, t.env(controllers), t.leader.routes.Load())
+	if err != nil {
 		return err
-	}}
+	}
+	return start(ctx)
 }
 
-// perform takes the steps, calls started, and returns why the duties must end. A part may fail while another starts.
-func (d *duties) perform(term context.Context, steps []step, started func()) error {
-	ctx, fail := context.WithCancelCause(term)
-	defer fail(nil)
-	go func() {
-		select {
-		case err := <-d.stack.failed:
-			fail(err)
-		case <-ctx.Done():
-		}
-	}()
-	for _, step := range steps {
-		if err := step.run(ctx); err != nil {
-			fail(err)
-			break
+func (l *leader) newManifests(_ context.Context, env leaderEnv) (lifecycle.Service, error) {
+	cfg := env.Config
+	// Any other directory may be a mount point that is late, and is not lite's to make.
+	if dir := cfg.DataDir.Manifests(); slices.Contains(cfg.ManifestsDirs, dir) {
+		if err := atomicfile.MkdirAll(dir, 0o700); err != nil {
+			env.Log.Warn(fmt.Sprintf("cannot create the manifests directory: %v", err))
 		}
 	}
-	if ctx.Err() == nil {
-		started()
+	options := manifests.Options{
+		Dirs: cfg.ManifestsDirs, REST: env.Clients.AdminConfig("manifests"), RestoredMarker: cfg.DataDir.RestoredMarker(),
+		Server: l.serverID, Log: env.Log,
 	}
-	if <-ctx.Done(); term.Err() != nil {
-		return errTermOver
-	}
-	return context.Cause(ctx)
+	return l.manifests.Service(options, firstNode(env), func() (fstest.MapFS, error) {
+		return nodeObjects(cfg, slices.Concat(serverFeatures.Enabled(cfg).Objects(), leaderFeatures.Enabled(cfg).Objects()))
+	}), nil
 }
 
-func (l *leadership) report(ctx context.Context, r *status.Report) (problems []string) {
-	r.Election = &status.Election{Candidate: l.candidate.Name(), Leader: l.candidate.Leader()}
-	if !l.controllerOptions.HasKeys() {
-		r.Warnings = append(r.Warnings, fmt.Sprintf("without the cluster's keys, no certificate request or token Secret is signed: copy the API server's pki directory to %s", l.cfg.DataDir.PKI()))
+// firstNode is closed once the cluster has a node of lite's. It is nil if there can be none.
+func firstNode(env leaderEnv) <-chan struct{} {
+	if !fullBuild || !env.Config.MayHaveNodes() {
+		return nil
 	}
-	if d := l.onDuty.Load(); d != nil {
-		if other := rival(l.scheduling.Load()); other != "" {
-			r.Warnings = append(r.Warnings,
-				fmt.Sprintf("the scheduler stands by, as %s has the Lease %s", other, l.schedulerOptions.Lease()))
-		}
-		return append(d.reportControllers(ctx, r), d.reportManifests(ctx, r)...)
+	if env.Config.Node == config.NodeLocal {
+		here := make(chan struct{})
+		close(here)
+		return here
 	}
-	if failure := l.failure.Load(); failure != nil {
-		problems = append(problems, fmt.Sprint("this process had to give up the lead: ", *failure))
-	}
-	if r.Election.Leader == "" {
-		problems = append(problems, "there is no leader, so no controller runs: if this lasts, check the API server and the datastore")
-	}
-	return problems
+	return lifecycle.FirstObject(env.Informers.Core().V1().Nodes().Informer(), func(n *corev1.Node) bool { return n.Labels[nodes.Label] != "" })
 }

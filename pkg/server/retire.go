@@ -3,6 +3,7 @@ package server
 import (
 	"context"
 	"fmt"
+	"log/slog"
 	"net/netip"
 	"slices"
 	"time"
@@ -10,51 +11,49 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
-	"k8s.io/client-go/kubernetes"
+	typed "k8s.io/client-go/kubernetes/typed/core/v1"
+	listers "k8s.io/client-go/listers/core/v1"
 
+	"github.com/lite/lite/pkg/clients"
 	"github.com/lite/lite/pkg/config"
 	"github.com/lite/lite/pkg/join"
 	"github.com/lite/lite/pkg/node/registration"
-	"github.com/lite/lite/pkg/simulated"
+	"github.com/lite/lite/pkg/nodes"
 )
-
-// webhookPatience bounds a write of the start's that a webhook with no backend may hold up.
-const webhookPatience = 5 * time.Second
 
 // retireNodes deletes a Node that this server registered under other settings.
 // Nothing would ever finish ending its pods, and upstream's address allocator
 // refuses to start beside one from another range. A real node goes only if the user says so.
-func (s *server) retireNodes(ctx context.Context) error {
-	nodes := kubernetes.NewForConfigOrDie(s.adminConfig("node")).CoreV1().Nodes()
-	list, err := nodes.List(ctx, metav1.ListOptions{})
+func retireNodes(ctx context.Context, cfg config.Config, client typed.NodeInterface, cached listers.NodeLister, log *slog.Logger) error {
+	list, err := client.List(ctx, metav1.ListOptions{})
 	if err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(ctx, webhookPatience)
+	ctx, cancel := context.WithTimeout(ctx, clients.WebhookTimeout)
 	defer cancel()
-	id := registration.RecordedID(s.cfg.DataDir.NodeIdentity())
+	id := registration.RecordedID(cfg.DataDir.NodeIdentity())
 	for _, node := range list.Items {
-		kind := ownKind(node, id, s.cfg)
-		if kind == "" && node.Labels[registration.Label] != "" && !inRange(node, s.cfg) {
+		kind := ownKind(node, id, cfg)
+		if kind == "" && node.Labels[nodes.Label] != "" && !inRange(node, cfg) {
 			return &config.Problems{Errors: []string{fmt.Sprintf("cluster-cidr: the node %s has %s, which is not in it: give the range that the cluster had, and to change it, first delete the other nodes", node.Name, node.Spec.PodCIDR)}}
 		}
-		if kind == "" || kind == s.cfg.Node && inRange(node, s.cfg) {
+		if kind == "" || kind == cfg.Node && inRange(node, cfg) {
 			continue
 		}
-		if kind == config.NodeLocal && s.cfg.Node != config.NodeLocal && !s.cfg.Local.Declined {
+		if kind == config.NodeLocal && cfg.Node != config.NodeLocal && !cfg.Local.Declined {
 			var problems config.Problems
 			problems.Errorf("node: this server has the local node %s, which this start would delete with its pods: "+
 				"pass --node=local to keep it, or --node=none to give it up", node.Name)
 			return &problems
 		}
-		s.log.Info("deleting a Node of earlier settings", "node", node.Name)
-		if err := nodes.Delete(ctx, node.Name, metav1.DeleteOptions{}); err != nil {
-			s.log.Warn("cannot delete it: use `lite kubectl delete node`", "err", err)
+		log.Info("deleting a Node of earlier settings", "node", node.Name)
+		if err := client.Delete(ctx, node.Name, metav1.DeleteOptions{}); err != nil {
+			log.Warn("cannot delete it: use `lite kubectl delete node`", "err", err)
 			continue
 		}
 		// The controllers are about to read this cache.
 		_ = wait.PollUntilContextCancel(ctx, 5*time.Millisecond, true, func(context.Context) (bool, error) {
-			_, err := s.api.Informers().Core().V1().Nodes().Lister().Get(node.Name)
+			_, err := cached.Get(node.Name)
 			return err != nil, nil
 		})
 	}
@@ -63,10 +62,10 @@ func (s *server) retireNodes(ctx context.Context) error {
 
 // ownKind is the --node that made a Node, or "" if it is not this server's.
 func ownKind(node corev1.Node, id string, cfg config.Config) config.Node {
-	switch label, alone := node.Labels[registration.Label], !cfg.Datastore.Shared(); {
+	switch label, alone := node.Labels[nodes.Label], !cfg.Datastore.Shared(); {
 	case label != "" && (label == id || alone && node.Annotations[join.KeyAnnotation] == ""):
 		return config.NodeLocal
-	case node.Labels[simulated.Label] != "" && alone:
+	case node.Labels[nodes.SimulatedLabel] != "" && alone:
 		return config.NodeSimulated
 	}
 	return ""

@@ -2,91 +2,187 @@ package server
 
 import (
 	"context"
-	"slices"
+	"net/http"
+	"net/netip"
+	"time"
 
+	"k8s.io/client-go/rest"
+
+	"github.com/lite/lite/pkg/admin"
+	"github.com/lite/lite/pkg/clients"
 	"github.com/lite/lite/pkg/config"
 	"github.com/lite/lite/pkg/controllers/kube"
-	"github.com/lite/lite/pkg/status"
+	"github.com/lite/lite/pkg/health"
+	"github.com/lite/lite/pkg/lifecycle"
+	"github.com/lite/lite/pkg/node/storage"
+	"github.com/lite/lite/pkg/server/apiserver"
+	"github.com/lite/lite/pkg/systemd"
 )
 
-// localSteps are those that --node=local adds.
-type localSteps struct{ first, beforeListener, afterScheduler []step }
+// started is what a role leaves for the process to look after.
+type started struct {
+	report reporter
+	// watchdog has the role's probes.
+	watchdog systemd.Watchdog
+}
 
-// startOrder is the whole of what each role runs.
-func (s *server) startOrder() []step {
-	dataDir := []step{{"data-dir", s.lockDataDir, s.reportProcess}}
-	switch s.cfg.Role {
+// clocks are the process's times.
+type clocks struct {
+	started time.Time
+	// watchdog is systemd's period, or 0.
+	watchdog time.Duration
+}
+
+func startRole(ctx context.Context, m *lifecycle.Manager, c Checked, clock clocks) (started, error) {
+	switch c.cfg.Role {
 	case config.RoleAgent:
-		return s.agentSteps(dataDir)
+		return startAgent(ctx, m, c, clock)
 	case config.RoleControllers:
-		port := &ownPort{server: s, elsewhere: s.remote.Proxy()}
-		return slices.Concat(dataDir, port.steps(), []step{{"api", port.awaitRemote, s.reportRemote}}, s.electedSteps())
+		return startControllersOnly(ctx, m, c, clock)
 	}
-
-	var node localSteps
-	switch s.cfg.Node {
-	case config.NodeLocal:
-		node = s.localSteps()
-	case config.NodeSimulated:
-		node.afterScheduler = []step{{"node", s.startSimulatedNode, nil}}
-	}
-	listener, certificates := step{"listener", s.listen, nil}, step{"certificates", s.startKeeper, s.reportCertificates}
-	base := []step{listener, certificates, {"datastore", s.startSQLite, s.reportDatastore}}
-	if s.cfg.Datastore.Shared() {
-		// The keys come from the store, and no client should wait at a port meanwhile.
-		base = []step{{"datastore", s.joinSharedStore, s.reportDatastore}, listener, certificates}
-	}
-	api := slices.Concat(node.first, dataDir, node.beforeListener, base, []step{{"api", s.startAPIServer, s.reportAPI}})
-	switch {
-	case s.cfg.Role == config.RoleAPI:
-		return api
-	case s.cfg.Elects():
-		return slices.Concat(api, s.electedSteps(), node.afterScheduler)
-	}
-	own := s.onlyServerSteps()
-	return slices.Concat(api, own[:2], node.afterScheduler, own[2:])
+	return startServer(ctx, m, c, clock)
 }
 
-// electedSteps start the duties, or stand by for them.
-func (s *server) electedSteps() []step {
-	l := &leadership{server: s}
-	return []step{{"controllers", l.start, l.report}}
-}
+// startServer is the roles all and api.
+func startServer(ctx context.Context, m *lifecycle.Manager, c Checked, clock clocks) (started, error) {
+	cfg, node := c.cfg, c.node
+	if err := node.CheckHost(m); err != nil {
+		return started{}, err
+	}
+	dir, err := openDataDir(ctx, m, cfg)
+	if err != nil {
+		return started{}, err
+	}
+	podsAddress, nodeAddress, err := node.StartNetwork(ctx, m)
+	if err != nil {
+		return started{}, err
+	}
+	addresses := addresses{cfg: cfg, pods: podsAddress, node: nodeAddress}
 
-// onlyServerSteps are the duties with no election, on the API server's own informers.
-func (s *server) onlyServerSteps() []step {
-	d := &duties{server: s, stack: &s.parts, grace: partGrace}
-	s.onDuty.Store(d)
-	steps := d.steps()
-	steps[0].run = func(ctx context.Context) error {
-		d.as = kube.API{ClientConfig: s.api.ClientConfig, Only: s.api}
-		if err := d.startControllers(ctx); err != nil {
-			return err
+	// The keys of a shared store come from it, and no client should wait at a port meanwhile.
+	var store store
+	if cfg.Datastore.Shared() {
+		store, err = joinSharedStore(ctx, m, cfg)
+		if err != nil {
+			return started{}, err
 		}
-		s.cache = d.manager.Informers()
-		return nil
 	}
-	return steps
+	listener, err := listen(m, cfg, podsAddress)
+	if err != nil {
+		return started{}, err
+	}
+	if err := startCertificates(m, cfg, c.keys, addresses, listener.url); err != nil {
+		return started{}, err
+	}
+	if !cfg.Datastore.Shared() {
+		store, err = openSQLite(ctx, m, cfg, dir.backups, node.EndPods)
+		if err != nil {
+			return started{}, err
+		}
+	}
+
+	report := serveStatus(m, cfg, listener.url, clock.started)
+	leader := newLeader(m, c, dir.serverID)
+	api := apiserver.New(listener.url)
+	node.Extend(api)
+	env := serverEnv{
+		Config: cfg, Keys: c.keys, API: api, Clients: clients.Factory{For: api.ClientConfig, Rate: cfg.Rate()}, Log: m.Log,
+		Address: func() netip.AddrPort { return netip.AddrPortFrom(addresses.outwardEndpoint(), listener.port) }, Manifests: &leader.manifests,
+	}
+	if err := startAPI(ctx, m, c.apiOptions, env, listener, addresses, store); err != nil {
+		return started{}, err
+	}
+	site := &health.Site{
+		Caches: api.Informers(), Stranded: storage.Stranded, Started: clock.started,
+		Client: func() *rest.Config { return env.Clients.AdminConfig("status") },
+	}
+	m.AddSummary(site.Report)
+	role := started{report: report, watchdog: systemd.Watchdog{API: api.Alive, Datastore: store.ping, Disk: systemd.NewDiskProbe(cfg.DataDir.DB())}}
+
+	switch {
+	case cfg.Role == config.RoleAPI:
+		return role, nil
+	case cfg.Elects():
+		if err := startElection(ctx, m, leader, env.Clients); err != nil {
+			return started{}, err
+		}
+		return role, node.Start(ctx, m, env.Clients, api.Informers(), clock.watchdog)
+	}
+
+	// An only server leads for good, and on the API server's own informers.
+	term := leader.newTerm(m, kube.API{ClientConfig: api.ClientConfig, Only: api})
+	controllers, err := term.startControllers(ctx)
+	if err != nil {
+		return started{}, err
+	}
+	if err := term.startScheduler(ctx, controllers); err != nil {
+		return started{}, err
+	}
+	if err := node.Start(ctx, m, env.Clients, controllers.Informers(), clock.watchdog); err != nil {
+		return started{}, err
+	}
+	return role, term.startManifests(ctx, controllers)
 }
 
-// awaitRemote connects the role controllers to its API server.
-func (p *ownPort) awaitRemote(ctx context.Context) error {
-	p.clientConfig = p.remote.ClientConfig
-	if err := p.remote.Await(ctx, p.waiting); err != nil {
-		return err
+// startControllersOnly is the role controllers.
+func startControllersOnly(ctx context.Context, m *lifecycle.Manager, c Checked, clock clocks) (started, error) {
+	dir, err := openDataDir(ctx, m, c.cfg)
+	if err != nil {
+		return started{}, err
 	}
-	p.log.Info("the API server is ready", "url", p.remote.URL())
-	delegated, err := p.remote.Delegate(ctx, p.parts.add("delegation", partGrace).ctx, p.paths, p.waiting)
-	if err == nil {
-		p.delegated.Store(&delegated)
+	leader := newLeader(m, c, dir.serverID)
+	port, err := startAdminPort(m, c.cfg, c.remote.Proxy(), clock.started)
+	if err != nil {
+		return started{}, err
 	}
-	return err
+	if err := port.connect(ctx, m, c.remote); err != nil {
+		return started{}, err
+	}
+	err = startElection(ctx, m, leader, clients.Factory{For: c.remote.ClientConfig, Rate: c.cfg.Rate()})
+	return started{report: port.report, watchdog: systemd.Watchdog{API: port.report.returns}}, err
 }
 
-func (s *server) reportRemote(ctx context.Context, r *status.Report) []string {
-	r.Servers = []string{s.remote.URL()}
-	if err := s.remote.Health(ctx); err != nil {
-		return []string{err.Error()}
+// startAgent is the role agent: the local node, with a member of a cluster in place of the control plane.
+func startAgent(ctx context.Context, m *lifecycle.Manager, c Checked, clock clocks) (started, error) {
+	if err := c.node.CheckHost(m); err != nil {
+		return started{}, err
 	}
-	return nil
+	if _, err := openDataDir(ctx, m, c.cfg); err != nil {
+		return started{}, err
+	}
+	port, err := startAdminPort(m, c.cfg, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		http.Error(w, admin.OnAgent.Error(), http.StatusConflict)
+	}), clock.started)
+	if err != nil {
+		return started{}, err
+	}
+	err = c.node.JoinAndStart(ctx, m, clock.watchdog)
+	return started{report: port.report, watchdog: systemd.Watchdog{API: port.report.returns}}, err
+}
+
+// partNames lists in advance the parts that the functions above begin, for the status of a start and for /readyz.
+func partNames(cfg config.Config) (names []string) {
+	switch cfg.Role {
+	case config.RoleAgent:
+		return []string{"host", "data-dir", "listener", "health", "join", "network", "relay", "node-services", "runtime", "node"}
+	case config.RoleControllers:
+		return []string{"data-dir", "listener", "health", "api", "controllers"}
+	}
+	add := func(has bool, more ...string) {
+		if has {
+			names = append(names, more...)
+		}
+	}
+	local, shared, only := cfg.Node == config.NodeLocal, cfg.Datastore.Shared(), cfg.Role == config.RoleAll && !cfg.Elects()
+	add(local, "host")
+	add(true, "data-dir")
+	add(local, "network")
+	add(shared, "datastore", "listener", "certificates", "api")
+	add(!shared, "listener", "certificates", "datastore", "api")
+	add(cfg.Role == config.RoleAll, "controllers")
+	add(only, "scheduler")
+	add(local, "node-services", "runtime")
+	add(cfg.Node != config.NodeNone, "node")
+	add(only, "manifests")
+	return names
 }

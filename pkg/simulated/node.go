@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/util/retry"
 
+	"github.com/lite/lite/pkg/nodes"
 	"github.com/lite/lite/pkg/version"
 )
 
@@ -57,7 +58,7 @@ func (n *Node) newNode() *corev1.Node {
 	}
 	node := &corev1.Node{
 		ObjectMeta: metav1.ObjectMeta{Name: Name, Labels: map[string]string{
-			Label:                               "true",
+			nodes.SimulatedLabel:                "true",
 			"node-role.kubernetes.io/simulated": "",
 			corev1.LabelHostname:                Name,
 			corev1.LabelOSStable:                "linux",

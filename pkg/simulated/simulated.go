@@ -25,8 +25,6 @@ import (
 const (
 	// Name is the name of the Node and of its StorageClass.
 	Name = "simulated"
-	// Label marks both, and is the class's provisioner.
-	Label = "lite.internal/simulated"
 
 	// The kubelet's defaults.
 	leaseSeconds = 40

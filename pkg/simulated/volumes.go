@@ -11,6 +11,8 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/component-helpers/storage/volume"
+
+	"github.com/lite/lite/pkg/nodes"
 )
 
 const defaultClassAnnotation = "storageclass.kubernetes.io/is-default-class"
@@ -21,7 +23,7 @@ func (n *Node) ensureStorageClass(ctx context.Context) error {
 	if err != nil || slices.ContainsFunc(classes, func(c *storagev1.StorageClass) bool { return c.Name == Name }) {
 		return err
 	}
-	class := &storagev1.StorageClass{ObjectMeta: metav1.ObjectMeta{Name: Name, Labels: map[string]string{Label: "true"}}, Provisioner: Label}
+	class := &storagev1.StorageClass{ObjectMeta: metav1.ObjectMeta{Name: Name, Labels: map[string]string{nodes.SimulatedLabel: "true"}}, Provisioner: nodes.SimulatedLabel}
 	if !slices.ContainsFunc(classes, func(c *storagev1.StorageClass) bool { return c.Annotations[defaultClassAnnotation] == "true" }) {
 		class.Annotations = map[string]string{defaultClassAnnotation: "true"}
 	}
@@ -33,7 +35,7 @@ func (n *Node) ensureStorageClass(ctx context.Context) error {
 // that needs a volume, and binds the volume made for it.
 func (n *Node) syncClaim(ctx context.Context, name cache.ObjectName) error {
 	claim, err := n.informers.Core().V1().PersistentVolumeClaims().Lister().PersistentVolumeClaims(name.Namespace).Get(name.Name)
-	if err != nil || claim.Spec.VolumeName != "" || claim.DeletionTimestamp != nil || claim.Annotations[volume.AnnStorageProvisioner] != Label {
+	if err != nil || claim.Spec.VolumeName != "" || claim.DeletionTimestamp != nil || claim.Annotations[volume.AnnStorageProvisioner] != nodes.SimulatedLabel {
 		return err
 	}
 	class, err := n.client.StorageV1().StorageClasses().Get(ctx, volume.GetPersistentVolumeClaimClass(claim), metav1.GetOptions{})
@@ -43,8 +45,8 @@ func (n *Node) syncClaim(ctx context.Context, name cache.ObjectName) error {
 	volumeName := "pvc-" + string(claim.UID)
 	_, err = n.client.CoreV1().PersistentVolumes().Create(ctx, &corev1.PersistentVolume{
 		ObjectMeta: metav1.ObjectMeta{
-			Name: volumeName, Labels: map[string]string{Label: "true"},
-			Annotations: map[string]string{volume.AnnDynamicallyProvisioned: Label},
+			Name: volumeName, Labels: map[string]string{nodes.SimulatedLabel: "true"},
+			Annotations: map[string]string{volume.AnnDynamicallyProvisioned: nodes.SimulatedLabel},
 		},
 		Spec: corev1.PersistentVolumeSpec{
 			Capacity:                      corev1.ResourceList{corev1.ResourceStorage: claim.Spec.Resources.Requests[corev1.ResourceStorage]},
@@ -67,7 +69,7 @@ func (n *Node) syncClaim(ctx context.Context, name cache.ObjectName) error {
 // syncVolume deletes a simulated volume whose claim is gone.
 func (n *Node) syncVolume(ctx context.Context, name string) error {
 	v, err := n.informers.Core().V1().PersistentVolumes().Lister().Get(name)
-	if err != nil || v.Annotations[volume.AnnDynamicallyProvisioned] != Label || v.DeletionTimestamp != nil ||
+	if err != nil || v.Annotations[volume.AnnDynamicallyProvisioned] != nodes.SimulatedLabel || v.DeletionTimestamp != nil ||
 		v.Status.Phase != corev1.VolumeReleased || v.Spec.PersistentVolumeReclaimPolicy != corev1.PersistentVolumeReclaimDelete {
 		return err
 	}

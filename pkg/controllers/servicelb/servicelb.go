@@ -18,7 +18,8 @@ import (
 	listers "k8s.io/client-go/listers/core/v1"
 	"k8s.io/client-go/tools/record"
 
-	"github.com/lite/lite/pkg/node/registration"
+	"github.com/lite/lite/pkg/nodes"
+	"github.com/lite/lite/pkg/status"
 )
 
 // Balancer gives each port to one Service, on the nodes whose Prober has found it free. A cluster has one.
@@ -42,13 +43,13 @@ func balanced(cache listers.ServiceLister) []*corev1.Service {
 
 // Sync leaves the Services alone in a cluster without a node of lite's.
 func (b *Balancer) Sync(ctx context.Context) (err error) {
-	nodes := registration.List(b.Nodes)
-	if len(nodes) == 0 {
+	candidates := nodes.List(b.Nodes)
+	if len(candidates) == 0 {
 		return nil
 	}
 	// If none is ready, as at a boot, there is nothing to be gained by moving away.
-	if slices.ContainsFunc(nodes, registration.IsReady) {
-		nodes = slices.DeleteFunc(nodes, func(n *corev1.Node) bool { return !registration.IsReady(n) })
+	if slices.ContainsFunc(candidates, nodes.IsReady) {
+		candidates = slices.DeleteFunc(candidates, func(n *corev1.Node) bool { return !nodes.IsReady(n) })
 	}
 	// Whoever has an address keeps its ports, whatever the clock said when each was made.
 	services := balanced(b.Services)
@@ -60,7 +61,7 @@ func (b *Balancer) Sync(ctx context.Context) (err error) {
 	var refusals []string
 	for _, service := range services {
 		name := "the Service " + service.Namespace + "/" + service.Name
-		ingress, why := place(service, nodes, taken)
+		ingress, why := place(service, candidates, taken)
 		if why != "" {
 			b.Events.Event(service, corev1.EventTypeWarning, "PortInUse", why+": choose another port")
 			refusals = append(refusals, fmt.Sprintf("%s has no address, as %s: choose another port", name, why))
@@ -83,14 +84,14 @@ func (b *Balancer) Sync(ctx context.Context) (err error) {
 }
 
 // place returns a Service's addresses, or why it can have none, or neither if the nodes have yet to say.
-func place(service *corev1.Service, nodes []*corev1.Node, taken map[string]string) (ingress []corev1.LoadBalancerIngress, why string) {
+func place(service *corev1.Service, candidates []*corev1.Node, taken map[string]string) (ingress []corev1.LoadBalancerIngress, why string) {
 	for _, p := range service.Spec.Ports {
 		if holder := taken[portName(p)]; holder != "" {
 			return nil, fmt.Sprintf("%s port %d belongs to %s", p.Protocol, p.Port, holder)
 		}
 	}
-	for _, node := range nodes {
-		ports, address := portsOf(node), registration.AddressOf(node)
+	for _, node := range candidates {
+		ports, address := portsOf(node), nodes.AddressOf(node)
 		free := address.IsValid()
 		for _, p := range service.Spec.Ports {
 			state := ports[portName(p)]
@@ -111,9 +112,10 @@ func place(service *corev1.Service, nodes []*corev1.Node, taken map[string]strin
 	return nil, why
 }
 
-// Problems names the Services that have to wait.
-func (b *Balancer) Problems() []string {
+// Check warns of the Services that have to wait.
+func (b *Balancer) Check(_ context.Context, r *status.Report) []string {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return b.refusals
+	r.Warnings = append(r.Warnings, b.refusals...)
+	return nil
 }

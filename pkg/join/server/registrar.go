@@ -28,8 +28,7 @@ import (
 	bootstrap "k8s.io/cluster-bootstrap/token/api"
 
 	"github.com/lite/lite/pkg/join"
-	"github.com/lite/lite/pkg/node/registration"
-	"github.com/lite/lite/pkg/node/storage"
+	"github.com/lite/lite/pkg/nodes"
 	"github.com/lite/lite/pkg/pki"
 )
 
@@ -48,8 +47,19 @@ type Registrar struct {
 	Nodes listers.NodeLister
 	// IsServer reports whether clients know a server by an address.
 	IsServer func(netip.Addr) bool
-	Log      *slog.Logger
+	// Volumes returns the volumes of the node with a name and an ID.
+	Volumes func(name, id string) Volumes
+	Log     *slog.Logger
 }
+
+// Volumes makes and deletes the PersistentVolumes of one node.
+type Volumes interface {
+	Create(ctx context.Context, claim *corev1.PersistentVolumeClaim, dir string) error
+	Delete(ctx context.Context, name string) error
+}
+
+// agent is a node that has joined.
+type agent struct{ Name, ID string }
 
 // refusal is an error that asking again does not mend.
 type refusal struct {
@@ -149,13 +159,13 @@ func (g Registrar) register(r *http.Request, asked join.Request, key string) err
 		return refusal{http.StatusBadRequest, errors.New("the node has no name")}
 	}
 	// A deletion bars the tokens first. So with the Node read first, one that is gone has left its mark.
-	ctx, nodes := r.Context(), kubernetes.NewForConfigOrDie(g.Admin).CoreV1().Nodes()
-	node, err := nodes.Get(ctx, asked.Name, metav1.GetOptions{})
+	ctx, client := r.Context(), kubernetes.NewForConfigOrDie(g.Admin).CoreV1().Nodes()
+	node, err := client.Get(ctx, asked.Name, metav1.GetOptions{})
 	token, failure := g.tokenOf(ctx)
 	if failure != nil {
 		return failure
 	}
-	earlier := slices.DeleteFunc(registration.List(g.Nodes), func(n *corev1.Node) bool { return n.Name == asked.Name || speaker(n) != key })
+	earlier := slices.DeleteFunc(nodes.List(g.Nodes), func(n *corev1.Node) bool { return n.Name == asked.Name || speaker(n) != key })
 	if asked.Rejoin && len(earlier) == 0 && (apierrors.IsNotFound(err) || err == nil && speaker(node) != key) {
 		return refusal{http.StatusGone, errors.New("no Node has this agent's key")}
 	}
@@ -169,11 +179,11 @@ func (g Registrar) register(r *http.Request, asked join.Request, key string) err
 		return err
 	}
 	if speaker(node) != key {
-		return refusal{http.StatusConflict, fmt.Errorf("the node name %s %w", asked.Name, registration.ErrNameTaken)}
+		return refusal{http.StatusConflict, fmt.Errorf("the node name %s %w", asked.Name, nodes.ErrNameTaken)}
 	}
 	// Under an earlier name, it would keep its range and its pods.
 	for _, node := range earlier {
-		if err := nodes.Delete(ctx, node.Name, metav1.DeleteOptions{}); err != nil && !apierrors.IsNotFound(err) {
+		if err := client.Delete(ctx, node.Name, metav1.DeleteOptions{}); err != nil && !apierrors.IsNotFound(err) {
 			return err
 		}
 	}
@@ -187,12 +197,12 @@ func (g Registrar) create(ctx context.Context, asked join.Request, key string) (
 	// A dry run as the node itself lets admission limit the labels that it may have.
 	asNode := rest.CopyConfig(g.Admin)
 	asNode.Impersonate = rest.ImpersonationConfig{UserName: nodeUserPrefix + asked.Name, Groups: []string{user.NodesGroup}}
-	node := registration.Description{
+	node := nodes.Description{
 		Name: asked.Name, ID: join.NodeID(key), Address: asked.Address, Share: asked.Share.Masked(),
 		Labels: asked.Labels, Taints: asked.Taints, Capacity: asked.Capacity,
 	}.Object(g.Nodes)
 	unmarked := node.DeepCopy()
-	delete(unmarked.Labels, registration.Label)
+	delete(unmarked.Labels, nodes.Label)
 	dryRun := metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}}
 	_, err := kubernetes.NewForConfigOrDie(asNode).CoreV1().Nodes().Create(ctx, unmarked, dryRun)
 	if err == nil {
@@ -209,12 +219,12 @@ func (g Registrar) create(ctx context.Context, asked join.Request, key string) (
 }
 
 // caller is the agent that has sent a request. WhileRegistered has matched its key to its Node.
-func caller(r *http.Request) (storage.Node, error) {
+func caller(r *http.Request) (agent, error) {
 	asker, ok := request.UserFrom(r.Context())
 	if !ok || !slices.Contains(asker.GetGroups(), join.AgentGroup) || keyOf(r) == "" {
-		return storage.Node{}, refusal{http.StatusForbidden, errors.New("only an agent can ask this")}
+		return agent{}, refusal{http.StatusForbidden, errors.New("only an agent can ask this")}
 	}
-	return storage.Node{Name: strings.TrimPrefix(asker.GetName(), nodeUserPrefix), ID: join.NodeID(keyOf(r))}, nil
+	return agent{Name: strings.TrimPrefix(asker.GetName(), nodeUserPrefix), ID: join.NodeID(keyOf(r))}, nil
 }
 
 func checkRenewal(r *http.Request, asked join.Request, key string) error {
@@ -242,7 +252,7 @@ func (g Registrar) createVolume(_ http.ResponseWriter, r *http.Request) error {
 	if claim.UID != asked.UID {
 		return refusal{http.StatusConflict, errors.New("the claim has been replaced")}
 	}
-	return storage.APIRegistry{Node: node, Client: client}.Create(r.Context(), claim, asked.Dir)
+	return g.Volumes(node.Name, node.ID).Create(r.Context(), claim, asked.Dir)
 }
 
 func (g Registrar) deleteVolume(_ http.ResponseWriter, r *http.Request) error {
@@ -250,5 +260,5 @@ func (g Registrar) deleteVolume(_ http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	return storage.APIRegistry{Node: node, Client: kubernetes.NewForConfigOrDie(g.Admin)}.Delete(r.Context(), r.PathValue("name"))
+	return g.Volumes(node.Name, node.ID).Delete(r.Context(), r.PathValue("name"))
 }

@@ -30,10 +30,10 @@ func Check(cfg config.Config) error {
 		lacks = lackingDirs()
 	}
 	lacks = slices.Concat(lacks, lackingPrograms(need{"nft", "nftables"}, need{"mount", "mount"}, need{"umount", "mount"}), lackingCgroups())
-	if cfg.Local.RuntimeEndpoint == "" && !cfg.Runs(config.PartWasm) {
+	if cfg.Local.RuntimeEndpoint == "" && !cfg.Runs(config.FeatureWasm) {
 		lacks = append(lacks, LackingForContainers()...)
 	}
-	if running, err := kernel.GetVersion(); err == nil && (cfg.Runs(config.PartProxy) || cfg.Runs(config.PartWasm)) && running.LessThan(version.MajorMinor(5, 13)) {
+	if running, err := kernel.GetVersion(); err == nil && (cfg.Runs(config.FeatureProxy) || cfg.Runs(config.FeatureWasm)) && running.LessThan(version.MajorMinor(5, 13)) {
 		lacks = append(lacks, fmt.Sprintf("Linux 5.13 or later, not %s: upgrade the kernel", running))
 	}
 	if _, err := os.Stat("/dev/kmsg"); err != nil {

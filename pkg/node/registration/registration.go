@@ -5,7 +5,6 @@ package registration
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"net/netip"
@@ -20,10 +19,8 @@ import (
 	cloud "k8s.io/cloud-provider/api"
 
 	"github.com/lite/lite/pkg/join"
+	"github.com/lite/lite/pkg/nodes"
 )
-
-// ErrNameTaken is wrapped by the error of a node whose name is another machine's.
-var ErrNameTaken = errors.New("belongs to another machine: pass another --node-name or, if that machine is gone for good, delete its Node")
 
 // Node is what the Node should be.
 type Node struct {
@@ -57,18 +54,18 @@ func (n Node) Sync(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if id := node.Labels[Label]; node.Annotations[join.KeyAnnotation] != "" || n.Peers && id != "" && id != n.ID {
-		return fmt.Errorf("the node name %s %w", n.Name, ErrNameTaken)
+	if id := node.Labels[nodes.Label]; node.Annotations[join.KeyAnnotation] != "" || n.Peers && id != "" && id != n.ID {
+		return fmt.Errorf("the node name %s %w", n.Name, nodes.ErrNameTaken)
 	}
 	// The kubelet adds the first if it gets to register. Admission adds the
 	// second, and the controller that would remove it may not be selected.
 	stale := func(t corev1.Taint) bool {
-		return t.Key == cloud.TaintExternalCloudProvider || t.Key == corev1.TaintNodeNotReady && t.Effect == corev1.TaintEffectNoSchedule && IsReady(node)
+		return t.Key == cloud.TaintExternalCloudProvider || t.Key == corev1.TaintNodeNotReady && t.Effect == corev1.TaintEffectNoSchedule && nodes.IsReady(node)
 	}
-	if slices.ContainsFunc(node.Spec.Taints, stale) || node.Labels[Label] != n.ID {
+	if slices.ContainsFunc(node.Spec.Taints, stale) || node.Labels[nodes.Label] != n.ID {
 		node = node.DeepCopy()
 		node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, stale)
-		metav1.SetMetaDataLabel(&node.ObjectMeta, Label, n.ID)
+		metav1.SetMetaDataLabel(&node.ObjectMeta, nodes.Label, n.ID)
 		if node, err = n.Client.Update(ctx, node, metav1.UpdateOptions{}); err != nil {
 			return err
 		}
@@ -85,7 +82,7 @@ func (n Node) SyncAddress(ctx context.Context) error {
 }
 
 func (n Node) setAddress(ctx context.Context, node *corev1.Node) (err error) {
-	if wanted := addresses(n.Name, n.Address()); !slices.Equal(node.Status.Addresses, wanted) {
+	if wanted := nodes.Addresses(n.Name, n.Address()); !slices.Equal(node.Status.Addresses, wanted) {
 		node = node.DeepCopy()
 		node.Status.Addresses = wanted
 		_, err = n.Client.UpdateStatus(ctx, node, metav1.UpdateOptions{})
@@ -95,12 +92,12 @@ func (n Node) setAddress(ctx context.Context, node *corev1.Node) (err error) {
 
 func (n Node) register(ctx context.Context) (*corev1.Node, error) {
 	// Under an earlier name, the node would keep the range and its pods.
-	if err := n.Client.DeleteCollection(ctx, metav1.DeleteOptions{}, metav1.ListOptions{LabelSelector: Label + "=" + n.ID, FieldSelector: "metadata.name!=" + n.Name}); err != nil {
+	if err := n.Client.DeleteCollection(ctx, metav1.DeleteOptions{}, metav1.ListOptions{LabelSelector: nodes.Label + "=" + n.ID, FieldSelector: "metadata.name!=" + n.Name}); err != nil {
 		return nil, err
 	}
 	labels := Platform(n.Labels)
 	labels["node-role.kubernetes.io/control-plane"] = ""
-	wanted := Description{Name: n.Name, ID: n.ID, Address: n.Address(), Share: n.Share(), Labels: labels, Taints: n.Taints, Capacity: n.Capacity()}
+	wanted := nodes.Description{Name: n.Name, ID: n.ID, Address: n.Address(), Share: n.Share(), Labels: labels, Taints: n.Taints, Capacity: n.Capacity()}
 	node, err := n.Client.Create(ctx, wanted.Object(n.Cache), metav1.CreateOptions{})
 	if apierrors.IsAlreadyExists(err) {
 		node, err = n.Client.Get(ctx, n.Name, metav1.GetOptions{})

@@ -19,7 +19,7 @@ import (
 	corelisters "k8s.io/client-go/listers/core/v1"
 	volumes "k8s.io/component-helpers/storage/volume"
 
-	"github.com/lite/lite/pkg/node/registration"
+	"github.com/lite/lite/pkg/nodes"
 )
 
 const (
@@ -167,8 +167,8 @@ func hasClaim(set *appsv1.StatefulSet, claim string) bool {
 // nodeWithData names the node that has the data of the claim's predecessor, if there is a choice of nodes.
 func (m Marker) nodeWithData(claim metav1.Object) string {
 	_, nodeCache, volumeCache := m.Cluster()
-	nodes := registration.List(nodeCache)
-	if len(nodes) < 2 {
+	members := nodes.List(nodeCache)
+	if len(members) < 2 {
 		return ""
 	}
 	all, _ := volumeCache.List(labels.Everything()) // a cache's cannot fail
@@ -176,11 +176,11 @@ func (m Marker) nodeWithData(claim metav1.Object) string {
 		if claimOf(v) != claimLabel(claim.GetNamespace(), claim.GetName()) || !isSuccessor(claim, v.Annotations[AnnotationOwner]) {
 			continue
 		}
-		if i := slices.IndexFunc(nodes, func(n *corev1.Node) bool { return Node{ID: n.Labels[registration.Label]}.has(v) }); i >= 0 {
-			return nodes[i].Name
+		if i := slices.IndexFunc(members, func(n *corev1.Node) bool { return Node{ID: n.Labels[nodes.Label]}.has(v) }); i >= 0 {
+			return members[i].Name
 		}
 	}
-	for _, node := range nodes {
+	for _, node := range members {
 		for entry := range strings.FieldsSeq(node.Annotations[annotationTrash]) {
 			if name, owner, _ := strings.Cut(entry, "="); name == claim.GetNamespace()+"/"+claim.GetName() && isSuccessor(claim, owner) {
 				return node.Name
@@ -193,7 +193,7 @@ func (m Marker) nodeWithData(claim metav1.Object) string {
 // recordTrash records which node has a volume's data, before the volume goes. A lone node needs no record.
 func (r APIRegistry) recordTrash(ctx context.Context, v *corev1.PersistentVolume) error {
 	client := r.Client.CoreV1().Nodes()
-	nodes, err := client.List(ctx, metav1.ListOptions{LabelSelector: registration.Label})
+	nodes, err := client.List(ctx, metav1.ListOptions{LabelSelector: nodes.Label})
 	if err != nil || len(nodes.Items) < 2 {
 		return err
 	}

@@ -12,7 +12,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 	volumes "k8s.io/component-helpers/storage/volume"
 
-	"github.com/lite/lite/pkg/node/registration"
+	"github.com/lite/lite/pkg/nodes"
 )
 
 // Registry writes one node's PersistentVolumes. An agent's asks a server, as
@@ -32,7 +32,7 @@ type Node struct {
 
 func (n Node) affinity() *corev1.VolumeNodeAffinity {
 	return &corev1.VolumeNodeAffinity{Required: &corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{{
-		MatchExpressions: []corev1.NodeSelectorRequirement{{Key: registration.Label, Operator: corev1.NodeSelectorOpIn, Values: []string{n.ID}}},
+		MatchExpressions: []corev1.NodeSelectorRequirement{{Key: nodes.Label, Operator: corev1.NodeSelectorOpIn, Values: []string{n.ID}}},
 	}}}}
 }
 

@@ -11,19 +11,21 @@ import (
 	"time"
 
 	rbacv1 "k8s.io/api/rbac/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apiserver/pkg/admission"
-	"k8s.io/apiserver/pkg/authentication/authenticator"
+	"k8s.io/apiserver/pkg/authentication/user"
 	genericapiserver "k8s.io/apiserver/pkg/server"
+	"k8s.io/apiserver/pkg/server/healthz"
 	"k8s.io/apiserver/pkg/storage/value"
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes"
-	corelisters "k8s.io/client-go/listers/core/v1"
 	"k8s.io/client-go/rest"
 	"k8s.io/kubernetes/cmd/kube-apiserver/app"
 
 	"github.com/lite/lite/pkg/config"
 	"github.com/lite/lite/pkg/server/loopback"
 	"github.com/lite/lite/pkg/server/openapi"
+	"github.com/lite/lite/pkg/upstream"
 )
 
 const (
@@ -35,10 +37,9 @@ const (
 	connectionGrace = 400 * time.Millisecond
 )
 
-// Parts are what the API server needs from the rest of lite.
-type Parts struct {
+// Dependencies are what the API server needs from the steps before it.
+type Dependencies struct {
 	Listener net.Listener
-	URL      string // how this host reaches Listener
 	// Endpoint returns the address to publish for the kubernetes Service.
 	Endpoint  func() netip.Addr
 	Datastore Datastore
@@ -46,18 +47,20 @@ type Parts struct {
 	Transformers value.ResourceTransformers
 	// Own serves the paths under OwnPrefix.
 	Own http.Handler
-	// Filter, if set, sees every request once it is authorized.
-	Filter func(http.Handler) http.Handler
-	// Admission, if set, comes after upstream's plugins.
-	Admission admission.Interface
+	// Readiness is what /readyz asks of the rest of lite.
+	Readiness []healthz.HealthChecker
+}
+
+// Extensions are what features add to the API server.
+type Extensions struct {
+	// Filters see every request once it is authorized.
+	Filters []func(http.Handler) http.Handler
+	// Admission comes after upstream's plugins.
+	Admission []admission.Interface
 	// CheckDial, if set, can refuse a connection to a pod, a Service or a webhook.
 	CheckDial func(netip.Addr) error
-	// Readiness is what /readyz asks of lite's other parts.
-	Readiness []Readiness
-	// Group, if set, is served beside the built-in ones.
-	Group Group
-	// Authenticate, if set, has the last word on who a client from outside is.
-	Authenticate func(authenticator.Request, corelisters.NodeLister) authenticator.Request
+	// Groups are served beside the built-in ones.
+	Groups []Group
 	// Roles and Bindings are kept beside the built-in ones.
 	Roles    []rbacv1.ClusterRole
 	Bindings []rbacv1.ClusterRoleBinding
@@ -68,7 +71,12 @@ type Group func(kubernetes.Interface, informers.SharedInformerFactory) *generica
 
 // Server is the API server.
 type Server struct {
+	// Extensions may be added to until Build.
+	Extensions
+
+	url       string
 	loopback  *loopback.Loopback
+	self      *rest.Config
 	client    kubernetes.Interface
 	informers informers.SharedInformerFactory
 	openAPI   *openapi.Documents
@@ -77,52 +85,61 @@ type Server struct {
 	run       func(context.Context) error
 }
 
-// New builds the chain. Nothing is served before Run.
-func New(ctx context.Context, o Options, parts Parts) (*Server, error) {
-	s := &Server{loopback: loopback.New(parts.URL)}
-	completed, err := complete(ctx, o, parts)
+// New returns a server that this host will reach at url. It can already hand out clients and informers.
+func New(url string) *Server {
+	s := &Server{url: url, loopback: loopback.New(url)}
+	s.self = s.loopback.Config(user.APIServerUser, user.SystemPrivilegedGroup)
+	s.self.ContentType = runtime.ContentTypeProtobuf
+	s.client = kubernetes.NewForConfigOrDie(s.self)
+	s.informers = informers.NewSharedInformerFactoryWithOptions(s.client, informerResync, informers.WithTransform(upstream.DropManagedFields))
+	return s
+}
+
+// Build makes the chain. Nothing is served before Run.
+func (s *Server) Build(ctx context.Context, o Options, deps Dependencies) error {
+	completed, err := complete(ctx, o, deps)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	chainConfig, err := s.chainConfig(completed, o.cfg, parts)
+	chainConfig, err := s.chainConfig(completed, o.cfg, deps)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	if err := replaceBootstrap(chainConfig.KubeAPIs.ControlPlane.Generic, s.client, s.informers, parts); err != nil {
-		return nil, err
+	if err := replaceBootstrap(chainConfig.KubeAPIs.ControlPlane.Generic, s.client, s.informers, s.Extensions); err != nil {
+		return err
 	}
 	completedConfig, err := chainConfig.Complete()
 	if err != nil {
-		return nil, err
+		return err
 	}
 	chain, err := app.CreateServerChain(completedConfig)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	generic := chain.GenericAPIServer
 	generic.ShutdownTimeout = connectionGrace
-	generic.Handler.NonGoRestfulMux.UnlistedHandlePrefix(OwnPrefix, parts.Own)
-	if err := generic.AddReadyzChecks(ReadyzChecks(parts.Readiness)...); err != nil {
-		return nil, err
+	generic.Handler.NonGoRestfulMux.UnlistedHandlePrefix(OwnPrefix, deps.Own)
+	if err := generic.AddReadyzChecks(deps.Readiness...); err != nil {
+		return err
 	}
 	s.backends.apiServices = chain.APIRegistrationInformers.Apiregistration().V1().APIServices().Lister()
-	if parts.Group != nil {
-		if err := generic.NextDelegate().(*genericapiserver.GenericAPIServer).InstallAPIGroup(parts.Group(s.client, s.informers)); err != nil {
-			return nil, err
+	for _, group := range s.Groups {
+		if err := generic.NextDelegate().(*genericapiserver.GenericAPIServer).InstallAPIGroup(group(s.client, s.informers)); err != nil {
+			return err
 		}
 	}
 	if err := s.openAPI.Install(chain); err != nil {
-		return nil, err
+		return err
 	}
 	prepared, err := chain.PrepareRun()
 	if err != nil {
-		return nil, err
+		return err
 	}
 	s.run = func(ctx context.Context) error {
 		s.loopback.Serve(generic.Handler)
 		return prepared.Run(ctx)
 	}
-	return s, nil
+	return nil
 }
 
 // Run serves until ctx ends.
@@ -133,7 +150,7 @@ func (s *Server) ClientConfig(user string, groups ...string) *rest.Config {
 	return s.loopback.Config(user, groups...)
 }
 
-// Informers are those that admission and authorization read. Other parts share them.
+// Informers are those that admission and authorization read. Others share them.
 func (s *Server) Informers() informers.SharedInformerFactory { return s.informers }
 
 // AwaitWrites returns once every request that was writing to the namespace

@@ -13,12 +13,13 @@ import (
 	"k8s.io/kubernetes/cmd/kube-apiserver/app/options"
 
 	"github.com/lite/lite/pkg/config"
+	joinserver "github.com/lite/lite/pkg/join/server"
 	"github.com/lite/lite/pkg/upstream"
 )
 
 var anonymousPaths = []string{"/healthz", "/livez", "/readyz", "/version", "/version/"}
 
-func (s *Server) applyAuthentication(o options.CompletedOptions, cfg config.Config, c *genericapiserver.Config, parts Parts) error {
+func (s *Server) applyAuthentication(o options.CompletedOptions, cfg config.Config, c *genericapiserver.Config) error {
 	err := o.Authentication.ApplyTo(wait.ContextForChannel(c.DrainedNotify()), &c.Authentication, c.SecureServing,
 		c.EgressSelector, c.OpenAPIConfig, c.OpenAPIV3Config, s.client, s.informers, c.APIServerID)
 	if err != nil {
@@ -37,9 +38,8 @@ func (s *Server) applyAuthentication(o options.CompletedOptions, cfg config.Conf
 	if !chosen {
 		external = limitAnonymous(external)
 	}
-	if parts.Authenticate != nil {
-		external = parts.Authenticate(external, s.informers.Core().V1().Nodes().Lister())
-	}
+	// An agent that has joined stays subject to this, whatever the build or the settings are later.
+	external = joinserver.WhileRegistered(external, s.informers.Core().V1().Nodes().Lister())
 	internal := bearertoken.New(authenticator.WrapAudienceAgnosticToken(c.Authentication.APIAudiences, s.loopback))
 	c.Authentication.Authenticator = union.New(internal, external)
 	return nil

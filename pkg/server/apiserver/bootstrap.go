@@ -36,14 +36,14 @@ const bootstrapWriters = 16
 // replaceBootstrap stands in for upstream's hooks EnsureRBACPolicy and
 // AddSystemPriorityClasses. Each of those sleeps a second before it begins,
 // writes one object at a time, and ends the process if it is not done in thirty.
-func replaceBootstrap(c *genericapiserver.Config, client kubernetes.Interface, cached informers.SharedInformerFactory, parts Parts) error {
+func replaceBootstrap(c *genericapiserver.Config, client kubernetes.Interface, cached informers.SharedInformerFactory, added Extensions) error {
 	for _, step := range []struct {
 		name     string
 		resource schema.GroupVersionResource
 		ensure   func(context.Context, kubernetes.Interface) error
 	}{
 		{rbacrest.PostStartHookName, rbacv1.SchemeGroupVersion.WithResource("clusterroles"), func(ctx context.Context, client kubernetes.Interface) error {
-			return parts.ensureRoles(ctx, client, cached.Rbac().V1())
+			return added.ensureRoles(ctx, client, cached.Rbac().V1())
 		}},
 		{schedulingrest.PostStartHookName, schedulingv1.SchemeGroupVersion.WithResource("priorityclasses"), ensurePriorityClasses},
 	} {
@@ -79,7 +79,7 @@ func replaceBootstrap(c *genericapiserver.Config, client kubernetes.Interface, c
 
 // ensureRoles adds what the built-in roles and bindings lack, unless they have opted out.
 // It returns once the authorizer's cache has them, as the controllers would be refused until then.
-func (p Parts) ensureRoles(ctx context.Context, client kubernetes.Interface, cached rbacinformers.Interface) error {
+func (e Extensions) ensureRoles(ctx context.Context, client kubernetes.Interface, cached rbacinformers.Interface) error {
 	var work errgroup.Group
 	var written written
 	work.SetLimit(bootstrapWriters)
@@ -105,10 +105,10 @@ func (p Parts) ensureRoles(ctx context.Context, client kubernetes.Interface, cac
 	}
 
 	rbac, namespaces := client.RbacV1(), client.CoreV1().Namespaces()
-	for _, r := range slices.Concat(bootstrappolicy.ClusterRoles(), bootstrappolicy.ControllerRoles(), p.Roles) {
+	for _, r := range slices.Concat(bootstrappolicy.ClusterRoles(), bootstrappolicy.ControllerRoles(), e.Roles) {
 		role(reconciliation.ClusterRoleRuleOwner{ClusterRole: &r}, reconciliation.ClusterRoleModifier{Client: rbac.ClusterRoles()}, cached.ClusterRoles().Informer())
 	}
-	for _, b := range slices.Concat(bootstrappolicy.ClusterRoleBindings(), bootstrappolicy.ControllerRoleBindings(), p.Bindings) {
+	for _, b := range slices.Concat(bootstrappolicy.ClusterRoleBindings(), bootstrappolicy.ControllerRoleBindings(), e.Bindings) {
 		binding(reconciliation.ClusterRoleBindingAdapter{ClusterRoleBinding: &b}, reconciliation.ClusterRoleBindingClientAdapter{Client: rbac.ClusterRoleBindings()}, cached.ClusterRoleBindings().Informer())
 	}
 	for _, roles := range bootstrappolicy.NamespaceRoles() {

@@ -25,15 +25,15 @@ import (
 )
 
 // complete adds what is known only at run time, and runs all of upstream's checks.
-func complete(ctx context.Context, o Options, parts Parts) (options.CompletedOptions, error) {
+func complete(ctx context.Context, o Options, deps Dependencies) (options.CompletedOptions, error) {
 	s := o.upstream
-	address := parts.Listener.Addr().(*net.TCPAddr)
-	s.SecureServing.Listener, s.SecureServing.BindAddress, s.SecureServing.BindPort = parts.Listener, address.IP, address.Port
-	s.GenericServerRunOptions.AdvertiseAddress = parts.Endpoint().AsSlice()
+	address := deps.Listener.Addr().(*net.TCPAddr)
+	s.SecureServing.Listener, s.SecureServing.BindAddress, s.SecureServing.BindPort = deps.Listener, address.IP, address.Port
+	s.GenericServerRunOptions.AdvertiseAddress = deps.Endpoint().AsSlice()
 	if s.GenericServerRunOptions.ExternalHost == "" && address.IP.IsLoopback() {
 		s.GenericServerRunOptions.ExternalHost = address.IP.String()
 	}
-	parts.Datastore.Connect(&s.Etcd.StorageConfig.Transport)
+	deps.Datastore.Connect(&s.Etcd.StorageConfig.Transport)
 
 	completed, err := s.Complete(ctx)
 	if err != nil {
@@ -43,8 +43,8 @@ func complete(ctx context.Context, o Options, parts Parts) (options.CompletedOpt
 }
 
 // chainConfig configures the three servers of the chain.
-func (s *Server) chainConfig(o options.CompletedOptions, cfg config.Config, parts Parts) (*app.Config, error) {
-	generic, storageFactory, err := s.genericConfig(o, cfg, parts)
+func (s *Server) chainConfig(o options.CompletedOptions, cfg config.Config, deps Dependencies) (*app.Config, error) {
+	generic, storageFactory, err := s.genericConfig(o, cfg, deps)
 	if err != nil {
 		return nil, wrongArgs(err)
 	}
@@ -54,12 +54,12 @@ func (s *Server) chainConfig(o options.CompletedOptions, cfg config.Config, part
 	if err != nil {
 		return nil, err
 	}
-	self, err := url.Parse(parts.URL)
+	self, err := url.Parse(s.url)
 	if err != nil {
 		return nil, err
 	}
 	resolver := newServiceResolver(s.informers, endpointSlices, self, o.EnableAggregatorRouting)
-	s.backends.resolver, s.backends.checkDial = resolver, parts.CheckDial
+	s.backends.resolver, s.backends.checkDial = resolver, s.CheckDial
 	s.backends.watchWebhooks(s.informers)
 	kubeInitializers, err := (&kubeadmission.Config{}).New()
 	if err != nil {
@@ -69,7 +69,7 @@ func (s *Server) chainConfig(o options.CompletedOptions, cfg config.Config, part
 	if err != nil {
 		return nil, wrongArgs(err)
 	}
-	endpoints, err := newEndpointReconciler(s.client, parts.Endpoint, storageFactory, cfg.Datastore.Shared())
+	endpoints, err := newEndpointReconciler(s.client, deps.Endpoint, storageFactory, cfg.Datastore.Shared())
 	if err != nil {
 		return nil, err
 	}
@@ -85,8 +85,8 @@ func (s *Server) chainConfig(o options.CompletedOptions, cfg config.Config, part
 		MasterCount:               1,
 	}}
 	transport := builtIn.ControlPlane.ProxyTransport
-	if parts.CheckDial != nil {
-		checkDials(transport, parts.CheckDial)
+	if s.CheckDial != nil {
+		checkDials(transport, s.CheckDial)
 	}
 	if generic.EgressSelector != nil {
 		builtIn.KubeletClientConfig.Lookup = generic.EgressSelector.Lookup
@@ -105,31 +105,31 @@ func (s *Server) chainConfig(o options.CompletedOptions, cfg config.Config, part
 		return nil, err
 	}
 	openapi.ForAggregator(&aggregator.GenericConfig.Config)
-	s.addFilters(&aggregator.GenericConfig.Config, parts)
+	s.addFilters(&aggregator.GenericConfig.Config)
 
-	if parts.Admission != nil {
+	if len(s.Admission) > 0 {
 		for _, chain := range []*admission.Interface{
 			&generic.AdmissionControl, &extensions.GenericConfig.AdmissionControl, &aggregator.GenericConfig.AdmissionControl,
 		} {
-			*chain = admission.NewChainHandler(*chain, parts.Admission)
+			*chain = admission.NewChainHandler(*chain, admission.NewChainHandler(s.Admission...))
 		}
 	}
 	for _, getter := range []*registry.RESTOptionsGetter{&generic.RESTOptionsGetter, &extensions.GenericConfig.RESTOptionsGetter, &aggregator.GenericConfig.RESTOptionsGetter} {
-		*getter = inProcess(*getter, parts.Datastore, 0)
+		*getter = inProcess(*getter, deps.Datastore, 0)
 	}
 	// A custom resource's storage is made by its first request. If that is a
 	// watch and the cache is not filled, the client is sent away for a second.
-	extensions.ExtraConfig.CRDRESTOptionsGetter = inProcess(extensions.ExtraConfig.CRDRESTOptionsGetter, parts.Datastore, customCacheWait)
+	extensions.ExtraConfig.CRDRESTOptionsGetter = inProcess(extensions.ExtraConfig.CRDRESTOptionsGetter, deps.Datastore, customCacheWait)
 	return &app.Config{Options: o, KubeAPIs: builtIn, ApiExtensions: extensions, Aggregator: aggregator}, nil
 }
 
 // addFilters puts lite's filters behind upstream's. Requests pass only those of
 // the aggregator, which some feature gates give another set than the rest.
-func (s *Server) addFilters(c *genericapiserver.Config, parts Parts) {
+func (s *Server) addFilters(c *genericapiserver.Config) {
 	upstream := c.BuildHandlerChainFunc
 	c.BuildHandlerChainFunc = func(handler http.Handler, c *genericapiserver.Config) http.Handler {
-		if parts.Filter != nil {
-			handler = parts.Filter(handler)
+		for _, filter := range s.Filters {
+			handler = filter(handler)
 		}
 		return upstream(s.writes.filter(s.openAPI.Filter(handler)), c)
 	}

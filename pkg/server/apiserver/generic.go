@@ -6,12 +6,10 @@ import (
 	"strings"
 	"time"
 
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/serializer"
 	"k8s.io/apimachinery/pkg/runtime/serializer/cbor"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/wait"
-	"k8s.io/apiserver/pkg/authentication/user"
 	"k8s.io/apiserver/pkg/endpoints/discovery/aggregated"
 	"k8s.io/apiserver/pkg/endpoints/request"
 	"k8s.io/apiserver/pkg/features"
@@ -19,8 +17,6 @@ import (
 	"k8s.io/apiserver/pkg/server/filters"
 	serverstorage "k8s.io/apiserver/pkg/server/storage"
 	utilfeature "k8s.io/apiserver/pkg/util/feature"
-	"k8s.io/client-go/informers"
-	"k8s.io/client-go/kubernetes"
 	"k8s.io/kubernetes/cmd/kube-apiserver/app/options"
 	"k8s.io/kubernetes/pkg/api/legacyscheme"
 	"k8s.io/kubernetes/pkg/controlplane"
@@ -30,7 +26,6 @@ import (
 
 	"github.com/lite/lite/pkg/config"
 	"github.com/lite/lite/pkg/server/openapi"
-	"github.com/lite/lite/pkg/upstream"
 	"github.com/lite/lite/pkg/version"
 )
 
@@ -40,33 +35,26 @@ const informerResync = 12 * time.Hour
 
 // genericConfig stands in for upstream's BuildGenericConfig, which builds its
 // clients on a TLS loopback connection and offers no hook to change that.
-func (s *Server) genericConfig(o options.CompletedOptions, cfg config.Config, parts Parts) (*genericapiserver.Config, *serverstorage.DefaultStorageFactory, error) {
+func (s *Server) genericConfig(o options.CompletedOptions, cfg config.Config, deps Dependencies) (*genericapiserver.Config, *serverstorage.DefaultStorageFactory, error) {
 	c := genericapiserver.NewConfig(codecs())
 	c.MergedResourceConfig = controlplane.DefaultAPIResourceConfigSource()
 	c.AggregatedDiscoveryGroupManager = aggregated.NewResourceManager("apis")
 	c.LongRunningFunc = longRunning
-	c.ResourceTransformers = parts.Transformers
+	c.ResourceTransformers = deps.Transformers
 	s.openAPI = openapi.New(c, fmt.Sprint(version.Lite(), version.Kubernetes, cfg.APIServerArgs, cfg.ControllerManagerArgs, cfg.SchedulerArgs))
 
-	c.LoopbackClientConfig = s.loopback.Config(user.APIServerUser, user.SystemPrivilegedGroup)
-	c.LoopbackClientConfig.ContentType = runtime.ContentTypeProtobuf
-	client, err := kubernetes.NewForConfig(c.LoopbackClientConfig)
-	if err != nil {
-		return nil, nil, err
-	}
-	s.client = client
-	s.informers = informers.NewSharedInformerFactoryWithOptions(client, informerResync, informers.WithTransform(upstream.DropManagedFields))
+	c.LoopbackClientConfig = s.self
 
 	var storage *serverstorage.DefaultStorageFactory
 	for _, apply := range []func() error{
 		func() error { return o.GenericServerRunOptions.ApplyTo(c) },
 		func() error { return o.SecureServing.SecureServingOptions.ApplyTo(&c.SecureServing) },
-		func() error { return o.Features.ApplyTo(c, client, s.informers) },
+		func() error { return o.Features.ApplyTo(c, s.client, s.informers) },
 		func() error { return o.APIEnablement.ApplyTo(c, c.MergedResourceConfig, legacyscheme.Scheme) },
 		func() error { return o.EgressSelector.ApplyTo(c) },
 		func() error { return o.Traces.ApplyTo(c.EgressSelector, c) },
 		func() (err error) { storage, err = applyStorage(o, c); return err },
-		func() error { return s.applyAuthentication(o, cfg, c, parts) },
+		func() error { return s.applyAuthentication(o, cfg, c) },
 		func() error { return s.applyAuthorization(o, c) },
 		func() error { return o.Audit.ApplyTo(c) },
 	} {

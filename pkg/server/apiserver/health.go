@@ -15,24 +15,15 @@ import (
 	"k8s.io/client-go/rest"
 )
 
-// Readiness is the check lite-NAME of /readyz.
-type Readiness struct {
-	Name  string
-	Ready func() bool
-}
-
-// ReadyzChecks turns parts into checks.
-func ReadyzChecks(parts []Readiness) (checks []healthz.HealthChecker) {
-	for _, part := range parts {
-		checks = append(checks, healthz.NamedCheck("lite-"+part.Name, func(r *http.Request) error {
-			// The API server waits for its own /readyz before it publishes its endpoint, and the other parts wait for that.
-			if asker, ok := request.UserFrom(r.Context()); part.Ready() || ok && r.TLS == nil && asker.GetName() == user.APIServerUser {
-				return nil
-			}
-			return errors.New("still starting")
-		}))
-	}
-	return checks
+// ReadyzCheck is the check lite-NAME of /readyz.
+func ReadyzCheck(name string, ready func() bool) healthz.HealthChecker {
+	return healthz.NamedCheck("lite-"+name, func(r *http.Request) error {
+		// The API server waits for its own /readyz before it publishes its endpoint, and the other parts wait for that.
+		if asker, ok := request.UserFrom(r.Context()); ready() || ok && r.TLS == nil && asker.GetName() == user.APIServerUser {
+			return nil
+		}
+		return errors.New("still starting")
+	})
 }
 
 func (s *Server) get(path string) *rest.Request {
