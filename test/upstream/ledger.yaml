@@ -70,7 +70,7 @@ pkg/cli/usage.go:
   matches:
     "flag provided but not defined: -": flag.FlagSet.parseOne
 
-pkg/server/systemd.go:
+pkg/systemd/notify.go:
   why: It hides systemd's variables, with which upstream would report ready and feed the watchdog.
   follows:
     k8s.io/apiserver/pkg/server.preparedGenericAPIServer.NonBlockingRunWithContext: e543c9649a4f

@@ -16,13 +16,13 @@ import (
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/tools/record"
 
-	"github.com/lite/lite/pkg/node/registration"
+	"github.com/lite/lite/pkg/nodes"
 )
 
 func node(address string, ready corev1.ConditionStatus, ports string) *corev1.Node {
 	return &corev1.Node{
 		ObjectMeta: metav1.ObjectMeta{
-			Name: address, Labels: map[string]string{registration.Label: "id"}, Annotations: map[string]string{"lite.internal/ports": ports},
+			Name: address, Labels: map[string]string{nodes.Label: "id"}, Annotations: map[string]string{"lite.internal/ports": ports},
 		},
 		Status: corev1.NodeStatus{
 			Addresses:  []corev1.NodeAddress{{Type: corev1.NodeInternalIP, Address: address}},
@@ -106,7 +106,7 @@ func TestWhoGetsWhichAddress(t *testing.T) {
 			for _, ingress := range synced.Status.LoadBalancer.Ingress {
 				addresses = append(addresses, ingress.IP)
 			}
-			got, problem := strings.Join(addresses, " "), strings.Join(balancer.Problems(), "\n")
+			got, problem := strings.Join(addresses, " "), strings.Join(balancer.refusals, "\n")
 			if got != c.want || !strings.Contains(problem, c.problem) || c.problem == "" && problem != "" {
 				t.Errorf("got %q and the problem %q, want %q and %q", got, problem, c.want, c.problem)
 			}

@@ -53,11 +53,7 @@ func (m *Member) editRecord(edit func(*record)) error {
 		return err
 	}
 	edit(&r)
-	text, err := json.Marshal(r)
-	if err != nil {
-		return err
-	}
-	return atomicfile.Write(m.recordFile(), text, 0o600)
+	return atomicfile.WriteJSON(m.recordFile(), r)
 }
 
 // store writes the record last, so that a crash leaves an agent that either has joined or joins again.

@@ -90,12 +90,6 @@ func Open(o Options) (m *Member, err error) {
 	return m, nil
 }
 
-func wrong(format string, args ...any) error {
-	var problems config.Problems
-	problems.Errorf(format, args...)
-	return &problems
-}
-
 // ID is the node's, which follows from its key.
 func (m *Member) ID() string { return m.id }
 
@@ -112,11 +106,11 @@ func (m *Member) Join(ctx context.Context, waiting func(error)) (join.Cluster, e
 	case !m.Token.IsZero():
 		err = m.joinFirst(ctx, waiting)
 	case r.Name == "" && m.TokenFile != "":
-		err = wrong("token-file: %s is missing or empty: write into it what `lite token create` prints on a server", m.TokenFile)
+		err = config.Errorf("token-file: %s is missing or empty: write into it what `lite token create` prints on a server", m.TokenFile)
 	case r.Name == "":
-		err = wrong("token: the agent needs one to join: run `lite token create` on a server")
+		err = config.Errorf("token: the agent needs one to join: run `lite token create` on a server")
 	default:
-		err = wrong("node-name: the agent has joined as %s: to rename it, pass a --token-file too", r.Name)
+		err = config.Errorf("node-name: the agent has joined as %s: to rename it, pass a --token-file too", r.Name)
 	}
 	if err == nil {
 		r, err = m.readRecord()
@@ -136,7 +130,7 @@ func (m *Member) joinFirst(ctx context.Context, waiting func(error)) error {
 			refused = time.Now()
 		case code == http.StatusUnauthorized && time.Since(refused) < tokenLag:
 		case code/100 == 4 && code != http.StatusTooManyRequests:
-			return true, wrong("cannot join: %v", err)
+			return true, config.Errorf("cannot join: %v", err)
 		default:
 			waiting(err)
 		}

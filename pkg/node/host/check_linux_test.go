@@ -12,10 +12,10 @@ import (
 
 func TestCheckNamesWhatToDo(t *testing.T) {
 	const base, short = "nft mount umount", "/var/lib/lite"
-	noWasm := []config.Part{config.PartWasm}
+	noWasm := []config.Feature{config.FeatureWasm}
 	for name, c := range map[string]struct {
 		programs, dir, runtime string
-		disabled               []config.Part
+		disabled               []config.Feature
 		says, omits            string
 	}{
 		"Debian":                       {programs: "nft", dir: short, says: "mount, umount on the PATH: run `apt install mount`"},
