@@ -32,7 +32,7 @@ const cacheTimeout = 5 * time.Second
 // An agent calls CheckHost and JoinAndStart.
 type Node struct {
 	options options
-	network *network.Keeper
+	network *network.Manager
 }
 
 // New parses the arguments of the kubelet and the proxy. It needs valid ranges, and the feature gates set.
@@ -87,7 +87,7 @@ func (n *Node) JoinAndStart(ctx context.Context, m *lifecycle.Manager, watchdog 
 	return start(ctx, m, o, network, c, watchdog)
 }
 
-func start(ctx context.Context, m *lifecycle.Manager, o options, network *network.Keeper, c cluster, watchdog time.Duration) error {
+func start(ctx context.Context, m *lifecycle.Manager, o options, network *network.Manager, c cluster, watchdog time.Duration) error {
 	// The features come first, as pods that have outlived a restart are waiting for them.
 	m.Begin("node-services")
 	name, id, err := c.identity(o.cfg)

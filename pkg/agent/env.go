@@ -27,7 +27,7 @@ type env struct {
 	Cached    <-chan struct{}
 	// Member is nil on a server.
 	Member  *joinclient.Member
-	Network *network.Keeper
+	Network *network.Manager
 	// Runtime starts after the features, which may add to it.
 	Runtime *runtime
 	Log     *slog.Logger

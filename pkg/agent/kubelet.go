@@ -58,10 +58,10 @@ func newKubelet(env env) *nodeKubelet {
 
 // wantedShare keeps the addresses of the pods that run. A node that is alone needs no allocator.
 func (k *nodeKubelet) wantedShare() netip.Prefix {
-	if share := k.env.network.Layout().Share; share.IsValid() || k.env.cfg.Elects() {
+	if share := k.env.network.Layout().PodCIDR; share.IsValid() || k.env.cfg.Elects() {
 		return share
 	}
-	return k.env.network.FirstShare()
+	return k.env.network.FirstPodCIDR()
 }
 
 func (k *nodeKubelet) start(ctx context.Context, m *lifecycle.Manager, watchdog time.Duration) error {
@@ -105,16 +105,16 @@ func (k *nodeKubelet) start(ctx context.Context, m *lifecycle.Manager, watchdog 
 
 func (k *nodeKubelet) nodeProblems() []string {
 	problems := k.node.Problems()
-	if len(problems) == 0 && k.env.network.OwnCNI && !k.env.network.Layout().Share.IsValid() {
+	if len(problems) == 0 && k.env.network.OwnCNI && !k.env.network.Layout().PodCIDR.IsValid() {
 		return []string{"the node has no range for its pods: it needs the node-ipam-controller, and a cluster-cidr with a /24 left"}
 	}
 	return problems
 }
 
 func (k *nodeKubelet) check(_ context.Context, r *status.Report) []string {
-	for _, peer := range k.env.Network.Distant() {
+	for _, peer := range k.env.Network.Unroutable() {
 		r.Warnf("the node %s, at %s, is on no network of this host's, so lite has no route to its pods: "+
-			"have your router send %s there, or bring a CNI with tunnels", peer.Name, peer.Address, peer.Share)
+			"have your router send %s there, or bring a CNI with tunnels", peer.Name, peer.Address, peer.PodCIDR)
 	}
 	switch {
 	case !channel.IsClosed(k.env.Cached):

@@ -16,7 +16,7 @@ import (
 )
 
 // startNetwork claims the host for this data directory, and makes the bridge and its rules.
-func startNetwork(ctx context.Context, m *lifecycle.Manager, o options) (*network.Keeper, error) {
+func startNetwork(ctx context.Context, m *lifecycle.Manager, o options) (*network.Manager, error) {
 	m.Begin("network")
 	record := host.Record{
 		DataDir: o.cfg.DataDir, KubeletRoot: o.kubelet.RootDirectory, PodLogs: o.kubelet.PodLogsDir,
@@ -36,7 +36,7 @@ func startNetwork(ctx context.Context, m *lifecycle.Manager, o options) (*networ
 	if err := record.Claim(); err != nil {
 		return nil, err
 	}
-	keeper, err := network.Keep(o.network, o.cfg.Local.IP, m.Log)
+	keeper, err := network.NewManager(o.network, o.cfg.Local.IP, m.Log)
 	if err != nil {
 		return nil, err
 	}

@@ -16,17 +16,17 @@ func newPeers(env env) func(context.Context) error {
 	// oldRange is an earlier one of the node's, in which pods may still run.
 	var oldRange netip.Prefix
 	return env.loop(func(ctx context.Context) error {
-		earlier := env.network.Layout().Share
-		layout := network.Layout{Share: earlier}
+		earlier := env.network.Layout().PodCIDR
+		layout := network.Layout{PodCIDR: earlier}
 		for _, node := range nodes.List(members.Lister()) {
 			share, address := nodes.ShareOf(node), nodes.AddressOf(node)
 			switch {
 			case !env.network.Cluster.Contains(share.Addr()):
 			case node.Name == env.Name:
-				layout.Share = share
+				layout.PodCIDR = share
 			// A node with no uplink has the bridge's address.
 			case address.Is4() && !env.network.Cluster.Contains(address):
-				layout.Peers = append(layout.Peers, network.Peer{Name: node.Name, Address: address, Share: share})
+				layout.Peers = append(layout.Peers, network.Peer{Name: node.Name, Address: address, PodCIDR: share})
 			}
 		}
 		var servers []string
@@ -44,8 +44,8 @@ func newPeers(env env) func(context.Context) error {
 		if err := env.Network.Follow(layout); err != nil {
 			return err
 		}
-		if earlier.IsValid() && earlier != layout.Share && env.network.OwnCNI {
-			env.Log.Info("giving the pods new addresses, as the node has a new range", "range", layout.Share)
+		if earlier.IsValid() && earlier != layout.PodCIDR && env.network.OwnCNI {
+			env.Log.Info("giving the pods new addresses, as the node has a new range", "range", layout.PodCIDR)
 			oldRange = earlier
 		}
 		if oldRange.IsValid() {

@@ -150,13 +150,13 @@ func (r *runtime) supervise(ctx context.Context) error {
 	forget := func(ctx context.Context, beforeKubelet bool) {
 		call, cancel := context.WithTimeout(ctx, time.Minute)
 		defer cancel()
-		if err := r.client.ForgetTheFuture(call, beforeKubelet); err != nil {
+		if err := r.client.RemoveFutureContainers(call, beforeKubelet); err != nil {
 			r.log.Debug("cannot look through the containers", "err", err)
 		}
 	}
 	forget(ctx, true)
 	// So the kubelet pulls nothing that is at hand.
-	r.importer.Pass(ctx)
+	r.importer.Sync(ctx)
 	close(r.ready)
 	wait.UntilWithContext(ctx, func(ctx context.Context) {
 		r.await(ctx)

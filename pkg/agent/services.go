@@ -63,7 +63,7 @@ func newResolvConf(_ context.Context, env env) (lifecycle.Service, error) {
 		file.Fallback = env.cfg.DNSAddress()
 	}
 	return lifecycle.Service{Run: func(ctx context.Context) error {
-		file.Keep(ctx, env.Log)
+		file.Run(ctx, env.Log)
 		return nil
 	}}, file.Write()
 }

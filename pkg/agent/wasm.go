@@ -20,7 +20,7 @@ func newWasm(ctx context.Context, env env) (lifecycle.Service, error) {
 	events := clients.Recorder(ctx, env.Clients.Admin("node"), config.FeatureWasm)
 	o := wasm.Options{
 		Dir: env.cfg.DataDir.Wasm(), RunDir: host.WasmDir, SystemdCgroups: env.kubelet.CgroupDriver == "systemd",
-		Local: env.Runtime.importer.Supply, Log: env.Log,
+		Local: env.Runtime.importer.ImportWasm, Log: env.Log,
 		Warn: func(pod *runtimeapi.PodSandboxMetadata, reason, message string) {
 			object := &corev1.ObjectReference{APIVersion: "v1", Kind: "Pod", Namespace: pod.Namespace, Name: pod.Name, UID: types.UID(pod.Uid)}
 			events.Event(object, corev1.EventTypeWarning, reason, message)

@@ -198,7 +198,7 @@ func TestKeeperWritesOnlyForANewHost(t *testing.T) {
 		var now atomic.Pointer[[]string]
 		var published atomic.Int32
 		now.Store(&hosts)
-		k := &Keeper{Files: In(t.TempDir()), Log: quiet, Hosts: func() []string { return *now.Load() }, Publish: func() error { published.Add(1); return nil }}
+		k := &Renewer{Files: In(t.TempDir()), Log: quiet, Hosts: func() []string { return *now.Load() }, Publish: func() error { published.Add(1); return nil }}
 		ctx, cancel := context.WithCancel(t.Context())
 		// A keeper that outlived the test would replace the files as they are removed.
 		var running sync.WaitGroup

@@ -47,7 +47,7 @@ func startAdminPort(m *lifecycle.Manager, cfg config.Config, elsewhere http.Hand
 	}
 	m.Begin("health")
 	keys := adminPortKeys(cfg)
-	keeper := &pki.Keeper{Files: keys, Hosts: addresses{cfg: cfg}.ownHosts, Published: []string{cfg.DataDir.Kubeconfig()}}
+	keeper := &pki.Renewer{Files: keys, Hosts: addresses{cfg: cfg}.ownHosts, Published: []string{cfg.DataDir.Kubeconfig()}}
 	if err := keepCertificates(m, cfg, keeper, listener.url); err != nil {
 		return nil, err
 	}

@@ -21,7 +21,7 @@ import (
 // startCertificates makes or loads the cluster's keys, writes the kubeconfig, and keeps both current.
 func startCertificates(m *lifecycle.Manager, cfg config.Config, keys pki.Files, addresses addresses, url string) error {
 	m.Begin("certificates")
-	keeper := &pki.Keeper{Files: keys, Hosts: addresses.servingHosts, Published: []string{cfg.DataDir.Kubeconfig(), cfg.WriteKubeconfig}}
+	keeper := &pki.Renewer{Files: keys, Hosts: addresses.servingHosts, Published: []string{cfg.DataDir.Kubeconfig(), cfg.WriteKubeconfig}}
 	if err := keepCertificates(m, cfg, keeper, url); err != nil {
 		return err
 	}
@@ -50,7 +50,7 @@ func adminPortKeys(cfg config.Config) pki.Files {
 	return pki.In(filepath.Join(cfg.DataDir.PKI(), "local"))
 }
 
-func keepCertificates(m *lifecycle.Manager, cfg config.Config, keeper *pki.Keeper, url string) error {
+func keepCertificates(m *lifecycle.Manager, cfg config.Config, keeper *pki.Renewer, url string) error {
 	keeper.Log, keeper.Publish = m.Log, func() error { return writeKubeconfigs(cfg, keeper.Files, url) }
 	// On a full disk, the certificates of the last run serve until there is room.
 	if err := keeper.Ensure(); errors.Is(err, syscall.ENOSPC) && len(pki.Problems(keeper.Files.Inspect(time.Now()))) == 0 {

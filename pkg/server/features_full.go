@@ -73,7 +73,7 @@ func newMetrics(_ context.Context, env serverEnv) (lifecycle.Service, error) {
 }
 
 func newClaimMarker(_ context.Context, env serverEnv) (lifecycle.Service, error) {
-	env.API.Admission = append(env.API.Admission, storage.Marker{
+	env.API.Admission = append(env.API.Admission, storage.ClaimAdmission{
 		Declared: func(group, kind string, object metav1.Object) bool {
 			return cluster.Observe(parse.Kind{Group: group, Kind: kind}, object).Owned
 		},

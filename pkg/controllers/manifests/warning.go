@@ -24,8 +24,8 @@ import (
 	"github.com/lite/lite/pkg/wellknown"
 )
 
-// Warner is an admission plugin that tells people when lite is going to undo their write. It refuses nothing.
-type Warner struct {
+// DriftWarning is an admission plugin that tells people when lite is going to undo their write. It refuses nothing.
+type DriftWarning struct {
 	// REST gives access to the cluster as its administrator.
 	REST func() *rest.Config
 	// Report returns nil if another process applies the manifests.
@@ -33,12 +33,12 @@ type Warner struct {
 }
 
 // Handles is part of admission.Interface.
-func (Warner) Handles(operation admission.Operation) bool {
+func (DriftWarning) Handles(operation admission.Operation) bool {
 	return operation == admission.Update || operation == admission.Delete
 }
 
 // Admit looks at updates. Only at this stage does a Scale say who owns the replicas.
-func (w Warner) Admit(ctx context.Context, a admission.Attributes, _ admission.ObjectInterfaces) error {
+func (w DriftWarning) Admit(ctx context.Context, a admission.Attributes, _ admission.ObjectInterfaces) error {
 	before, _ := a.GetOldObject().(metav1.Object)
 	after, _ := a.GetObject().(metav1.Object)
 	if before == nil || after == nil || !byPerson(a) {
@@ -65,7 +65,7 @@ func (w Warner) Admit(ctx context.Context, a admission.Attributes, _ admission.O
 }
 
 // Validate looks at deletions. Only at this stage do they have their object.
-func (w Warner) Validate(ctx context.Context, a admission.Attributes, _ admission.ObjectInterfaces) error {
+func (w DriftWarning) Validate(ctx context.Context, a admission.Attributes, _ admission.ObjectInterfaces) error {
 	object, _ := a.GetOldObject().(metav1.Object)
 	if a.GetOperation() == admission.Delete && object != nil && object.GetLabels()[wellknown.LabelManaged] != "" && byPerson(a) {
 		w.warn(ctx, a.GetKind().GroupKind(), object, "")
@@ -93,7 +93,7 @@ func isDuration(text string) bool {
 	return err == nil && d > 0
 }
 
-func (w Warner) get(ctx context.Context, a admission.Attributes) (*unstructured.Unstructured, error) {
+func (w DriftWarning) get(ctx context.Context, a admission.Attributes) (*unstructured.Unstructured, error) {
 	client, err := dynamic.NewForConfig(w.REST())
 	if err != nil {
 		return nil, err
@@ -102,7 +102,7 @@ func (w Warner) get(ctx context.Context, a admission.Attributes) (*unstructured.
 }
 
 // keepsScale reports whether new replicas stay, as the file leaves them to an autoscaler or to anyone.
-func (w Warner) keepsScale(ctx context.Context, parent *unstructured.Unstructured, scale metav1.Object) bool {
+func (w DriftWarning) keepsScale(ctx context.Context, parent *unstructured.Unstructured, scale metav1.Object) bool {
 	if strings.Contains(parent.GetAnnotations()[parse.AnnotationIgnore], "spec.replicas") {
 		return true
 	}
@@ -115,7 +115,7 @@ func (w Warner) keepsScale(ctx context.Context, parent *unstructured.Unstructure
 }
 
 // warn takes an empty effect for a deletion.
-func (w Warner) warn(ctx context.Context, kind schema.GroupKind, object metav1.Object, effect string) {
+func (w DriftWarning) warn(ctx context.Context, kind schema.GroupKind, object metav1.Object, effect string) {
 	seen := cluster.Observe(parse.Kind(kind), object)
 	once := parse.AppliesOnce(seen.Key.Kind, object.GetAnnotations()[parse.AnnotationApply])
 	if !seen.Owned || once || seen.Deleting || seen.Pause.On && effect != "" || !w.enforces(seen.Key, seen.Origin) {
@@ -129,7 +129,7 @@ func (w Warner) warn(ctx context.Context, kind schema.GroupKind, object metav1.O
 	warning.AddWarning(ctx, "", text)
 }
 
-func (w Warner) enforces(key parse.Key, origin plan.Origin) bool {
+func (w DriftWarning) enforces(key parse.Key, origin plan.Origin) bool {
 	report := w.Report()
 	if report == nil {
 		return true

@@ -74,8 +74,8 @@ func (r ResolvConf) Write() error {
 	return atomicfile.Write(r.Path, text, 0o644)
 }
 
-// Keep does that until ctx ends.
-func (r ResolvConf) Keep(ctx context.Context, log *slog.Logger) {
+// Run does that until ctx ends.
+func (r ResolvConf) Run(ctx context.Context, log *slog.Logger) {
 	wait.UntilWithContext(ctx, func(context.Context) {
 		if err := r.Write(); err != nil {
 			log.Warn("new pods get the host's earlier name servers", "err", err)

@@ -69,14 +69,14 @@ func (m *Importer) Run(ctx context.Context) error {
 			next.Reset(settle)
 		case <-next.C:
 			_ = watcher.Add(m.Dir.Images()) // the timer makes up for it
-			m.Pass(ctx)
+			m.Sync(ctx)
 			next.Reset(resyncInterval)
 		}
 	}
 }
 
-// Pass imports whatever the runtime lacks. What fails is in Problems.
-func (m *Importer) Pass(ctx context.Context) {
+// Sync imports whatever the runtime lacks. What fails is in Problems.
+func (m *Importer) Sync(ctx context.Context) {
 	m.syncing.Lock()
 	defer m.syncing.Unlock()
 	err := m.pass(ctx)
@@ -189,13 +189,13 @@ func (m *Importer) load(ctx context.Context, a *Archive, later []*Archive, conta
 	return store.Import(ctx, file, contents.Only(a.inUse()))
 }
 
-// Supply makes a pass, and returns an error unless the directory has given the WebAssembly image of this name.
-func (m *Importer) Supply(ctx context.Context, name string) error {
+// ImportWasm makes a pass, and returns an error unless the directory has given the WebAssembly image of this name.
+func (m *Importer) ImportWasm(ctx context.Context, name string) error {
 	full, err := reference.ParseDockerRef(name)
 	if err != nil {
 		return err
 	}
-	m.Pass(context.WithoutCancel(ctx))
+	m.Sync(context.WithoutCancel(ctx))
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	err = fmt.Errorf("nothing in %s gives this image: copy NAME.wasm there for localhost/NAME", m.Dir.Images())

@@ -29,14 +29,14 @@ func TestTheBridgesAddress(t *testing.T) {
 
 // The file outlives an upgrade, so its text is fixed.
 func TestWhatIsRoutedToTheBridge(t *testing.T) {
-	services, share := netip.MustParsePrefix("10.43.0.0/16"), netip.MustParsePrefix("10.42.3.0/24")
+	services, podCIDR := netip.MustParsePrefix("10.43.0.0/16"), netip.MustParsePrefix("10.42.3.0/24")
 	const known = `{"share": "10.42.3.0/24", "peers": [{"name": "b", "address": "192.168.1.11", "share": "10.42.4.0/24"}]}`
 	for name, c := range map[string]struct {
 		layout string
 		ownCNI bool
 		want   []netip.Prefix
 	}{
-		"its own pods, and not its peer's": {known, true, []netip.Prefix{services, share}},
+		"its own pods, and not its peer's": {known, true, []netip.Prefix{services, podCIDR}},
 		"before it has a range":            {"{}", true, []netip.Prefix{services}},
 		"with a damaged file":              {known[:30], true, []netip.Prefix{services}},
 		"with another CNI":                 {known, false, []netip.Prefix{services}},

@@ -22,16 +22,16 @@ const peerRoute netlink.RouteProtocol = 108
 // Layout is what only the cluster can tell a node. It is kept in a file, for
 // the CNI plugin and for a restart that cannot reach a server.
 type Layout struct {
-	// Share is this node's part of the cluster's range.
-	Share netip.Prefix `json:"share,omitzero"`
-	Peers []Peer       `json:"peers,omitempty"`
+	// PodCIDR is this node's part of the cluster's range.
+	PodCIDR netip.Prefix `json:"share,omitzero"`
+	Peers   []Peer       `json:"peers,omitempty"`
 }
 
-// Peer is another node, or with no Share a server that is none.
+// Peer is another node, or with no PodCIDR a server that is none.
 type Peer struct {
 	Name    string       `json:"name"`
 	Address netip.Addr   `json:"address"`
-	Share   netip.Prefix `json:"share,omitzero"`
+	PodCIDR netip.Prefix `json:"share,omitzero"`
 }
 
 func (n Network) layoutFile() string { return filepath.Join(n.StateDir, "layout.json") }
@@ -44,7 +44,7 @@ func (n Network) Layout() (l Layout) {
 }
 
 // routePeers leaves just one route to the pods of each peer on a network of this host's, and returns the other peers.
-func routePeers(peers []Peer) (distant []Peer, err error) {
+func routePeers(peers []Peer) (unroutable []Peer, err error) {
 	assigned, err := netlinksafe.AddrList(nil, netlink.FAMILY_V4)
 	if err != nil {
 		return nil, err
@@ -55,15 +55,15 @@ func routePeers(peers []Peer) (distant []Peer, err error) {
 	}
 	var missing []netlink.Route
 	for _, peer := range peers {
-		if !peer.Share.IsValid() {
+		if !peer.PodCIDR.IsValid() {
 			continue
 		}
 		if !slices.ContainsFunc(assigned, func(a netlink.Addr) bool { return a.Contains(peer.Address.AsSlice()) && toAddr(a.IP) != peer.Address }) {
-			distant = append(distant, peer)
-		} else if i := slices.IndexFunc(stale, func(r netlink.Route) bool { return toPrefix(r.Dst) == peer.Share && toAddr(r.Gw) == peer.Address }); i >= 0 {
+			unroutable = append(unroutable, peer)
+		} else if i := slices.IndexFunc(stale, func(r netlink.Route) bool { return toPrefix(r.Dst) == peer.PodCIDR && toAddr(r.Gw) == peer.Address }); i >= 0 {
 			stale = slices.Delete(stale, i, i+1)
 		} else {
-			missing = append(missing, netlink.Route{Dst: toIPNet(peer.Share), Gw: peer.Address.AsSlice(), Protocol: peerRoute, Priority: routeMetric})
+			missing = append(missing, netlink.Route{Dst: toIPNet(peer.PodCIDR), Gw: peer.Address.AsSlice(), Protocol: peerRoute, Priority: routeMetric})
 		}
 	}
 	for _, route := range stale {
@@ -76,5 +76,5 @@ func routePeers(peers []Peer) (distant []Peer, err error) {
 			err = errors.Join(err, fmt.Errorf("adding the route to %s through %s: %w", route.Dst, route.Gw, failure))
 		}
 	}
-	return distant, err
+	return unroutable, err
 }

@@ -42,8 +42,8 @@ type Network struct {
 	StateDir string `json:"stateDir"`
 }
 
-// FirstShare is the part of the cluster's range that a node takes when it is alone.
-func (n Network) FirstShare() netip.Prefix { return netip.PrefixFrom(n.Cluster.Addr(), 24) }
+// FirstPodCIDR is the part of the cluster's range that a node takes when it is alone.
+func (n Network) FirstPodCIDR() netip.Prefix { return netip.PrefixFrom(n.Cluster.Addr(), 24) }
 
 // Address is where pods find the API, the kubelet and DNS. It does not depend
 // on any uplink, and no other host is let through to it.
@@ -65,7 +65,7 @@ func (n Network) CheckRoutes() error {
 	if err != nil {
 		return fmt.Errorf("reading the routes: %w", err)
 	}
-	pods := cmp.Or(n.Layout().Share, n.FirstShare())
+	pods := cmp.Or(n.Layout().PodCIDR, n.FirstPodCIDR())
 	for _, route := range routes {
 		link, err := netlink.LinkByIndex(route.LinkIndex)
 		if err != nil || link.Attrs().Name == Bridge || route.Dst == nil || route.Protocol == peerRoute {
@@ -149,8 +149,8 @@ func (n Network) ensureBridge() error {
 
 // routed lists the ranges behind the bridge. With no default route, the host could not otherwise even send to a Service.
 func (n Network) routed() []netip.Prefix {
-	if share := n.Layout().Share; n.OwnCNI && share.IsValid() {
-		return []netip.Prefix{n.Services, share}
+	if podCIDR := n.Layout().PodCIDR; n.OwnCNI && podCIDR.IsValid() {
+		return []netip.Prefix{n.Services, podCIDR}
 	}
 	return []netip.Prefix{n.Services}
 }

@@ -30,8 +30,8 @@ func peerLinks(peers []Peer) ([]peerLink, error) {
 	byLink := map[int][]netip.Prefix{}
 	for _, peer := range peers {
 		sources := []netip.Prefix{netip.PrefixFrom(peer.Address, 32)}
-		if peer.Share.IsValid() {
-			sources = append(sources, peer.Share)
+		if peer.PodCIDR.IsValid() {
+			sources = append(sources, peer.PodCIDR)
 		}
 		near := false
 		for _, own := range assigned {

@@ -94,13 +94,13 @@ func hostEnd(args *skel.CmdArgs) string {
 	return fmt.Sprintf("veth%x", sha256.Sum256([]byte(args.ContainerID+args.IfName)))[:unix.IFNAMSIZ-1]
 }
 
-// allocate never gives out a share's first address, which in one of them is the bridge's.
+// allocate never gives out a pod CIDR's first address, which in one of them is the bridge's.
 func (n Network) allocate(args *skel.CmdArgs) (given *cni.IPConfig, err error) {
-	share := n.Layout().Share
-	if !share.IsValid() {
+	podCIDR := n.Layout().PodCIDR
+	if !podCIDR.IsValid() {
 		return nil, errors.New("the node has no range for pods yet: it gets one from the node-ipam-controller, if cluster-cidr has one left")
 	}
-	ranges := allocator.RangeSet{{Subnet: types.IPNet(*toIPNet(share))}}
+	ranges := allocator.RangeSet{{Subnet: types.IPNet(*toIPNet(podCIDR))}}
 	if err := ranges.Canonicalize(); err != nil {
 		return nil, err
 	}

@@ -47,8 +47,8 @@ func isKeptFor(v *corev1.PersistentVolume, claim *corev1.PersistentVolumeClaim) 
 		v.Spec.PersistentVolumeReclaimPolicy == corev1.PersistentVolumeReclaimRetain && v.DeletionTimestamp == nil
 }
 
-// Marker is an admission plugin that marks the claims which lite puts back, and sends each to the node that has its data.
-type Marker struct {
+// ClaimAdmission is an admission plugin that marks the claims which lite puts back, and sends each to the node that has its data.
+type ClaimAdmission struct {
 	// Declared reports whether the manifests controller has made an object of a kind.
 	Declared func(group, kind string, object metav1.Object) bool
 	// Cluster is asked only about a claim that may be lite's.
@@ -56,12 +56,12 @@ type Marker struct {
 }
 
 // Handles is part of admission.Interface.
-func (Marker) Handles(operation admission.Operation) bool {
+func (ClaimAdmission) Handles(operation admission.Operation) bool {
 	return operation == admission.Create || operation == admission.Delete
 }
 
 // Admit is part of admission.MutationInterface.
-func (m Marker) Admit(ctx context.Context, a admission.Attributes, _ admission.ObjectInterfaces) error {
+func (m ClaimAdmission) Admit(ctx context.Context, a admission.Attributes, _ admission.ObjectInterfaces) error {
 	claim, _ := a.GetObject().(metav1.Object)
 	if !isAboutClaim(a, admission.Create) || claim == nil {
 		return nil
@@ -83,7 +83,7 @@ func (m Marker) Admit(ctx context.Context, a admission.Attributes, _ admission.O
 	return nil
 }
 
-func (m Marker) owner(ctx context.Context, claim metav1.Object, creator user.Info) (string, error) {
+func (m ClaimAdmission) owner(ctx context.Context, claim metav1.Object, creator user.Info) (string, error) {
 	if slices.Contains(creator.GetGroups(), user.SystemPrivilegedGroup) && m.Declared("", "PersistentVolumeClaim", claim) {
 		return ownerManifests, nil
 	}
@@ -108,7 +108,7 @@ const recreatedWithin = 15 * time.Second
 
 // Validate brings the owner of a volume up to date when its claim is deleted, as the claim may be older than its place in
 // the manifests, or than its StatefulSet. It refuses nothing: an owner that is out of date only gives data back.
-func (m Marker) Validate(ctx context.Context, a admission.Attributes, _ admission.ObjectInterfaces) error {
+func (m ClaimAdmission) Validate(ctx context.Context, a admission.Attributes, _ admission.ObjectInterfaces) error {
 	claim, _ := a.GetOldObject().(metav1.Object)
 	if !isAboutClaim(a, admission.Delete) || claim == nil || a.IsDryRun() || claim.GetDeletionTimestamp() != nil {
 		return nil
@@ -140,7 +140,7 @@ func (m Marker) Validate(ctx context.Context, a admission.Attributes, _ admissio
 }
 
 // owningStatefulSet returns the StatefulSet in the manifests that makes a claim of this name, or nil.
-func (m Marker) owningStatefulSet(ctx context.Context, claim metav1.Object) (*appsv1.StatefulSet, error) {
+func (m ClaimAdmission) owningStatefulSet(ctx context.Context, claim metav1.Object) (*appsv1.StatefulSet, error) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	client, _, _ := m.Cluster()
@@ -165,7 +165,7 @@ func hasClaim(set *appsv1.StatefulSet, claim string) bool {
 }
 
 // nodeWithData names the node that has the data of the claim's predecessor, if there is a choice of nodes.
-func (m Marker) nodeWithData(claim metav1.Object) string {
+func (m ClaimAdmission) nodeWithData(claim metav1.Object) string {
 	_, nodeCache, volumeCache := m.Cluster()
 	members := nodes.List(nodeCache)
 	if len(members) < 2 {

@@ -10,12 +10,12 @@ import (
 	"k8s.io/kubelet/pkg/types"
 )
 
-// ForgetTheFuture removes ended containers that a clock gone backwards makes
+// RemoveFutureContainers removes ended containers that a clock gone backwards makes
 // look newer than their successors. The kubelet would take such a one for the
 // current container for good, and its pod would never be ready again.
 //
 // Before the kubelet starts, those go too that would outdate any successor.
-func (c *Client) ForgetTheFuture(ctx context.Context, beforeKubelet bool) error {
+func (c *Client) RemoveFutureContainers(ctx context.Context, beforeKubelet bool) error {
 	list, err := c.Runtime.ListContainers(ctx, &runtimeapi.ListContainersRequest{})
 	for _, id := range futureContainers(list.GetContainers(), time.Now(), beforeKubelet) {
 		_, failure := c.Runtime.RemoveContainer(ctx, &runtimeapi.RemoveContainerRequest{ContainerId: id})

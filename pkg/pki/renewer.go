@@ -21,9 +21,9 @@ const RotatePath = "/lite/certificates/rotate"
 // unanswered. A timer set for the day of renewal would notice neither.
 const checkInterval = 5 * time.Second
 
-// Keeper keeps the files of a running server current. Upstream watches them,
+// Renewer keeps the files of a running server current. Upstream watches them,
 // and uses each new certificate for the connections that follow.
-type Keeper struct {
+type Renewer struct {
 	Files Files
 	// Hosts returns the names and addresses of the API, as of now.
 	Hosts func() []string
@@ -46,35 +46,35 @@ type Keeper struct {
 type stamp struct{ size, modified int64 }
 
 // Ensure brings the files up to date.
-func (k *Keeper) Ensure() error { return k.pass(k.Files.Ensure) }
+func (r *Renewer) Ensure() error { return r.pass(r.Files.Ensure) }
 
 // Rotate reissues every leaf, and the kubeconfig.
-func (k *Keeper) Rotate() error { return k.pass(k.Files.Rotate) }
+func (r *Renewer) Rotate() error { return r.pass(r.Files.Rotate) }
 
-func (k *Keeper) pass(issue func([]string, time.Time, *slog.Logger) error) error {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	hosts := canonical(k.Hosts())
+func (r *Renewer) pass(issue func([]string, time.Time, *slog.Logger) error) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	hosts := canonical(r.Hosts())
 	// The kubeconfig must name the current port even if nothing could be issued.
-	err := cmp.Or(issue(hosts, time.Now(), k.Log), k.Publish())
-	k.covered, k.stamps = hosts, nil
+	err := cmp.Or(issue(hosts, time.Now(), r.Log), r.Publish())
+	r.covered, r.stamps = hosts, nil
 	if err == nil {
-		leaves := slices.DeleteFunc(k.Files.Inspect(time.Now()), func(c status.Certificate) bool { return c.Authority })
+		leaves := slices.DeleteFunc(r.Files.Inspect(time.Now()), func(c status.Certificate) bool { return c.Authority })
 		nearest, _ := status.FirstToExpire(leaves)
-		k.expires, k.stamps = nearest.Expires, k.stamp()
+		r.expires, r.stamps = nearest.Expires, r.stamp()
 	}
-	k.reportMu.Lock()
-	defer k.reportMu.Unlock()
-	k.failure = err
+	r.reportMu.Lock()
+	defer r.reportMu.Unlock()
+	r.failure = err
 	return err
 }
 
 // Run looks after the files until ctx ends. A failure is tried again.
-func (k *Keeper) Run(ctx context.Context) error {
+func (r *Renewer) Run(ctx context.Context) error {
 	for channel.Sleep(ctx, checkInterval) {
-		if k.due() {
-			if err := k.Ensure(); err != nil {
-				k.Log.Error("cannot renew the certificates", "err", err)
+		if r.due() {
+			if err := r.Ensure(); err != nil {
+				r.Log.Error("cannot renew the certificates", "err", err)
 			}
 		}
 	}
@@ -82,19 +82,19 @@ func (k *Keeper) Run(ctx context.Context) error {
 }
 
 // due overlooks a host that has gone, so a link that flaps costs no writes.
-func (k *Keeper) due() bool {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	isNew := func(host string) bool { return !slices.Contains(k.covered, host) }
-	return renewalDue(k.expires, time.Now()) || slices.ContainsFunc(canonical(k.Hosts()), isNew) || !slices.Equal(k.stamps, k.stamp())
+func (r *Renewer) due() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	isNew := func(host string) bool { return !slices.Contains(r.covered, host) }
+	return renewalDue(r.expires, time.Now()) || slices.ContainsFunc(canonical(r.Hosts()), isNew) || !slices.Equal(r.stamps, r.stamp())
 }
 
-func (k *Keeper) stamp() (stamps []stamp) {
-	paths := slices.Clone(k.Published)
-	for _, a := range k.Files.authorities() {
+func (r *Renewer) stamp() (stamps []stamp) {
+	paths := slices.Clone(r.Published)
+	for _, a := range r.Files.authorities() {
 		paths = append(paths, a.Cert, a.Key, a.Signer)
 	}
-	for _, l := range k.Files.leaves(nil) {
+	for _, l := range r.Files.leaves(nil) {
 		paths = append(paths, l.path)
 	}
 	for _, path := range paths {
@@ -108,13 +108,13 @@ func (k *Keeper) stamp() (stamps []stamp) {
 }
 
 // Report describes the certificates, and lists what is wrong.
-func (k *Keeper) Report() ([]status.Certificate, []string) {
-	all := k.Files.Inspect(time.Now())
+func (r *Renewer) Report() ([]status.Certificate, []string) {
+	all := r.Files.Inspect(time.Now())
 	problems := Problems(all)
-	k.reportMu.Lock()
-	defer k.reportMu.Unlock()
-	if k.failure != nil && !slices.Contains(problems, k.failure.Error()) {
-		problems = append(problems, fmt.Sprintf("renewal fails: %v", k.failure))
+	r.reportMu.Lock()
+	defer r.reportMu.Unlock()
+	if r.failure != nil && !slices.Contains(problems, r.failure.Error()) {
+		problems = append(problems, fmt.Sprintf("renewal fails: %v", r.failure))
 	}
 	return all, problems
 }

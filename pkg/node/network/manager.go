@@ -1,0 +1,148 @@
+//go:build linux
+
+package network
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"net/netip"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/lite/lite/pkg/atomicfile"
+	"github.com/lite/lite/pkg/channel"
+)
+
+const (
+	reconcileInterval = 5 * time.Second
+	// iptablesInterval is longer, as iptables can only be asked by running it.
+	iptablesInterval = time.Minute
+)
+
+// Manager follows the host's address, and puts back what others take away.
+type Manager struct {
+	network Network
+	fixed   netip.Addr
+	log     *slog.Logger
+
+	mu         sync.Mutex
+	address    netip.Addr
+	opened     time.Time // iptables
+	failure    error
+	unroutable []Peer
+	peerLinks  []peerLink // as the rules last had them
+	listeners  []func()
+}
+
+// NewManager sets the network up. If fixed is valid, it is the host's address for good.
+func NewManager(n Network, fixed netip.Addr, log *slog.Logger) (*Manager, error) {
+	if err := n.SetUp(); err != nil {
+		return nil, err
+	}
+	m := &Manager{network: n, fixed: fixed, log: log}
+	m.reconcile()
+	return m, nil
+}
+
+// HostAddress is as of the last reconcile.
+func (m *Manager) HostAddress() netip.Addr {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.address
+}
+
+// OnChange has f called when the address has changed, or the rules were lost. It must not block.
+func (m *Manager) OnChange(f func()) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.listeners = append(m.listeners, f)
+}
+
+// Problem is why the network is not as it should be, or nil.
+func (m *Manager) Problem() error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.failure
+}
+
+// Unroutable lists the nodes whose pods lite has no route to, as they are on no network of this host's.
+func (m *Manager) Unroutable() []Peer {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.unroutable
+}
+
+// Follow puts a layout into effect.
+func (m *Manager) Follow(l Layout) error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if now := m.network.Layout(); now.PodCIDR == l.PodCIDR && slices.Equal(now.Peers, l.Peers) && m.failure == nil {
+		return nil
+	}
+	if m.failure = atomicfile.WriteJSON(m.network.layoutFile(), l); m.failure == nil {
+		m.failure = errors.Join(m.network.SetUp(), m.route(l.Peers))
+	}
+	return m.failure
+}
+
+// route also has the rules follow the peers to another link.
+func (m *Manager) route(peers []Peer) (err error) {
+	if m.network.OwnCNI {
+		m.unroutable, err = routePeers(peers)
+	}
+	now, failure := peerLinks(peers)
+	if failure == nil && !slices.EqualFunc(now, m.peerLinks, peerLink.equal) {
+		if failure = m.network.applyRules(); failure == nil {
+			m.peerLinks = now
+		}
+	}
+	return errors.Join(err, failure)
+}
+
+// Run reconciles until ctx ends.
+func (m *Manager) Run(ctx context.Context) error {
+	for channel.Sleep(ctx, reconcileInterval) {
+		for _, f := range m.reconcile() {
+			f()
+		}
+	}
+	return nil
+}
+
+// reconcile returns the listeners to call.
+func (m *Manager) reconcile() []func() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	lost := !m.network.Intact()
+	if lost {
+		m.log.Warn("another program has removed the pods' bridge or rules: putting them back")
+	}
+	if lost || m.failure != nil {
+		m.failure, m.opened = m.network.SetUp(), time.Time{}
+	}
+	// Docker may start long after lite.
+	if m.failure == nil && m.network.OwnCNI && time.Since(m.opened) >= iptablesInterval && filtersWithIptables() {
+		if m.failure = openIptables(); m.failure == nil {
+			m.opened = time.Now()
+		}
+	}
+	// The routes go whenever a link loses its address. They come last, so that one peer's bad address holds nothing else up.
+	if peers := m.network.Layout().Peers; m.failure == nil && len(peers) > 0 {
+		m.failure = m.route(peers)
+	}
+	if m.failure != nil {
+		m.log.Error("cannot set up the pods' network", "err", m.failure)
+	}
+	before := m.address
+	if m.address = m.fixed; !m.fixed.IsValid() {
+		m.address = m.network.HostAddress()
+	}
+	if before.IsValid() && before != m.address {
+		m.log.Info("the node has a new address", "address", m.address)
+	} else if !lost {
+		return nil
+	}
+	return m.listeners
+}
