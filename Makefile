@@ -16,7 +16,7 @@ KUBERNETES = $(shell go list -m -f '{{.Version}}' k8s.io/kubernetes)
 UPSTREAM_VERSION = $(addprefix -X k8s.io/component-base/version.,gitVersion=$(KUBERNETES) gitMajor=1 gitMinor=$(word 2,$(subst ., ,$(KUBERNETES))))
 GOLANGCI_LINT := bin/tools/golangci-lint-v2.15.0
 
-.PHONY: build build-core run test-setup test env docs fmt-check vet lint clean
+.PHONY: build build-core run test-setup test test-core env docs fmt-check vet lint clean
 
 build: ## the static, stripped bin/lite
 	go build -ldflags '$(HOST_LDFLAGS)' -o bin/lite ./cmd/lite
@@ -32,6 +32,7 @@ check-only = @sed -n 's/^func \(Test[^(]*\).*/\1/p' $(1)/*_test.go | grep -qE '$
 	|| { echo 'ONLY=$(ONLY) matches no test in $(1)' >&2; exit 2; }
 
 SKIPPED := $(CURDIR)/bin/skipped-tests.txt
+PACKAGES = ./...
 
 test-setup: ## as root on Debian or Ubuntu, installs the packages that the tests need
 	@scripts/test-setup.sh
@@ -39,8 +40,13 @@ test-setup: ## as root on Debian or Ubuntu, installs the packages that the tests
 # Packages run one at a time, since each starts servers of its own. Their tests mostly wait, so even two cores take four.
 test: test-setup build ## unit and end-to-end tests
 	@rm -f '$(SKIPPED)'
-	SKIPPED_TESTS_FILE='$(SKIPPED)' LITE_BINARY='$(CURDIR)/bin/lite' go test -count=1 -p 1 -parallel 4 -vet=off -timeout 30m ./...
+	SKIPPED_TESTS_FILE='$(SKIPPED)' LITE_BINARY='$(CURDIR)/bin/lite' go test -count=1 -p 1 -parallel 4 -vet=off -timeout 30m $(PACKAGES)
 	@test ! -s '$(SKIPPED)' || { echo 'These tests were left out. As root on Debian, make test installs the packages that they need.'; sort -u '$(SKIPPED)'; }
+
+# Completion includes kubectl's. The others are slow, and test nothing that the two builds do differently.
+test-core: build build-core ## the API's end-to-end tests on bin/lite-core
+	LITE_BINARY='$(CURDIR)/bin/lite-core' LITE_KUBECTL_BINARY='$(CURDIR)/bin/lite' \
+		go test -count=1 -parallel 4 -vet=off -skip 'Completion|QuickStart|Interrupted|StuckRequest|WrongConfiguration' ./test/server
 
 env: ## the variables with which your own go commands share this build's cache
 	@echo "export CGO_ENABLED=$$CGO_ENABLED GOFLAGS='$$GOFLAGS'"

@@ -17,24 +17,32 @@ rm -f "$dist"/lite-* "$dist"/SHA256SUMS
 stage=$(mktemp -d)
 trap 'rm -rf "$stage"' EXIT
 
+# build OUTPUT [FLAG...] builds for the platform of the loop below.
+build() { GOOS=$os GOARCH=$arch go build -buildvcs=false -ldflags "$ldflags" -o "$@" ./cmd/lite; }
+pack() {
+	cp LICENSE README.md manifests/examples/quickstart.yaml "$stage/$1"
+	# One thread, as xz's output depends on whether it has more.
+	tar -C "$stage" --create --format=ustar --sort=name --mtime="@$SOURCE_DATE_EPOCH" \
+		--owner=0 --group=0 --numeric-owner --mode=u=rwX,go=rX,a-s "$1" | xz -T1 "-$XZ_PRESET" >"$dist/$1.tar.xz"
+	rm -r "${stage:?}/$1"
+}
+
 for platform; do
 	os=${platform%/*} arch=${platform#*/}
 	name=lite-$VERSION-$os-${arch/%arm/armv7}
 	echo "building $name"
-	mkdir "$stage/$name"
 	ldflags=$LDFLAGS
 	[[ $arch != amd64 ]] || ldflags+=" $AMD64_LDFLAGS"
-	GOOS=$os GOARCH=$arch go build -buildvcs=false -ldflags "$ldflags" -o "$stage/$name/lite" ./cmd/lite
-	cp LICENSE README.md manifests/examples/quickstart.yaml "$stage/$name"
+	build "$stage/$name/lite"
 	if [[ $os == linux ]]; then
 		cp -R manifests/examples/web.yaml packaging/systemd "$stage/$name"
 		scripts/package.sh "$stage/$name/lite" "$arch" "$dist/$name.deb"
 		scripts/package.sh "$stage/$name/lite" "$arch" "$dist/$name.rpm"
+		core=lite-core-${name#lite-}
+		build "$stage/$core/lite" -tags core
+		pack "$core"
 	fi
-	# One thread, as xz's output depends on whether it has more.
-	tar -C "$stage" --create --format=ustar --sort=name --mtime="@$SOURCE_DATE_EPOCH" \
-		--owner=0 --group=0 --numeric-owner --mode=u=rwX,go=rX,a-s "$name" | xz -T1 "-$XZ_PRESET" >"$dist/$name.tar.xz"
-	rm -r "${stage:?}/$name"
+	pack "$name"
 done
 
 cd "$dist"

@@ -55,7 +55,12 @@ func Binary(t testing.TB) string {
 // and ends if the test process does.
 func Command(t testing.TB, args ...string) *exec.Cmd {
 	t.Helper()
-	cmd := exec.Command(Binary(t), args...)
+	program := Binary(t)
+	// `make test-core` tests a build that has no kubectl, and borrows the full build's.
+	if full := os.Getenv("LITE_KUBECTL_BINARY"); full != "" && len(args) > 0 && args[0] == "kubectl" {
+		program = full
+	}
+	cmd := exec.Command(program, args...)
 	cmd.Env = slices.DeleteFunc(os.Environ(), func(entry string) bool {
 		return strings.HasPrefix(entry, "LITE_") || strings.HasPrefix(entry, "KUBECONFIG=") || strings.HasPrefix(entry, "JOURNAL_STREAM=")
 	})

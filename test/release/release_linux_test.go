@@ -41,20 +41,25 @@ func needRelease(t *testing.T) {
 	}
 }
 
-// artifact is the one file of the release whose name ends like this.
-func artifact(t *testing.T, suffix string) string {
+// The names of a release's files start with one of these, and then the version.
+const full, core = "lite-", "lite-core-"
+
+// artifact is the one file of a build whose name ends like this.
+func artifact(t *testing.T, build, suffix string) string {
 	t.Helper()
-	files := h.Must(filepath.Glob(filepath.Join(*dist, "lite-*-"+suffix)))
+	files := slices.DeleteFunc(h.Must(filepath.Glob(filepath.Join(*dist, build+"*-"+suffix))), func(file string) bool {
+		return build == full && strings.HasPrefix(filepath.Base(file), core)
+	})
 	if len(files) != 1 {
-		t.Fatalf("want one lite-*-%s in %s, got %v", suffix, *dist, files)
+		t.Fatalf("want one %s*-%s in %s, got %v", build, suffix, *dist, files)
 	}
 	return files[0]
 }
 
-func unpack(t *testing.T, platform string) string {
+func unpack(t *testing.T, build, platform string) string {
 	t.Helper()
 	dir := t.TempDir()
-	sh(t, `tar -xf "$1" -C "$2" --strip-components=1`, artifact(t, platform+".tar.xz"), dir)
+	sh(t, `tar -xf "$1" -C "$2" --strip-components=1`, artifact(t, build, platform+".tar.xz"), dir)
 	return dir
 }
 
@@ -73,12 +78,10 @@ func TestLinux(t *testing.T) {
 		{"linux-armv7", "qemu-arm-static", "armhf armv7hl"},
 	} {
 		t.Run(c.platform, func(t *testing.T) {
-			dir, deb, rpm := unpack(t, c.platform), artifact(t, c.platform+".deb"), artifact(t, c.platform+".rpm")
-			binary := h.Must(elf.Open(dir + "/lite"))
-			defer func() { _ = binary.Close() }()
-			if slices.ContainsFunc(binary.Progs, func(p *elf.Prog) bool { return p.Type == elf.PT_INTERP || p.Type == elf.PT_DYNAMIC }) {
-				t.Error("the binary is not static")
-			}
+			dir, coreDir := unpack(t, full, c.platform), unpack(t, core, c.platform)
+			deb, rpm := artifact(t, full, c.platform+".deb"), artifact(t, full, c.platform+".rpm")
+			expectStatic(t, dir+"/lite")
+			expectStatic(t, coreDir+"/lite")
 			if got := sh(t, `echo $(dpkg-deb --field "$1" Architecture) $(rpm --dbpath "$3/rpm" -qp --qf '%{ARCH}' "$2")`, deb, rpm, dir); got != c.arches {
 				t.Errorf("the packages are for %s, want %s", got, c.arches)
 			}
@@ -88,16 +91,31 @@ func TestLinux(t *testing.T) {
 			if c.platform == "linux-"+runtime.GOARCH {
 				c.qemu = ""
 			}
-			quickStart(t, dir, c.qemu)
+			quickStart(t, dir, dir, c.qemu)
+			quickStart(t, coreDir, dir, c.qemu)
+			if h.Must(os.Stat(coreDir+"/lite")).Size() >= h.Must(os.Stat(dir+"/lite")).Size() {
+				t.Error("the core build is no smaller than the full one")
+			}
 		})
 	}
 }
 
-// quickStart follows the README with an unpacked archive.
-func quickStart(t *testing.T, dir, qemu string) {
+func expectStatic(t *testing.T, path string) {
+	binary := h.Must(elf.Open(path))
+	defer func() { _ = binary.Close() }()
+	if slices.ContainsFunc(binary.Progs, func(p *elf.Prog) bool { return p.Type == elf.PT_INTERP || p.Type == elf.PT_DYNAMIC }) {
+		t.Errorf("%s is not static", path)
+	}
+}
+
+// quickStart follows the README with an unpacked archive, and the kubectl of the one in fullDir.
+func quickStart(t *testing.T, dir, fullDir, qemu string) {
 	data := datadir.Dir(dir + "/data")
 	lite := func(args ...string) *exec.Cmd {
 		cmd := exec.Command(dir+"/lite", args...)
+		if args[0] == "kubectl" {
+			cmd = exec.Command(fullDir+"/lite", args...)
+		}
 		if qemu != "" {
 			cmd = exec.Command(qemu, cmd.Args...)
 		}
@@ -121,7 +139,7 @@ func quickStart(t *testing.T, dir, qemu string) {
 
 func TestDarwin(t *testing.T) {
 	needRelease(t)
-	binary := h.Must(macho.Open(unpack(t, "darwin-arm64") + "/lite"))
+	binary := h.Must(macho.Open(unpack(t, full, "darwin-arm64") + "/lite"))
 	defer func() { _ = binary.Close() }()
 	if binary.Cpu != macho.CpuArm64 {
 		t.Errorf("the binary is for %v", binary.Cpu)
@@ -131,7 +149,7 @@ func TestDarwin(t *testing.T) {
 func TestChecksumsAndSize(t *testing.T) {
 	needRelease(t)
 	sh(t, `cd "$1"; sha256sum lite-* | diff - SHA256SUMS`, *dist)
-	if size := h.Must(os.Stat(artifact(t, "linux-amd64.tar.xz"))).Size(); size > 32e6 {
+	if size := h.Must(os.Stat(artifact(t, full, "linux-amd64.tar.xz"))).Size(); size > 32e6 {
 		t.Errorf("the download for amd64 has %d bytes, which is over 32 MB", size)
 	}
 }
@@ -151,7 +169,7 @@ func TestPackagesUnderSystemd(t *testing.T) {
 	} {
 		t.Run(format, func(t *testing.T) {
 			m := machine.Boot(t)
-			m.Copy(t, artifact(t, "linux-"+runtime.GOARCH+"."+format), "/opt/lite."+format)
+			m.Copy(t, artifact(t, full, "linux-"+runtime.GOARCH+"."+format), "/opt/lite."+format)
 			m.Must(t, c.install)
 			m.QuickStart(t, "/usr/share/lite/quickstart.yaml")
 			m.Must(t, c.install+"; systemctl is-enabled lite; lite status")
@@ -165,5 +183,5 @@ func TestMakeInstallFromAClone(t *testing.T) {
 	needRelease(t)
 	source, root := clone(t), t.TempDir()
 	sh(t, `make -C "$1" install DESTDIR="$2" PREFIX=/opt; cp "$1/manifests/examples/quickstart.yaml" "$2/opt/bin"; rm -rf "$1"`, source, root)
-	quickStart(t, root+"/opt/bin", "")
+	quickStart(t, root+"/opt/bin", root+"/opt/bin", "")
 }
