@@ -31,6 +31,14 @@ func sized[T any](quick, full T) T {
 	return quick
 }
 
+// rounds is sized with a third, smaller count for -short, which `make test-race` passes.
+func rounds(short, quick, full int) int {
+	if testing.Short() {
+		return short
+	}
+	return sized(quick, full)
+}
+
 // open opens a store that closes with the test. Its upkeep does not run.
 func open(t testing.TB, o Options) backend {
 	t.Helper()

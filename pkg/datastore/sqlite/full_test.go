@@ -54,9 +54,11 @@ func TestFullDisk(t *testing.T) {
 	}
 	free()
 	put(t, b, "/secret", []byte("fits"))
-	if response := <-events; len(response.Events) != 1 || string(response.Events[0].Kv.Value) != "fits" || b.Stats().Problem != "" {
-		t.Errorf("after space was freed: %+v, %+v", response, b.Stats())
+	if response := <-events; len(response.Events) != 1 || string(response.Events[0].Kv.Value) != "fits" {
+		t.Errorf("after space was freed: %+v", response)
 	}
+	// The write may have joined a batch of the upkeep's, which looked for room just before there was any.
+	eventually(t, "the shortage has ended", func() bool { return b.Stats().Problem == "" })
 	if text := log.String(); strings.Count(text, "\n") != 2 || strings.Contains(text, "password") {
 		t.Errorf("want one line when writes fail and one when they resume, without values, got:\n%.2000s", text)
 	}

@@ -108,8 +108,8 @@ func TestKillUnderLoadLosesNothing(t *testing.T) {
 	dir, rng := t.TempDir(), random(0)
 	acknowledged := map[string]int64{}
 	used := map[int64]bool{}
-	rounds := sized(12, 200)
-	for round := range rounds {
+	kills := rounds(4, 12, 200)
+	for round := range kills {
 		killAfter(t, dir, rng.IntN(1500), time.Duration(rng.IntN(3000))*time.Microsecond, func(key string, revision int64) {
 			if used[revision] {
 				t.Errorf("round %d: revision %d was acknowledged twice", round, revision)
@@ -125,14 +125,14 @@ func TestKillUnderLoadLosesNothing(t *testing.T) {
 		must(t, b.Close())
 		must(t, os.RemoveAll(image.Dir))
 	}
-	t.Logf("%d kills, %d acknowledged writes, none lost", rounds, len(used))
+	t.Logf("%d kills, %d acknowledged writes, none lost", kills, len(used))
 }
 
 func TestKillDuringFirstCreation(t *testing.T) {
 	began := time.Now()
 	open(t, Options{})
 	opening, rng := time.Since(began), random(0)
-	for range sized(20, 200) {
+	for range rounds(8, 20, 200) {
 		dir := t.TempDir() + "/db"
 		killAfter(t, dir, 0, time.Duration(rng.Int64N(int64(2*opening))), func(string, int64) {})
 		b := open(t, Options{Dir: dir})

@@ -203,7 +203,7 @@ func powerCut(t *testing.T, dir string, mode Sync, round int) map[string]int64 {
 func TestPowerCutLosesNothing(t *testing.T) {
 	dir := t.TempDir()
 	must(t, open(t, Options{Dir: dir}).Close())
-	for round := range sized(10, 200) {
+	for round := range rounds(4, 10, 200) {
 		acknowledged := powerCut(t, dir, SyncFull, round)
 		b := open(t, Options{Dir: dir})
 		if problem := lost(t, b, acknowledged) + b.Stats().Recovery; problem != "" {

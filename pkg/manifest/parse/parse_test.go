@@ -188,7 +188,15 @@ func TestEveryBadDocumentIsReported(t *testing.T) {
 	}
 }
 
+// The race detector makes these tests take minutes, and multiplies allocations. `make test-others` runs them without it.
+func skipIfShort(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it reads large files")
+	}
+}
+
 func TestLimits(t *testing.T) {
+	skipIfShort(t)
 	laughs := header + "a0: &a0 [x, x, x, x, x, x, x, x, x]\n"
 	for i := 1; i < 12; i++ {
 		laughs += fmt.Sprintf("a%d: &a%d [%s]\n", i, i, strings.Repeat(fmt.Sprintf("*a%d, ", i-1), 9))
@@ -323,6 +331,7 @@ func FuzzFile(f *testing.F) {
 }
 
 func TestLargeFilesAreStreamed(t *testing.T) {
+	skipIfShort(t)
 	const count, budget = 12, 2 << 20
 	var documents []string
 	list := map[string]any{"apiVersion": "v1", "kind": "List", "items": []any{}}
@@ -359,6 +368,7 @@ func TestLargeFilesAreStreamed(t *testing.T) {
 }
 
 func TestAListOfManySmallObjectsIsStreamed(t *testing.T) {
+	skipIfShort(t)
 	item := "- apiVersion: v1\n  kind: ConfigMap\n  metadata: {name: a}\n  x: [" + strings.Repeat("1,", 200) + "]\n"
 	if objects := mustParse(t, "apiVersion: v1\nitems:\n"+strings.Repeat(item, 1100)+"kind: List\n"); len(objects) != 1100 {
 		t.Errorf("got %d objects", len(objects))
