@@ -58,7 +58,7 @@ func TestWasItOutOfMemory(t *testing.T) {
 				must(t, errors.Join(Conclude(dir, c.result, c.status), os.Remove(r.Counter), Conclude(dir, "exit-code", "2")))
 			}
 			got := OutOfMemory(dir)
-			if c.want == "" && got != "" || c.want != "" && !(strings.Contains(got, c.want) && strings.Contains(got, "192 MiB")) {
+			if c.want == "" && got != "" || c.want != "" && (!strings.Contains(got, c.want) || !strings.Contains(got, "192 MiB")) {
 				t.Errorf("got %q, want %q", got, c.want)
 			}
 		})

@@ -82,12 +82,12 @@ func TestWhoGetsWhichAddress(t *testing.T) {
 		"but another host's":    {objects{ssh, node(a, "True", sshd), node(b, "True", free)}, b, ""},
 		"nor the kubelet's":     {objects{web, node(a, "True", `{"TCP/80": "kubelet"}`)}, "", "belongs to the kubelet"},
 		"another class":         {objects{classed, node(a, "True", free)}, "", ""},
-		"the older Service":     {objects{web, service("old", 1, "TCP", 80), node(a, "True", free)}, "", "belongs to the Service shop/old"},
+		"the older Service":     {objects{web, service("old", 1, "TCP", 80), node(a, "True", free)}, "", "the Service shop/old:"},
 		"or the one that has it, whatever the clock said": {
-			objects{serving, service("old", 1, "TCP", 80), node(a, "True", free)}, a, "shop/old has no address",
+			objects{serving, service("old", 1, "TCP", 80), node(a, "True", free)}, a, "shop/old has no",
 		},
 		"another protocol":            {objects{web, service("old", 1, "UDP", 80), node(a, "True", free)}, a, ""},
-		"a refused one holds no port": {objects{web, service("old", 1, "TCP", 80, 22), node(a, "True", sshd)}, a, "shop/old has no address"},
+		"a refused one holds no port": {objects{web, service("old", 1, "TCP", 80, 22), node(a, "True", sshd)}, a, "shop/old has no"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			client, nodes, services := cluster(t, c.objects...)

@@ -72,7 +72,8 @@ func TestErrorsHideThePassword(t *testing.T) {
 		"postgres://lite:hunter2@localhost/lite?sslmode=maybe",
 		"postgres://localhost/lite?password=hunter2&connect_timeout=soon",
 	} {
-		if _, err := parse(config.Datastore{Endpoint: url}); err == nil || strings.Contains(err.Error(), "hunter2") || strings.Contains(err.Error(), "<nil>") {
+		_, err := parse(config.Datastore{Endpoint: url})
+		if err == nil || strings.Contains(err.Error(), "hunter2") || strings.Contains(err.Error(), "<nil>") {
 			t.Errorf("%s: got %v, want a cause without the password", string(url), err)
 		}
 	}

@@ -17,7 +17,8 @@ import (
 func parse(t *testing.T, fields string, args ...string) (Options, error) {
 	if fields != "" {
 		file := filepath.Join(t.TempDir(), "kubelet.yaml")
-		if err := os.WriteFile(file, []byte("apiVersion: kubelet.config.k8s.io/v1beta1\nkind: KubeletConfiguration\n"+fields), 0o600); err != nil {
+		const header = "apiVersion: kubelet.config.k8s.io/v1beta1\nkind: KubeletConfiguration\n"
+		if err := os.WriteFile(file, []byte(header+fields), 0o600); err != nil {
 			t.Fatal(err)
 		}
 		args = append(args, "config="+file)
@@ -28,7 +29,8 @@ func parse(t *testing.T, fields string, args ...string) (Options, error) {
 		name, value, _ := strings.Cut(arg, "=")
 		cfg.Local.KubeletArgs = append(cfg.Local.KubeletArgs, config.Arg{Name: name, Value: value})
 	}
-	return ParseOptions(cfg, pki.In("/data/pki"), Host{Address: netip.MustParseAddr("10.42.0.1"), RuntimeEndpoint: "unix:///run/lite/cri.sock"})
+	host := Host{Address: netip.MustParseAddr("10.42.0.1"), RuntimeEndpoint: "unix:///run/lite/cri.sock"}
+	return ParseOptions(cfg, pki.In("/data/pki"), host)
 }
 
 func TestAFileChangesOnlyItsFields(t *testing.T) {
@@ -62,7 +64,8 @@ func TestAFlagWinsOverTheFile(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if o.MaxPods != 30 || !slices.Equal(o.ClusterDNS, []string{"10.43.0.30"}) || !maps.Equal(o.KubeReserved, map[string]string{"cpu": "100m"}) {
+	if o.MaxPods != 30 || !slices.Equal(o.ClusterDNS, []string{"10.43.0.30"}) ||
+		!maps.Equal(o.KubeReserved, map[string]string{"cpu": "100m"}) {
 		t.Errorf("got %d pods, DNS at %v and %v reserved", o.MaxPods, o.ClusterDNS, o.KubeReserved)
 	}
 }

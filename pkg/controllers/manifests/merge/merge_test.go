@@ -78,9 +78,11 @@ func TestMerge(t *testing.T) {
 	}{
 		"a field that left the file goes": {writes: []write{lite(both)}, file: one},
 		"also if another tool applied it": {writes: []write{lite(both), {"helm", true, both}}, file: one, needsUpdate: true},
-		"what kubectl apply set goes":     {writes: []write{lite(one), {"kubectl-client-side-apply", false, both}}, file: one, needsUpdate: true},
-		"what kubectl edit added stays":   {writes: []write{lite(one), {"kubectl-edit", false, both}}, file: one, want: both},
-		"what it changed is put back":     {writes: []write{lite(one), {"kubectl-edit", false, "replicas: 3"}}, file: one, repair: true},
+		"what kubectl apply set goes": {
+			writes: []write{lite(one), {"kubectl-client-side-apply", false, both}}, file: one, needsUpdate: true,
+		},
+		"what kubectl edit added stays": {writes: []write{lite(one), {"kubectl-edit", false, both}}, file: one, want: both},
+		"what it changed is put back":   {writes: []write{lite(one), {"kubectl-edit", false, "replicas: 3"}}, file: one, repair: true},
 		"another's item stays in place": {
 			writes: []write{lite(container("env: [" + a + "]")), {"injector", false, container("env: [" + b + ", " + a + "]")}},
 			file:   container("env: [" + a + "]"), want: container("env: [" + b + ", " + a + "]"),
@@ -117,13 +119,13 @@ func TestYield(t *testing.T) {
 		autoscaled         bool
 		ignore, file, want string
 	}{
-		"replicas with no autoscaler":       {writes: scaled, file: "replicas: 1", want: "replicas: 1"},
-		"replicas that one has scaled":      {writes: scaled, autoscaled: true, file: "replicas: 1", want: ""},
-		"replicas that it has not":          {writes: scaled[:1], autoscaled: true, file: "replicas: 2", want: "replicas: 2"},
-		"replicas that have left the file":  {writes: []write{lite("replicas: 3")}, autoscaled: true, file: "", want: "replicas: 3"},
-		"zero replicas":                     {writes: scaled, autoscaled: true, file: "replicas: 0", want: "replicas: 0"},
-		"a string that a controller filled": {writes: filledBy("operator"), file: container("image: ''"), want: container("")},
-		"one that a person filled":          {writes: filledBy("kubectl-edit"), file: container("image: ''"), want: container("image: ''")},
+		"replicas with no autoscaler":   {writes: scaled, file: "replicas: 1", want: "replicas: 1"},
+		"replicas that one has scaled":  {writes: scaled, autoscaled: true, file: "replicas: 1", want: ""},
+		"replicas that it has not":      {writes: scaled[:1], autoscaled: true, file: "replicas: 2", want: "replicas: 2"},
+		"replicas that left the file":   {writes: []write{lite("replicas: 3")}, autoscaled: true, file: "", want: "replicas: 3"},
+		"zero replicas":                 {writes: scaled, autoscaled: true, file: "replicas: 0", want: "replicas: 0"},
+		"a string a controller has set": {writes: filledBy("operator"), file: container("image: ''"), want: container("")},
+		"one that a person has":         {writes: filledBy("kubectl-edit"), file: container("image: ''"), want: container("image: ''")},
 		"an ignored field keeps its value": {
 			writes: []write{lite(container("image: old"))}, ignore: "spec.template.spec.containers[name=app].image",
 			file: container("image: new"), want: container("image: old"),
@@ -139,7 +141,8 @@ func TestYield(t *testing.T) {
 }
 
 func TestResetDropsOnlyWhatContradictsTheFile(t *testing.T) {
-	live := after(t, []write{lite("replicas: 1"), {"defaults", false, "replicas: 1, paused: true, strategy: {rollingUpdate: {maxSurge: 1}}"}})
+	const defaulted = "replicas: 1, paused: true, strategy: {rollingUpdate: {maxSurge: 1}}"
+	live := after(t, []write{lite("replicas: 1"), {"defaults", false, defaulted}})
 	result := Merge(deployment(t, "replicas: 1, strategy: {type: Recreate}").Object, live, false)
 	for _, field := range []string{"spec", "spec.replicas", "metadata.labels"} {
 		if result.Reset(field) {
