@@ -28,14 +28,16 @@ func NotText(text []byte) Fault {
 	if at := bytes.IndexByte(text, 0); at >= 0 {
 		return Fault{lineAt(text, at), "the file holds a NUL byte, so it is damaged or not text: copy it again, or save it as UTF-8"}
 	}
-	number := 0
-	for line := range bytes.Lines(text) {
-		number++
-		if !utf8.Valid(line) {
-			return Fault{number, "the text is not UTF-8: save the file as UTF-8"}
-		}
+	if utf8.Valid(text) {
+		return Fault{}
 	}
-	return Fault{}
+	for at := 0; ; {
+		r, size := utf8.DecodeRune(text[at:])
+		if r == utf8.RuneError && size == 1 {
+			return Fault{lineAt(text, at), "the text is not UTF-8: save the file as UTF-8"}
+		}
+		at += size
+	}
 }
 
 func lineAt(text []byte, offset int) int { return 1 + bytes.Count(text[:offset], []byte{'\n'}) }
