@@ -17,6 +17,8 @@ import (
 
 	"github.com/lite/lite/pkg/config"
 	"github.com/lite/lite/pkg/datadir"
+	"github.com/lite/lite/pkg/logging"
+	"github.com/lite/lite/pkg/postmortem"
 	"github.com/lite/lite/pkg/server"
 	"github.com/lite/lite/pkg/status"
 )
@@ -42,6 +44,7 @@ func runCommand() *cli.Command {
 			&cli.BoolFlag{Name: "keep", Usage: "keep the cluster's directory, and say where it is", DisableDefaultText: true},
 			&cli.BoolFlag{Name: "hold", Usage: "in place of a command, print the kubeconfig's path and serve until standard input ends", DisableDefaultText: true},
 			&cli.BoolFlag{Name: "read-env", Usage: "read settings from LITE_* variables too", DisableDefaultText: true},
+			&cli.StringFlag{Name: "artifacts-dir", Usage: "`DIR` for the log, the events and the objects, if the run fails"},
 			&cli.StringFlag{Name: "data-dir", Hidden: true}, // only to explain why not
 		}, flagsWithDefaults(throwawayDefaults(), "", func(name string) bool { return name != "data-dir" })),
 		Action: runThrowaway,
@@ -74,7 +77,24 @@ func runThrowaway(c *cli.Context) (err error) {
 	if cfg.Node == config.NodeLocal {
 		return usageErrorf("the pods of --node=local would outlive a throwaway cluster: use `lite server`")
 	}
-	checked, process, err := prepareServer(cfg, problems)
+	var artifacts *postmortem.Artifacts
+	var logs []slog.Handler
+	if path := c.String("artifacts-dir"); path != "" {
+		artifacts, err = postmortem.NewArtifacts(path)
+		if err != nil {
+			return usageErrorf("--artifacts-dir: %v", err)
+		}
+		logs = append(logs, logging.NewHandler(artifacts.Log, min(cfg.LogLevel, slog.LevelInfo), cfg.LogFormat))
+		defer func() {
+			if err == nil || exitCode(err) == exitUsage && problems.Err() != nil {
+				artifacts.Discard()
+				return
+			}
+			slog.New(logs[0]).Error("the run failed", "exitCode", exitCode(err), "err", err)
+			_, _ = fmt.Fprintln(c.App.ErrWriter, "lite: kept what explains the failure in", path)
+		}()
+	}
+	checked, process, err := prepareServer(cfg, problems, logs...)
 	if err != nil {
 		return err
 	}
@@ -99,6 +119,18 @@ func runThrowaway(c *cli.Context) (err error) {
 	case s := <-signals:
 		return cli.Exit("", signalExitCode(s.(syscall.Signal)))
 	case report := <-ready:
+		admin, unreadable := explainConfig(report.Kubeconfig)
+		if unreadable != nil {
+			return unreadable
+		}
+		defer func() {
+			if err == nil {
+				return
+			}
+			if err := explainFailure(ctx, c.App.ErrWriter, admin, artifacts); err != nil {
+				process.Log.Warn("cannot read all of the cluster to explain the failure", "err", err)
+			}
+		}()
 		// A webhook without a backend is no reason, as the command may be that backend.
 		if problems := report.Manifests.Errors; len(problems) > 0 {
 			return fmt.Errorf("the cluster is not as its manifests ask, so the command was not run:\n  %s", strings.Join(problems, "\n  "))

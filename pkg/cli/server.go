@@ -63,8 +63,11 @@ func serve(c *cli.Context, from config.Sources) error {
 }
 
 // prepareServer sets up the log and finishes checking the configuration.
-func prepareServer(cfg config.Config, problems *config.Problems) (server.Checked, server.Process, error) {
+func prepareServer(cfg config.Config, problems *config.Problems, moreLogs ...slog.Handler) (server.Checked, server.Process, error) {
 	handler := logging.NewHandler(os.Stderr, cfg.LogLevel, cfg.LogFormat)
+	if len(moreLogs) > 0 {
+		handler = slog.NewMultiHandler(append(moreLogs, handler)...)
+	}
 	process := server.Process{Log: slog.New(logging.LimitRepeats(handler)), Upstream: logging.CaptureUpstream(handler), Started: started}
 	checked := server.Check(cfg, problems)
 	for _, warning := range problems.Warnings {

@@ -37,6 +37,7 @@ type Config struct {
 
 	Node            Node
 	Local           Local
+	SimulatedNodes  []SimulatedNode
 	Storage         Storage
 	AllowPrivileged bool
 	Controllers     []string

@@ -53,6 +53,8 @@ func nodeSettings() []Setting {
 	return []Setting{
 		scalar("node", "what runs pods: `KIND` is none, local or simulated",
 			oneOf(NodeNone, NodeLocal, NodeSimulated), func(c *Config) *Node { return &c.Node }),
+		list("simulated-node", "simulated `NODE` with its labels and taints, as in a,zone=east,disk=ssd,gpu=yes:NoSchedule; repeatable",
+			simulatedNode, func(c *Config) *[]SimulatedNode { return &c.SimulatedNodes }),
 		scalar("node-name", "`NAME` of the local node (default: the host's name at the first start)",
 			orEmpty(domain), func(c *Config) *string { return &c.Local.Name }),
 		scalar("node-ip", "`IP` address of the local node (default: detected, and followed)",

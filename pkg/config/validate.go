@@ -33,6 +33,7 @@ func (c Config) validate(p *Problems) {
 	}
 	c.Datastore.validate(p, c.DataDir)
 	c.validateNode(p)
+	c.validateSimulatedNodes(p)
 	c.validateRole(p)
 }
 

@@ -61,7 +61,7 @@ func Check(cfg config.Config, problems *config.Problems) Checked {
 	case cfg.Node == config.NodeLocal:
 		c.node = newLocalNode(cfg, c.keys, problems)
 	case cfg.Node == config.NodeSimulated:
-		c.node = simulatedNode{node: simulated.New(cfg.ClusterCIDRs)}
+		c.node = simulatedNode{node: simulated.New(cfg.ClusterCIDRs, cfg.SimulatedNodes)}
 	}
 	return c
 }

@@ -66,6 +66,6 @@ func (n simulatedNode) Start(
 	if err := channel.Await(ctx, n.node.Ready()); err != nil {
 		return err
 	}
-	m.Log.Info("simulating a node: no container runs", "node", simulated.Name)
+	m.Log.Info("simulating a node: no container runs")
 	return nil
 }

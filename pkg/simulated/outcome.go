@@ -1,14 +1,19 @@
 package simulated
 
 import (
+	"fmt"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// Annotation on a pod chooses what becomes of it. It may change while the pod runs.
-const Annotation = "lite.internal/simulate"
+const (
+	// Annotation on a pod chooses what becomes of it. It may change while the pod runs.
+	Annotation = "lite.internal/simulate"
+	// DelayAnnotation is how long a pod's containers run unready before that.
+	DelayAnnotation = "lite.internal/simulate-delay"
+)
 
 // An outcome is what a pod's containers appear to do.
 type outcome string
@@ -19,43 +24,59 @@ const (
 	unready  outcome = "unready"
 	complete outcome = "complete"
 	fail     outcome = "fail"
+	crash    outcome = "crash"
+	oom      outcome = "oom"
 )
 
-// Outcomes that follow from something else.
-const (
-	crashing outcome = "(crashing)" // it ends, but must always restart
-	killed   outcome = "(killed)"
-	expired  outcome = "(expired)"
-	misspelt outcome = "(misspelt)"
-)
+// killed follows from a deletion or a deadline.
+const killed outcome = "(killed)"
 
-func outcomeOf(pod *corev1.Pod, now time.Time) outcome {
-	restarts := pod.Spec.RestartPolicy == corev1.RestartPolicyAlways
+// A script is what a pod's containers are to do.
+type script struct {
+	outcome outcome
+	delay   time.Duration
+	// restarts is set if a container that ends is started again.
+	restarts bool
+	// ending is set once the pod is deleted or out of time, and expired for the latter.
+	ending, expired bool
+	// mistake says what is wrong with the annotations.
+	mistake string
+}
+
+func scriptOf(pod *corev1.Pod, now time.Time) script {
+	policy := pod.Spec.RestartPolicy
+	always := policy == corev1.RestartPolicyAlways
 	if pod.DeletionTimestamp != nil {
 		// A server exits cleanly when told to; a task that is cut short has failed.
-		if restarts {
-			return complete
+		if always {
+			return script{outcome: complete, ending: true}
 		}
-		return killed
+		return script{outcome: killed, ending: true}
 	}
 	if deadline, ok := activeDeadline(pod); ok && !now.Before(deadline) {
-		return expired
+		return script{outcome: killed, ending: true, expired: true}
 	}
-	switch asked := outcome(pod.Annotations[Annotation]); asked {
-	case ready, unready:
-		return asked
-	case complete, fail:
-		if restarts {
-			return crashing
-		}
-		return asked
+	s := script{outcome: outcome(pod.Annotations[Annotation]), restarts: always}
+	switch s.outcome {
+	case ready, unready, complete, fail:
+	case crash, oom:
+		s.restarts = policy != corev1.RestartPolicyNever
 	case "":
-		if !restarts && isTask(pod) {
-			return complete
+		s.outcome = ready
+		if !always && isTask(pod) {
+			s.outcome = complete
 		}
-		return ready
+	default:
+		s.mistake = fmt.Sprintf("%s is %q: use %s, %s, %s, %s, %s or %s", Annotation, s.outcome, ready, unready, complete, fail, crash, oom)
 	}
-	return misspelt
+	if text := pod.Annotations[DelayAnnotation]; text != "" {
+		delay, err := time.ParseDuration(text)
+		if err != nil || delay < 0 {
+			s.mistake = fmt.Sprintf("%s is %q: use a duration such as 30s", DelayAnnotation, text)
+		}
+		s.delay = (delay + time.Second - 1).Truncate(time.Second) // the API stores whole seconds
+	}
+	return s
 }
 
 // isTask reports whether something waits for the pod to end: a Job, or Helm for a hook.
@@ -71,18 +92,19 @@ func activeDeadline(pod *corev1.Pod) (time.Time, bool) {
 	return pod.Status.StartTime.Add(time.Duration(*pod.Spec.ActiveDeadlineSeconds) * time.Second), true
 }
 
-func finished(pod *corev1.Pod) bool {
-	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
+func finished(status corev1.PodStatus) bool {
+	return status.Phase == corev1.PodSucceeded || status.Phase == corev1.PodFailed
 }
 
-func (o outcome) phase() corev1.PodPhase {
+// exit is the code and the reason with which the outcome ends a container.
+func (o outcome) exit() (int32, string) {
 	switch o {
 	case complete:
-		return corev1.PodSucceeded
-	case fail, killed, expired:
-		return corev1.PodFailed
-	case misspelt:
-		return corev1.PodPending
+		return 0, "Completed"
+	case oom:
+		return 137, "OOMKilled"
+	case killed:
+		return 143, "Error"
 	}
-	return corev1.PodRunning
+	return 1, "Error"
 }

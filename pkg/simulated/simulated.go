@@ -9,21 +9,22 @@ import (
 	"sync"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes"
+	typed "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/tools/record"
 	"k8s.io/client-go/util/workqueue"
-	"k8s.io/component-helpers/apimachinery/lease"
-	"k8s.io/utils/clock"
+
+	"github.com/lite/lite/pkg/config"
 )
 
 const (
-	// Name is the name of the Node and of its StorageClass.
+	// Name is the name of the StorageClass, and of the Node unless others are declared.
 	Name = "simulated"
 
 	// The kubelet's defaults.
@@ -37,14 +38,20 @@ const (
 	workers = 4
 )
 
-// Node is the simulated node.
+// Node is the kubelet of every simulated Node.
 type Node struct {
+	declared  []config.SimulatedNode
 	addresses *addresses
 	ready     chan struct{}
 
 	client    kubernetes.Interface
 	informers informers.SharedInformerFactory
 	queue     workqueue.TypedRateLimitingInterface[task]
+	events    events
+	running   sync.WaitGroup
+
+	mu         sync.Mutex
+	heartbeats map[string]context.CancelFunc // by node
 }
 
 // A task is one object to bring up to date.
@@ -63,9 +70,15 @@ const (
 	volumeKind
 )
 
-// New returns a node whose own and whose pods' addresses come from the ranges.
-func New(ranges []netip.Prefix) *Node {
-	return &Node{addresses: newAddresses(ranges), ready: make(chan struct{})}
+// New simulates the declared nodes, or else one. Their own and their pods' addresses come from the ranges.
+func New(ranges []netip.Prefix, declared []config.SimulatedNode) *Node {
+	if len(declared) == 0 {
+		declared = []config.SimulatedNode{{Name: Name}}
+	}
+	return &Node{
+		declared: declared, addresses: newAddresses(ranges), ready: make(chan struct{}),
+		events: events{current: map[cache.ObjectName]podWarnings{}}, heartbeats: map[string]context.CancelFunc{},
+	}
 }
 
 // Ready is closed once pods can be scheduled and claims bound.
@@ -95,23 +108,20 @@ func (n *Node) Run(ctx context.Context, config *rest.Config, factory informers.S
 	factory.Storage().V1().StorageClasses().Informer()
 	factory.StartWithContext(ctx)
 	factory.WaitForCacheSyncWithContext(ctx)
-	if err := n.recallAddresses(); err != nil {
-		return err
-	}
+	n.recallAddresses()
+	n.events.broadcaster = record.NewBroadcaster(record.WithContext(ctx))
+	n.events.broadcaster.StartRecordingToSink(&typed.EventSinkImpl{Interface: n.client.CoreV1().Events("")})
 	// A webhook may refuse either, and the API must stay up for it to be removed.
 	if err := n.ensureStorageClass(ctx); err != nil {
 		utilruntime.HandleErrorWithContext(ctx, err, "Cannot create the simulated StorageClass")
 	}
-	if self := (task{nodeKind, cache.ObjectName{Name: Name}}); n.sync(ctx, self) != nil {
-		n.queue.Add(self)
+	for _, node := range n.declared {
+		if t := (task{nodeKind, nodeKey(node.Name)}); n.sync(ctx, t) != nil {
+			n.queue.Add(t)
+		}
 	}
-
-	var running sync.WaitGroup
-	running.Go(func() {
-		lease.NewController(clock.RealClock{}, n.client, Name, leaseSeconds, nil, leaseRenewal, Name, corev1.NamespaceNodeLease, nil).Run(ctx)
-	})
 	for range workers {
-		running.Go(func() {
+		n.running.Go(func() {
 			for n.processNext(ctx) {
 			}
 		})
@@ -119,7 +129,7 @@ func (n *Node) Run(ctx context.Context, config *rest.Config, factory informers.S
 	close(n.ready)
 	<-ctx.Done()
 	n.queue.ShutDown()
-	running.Wait()
+	n.running.Wait()
 	return nil
 }
 
@@ -161,8 +171,6 @@ func (n *Node) sync(ctx context.Context, t task) error {
 		return n.syncClaim(ctx, t.ObjectName)
 	case t.kind == volumeKind:
 		return n.syncVolume(ctx, t.Name)
-	case t.Name == Name:
-		return n.syncNode(ctx)
 	}
-	return nil
+	return n.syncNode(ctx, t.Name)
 }

@@ -37,6 +37,11 @@ func TestStatus(t *testing.T) {
 		"long job":    {changes{job, annotated(Annotation, "ready")}, corev1.PodRunning, true},
 		"failing job": {changes{job, annotated(Annotation, "fail")}, corev1.PodFailed, false},
 		"crashing":    {changes{annotated(Annotation, "fail")}, corev1.PodRunning, false},
+		"oom":         {changes{annotated(Annotation, "oom")}, corev1.PodRunning, false},
+		"oom, once":   {changes{never, annotated(Annotation, "oom")}, corev1.PodFailed, false},
+		"slow":        {changes{annotated(DelayAnnotation, "10s")}, corev1.PodRunning, false},
+		"slow job":    {changes{job, annotated(DelayAnnotation, "10s")}, corev1.PodRunning, false},
+		"bad delay":   {changes{annotated(DelayAnnotation, "10")}, corev1.PodPending, false},
 		"unready":     {changes{annotated(Annotation, "unready")}, corev1.PodRunning, false},
 		"misspelt":    {changes{annotated(Annotation, "(killed)")}, corev1.PodPending, false},
 		"deleted":     {changes{deleted}, corev1.PodSucceeded, false},
@@ -54,20 +59,38 @@ func TestStatus(t *testing.T) {
 		for _, change := range c.changes {
 			change(pod)
 		}
-		pod.Status = nextStatus(pod, addrs, addrs, now)
+		pod.Status = nextStep(pod, faults{}, addrs, addrs, now).status
 		ready := pod.Status.Conditions[len(pod.Status.Conditions)-1]
 		if pod.Status.Phase != c.phase || ready.Type != corev1.PodReady || (ready.Status == corev1.ConditionTrue) != c.ready {
 			t.Errorf("%s: %s, %v", name, pod.Status.Phase, ready)
 		}
-		if later := nextStatus(pod, addrs, addrs, now.Add(time.Hour)); !equality.Semantic.DeepEqual(later, pod.Status) {
+		if later := nextStep(pod, faults{}, addrs, addrs, now.Add(9*time.Second)).status; !equality.Semantic.DeepEqual(later, pod.Status) {
 			t.Errorf("%s never settles", name)
 		}
 	}
 }
 
+func TestASlowPodThenCrashesWithTheKubeletsPauses(t *testing.T) {
+	pod := &corev1.Pod{Spec: corev1.PodSpec{RestartPolicy: corev1.RestartPolicyOnFailure, Containers: []corev1.Container{{Name: "main"}}}}
+	pod.Annotations = map[string]string{Annotation: "oom", DelayAnnotation: "3s"}
+	now := time.Now()
+	for restarts, seconds := range []time.Duration{3, 10, 20, 40, 80, 160, 300, 300} {
+		step := nextStep(pod, faults{}, nil, nil, now)
+		pod.Status = step.status
+		c := pod.Status.ContainerStatuses[0]
+		if int(c.RestartCount) != restarts || step.wake.Sub(now) != seconds*time.Second {
+			t.Fatalf("step %d: %d restarts, and the next in %v", restarts, c.RestartCount, step.wake.Sub(now))
+		}
+		if restarts > 0 && (c.State.Waiting.Reason != crashLoop || c.LastTerminationState.Terminated.Reason != "OOMKilled") {
+			t.Fatalf("step %d: %v", restarts, c)
+		}
+		now = step.wake
+	}
+}
+
 func TestAddressesAreUniqueAndAllUsed(t *testing.T) {
 	ranges := []netip.Prefix{netip.MustParsePrefix("10.42.0.0/28"), netip.MustParsePrefix("fd00::/64")}
-	const room = 13 // less the network's, the node's and the broadcast address
+	const room = 14 // less the network's and the broadcast address
 	a, random, held := newAddresses(ranges), rand.New(rand.NewPCG(3, 4)), map[cache.ObjectName][]netip.Addr{}
 	for range 5000 {
 		pod := cache.ObjectName{Name: strconv.Itoa(random.IntN(20))}
@@ -84,7 +107,7 @@ func TestAddressesAreUniqueAndAllUsed(t *testing.T) {
 		}
 		for i, addr := range addrs {
 			for _, other := range held {
-				if addr == other[i] || addr == a.host()[i] || !ranges[i].Contains(addr) {
+				if addr == other[i] || !ranges[i].Contains(addr) {
 					t.Fatalf("%s is taken or out of range", addr)
 				}
 			}

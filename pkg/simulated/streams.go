@@ -5,9 +5,9 @@ import (
 	"fmt"
 	"net/http"
 	"net/netip"
-	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	utilnet "k8s.io/apimachinery/pkg/util/net"
 	"k8s.io/apiserver/pkg/endpoints/request"
 	"k8s.io/client-go/tools/cache"
 )
@@ -23,7 +23,7 @@ func (n *Node) Filter(next http.Handler) http.Handler {
 		pod := cache.NewObjectName(info.Namespace, info.Name)
 		switch target := info.Resource + "/" + info.Subresource; target {
 		case "pods/log", "pods/exec", "pods/attach", "pods/portforward":
-			if !n.addresses.knows(pod) {
+			if _, simulated := n.addresses.lookup(pod); !simulated {
 				break
 			}
 			message := fmt.Sprintf("pod %s is on lite's simulated node, where nothing runs", pod)
@@ -36,8 +36,8 @@ func (n *Node) Filter(next http.Handler) http.Handler {
 			}
 			return
 		case "nodes/proxy":
-			// The name may be scheme:name:port.
-			if strings.Contains(":"+info.Name+":", ":"+Name+":") {
+			_, name, _, _ := utilnet.SplitSchemeNamePort(info.Name)
+			if _, simulated := n.addresses.lookup(nodeKey(name)); simulated {
 				refuse(w, "nothing runs on lite's simulated node, not even a kubelet")
 				return
 			}
