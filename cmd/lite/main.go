@@ -4,6 +4,7 @@ package main
 import (
 	"os"
 
+	_ "github.com/lite/lite/cmd/lite/standins" // acts as it initialises
 	"github.com/lite/lite/pkg/cli"
 )
 

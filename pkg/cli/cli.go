@@ -16,6 +16,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/lite/lite/pkg/config"
+	"github.com/lite/lite/pkg/envtest"
 	"github.com/lite/lite/pkg/version"
 )
 
@@ -30,11 +31,7 @@ var started = time.Now()
 
 // Main runs the verb that the arguments name, and returns the exit code.
 func Main(args []string) int {
-	if filepath.Base(args[0]) == "kubectl" {
-		args = slices.Insert(slices.Clone(args), 1, "kubectl")
-	}
-	app := newApp()
-	err := app.Run(flagsFirst(app, args))
+	err := runAs(filepath.Base(args[0]), args)
 	if err == nil {
 		return 0
 	}
@@ -44,13 +41,25 @@ func Main(args []string) int {
 	return exitCode(err)
 }
 
+// runAs goes by the name under which lite was run.
+func runAs(name string, args []string) error {
+	switch name {
+	case envtest.APIServer:
+		return serveEnvtest(args[1:])
+	case envtest.Kubectl:
+		args = slices.Insert(slices.Clone(args), 1, "kubectl")
+	}
+	app := newApp()
+	return app.Run(flagsFirst(app, args))
+}
+
 func newApp() *cli.App {
 	cli.VersionPrinter = func(c *cli.Context) { _ = printVersion(c) }
 	cli.FlagStringer = describeFlag
 	app := &cli.App{
 		Name: "lite", HelpName: "lite", Usage: "Kubernetes for small machines", Version: version.Lite(),
 		Commands: slices.Concat(
-			[]*cli.Command{serverCommand(), runCommand(), statusCommand(), kubectlCommand()},
+			[]*cli.Command{serverCommand(), runCommand(), envtestCommand(), statusCommand(), kubectlCommand()},
 			manifestsCommands(), nodeCommands(), datastoreCommands(), []*cli.Command{kubeconfigCommand(), certificateCommand(), tokenCommand()},
 			[]*cli.Command{installCommand(), uninstallCommand(), configCommand(), versionCommand(), completionCommand(), completeCommand()},
 		),

@@ -23,6 +23,7 @@ type Config struct {
 	Kubeconfig string // of the role controllers
 	Agent      Agent
 	Election   Election
+	Envtest    Envtest
 
 	BindAddress      netip.Addr
 	HTTPSListenPort  int

@@ -78,7 +78,7 @@ func (l *loader) set(s Setting, values []string, base string, extend bool) error
 }
 
 func (l *loader) readEnv(env map[string]string) {
-	known := []string{fileVar, binaryVar}
+	known := []string{fileVar, binaryVar, EnvtestControllersVar}
 	for _, setting := range Settings() {
 		name := setting.EnvVar()
 		known = append(known, name)

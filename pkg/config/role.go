@@ -50,7 +50,9 @@ func (c Config) Elects() bool {
 }
 
 // Joinable reports whether agents can reach the API.
-func (c Config) Joinable() bool { return c.Role.ServesAPI() && !c.BindAddress.IsLoopback() }
+func (c Config) Joinable() bool {
+	return c.Role.ServesAPI() && !c.BindAddress.IsLoopback() && !c.Envtest.StandIn
+}
 
 func roleSettings() []Setting {
 	return []Setting{

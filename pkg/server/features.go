@@ -6,6 +6,7 @@ import (
 
 	"k8s.io/client-go/rest"
 
+	"github.com/lite/lite/pkg/config"
 	"github.com/lite/lite/pkg/controllers/manifests"
 	"github.com/lite/lite/pkg/lifecycle"
 )
@@ -13,6 +14,7 @@ import (
 // serverFeatures run on every server that has an API. Those of the node's side are in pkg/agent.
 var serverFeatures = append(lifecycle.Table[serverEnv]{
 	{Name: "warnings of manifests", New: newManifestWarnings},
+	{Name: "insecure port", When: func(c config.Config) bool { return c.Envtest.Insecure.IsValid() }, New: newInsecurePort},
 }, fullServerFeatures...)
 
 // leaderFeatures run once in a cluster, beside upstream's controllers. The routes of one are under /lite/NAME.

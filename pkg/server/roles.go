@@ -44,7 +44,7 @@ func startRole(ctx context.Context, m *lifecycle.Manager, c Checked, clock clock
 }
 
 // startServer is the roles all and api.
-func startServer(ctx context.Context, m *lifecycle.Manager, c Checked, clock clocks) (started, error) {
+func startServer(ctx context.Context, m *lifecycle.Manager, c Checked, clock clocks) (_ started, failure error) {
 	cfg, node := c.cfg, c.node
 	if err := node.CheckHost(m); err != nil {
 		return started{}, err
@@ -70,6 +70,15 @@ func startServer(ctx context.Context, m *lifecycle.Manager, c Checked, clock clo
 	listener, err := listen(m, cfg, podsAddress)
 	if err != nil {
 		return started{}, err
+	}
+	if cfg.Envtest.StandIn {
+		held := holdClients(listener.Listener)
+		listener.Listener = held
+		defer func() {
+			if failure == nil {
+				held.release()
+			}
+		}()
 	}
 	if err := startCertificates(m, cfg, c.keys, addresses, listener.url); err != nil {
 		return started{}, err

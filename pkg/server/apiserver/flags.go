@@ -100,7 +100,11 @@ func ParseOptions(cfg config.Config, keys pki.Files) (Options, error) {
 	// It comes last, as it writes to the join tokens when it lets a Node be deleted.
 	admission.Plugins.Register(joinserver.PluginName, joinserver.NewPlugin)
 	admission.RecommendedPluginOrder = append(slices.Clone(admission.RecommendedPluginOrder), joinserver.PluginName)
-	err := component(cfg, keys).Apply(o.upstream.Flags(), cfg.APIServerArgs)
+	flags := component(cfg, keys)
+	if cfg.Envtest.StandIn {
+		flags = forEnvtest(flags)
+	}
+	err := flags.Apply(o.upstream.Flags(), cfg.APIServerArgs)
 	if i := slices.Index(admission.EnablePlugins, noderestriction.PluginName); i >= 0 && slices.Contains(admission.DisablePlugins, noderestriction.PluginName) {
 		admission.EnablePlugins = slices.Delete(admission.EnablePlugins, i, i+1)
 	}
