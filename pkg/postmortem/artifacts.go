@@ -72,7 +72,8 @@ func (a *Artifacts) Save(ctx context.Context, config *rest.Config, unready []str
 	for _, e := range events {
 		fmt.Fprintf(&history, "%s %-7s %s: %s: %s\n", lastSeen(e).UTC().Format(time.RFC3339), e.Type, subject(e), e.Reason, e.Message)
 	}
-	return errors.Join(err, a.write(podsFile, pods.Bytes()), a.write(eventsFile, history.Bytes()), a.saveObjects(ctx, config, client.Discovery()))
+	err = errors.Join(err, a.write(podsFile, pods.Bytes()), a.write(eventsFile, history.Bytes()))
+	return errors.Join(err, a.saveObjects(ctx, config, client.Discovery()))
 }
 
 func (a *Artifacts) write(name string, content []byte) error {
@@ -87,7 +88,8 @@ func (a *Artifacts) saveObjects(ctx context.Context, config *rest.Config, kinds 
 	// An aggregated API with no backend gives an error beside the other groups.
 	lists, err := kinds.ServerPreferredResources()
 	errs := []error{err}
-	listable, err := discovery.GroupVersionResources(discovery.FilteredBy(discovery.SupportsAllVerbs{Verbs: []string{"list", "watch"}}, lists))
+	stored := discovery.SupportsAllVerbs{Verbs: []string{"list", "watch"}}
+	listable, err := discovery.GroupVersionResources(discovery.FilteredBy(stored, lists))
 	errs = append(errs, err)
 	for resource := range listable {
 		name := resource.GroupResource().String()

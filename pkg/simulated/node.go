@@ -83,7 +83,8 @@ func (n *Node) adopt(ctx context.Context, name string) {
 		return
 	}
 	ctx, n.heartbeats[name] = context.WithCancel(ctx)
-	heartbeat := lease.NewController(clock.RealClock{}, n.client, name, leaseSeconds, nil, leaseRenewal, name, corev1.NamespaceNodeLease, nil)
+	heartbeat := lease.NewController(clock.RealClock{}, n.client, name, leaseSeconds, nil, leaseRenewal,
+		name, corev1.NamespaceNodeLease, nil)
 	n.running.Go(func() { heartbeat.Run(ctx) })
 	pods, _ := n.informers.Core().V1().Pods().Lister().List(labels.Everything()) // a cache's cannot fail
 	for _, pod := range pods {

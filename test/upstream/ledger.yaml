@@ -467,3 +467,19 @@ pkg/node/runtime/wasm/guest/share.go:
 test/device/disk_linux_test.go:
   why: It passes structures to seccomp's system calls, which x/sys/unix does not wrap.
   unsafe: true
+
+# The simulated node
+
+pkg/simulated/faults.go:
+  why: It refuses the pods that the kubelet would, in the kubelet's order and words.
+  follows:
+    k8s.io/kubernetes/pkg/kubelet.Kubelet.makeEnvironmentVariables: b0378be9866b
+    k8s.io/kubernetes/pkg/kubelet/images.applyDefaultImageTag: 44bdb1c7c4e0
+    k8s.io/kubernetes/pkg/kubelet/volumemanager/populator.desiredStateOfWorldPopulator.getPVCExtractPV: 18567bd5264b
+    k8s.io/kubernetes/pkg/volume/configmap.MakePayload: d7322ba59d5a
+    k8s.io/kubernetes/pkg/volume/secret.MakePayload: ea7aced9cca3
+
+pkg/simulated/containers.go:
+  why: It reports a crash loop as the kubelet does.
+  follows:
+    k8s.io/kubernetes/pkg/kubelet/kuberuntime.kubeGenericRuntimeManager.doBackOff: 49ab57a938dc
