@@ -40,6 +40,7 @@ jobs:
       matrix:
         include:
           - targets: test-containerd2
+          - targets: test-envtest
           - targets: test-vm
             packages: mmdebstrap debian-archive-keyring qemu-system-x86
           - targets: release test-release
