@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -90,7 +91,7 @@ func runThrowaway(c *cli.Context) (err error) {
 				artifacts.Discard()
 				return
 			}
-			slog.New(logs[0]).Error("the run failed", "exitCode", exitCode(err), "err", err)
+			slog.New(logs[0]).Error(cmp.Or(err.Error(), "the command failed"), "exitCode", exitCode(err))
 			_, _ = fmt.Fprintln(c.App.ErrWriter, "lite: kept what explains the failure in", path)
 		}()
 	}

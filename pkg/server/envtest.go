@@ -8,7 +8,6 @@ import (
 	"net/http"
 	"net/http/httputil"
 	"net/url"
-	"sync"
 
 	"k8s.io/apiserver/pkg/authentication/user"
 	"k8s.io/client-go/rest"
@@ -16,27 +15,43 @@ import (
 	"github.com/lite/lite/pkg/lifecycle"
 )
 
-// heldListener leaves clients in the kernel's queue until it is released. envtest takes the first
-// answer of /healthz to mean that all is ready, and sleeps after one that fails.
+// heldListener leaves clients in the kernel's queue until it is released: envtest takes the first answer of /healthz to mean
+// that all is ready, and sleeps after one that fails. Closing it cuts its connections, for which a stop would otherwise wait.
 type heldListener struct {
 	net.Listener
-	released chan struct{}
-	release  func()
+	released, closed context.Context
+	release, cut     context.CancelFunc
 }
 
 func holdClients(l net.Listener) heldListener {
-	released := make(chan struct{})
-	return heldListener{l, released, sync.OnceFunc(func() { close(released) })}
+	held := heldListener{Listener: l}
+	held.closed, held.cut = context.WithCancel(context.Background())
+	held.released, held.release = context.WithCancel(held.closed)
+	return held
 }
 
 func (l heldListener) Accept() (net.Conn, error) {
-	<-l.released
-	return l.Listener.Accept()
+	<-l.released.Done()
+	conn, err := l.Listener.Accept()
+	if err != nil {
+		return nil, err
+	}
+	return heldConn{conn, context.AfterFunc(l.closed, func() { _ = conn.Close() })}, nil
 }
 
 func (l heldListener) Close() error {
-	defer l.release()
+	defer l.cut()
 	return l.Listener.Close()
+}
+
+type heldConn struct {
+	net.Conn
+	forget func() bool
+}
+
+func (c heldConn) Close() error {
+	c.forget()
+	return c.Conn.Close()
 }
 
 // newInsecurePort serves the API as kube-apiserver's --insecure-port did.
