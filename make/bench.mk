@@ -2,9 +2,9 @@ ROUNDS ?= 3
 STOCK := $(addprefix bin/stock/,etcd kube-apiserver kube-controller-manager kube-scheduler)
 BENCH := LITE_BINARY='$(CURDIR)/bin/lite' go test -vet=off -run '^$$' -timeout 0
 
-.PHONY: bench bench-stock bench-node bench-wasm bench-cluster bench-cgroup bench-waits
+.PHONY: bench bench-site bench-stock bench-node bench-wasm bench-cluster bench-cgroup bench-waits
 
-bench: bench-stock bench-node bench-wasm bench-cluster ## the footprint
+bench: bench-site bench-cgroup bench-stock bench-node bench-wasm bench-cluster ## the footprint
 
 bench-stock: build $(STOCK) ## lite beside stock Kubernetes, ROUNDS times; about 13 minutes each
 	cd test/footprint && $(BENCH) -bench AgainstStock -benchtime $(ROUNDS)x -stock '$(CURDIR)/bin/stock' -output '$(CURDIR)/bin'
@@ -20,6 +20,9 @@ bench-cluster: build ## 100 simulated nodes with 10,000 pods on PostgreSQL
 
 bench-cgroup: build ## lite in a small memory cgroup, made inside CGROUP
 	$(BENCH) ./test/footprint -bench InCgroup -benchtime 1x -cgroup '$(CGROUP)'
+
+bench-site: build ## real CRDs from the folder CRDS, a site with pods, and bulky data in 256 MiB; needs root
+	$(BENCH) ./test/footprint -v -bench 'UnusedCRDs|Site|Secrets|History|LargeLists' -benchtime 1x -crds '$(abspath $(CRDS))' -cgroup '$(CGROUP)'
 
 bench-waits: build ## stops, refusals, namespace deletion and new kinds
 	$(BENCH) -p 1 ./test/server ./test/ci -bench . -benchtime 9x

@@ -1,5 +1,5 @@
 // Package health says what keeps a site from working: it turns the cluster's objects into findings, each with its cause
-// and a remedy. Only Site does any I/O.
+// and a remedy. It does no I/O.
 package health
 
 import (
@@ -57,10 +57,10 @@ type Cluster struct {
 	Pods         []*corev1.Pod
 	Services     []*corev1.Service
 	Slices       []*discoveryv1.EndpointSlice
-	Claims       []corev1.PersistentVolumeClaim
-	Deployments  []appsv1.Deployment
-	StatefulSets []appsv1.StatefulSet
-	DaemonSets   []appsv1.DaemonSet
+	Claims       []*corev1.PersistentVolumeClaim
+	Deployments  []*appsv1.Deployment
+	StatefulSets []*appsv1.StatefulSet
+	DaemonSets   []*appsv1.DaemonSet
 	// Stranded names the volumes that are on machines which have left the cluster.
 	Stranded map[string]bool
 	// Local is what the runtime of this machine's node says, if there is one.

@@ -10,7 +10,7 @@ import (
 )
 
 func siteSince(t time.Time) Cluster {
-	return Cluster{StatefulSets: []appsv1.StatefulSet{{
+	return Cluster{StatefulSets: []*appsv1.StatefulSet{{
 		ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "db", CreationTimestamp: metav1.NewTime(t)},
 		Spec:       appsv1.StatefulSetSpec{Replicas: new(int32(1))},
 	}}}

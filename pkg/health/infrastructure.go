@@ -61,7 +61,7 @@ func (c Cluster) claims() (findings []Finding) {
 	return findings
 }
 
-func (c Cluster) holdersOf(claim corev1.PersistentVolumeClaim) string {
+func (c Cluster) holdersOf(claim *corev1.PersistentVolumeClaim) string {
 	var pods []string
 	for _, pod := range c.Pods {
 		if pod.Namespace == claim.Namespace && pod.Spec.NodeName != "" && slices.ContainsFunc(pod.Spec.Volumes, func(v corev1.Volume) bool {

@@ -8,45 +8,60 @@ import (
 
 	"github.com/dustin/go-humanize/english"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/informers"
-	"k8s.io/client-go/kubernetes"
-	"k8s.io/client-go/rest"
 
 	"github.com/lite/lite/pkg/nodes"
 	"github.com/lite/lite/pkg/status"
 )
 
-// Site adds the cluster's pods, and whether its workloads work, to `lite status`. It looks only when it is asked.
+// Site adds the cluster's pods, and whether its workloads work, to `lite status`.
+// It looks only when it is asked, and only at caches, so it answers whatever the state of the datastore.
 type Site struct {
-	// Caches are the API server's own. Client is asked for the rest.
-	Caches informers.SharedInformerFactory
-	Client func() *rest.Config
-	// Stranded reports whether a volume is on a machine that has left the cluster.
-	Stranded func(*corev1.PersistentVolume, []*corev1.Node) bool
-	// Started is when lite was.
-	Started time.Time
+	caches   informers.SharedInformerFactory
+	stranded func(*corev1.PersistentVolume, []*corev1.Node) bool
+	started  time.Time
+	checker  Checker
+}
 
-	checker Checker
+// NewSite must be called before the informers start. stranded reports whether a
+// volume is on a machine that has left the cluster, and started is when lite was.
+func NewSite(caches informers.SharedInformerFactory, stranded func(*corev1.PersistentVolume, []*corev1.Node) bool, started time.Time) *Site {
+	s := &Site{caches: caches, stranded: stranded, started: started}
+	s.read() // this asks for them
+	return s
+}
+
+func (s *Site) read() (c Cluster) {
+	// Listing a cache by no label cannot fail.
+	core, apps, all := s.caches.Core().V1(), s.caches.Apps().V1(), labels.Everything()
+	c.Nodes, _ = core.Nodes().Lister().List(all)
+	c.Pods, _ = core.Pods().Lister().List(all)
+	c.Services, _ = core.Services().Lister().List(all)
+	c.Claims, _ = core.PersistentVolumeClaims().Lister().List(all)
+	c.Slices, _ = s.caches.Discovery().V1().EndpointSlices().Lister().List(all)
+	c.Deployments, _ = apps.Deployments().Lister().List(all)
+	c.StatefulSets, _ = apps.StatefulSets().Lister().List(all)
+	c.DaemonSets, _ = apps.DaemonSets().Lister().List(all)
+	volumes, _ := core.PersistentVolumes().Lister().List(all)
+	c.Stranded = map[string]bool{}
+	for _, v := range volumes {
+		c.Stranded[v.Name] = s.stranded(v, c.Nodes)
+	}
+	return c
 }
 
 // Part is the name of the site in `lite status`. Only a cluster with real nodes has it.
 const Part = "workloads"
 
 // Report needs the report's LocalNode to be filled in.
-func (s *Site) Report(ctx context.Context, r *status.Report) {
-	// Listing a cache by no label cannot fail.
-	var c Cluster
-	core := s.Caches.Core().V1()
-	c.Nodes, _ = core.Nodes().Lister().List(labels.Everything())
-	c.Pods, _ = core.Pods().Lister().List(labels.Everything())
+func (s *Site) Report(_ context.Context, r *status.Report) {
+	c := s.read()
 	if n := r.LocalNode; n != nil && n.RunningPods != nil {
-		c.Local = Runtime{Node: n.Name, Running: n.RunningPods, Started: s.Started}
+		c.Local = Runtime{Node: n.Name, Running: n.RunningPods, Started: s.started}
 	}
 	if slices.ContainsFunc(c.Nodes, isReal) {
-		r.AddPart(Part, s.check(ctx, c, r))
+		r.AddPart(Part, s.check(c, r))
 	}
 	r.Pods = c.countPods()
 	if r.Pods.Pending > 0 && len(c.Nodes) == 0 {
@@ -60,10 +75,7 @@ func isReal(n *corev1.Node) bool {
 	return n.Labels[nodes.Label] != "" || n.Labels[nodes.SimulatedLabel] == "" && n.Status.NodeInfo.ContainerRuntimeVersion != ""
 }
 
-func (s *Site) check(ctx context.Context, c Cluster, r *status.Report) (problems []string) {
-	if err := s.readRest(ctx, &c); err != nil {
-		return []string{fmt.Sprintf("the workloads cannot be checked: %v: see lite's log", err)}
-	}
+func (s *Site) check(c Cluster, r *status.Report) (problems []string) {
 	found, warnings := s.checker.Check(c, time.Now())
 	for _, f := range found {
 		r.Findings = append(r.Findings, status.Finding{Cause: string(f.Cause), Object: f.Object, Message: f.Message})
@@ -82,42 +94,6 @@ func firstLines(lines []string) []string {
 		return lines
 	}
 	return append(lines[:most], fmt.Sprintf("and %d more like these", len(lines)-most))
-}
-
-func (s *Site) readRest(ctx context.Context, c *Cluster) error {
-	core, all := s.Caches.Core().V1(), labels.Everything()
-	c.Services, _ = core.Services().Lister().List(all)
-	c.Slices, _ = s.Caches.Discovery().V1().EndpointSlices().Lister().List(all)
-	volumes, _ := core.PersistentVolumes().Lister().List(all)
-	c.Stranded = map[string]bool{}
-	for _, v := range volumes {
-		c.Stranded[v.Name] = s.Stranded(v, c.Nodes)
-	}
-
-	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
-	defer cancel()
-	config := s.Client()
-	config.ContentType = runtime.ContentTypeProtobuf
-	// This version is answered from memory, whatever the state of the datastore.
-	client, cached := kubernetes.NewForConfigOrDie(config), metav1.ListOptions{ResourceVersion: "0"}
-	claims, err := client.CoreV1().PersistentVolumeClaims("").List(ctx, cached)
-	if err != nil {
-		return err
-	}
-	deployments, err := client.AppsV1().Deployments("").List(ctx, cached)
-	if err != nil {
-		return err
-	}
-	statefulSets, err := client.AppsV1().StatefulSets("").List(ctx, cached)
-	if err != nil {
-		return err
-	}
-	daemonSets, err := client.AppsV1().DaemonSets("").List(ctx, cached)
-	if err != nil {
-		return err
-	}
-	c.Claims, c.Deployments, c.StatefulSets, c.DaemonSets = claims.Items, deployments.Items, statefulSets.Items, daemonSets.Items
-	return nil
 }
 
 func (c Cluster) countPods() *status.Pods {

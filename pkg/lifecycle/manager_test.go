@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"reflect"
 	"slices"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -91,20 +92,22 @@ func TestATableLeavesOutWhatIsDisabledOrOfNoUse(t *testing.T) {
 func TestAFeatureIsBuiltAtItsFirstUseAndTriedAgain(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		m, used := newManager(), make(chan struct{})
-		var attempts []context.Context
-		running := false
+		attempts := make(chan context.Context, 9)
+		var running atomic.Bool
+		failed := false
 		m.Begin("features")
 		start, err := Table[int]{{
 			Name: "ingress", FirstUse: func(int) <-chan struct{} { return used },
 			New: func(ctx context.Context, _ int) (Service, error) {
-				attempts = append(attempts, ctx)
-				if len(attempts) == 1 {
+				attempts <- ctx
+				if !failed {
+					failed = true
 					return Service{}, errors.New("port 80 is in use")
 				}
 				return Service{Run: func(ctx context.Context) error {
-					running = true
+					running.Store(true)
 					<-ctx.Done()
-					running = false
+					running.Store(false)
 					return nil
 				}}, nil
 			},
@@ -120,15 +123,15 @@ func TestAFeatureIsBuiltAtItsFirstUseAndTriedAgain(t *testing.T) {
 
 		close(used)
 		synctest.Wait()
-		if r := report(m); !slices.Equal(r.Problems, []string{"ingress: port 80 is in use"}) || attempts[0].Err() == nil {
+		if r := report(m); !slices.Equal(r.Problems, []string{"ingress: port 80 is in use"}) || (<-attempts).Err() == nil {
 			t.Fatalf("after a failure: %+v", r)
 		}
 		time.Sleep(time.Hour)
-		if r := report(m); r.State != status.Ready || !running || len(attempts) != 2 || attempts[1].Err() != nil {
-			t.Fatalf("after %d attempts: %+v", len(attempts), r)
+		if r := report(m); r.State != status.Ready || !running.Load() || len(attempts) != 1 || (<-attempts).Err() != nil {
+			t.Fatalf("after the second attempt: %+v", r)
 		}
-		if err := m.Stop(nil); err != nil || running {
-			t.Errorf("after the stop: %v, running: %v", err, running)
+		if err := m.Stop(nil); err != nil || running.Load() {
+			t.Errorf("after the stop: %v, running: %v", err, running.Load())
 		}
 	})
 }

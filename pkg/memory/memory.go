@@ -11,6 +11,7 @@ import (
 	"runtime"
 	"runtime/debug"
 	"runtime/metrics"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -23,6 +24,8 @@ const (
 	period = 5 * time.Second
 	// rest is the least time between releases under a steady, light load.
 	rest = time.Minute
+	// tightPercent is GOGC under Tighten.
+	tightPercent = 30
 )
 
 // Tuner keeps the collector's settings in step with the heap.
@@ -35,6 +38,14 @@ type Tuner struct {
 	chosen     bool // by the user
 	setPercent bool
 	warned     atomic.Bool
+	// tight counts the callers of Tighten that have not finished.
+	tight atomic.Int32
+	// needed is usage.needed at the last collection.
+	needed atomic.Int64
+
+	mu sync.Mutex
+	// collected is when Fits last had to collect, and refused when it last found the ceiling reached.
+	collected, refused time.Time
 }
 
 // Tune takes over the collector's settings, but for those that the user has set.
@@ -49,6 +60,17 @@ func Tune(log *slog.Logger) *Tuner {
 	return t
 }
 
+// Tighten collects more often until done is called. It is for work that makes objects which last among much more garbage.
+// Go never moves an object, so the more garbage there is at a time, the more gaps stay for good.
+func (t *Tuner) Tighten() (done func()) {
+	t.tight.Add(1)
+	t.adjust()
+	return func() {
+		t.tight.Add(-1)
+		t.adjust()
+	}
+}
+
 // follow adjusts the settings now, and after every collection.
 func (t *Tuner) follow() {
 	t.adjust()
@@ -57,7 +79,10 @@ func (t *Tuner) follow() {
 
 func (t *Tuner) adjust() {
 	now := read()
-	if t.setPercent {
+	t.needed.Store(now.needed)
+	if t.setPercent && t.tight.Load() > 0 {
+		debug.SetGCPercent(tightPercent)
+	} else if t.setPercent {
 		debug.SetGCPercent(percent(now.live))
 	}
 	if t.soft > 0 {

@@ -6,16 +6,16 @@ import (
 	"net/netip"
 	"time"
 
-	"k8s.io/client-go/rest"
-
 	"github.com/lite/lite/pkg/admin"
 	"github.com/lite/lite/pkg/clients"
 	"github.com/lite/lite/pkg/config"
 	"github.com/lite/lite/pkg/controllers/kube"
 	"github.com/lite/lite/pkg/health"
 	"github.com/lite/lite/pkg/lifecycle"
+	"github.com/lite/lite/pkg/memory"
 	"github.com/lite/lite/pkg/node/storage"
 	"github.com/lite/lite/pkg/server/apiserver"
+	"github.com/lite/lite/pkg/status"
 	"github.com/lite/lite/pkg/systemd"
 )
 
@@ -26,25 +26,26 @@ type started struct {
 	watchdog systemd.Watchdog
 }
 
-// clocks are the process's times.
-type clocks struct {
+// host is what a role takes from the process.
+type host struct {
 	started time.Time
 	// watchdog is systemd's period, or 0.
 	watchdog time.Duration
+	memory   *memory.Tuner
 }
 
-func startRole(ctx context.Context, m *lifecycle.Manager, c Checked, clock clocks) (started, error) {
+func startRole(ctx context.Context, m *lifecycle.Manager, c Checked, h host) (started, error) {
 	switch c.cfg.Role {
 	case config.RoleAgent:
-		return startAgent(ctx, m, c, clock)
+		return startAgent(ctx, m, c, h)
 	case config.RoleControllers:
-		return startControllersOnly(ctx, m, c, clock)
+		return startControllersOnly(ctx, m, c, h)
 	}
-	return startServer(ctx, m, c, clock)
+	return startServer(ctx, m, c, h)
 }
 
 // startServer is the roles all and api.
-func startServer(ctx context.Context, m *lifecycle.Manager, c Checked, clock clocks) (_ started, failure error) {
+func startServer(ctx context.Context, m *lifecycle.Manager, c Checked, h host) (_ started, failure error) {
 	cfg, node := c.cfg, c.node
 	if err := node.CheckHost(m); err != nil {
 		return started{}, err
@@ -90,10 +91,11 @@ func startServer(ctx context.Context, m *lifecycle.Manager, c Checked, clock clo
 		}
 	}
 
-	report := serveStatus(m, cfg, listener.url, clock.started)
+	report := serveStatus(m, cfg, listener.url, h.started)
 	leader := newLeader(m, c, dir.serverID)
-	api := apiserver.New(listener.url)
+	api := apiserver.New(listener.url, store.local(), h.memory)
 	node.Extend(api)
+	m.AddSummary(health.NewSite(api.Informers(), storage.Stranded, h.started).Report)
 	env := serverEnv{
 		Config: cfg, Keys: c.keys, API: api, Clients: clients.Factory{For: api.ClientConfig, Rate: cfg.Rate()}, Log: m.Log,
 		Address: func() netip.AddrPort { return netip.AddrPortFrom(addresses.outwardEndpoint(), listener.port) }, Manifests: &leader.manifests,
@@ -101,11 +103,12 @@ func startServer(ctx context.Context, m *lifecycle.Manager, c Checked, clock clo
 	if err := startAPI(ctx, m, c.apiOptions, env, listener, addresses, store); err != nil {
 		return started{}, err
 	}
-	site := &health.Site{
-		Caches: api.Informers(), Stranded: storage.Stranded, Started: clock.started,
-		Client: func() *rest.Config { return env.Clients.AdminConfig("status") },
-	}
-	m.AddSummary(site.Report)
+	m.AddCheck(func(context.Context, *status.Report) []string {
+		if problem := h.memory.Problem(); problem != "" {
+			return []string{problem}
+		}
+		return nil
+	})
 	role := started{report: report, watchdog: systemd.Watchdog{API: api.Alive, Datastore: store.ping, Disk: systemd.NewDiskProbe(cfg.DataDir.DB())}}
 
 	switch {
@@ -115,7 +118,7 @@ func startServer(ctx context.Context, m *lifecycle.Manager, c Checked, clock clo
 		if err := startElection(ctx, m, leader, env.Clients); err != nil {
 			return started{}, err
 		}
-		return role, node.Start(ctx, m, env.Clients, api.Informers(), clock.watchdog)
+		return role, node.Start(ctx, m, env.Clients, api.Informers(), h.watchdog)
 	}
 
 	// An only server leads for good, and on the API server's own informers.
@@ -127,20 +130,20 @@ func startServer(ctx context.Context, m *lifecycle.Manager, c Checked, clock clo
 	if err := term.startScheduler(ctx, controllers); err != nil {
 		return started{}, err
 	}
-	if err := node.Start(ctx, m, env.Clients, controllers.Informers(), clock.watchdog); err != nil {
+	if err := node.Start(ctx, m, env.Clients, controllers.Informers(), h.watchdog); err != nil {
 		return started{}, err
 	}
 	return role, term.startManifests(ctx, controllers)
 }
 
 // startControllersOnly is the role controllers.
-func startControllersOnly(ctx context.Context, m *lifecycle.Manager, c Checked, clock clocks) (started, error) {
+func startControllersOnly(ctx context.Context, m *lifecycle.Manager, c Checked, h host) (started, error) {
 	dir, err := openDataDir(ctx, m, c.cfg)
 	if err != nil {
 		return started{}, err
 	}
 	leader := newLeader(m, c, dir.serverID)
-	port, err := startAdminPort(m, c.cfg, c.remote.Proxy(), clock.started)
+	port, err := startAdminPort(m, c.cfg, c.remote.Proxy(), h.started)
 	if err != nil {
 		return started{}, err
 	}
@@ -152,7 +155,7 @@ func startControllersOnly(ctx context.Context, m *lifecycle.Manager, c Checked, 
 }
 
 // startAgent is the role agent: the local node, with a member of a cluster in place of the control plane.
-func startAgent(ctx context.Context, m *lifecycle.Manager, c Checked, clock clocks) (started, error) {
+func startAgent(ctx context.Context, m *lifecycle.Manager, c Checked, h host) (started, error) {
 	if err := c.node.CheckHost(m); err != nil {
 		return started{}, err
 	}
@@ -161,11 +164,11 @@ func startAgent(ctx context.Context, m *lifecycle.Manager, c Checked, clock cloc
 	}
 	port, err := startAdminPort(m, c.cfg, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		http.Error(w, admin.OnAgent.Error(), http.StatusConflict)
-	}), clock.started)
+	}), h.started)
 	if err != nil {
 		return started{}, err
 	}
-	err = c.node.JoinAndStart(ctx, m, clock.watchdog)
+	err = c.node.JoinAndStart(ctx, m, h.watchdog)
 	return started{report: port.report, watchdog: systemd.Watchdog{API: port.report.returns}}, err
 }
 

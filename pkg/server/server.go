@@ -48,8 +48,9 @@ func Run(ctx context.Context, c Checked, p Process) error {
 	var role started
 	startEnded := make(chan error, 1)
 	go func() {
+		defer tuner.Tighten()()
 		var err error
-		role, err = startRole(startCtx, m, c, clocks{started: p.Started, watchdog: notifier.Watchdog})
+		role, err = startRole(startCtx, m, c, host{started: p.Started, watchdog: notifier.Watchdog, memory: tuner})
 		startEnded <- cmp.Or(err, startCtx.Err())
 	}()
 	progress := startProgress{parts: &m.Parts, notifier: notifier, log: p.Log, upstream: p.Upstream, began: p.Started}

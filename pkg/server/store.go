@@ -13,6 +13,7 @@ import (
 	"github.com/lite/lite/pkg/datastore"
 	"github.com/lite/lite/pkg/datastore/bootstrap"
 	"github.com/lite/lite/pkg/datastore/encryption"
+	"github.com/lite/lite/pkg/datastore/etcdapi"
 	"github.com/lite/lite/pkg/datastore/sqlite"
 	"github.com/lite/lite/pkg/lifecycle"
 	"github.com/lite/lite/pkg/status"
@@ -26,6 +27,14 @@ type store struct {
 	sharedKeys *bootstrap.Keys
 	// ping is nil for a store on the network, which no restart mends.
 	ping func(context.Context) error
+}
+
+// local is nil unless only this process uses the store.
+func (s store) local() *etcdapi.Server {
+	if s.sqlite == nil {
+		return nil
+	}
+	return s.sqlite.Server
 }
 
 // openSQLite calls rewound if the database has gone back in time.

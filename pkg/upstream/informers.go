@@ -15,11 +15,25 @@ func DropManagedFields(object any) (any, error) {
 	return object, nil
 }
 
-// DropUnread is DropManagedFields for the controllers' own informers. It also drops the data of ConfigMaps, which the API
-// server holds already: the controllers read only that of the root CA's and of cluster-info.
+// AcceptMetadata is how client-go asks for only the metadata of a list.
+const AcceptMetadata = "application/vnd.kubernetes.protobuf;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
+
+// DropUnread is DropManagedFields for the controllers' own informers. It also drops the data of ConfigMaps:
+// the controllers read only that of the root CA's and of cluster-info.
 func DropUnread(object any) (any, error) {
 	if c, ok := object.(*corev1.ConfigMap); ok && c.Name != "kube-root-ca.crt" && c.Name != bootstrap.ConfigMapClusterInfo {
 		c.Data, c.BinaryData = nil, nil
+		delete(c.Annotations, corev1.LastAppliedConfigAnnotation)
+	}
+	return DropSecretData(object)
+}
+
+// DropSecretData is DropManagedFields for the API server's informers. It also drops the data of Secrets:
+// authentication and the controllers read only that of tokens.
+func DropSecretData(object any) (any, error) {
+	if s, ok := object.(*corev1.Secret); ok && s.Type != corev1.SecretTypeServiceAccountToken && s.Type != corev1.SecretTypeBootstrapToken {
+		s.Data = nil
+		delete(s.Annotations, corev1.LastAppliedConfigAnnotation)
 	}
 	return DropManagedFields(object)
 }

@@ -1,10 +1,12 @@
 package footprint
 
 import (
+	"cmp"
 	"errors"
 	"flag"
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strconv"
 	"strings"
@@ -16,28 +18,17 @@ import (
 	h "github.com/lite/lite/test/harness"
 )
 
-var parent = flag.String("cgroup", "", "a memory cgroup in which the benchmark may make one (default: its own, under version 1)")
+var parent = flag.String("cgroup", "", "a memory cgroup in which the benchmark may make one (default: its own under version 1, or the root of version 2)")
 
 // BenchmarkInCgroup starts lite with little memory, and has it serve kubectl,
 // OpenAPI v2 and 100 Deployments at the default request rate. It fails if lite is
 // killed, or spends its time paging.
 func BenchmarkInCgroup(b *testing.B) {
-	for _, mib := range []int{192, 160} {
+	for _, mib := range []int{160, 128} {
 		b.Run(fmt.Sprintf("%dMiB", mib), func(b *testing.B) {
 			var ready, served time.Duration
 			for b.Loop() {
-				c := newLite(b)
-				join := makeCgroup(b, mib)
-				cmd := h.ServerCommand(b, c.dir, "--https-listen-port="+c.port)
-				cmd.Args = append([]string{"sh", "-c", `echo $$ > "$0" && exec "$@"`, join, uncachedCopy(b, cmd.Path)}, cmd.Args[1:]...)
-				cmd.Path = "/bin/sh"
-				c.launch = func(bool) {
-					c.run(cmd)
-					timer := time.AfterFunc(3*time.Minute, c.processes[0].Kill)
-					b.Cleanup(func() { timer.Stop() })
-					c.processes[0].WaitReady(b)
-					c.connect()
-				}
+				c := newLiteInCgroup(b, mib)
 				ready += c.start(false)
 				began := time.Now()
 				c.use()
@@ -53,15 +44,31 @@ func BenchmarkInCgroup(b *testing.B) {
 	}
 }
 
+// newLiteInCgroup returns a lite that is killed if one of its runs takes ten minutes.
+func newLiteInCgroup(b *testing.B, mib int, flags ...string) *cluster {
+	c, join, program := newLite(b), makeCgroup(b, mib), uncachedCopy(b, h.Binary(b))
+	c.launch = func(bool) {
+		c.run(inCgroup(h.ServerCommand(b, c.dir, append(flags, "--https-listen-port="+c.port)...), join, program))
+		timer := time.AfterFunc(10*time.Minute, c.processes[0].Kill)
+		b.Cleanup(func() { timer.Stop() })
+		c.processes[0].WaitReady(b)
+		c.connect()
+	}
+	return c
+}
+
+// inCgroup makes a command run a program after it has joined a cgroup.
+func inCgroup(cmd *exec.Cmd, join, program string) *exec.Cmd {
+	cmd.Path, cmd.Args = "/bin/sh", append([]string{"sh", "-c", `echo $$ > "$0" && exec "$@"`, join, program}, cmd.Args[1:]...)
+	return cmd
+}
+
 // makeCgroup returns the file that moves a process into a new group without swap.
-func makeCgroup(b *testing.B, mib int) string {
-	dir := *parent
-	if _, own, ok := strings.Cut(string(h.Must(os.ReadFile("/proc/self/cgroup"))), ":memory:"); ok && dir == "" {
+func makeCgroup(b testing.TB, mib int) string {
+	dir := cmp.Or(*parent, h.UnifiedCgroups())
+	if _, own, ok := strings.Cut(string(h.Must(os.ReadFile("/proc/self/cgroup"))), ":memory:"); ok && *parent == "" {
 		own, _, _ = strings.Cut(own, "\n")
 		dir = filepath.Join("/sys/fs/cgroup/memory", own)
-	}
-	if dir == "" {
-		b.Fatal("name a delegated cgroup with the memory controller: make bench-cgroup CGROUP=/sys/fs/cgroup/...")
 	}
 	group, err := os.MkdirTemp(dir, "lite-bench-")
 	if err != nil {

@@ -14,8 +14,8 @@ import (
 
 const (
 	maxBinaryBytes = 160e6
-	maxLiveHeap    = 64 << 20
-	maxGoroutines  = 3400
+	maxLiveHeap    = 48 << 20
+	maxGoroutines  = 1300
 )
 
 func TestBinarySize(t *testing.T) {

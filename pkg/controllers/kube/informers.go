@@ -6,9 +6,12 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/cache"
+
+	"github.com/lite/lite/pkg/ondemand"
 )
 
 // borrowInformers makes a new factory use the informers that already run in
@@ -74,4 +77,22 @@ func (h heldHandler) OnUpdate(old, object any) {
 func (h heldHandler) OnDelete(object any) {
 	<-h.until
 	h.next.OnDelete(object)
+}
+
+// anyInformers gives a typed informer where there is one, and otherwise one of metadata.
+type anyInformers struct {
+	typed    informers.SharedInformerFactory
+	metadata *ondemand.MetadataFactory
+}
+
+func (a anyInformers) ForResource(resource schema.GroupVersionResource) (informers.GenericInformer, error) {
+	if informer, err := a.typed.ForResource(resource); err == nil {
+		return informer, nil
+	}
+	return a.metadata.ForResource(resource), nil
+}
+
+func (a anyInformers) Start(stop <-chan struct{}) {
+	a.typed.Start(stop)
+	a.metadata.Start(stop)
 }

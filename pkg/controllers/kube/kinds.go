@@ -6,8 +6,9 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/client-go/metadata/metadatainformer"
 	"k8s.io/client-go/tools/cache"
+
+	"github.com/lite/lite/pkg/ondemand"
 )
 
 const (
@@ -26,7 +27,7 @@ type kindChanges struct {
 	next chan struct{} // closed at the next change
 }
 
-func watchKinds(informers metadatainformer.SharedInformerFactory) (*kindChanges, error) {
+func watchKinds(informers *ondemand.MetadataFactory) (*kindChanges, error) {
 	k := &kindChanges{next: make(chan struct{})}
 	for _, resource := range []schema.GroupVersionResource{
 		{Group: "apiextensions.k8s.io", Version: "v1", Resource: "customresourcedefinitions"},

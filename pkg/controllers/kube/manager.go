@@ -18,11 +18,9 @@ import (
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/metadata"
-	"k8s.io/client-go/metadata/metadatainformer"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/restmapper"
 	controllermetrics "k8s.io/component-base/metrics/prometheus/controllers"
-	"k8s.io/controller-manager/pkg/informerfactory"
 	"k8s.io/klog/v2"
 	"k8s.io/kubernetes/cmd/kube-controller-manager/app"
 	"k8s.io/kubernetes/cmd/kube-controller-manager/names"
@@ -30,6 +28,7 @@ import (
 
 	"github.com/lite/lite/pkg/channel"
 	"github.com/lite/lite/pkg/config"
+	"github.com/lite/lite/pkg/ondemand"
 	"github.com/lite/lite/pkg/upstream"
 )
 
@@ -49,7 +48,16 @@ type API struct {
 // OnlyServer is an API server that sees every request to the cluster.
 type OnlyServer interface {
 	Informers() informers.SharedInformerFactory
+	// Kinds is nil unless it also knows which kinds are empty.
+	Kinds() *ondemand.Kinds
 	AwaitWrites(ctx context.Context, namespace string) error
+}
+
+func (a API) kinds() *ondemand.Kinds {
+	if a.Only == nil {
+		return nil
+	}
+	return a.Only.Kinds()
 }
 
 // A runFunc runs a controller until its context ends.
@@ -104,11 +112,8 @@ func New(ctx context.Context, o Options, api API) (*Manager, error) {
 			return nil, fmt.Errorf("building %s: %w", name, err)
 		}
 		if run != nil {
-			m.runs[name] = run
+			m.runs[name] = m.fromFirstUse(name, run)
 		}
-	}
-	if run := m.runs[names.NodeLifecycleController]; run != nil {
-		m.runs[names.NodeLifecycleController] = m.fromFirstNode(run)
 	}
 	return m, nil
 }
@@ -137,7 +142,7 @@ func (m *Manager) fillContext(o Options) error {
 	if m.metadata, err = metadata.NewForConfig(m.root); err != nil {
 		return err
 	}
-	metadataInformers := metadatainformer.NewSharedInformerFactoryWithOptions(m.metadata, resyncPeriod, metadatainformer.WithTransform(upstream.DropManagedFields))
+	metadataInformers := &ondemand.MetadataFactory{Kinds: m.api.kinds(), Client: m.metadata, Resync: resyncPeriod}
 	if m.kinds, err = watchKinds(metadataInformers); err != nil {
 		return err
 	}
@@ -145,16 +150,20 @@ func (m *Manager) fillContext(o Options) error {
 	if err != nil {
 		return err
 	}
-	typedInformers := informers.NewSharedInformerFactoryWithOptions(client, resyncPeriod, informers.WithTransform(upstream.DropUnread))
-	if m.api.Only != nil {
-		borrowInformers(typedInformers, m.api.Only.Informers())
+	newPlain := func() informers.SharedInformerFactory {
+		return informers.NewSharedInformerFactoryWithOptions(client, resyncPeriod, informers.WithTransform(upstream.DropUnread))
 	}
+	plain := newPlain()
+	if m.api.Only != nil {
+		borrowInformers(plain, m.api.Only.Informers())
+	}
+	typedInformers := m.api.kinds().Factory(plain, newPlain)
 	typedInformers.Core().V1().Pods().Informer() // the scheduler borrows it
 	controllermetrics.Register()
 	m.context = app.ControllerContext{
 		ClientBuilder:                   clientBuilder{m.api, m.rate},
 		InformerFactory:                 typedInformers,
-		ObjectOrMetadataInformerFactory: informerfactory.NewInformerFactory(typedInformers, metadataInformers),
+		ObjectOrMetadataInformerFactory: anyInformers{typedInformers, metadataInformers},
 		ComponentConfig:                 componentConfig,
 		RESTMapper:                      restmapper.NewDeferredDiscoveryRESTMapper(memory.NewMemCacheClient(client.Discovery())),
 		InformersStarted:                make(chan struct{}),

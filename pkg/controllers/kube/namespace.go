@@ -3,17 +3,23 @@ package kube
 import (
 	"context"
 	"errors"
+	"net/http"
 	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
+	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/metadata"
+	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/util/workqueue"
 	"k8s.io/kubernetes/pkg/controller/namespace/deletion"
+
+	"github.com/lite/lite/pkg/upstream"
 )
 
 // Emptying a namespace takes two requests for every kind, so upstream multiplies the rate.
@@ -41,13 +47,23 @@ func (m *Manager) newNamespaceController(ctx context.Context) (runFunc, error) {
 	if err != nil {
 		return nil, err
 	}
-	metadataClient, err := metadata.NewForConfig(clientConfig)
+	// The answer to deleting a collection would otherwise hold every object in full.
+	deleting := rest.CopyConfig(clientConfig)
+	deleting.Wrap(func(next http.RoundTripper) http.RoundTripper { return metadataAnswers{next} })
+	metadataClient, err := metadata.NewForConfig(deleting)
 	if err != nil {
 		return nil, err
 	}
 	built := false
 	discover := func() ([]*metav1.APIResourceList, error) {
 		kinds, err := client.Discovery().ServerPreferredNamespacedResources()
+		// To ask for the objects of a custom kind that has none would build its handler.
+		if built {
+			kinds = discovery.FilteredBy(discovery.ResourcePredicateFunc(func(groupVersion string, r *metav1.APIResource) bool {
+				version, _ := schema.ParseGroupVersion(groupVersion) // one that cannot be read is not known to be empty
+				return !m.api.kinds().IsEmpty(version.WithResource(r.Name))
+			}), kinds)
+		}
 		// Upstream's constructor ends the process if it gets none, and wants them only for a cache.
 		if len(kinds) == 0 && !built {
 			kinds = []*metav1.APIResourceList{{GroupVersion: "v1"}}
@@ -117,4 +133,15 @@ func (c *namespaceController) processNext(ctx context.Context) bool {
 	}
 	c.queue.AddRateLimited(name)
 	return true
+}
+
+// metadataAnswers asks for the answer to a deletion as metadata.
+type metadataAnswers struct{ next http.RoundTripper }
+
+func (m metadataAnswers) RoundTrip(r *http.Request) (*http.Response, error) {
+	if r.Method == http.MethodDelete {
+		r = r.Clone(r.Context())
+		r.Header.Set("Accept", upstream.AcceptMetadata+",application/json")
+	}
+	return m.next.RoundTrip(r)
 }

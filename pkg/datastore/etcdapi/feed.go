@@ -11,7 +11,7 @@ import (
 )
 
 // QueueBytes bounds the memory that a slow watch holds.
-const QueueBytes = 8 << 20
+const QueueBytes = 2 << 20
 
 // feed hands each commit's events to the watches that they concern. It never
 // waits for a watch and never makes one miss an event: a watch that falls too

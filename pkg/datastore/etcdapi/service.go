@@ -51,24 +51,6 @@ func (s *service) Watch(stream pb.Watch_WatchServer) error {
 	return s.store.serveWatches(ctx, requests, stream.Send)
 }
 
-// RangeStream answers a request with a limit in one message. kine's returns a
-// key too many, and no sign that more follow, when that key begins a message.
-func (s *service) RangeStream(r *pb.RangeRequest, stream pb.KV_RangeStreamServer) error {
-	if r.Limit <= 0 && len(r.RangeEnd) > 0 {
-		return Unquiet(s.KVServerBridge.RangeStream(r, stream))
-	}
-	response, err := s.Range(stream.Context(), r)
-	if err != nil {
-		return err
-	}
-	return stream.Send(&pb.RangeStreamResponse{RangeResponse: response})
-}
-
-func (s *service) Range(ctx context.Context, r *pb.RangeRequest) (*pb.RangeResponse, error) {
-	response, err := s.KVServerBridge.Range(ctx, r)
-	return response, Unquiet(err)
-}
-
 func (s *service) Txn(ctx context.Context, r *pb.TxnRequest) (*pb.TxnResponse, error) {
 	for {
 		// After a create that failed, kine reads the key at that revision, and

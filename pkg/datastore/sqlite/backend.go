@@ -65,7 +65,7 @@ func (b backend) ListStream(ctx context.Context, key, end string, limit, revisio
 	if revision <= 0 {
 		revision = current
 	}
-	kvs, errs := make(chan *server.KeyValue, 64), make(chan error, 1)
+	kvs, errs := make(chan *server.KeyValue, 4), make(chan error, 1)
 	go func() {
 		defer close(kvs)
 		errs <- b.scan(ctx, etcdapi.Range(key, end), revision, limit, keysOnly, func(page []*server.KeyValue) error {

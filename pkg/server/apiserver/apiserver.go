@@ -23,6 +23,10 @@ import (
 	"k8s.io/kubernetes/cmd/kube-apiserver/app"
 
 	"github.com/lite/lite/pkg/config"
+	"github.com/lite/lite/pkg/datastore/etcdapi"
+	"github.com/lite/lite/pkg/memory"
+	"github.com/lite/lite/pkg/ondemand"
+	"github.com/lite/lite/pkg/server/direct"
 	"github.com/lite/lite/pkg/server/loopback"
 	"github.com/lite/lite/pkg/server/openapi"
 	"github.com/lite/lite/pkg/upstream"
@@ -82,17 +86,35 @@ type Server struct {
 	openAPI   *openapi.Documents
 	writes    writeTracker
 	backends  backends
+	local     *localStore // nil on a shared datastore
+	memory    *memoryGuard
 	run       func(context.Context) error
 }
 
 // New returns a server that this host will reach at url. It can already hand out clients and informers.
-func New(url string) *Server {
-	s := &Server{url: url, loopback: loopback.New(url)}
+// local is the datastore, if no other process uses it.
+func New(url string, local *etcdapi.Server, tuner *memory.Tuner) *Server {
+	s := &Server{url: url, loopback: loopback.New(url), memory: &memoryGuard{tuner: tuner}}
+	s.Filters = append(s.Filters, s.memory.filter, direct.WithoutPayload)
+	if local != nil {
+		s.local = newLocalStore(local)
+	}
 	s.self = s.loopback.Config(user.APIServerUser, user.SystemPrivilegedGroup)
 	s.self.ContentType = runtime.ContentTypeProtobuf
 	s.client = kubernetes.NewForConfigOrDie(s.self)
-	s.informers = informers.NewSharedInformerFactoryWithOptions(s.client, informerResync, informers.WithTransform(upstream.DropManagedFields))
+	newPlain := func() informers.SharedInformerFactory {
+		return informers.NewSharedInformerFactoryWithOptions(s.client, informerResync, informers.WithTransform(upstream.DropSecretData))
+	}
+	s.informers = withoutSecrets{s.Kinds().Factory(newPlain(), newPlain)}
 	return s
+}
+
+// Kinds knows which kinds are empty. It is nil on a shared datastore.
+func (s *Server) Kinds() *ondemand.Kinds {
+	if s.local == nil {
+		return nil
+	}
+	return s.local.kinds
 }
 
 // Build makes the chain. Nothing is served before Run.
@@ -123,6 +145,11 @@ func (s *Server) Build(ctx context.Context, o Options, deps Dependencies) error 
 		return err
 	}
 	s.backends.apiServices = chain.APIRegistrationInformers.Apiregistration().V1().APIServices().Lister()
+	if s.local != nil {
+		if err := s.local.follow(chain.APIRegistrationInformers.Apiregistration().V1().APIServices()); err != nil {
+			return err
+		}
+	}
 	for _, group := range s.Groups {
 		if err := generic.NextDelegate().(*genericapiserver.GenericAPIServer).InstallAPIGroup(group(s.client, s.informers)); err != nil {
 			return err

@@ -115,11 +115,11 @@ func (s *Server) chainConfig(o options.CompletedOptions, cfg config.Config, deps
 		}
 	}
 	for _, getter := range []*registry.RESTOptionsGetter{&generic.RESTOptionsGetter, &extensions.GenericConfig.RESTOptionsGetter, &aggregator.GenericConfig.RESTOptionsGetter} {
-		*getter = inProcess(*getter, deps.Datastore, 0)
+		*getter = s.inProcess(*getter, deps.Datastore, 0)
 	}
 	// A custom resource's storage is made by its first request. If that is a
 	// watch and the cache is not filled, the client is sent away for a second.
-	extensions.ExtraConfig.CRDRESTOptionsGetter = inProcess(extensions.ExtraConfig.CRDRESTOptionsGetter, deps.Datastore, customCacheWait)
+	extensions.ExtraConfig.CRDRESTOptionsGetter = s.inProcess(extensions.ExtraConfig.CRDRESTOptionsGetter, deps.Datastore, customCacheWait)
 	return &app.Config{Options: o, KubeAPIs: builtIn, ApiExtensions: extensions, Aggregator: aggregator}, nil
 }
 

@@ -64,6 +64,8 @@ func component(cfg config.Config, keys pki.Files) upstream.Component {
 			{Name: "feature-gates", Value: fmt.Sprintf("APIServerIdentity=%t,UnknownVersionInteroperabilityProxy=false", cfg.Datastore.Shared()), Keep: true},
 			// Open watches must not hold up a stop.
 			{Name: "shutdown-watch-termination-grace-period", Value: watchGrace.String()},
+			// SQLite is in this process, and has the objects and their history already: see package direct.
+			{Name: "watch-cache", Value: strconv.FormatBool(cfg.Datastore.Shared())},
 			// The datastore compacts itself.
 			{Name: "etcd-compaction-interval", Value: "0"},
 		},

@@ -2,6 +2,7 @@ package apiserver
 
 import (
 	"context"
+	"path"
 	"sync"
 	"time"
 
@@ -19,6 +20,9 @@ import (
 	"k8s.io/apiserver/pkg/storage/value/encrypt/identity"
 	utilfeature "k8s.io/apiserver/pkg/util/feature"
 	"k8s.io/client-go/tools/cache"
+	"k8s.io/kubernetes/pkg/apis/core"
+
+	"github.com/lite/lite/pkg/server/direct"
 )
 
 // Datastore is the API server's view of the datastore.
@@ -36,14 +40,16 @@ const customCacheWait = 500 * time.Millisecond
 // inProcess makes a getter's resources use the datastore's own clients, where
 // upstream would dial a connection for every one. New storage waits up to
 // cacheWait for its watch cache to fill.
-func inProcess(getter generic.RESTOptionsGetter, store Datastore, cacheWait time.Duration) generic.RESTOptionsGetter {
-	return restOptions{getter.(*serveroptions.StorageFactoryRestOptionsFactory), store, cacheWait}
+func (s *Server) inProcess(getter generic.RESTOptionsGetter, store Datastore, cacheWait time.Duration) generic.RESTOptionsGetter {
+	return restOptions{getter.(*serveroptions.StorageFactoryRestOptionsFactory), store, cacheWait, s.local, s.memory}
 }
 
 type restOptions struct {
 	upstream  *serveroptions.StorageFactoryRestOptionsFactory
 	store     Datastore
 	cacheWait time.Duration
+	local     *localStore // nil unless the store is this process's alone
+	memory    *memoryGuard
 }
 
 func (r restOptions) GetRESTOptions(resource schema.GroupResource, example runtime.Object) (generic.RESTOptions, error) {
@@ -61,34 +67,36 @@ func (r restOptions) decorator(cached bool) generic.StorageDecorator {
 	return func(c *storagebackend.ConfigForResource, prefix string, key func(runtime.Object) (string, error),
 		newObject, newList func() runtime.Object, attrs storage.AttrFunc, triggers storage.IndexerFuncs, indexers *cache.Indexers,
 	) (storage.Interface, factory.DestroyFunc, error) {
-		direct, closeDirect, err := r.direct(c, prefix, newObject, newList)
+		plain, closePlain, err := r.uncached(c, prefix, newObject, newList)
 		if err != nil || !cached {
-			return direct, closeDirect, err
+			return plain, closePlain, err
 		}
 		watchCache, err := cacher.NewCacherFromConfig(cacher.Config{
-			Storage: direct, Versioner: direct.Versioner(), Codec: c.Codec, Clock: alignedClock{},
+			Storage: plain, Versioner: plain.Versioner(), Codec: c.Codec, Clock: alignedClock{},
 			GroupResource: c.GroupResource, ResourcePrefix: prefix, EventsHistoryWindow: c.EventsHistoryWindow,
 			KeyFunc: key, NewFunc: newObject, NewListFunc: newList,
 			GetAttrsFunc: attrs, IndexerFuncs: triggers, Indexers: indexers,
 		})
 		if err != nil {
-			closeDirect()
+			closePlain()
 			return nil, nil, err
 		}
 		filling, cancel := context.WithTimeout(context.Background(), r.cacheWait)
 		defer cancel()
 		_ = watchCache.Wait(filling) // it goes on filling
-		delegator := cacher.NewCacheDelegator(watchCache, direct)
+		delegator := cacher.NewCacheDelegator(watchCache, plain)
 		return delegator, sync.OnceFunc(func() {
 			delegator.Stop()
 			watchCache.Stop()
-			closeDirect()
+			closePlain()
 		}), nil
 	}
 }
 
-// direct returns one resource's storage, with no watch cache.
-func (r restOptions) direct(c *storagebackend.ConfigForResource, prefix string, newObject, newList func() runtime.Object) (storage.Interface, factory.DestroyFunc, error) {
+// uncached returns one resource's storage, with no watch cache.
+func (r restOptions) uncached(
+	c *storagebackend.ConfigForResource, prefix string, newObject, newList func() runtime.Object,
+) (storage.Interface, factory.DestroyFunc, error) {
 	versioner := storage.APIObjectVersioner{}
 	decoder, transformer := etcd3.NewDefaultDecoder(c.Codec, versioner), c.Transformer
 	if transformer == nil {
@@ -98,18 +106,69 @@ func (r restOptions) direct(c *storagebackend.ConfigForResource, prefix string, 
 	if deleteCorrupt {
 		decoder, transformer = etcd3.WithCorruptObjErrorHandlingDecoder(decoder), etcd3.WithCorruptObjErrorHandlingTransformer(transformer)
 	}
-	client := r.store.NewClient()
-	store, err := etcd3.New(client, r.store, c.Codec, newObject, newList, c.Prefix, prefix, c.GroupResource, transformer, c.LeaseManagerConfig, decoder, versioner)
-	if err != nil {
-		_ = client.Close()
-		return nil, nil, err
+	// A watch cache needs a watch stream of its own, and so a client. Without one, all kinds share theirs.
+	var client *etcdkubernetes.Client
+	closeClient := func() error { return nil }
+	if r.local != nil && !r.upstream.Options.EnableWatchCache {
+		client = r.local.client()
+	} else {
+		client = r.store.NewClient()
+		closeClient = client.Close
 	}
+	closeStore := func() {}
 	destroy := sync.OnceFunc(func() {
-		store.Close()
-		_ = client.Close()
+		closeStore()
+		_ = closeClient()
 	})
-	if deleteCorrupt {
-		return etcd3.NewStoreWithUnsafeCorruptObjectDeletion(store, c.GroupResource), destroy, nil
+	build := func(decoder etcd3.Decoder) (storage.Interface, error) {
+		store, err := etcd3.New(client, r.store, c.Codec, newObject, newList, c.Prefix, prefix, c.GroupResource,
+			transformer, c.LeaseManagerConfig, decoder, versioner)
+		if err != nil {
+			destroy()
+			return nil, err
+		}
+		closeStore = store.Close
+		if deleteCorrupt {
+			return etcd3.NewStoreWithUnsafeCorruptObjectDeletion(store, c.GroupResource), nil
+		}
+		return store, nil
 	}
-	return store, destroy, nil
+	if r.local == nil {
+		store, err := build(decoder)
+		return store, destroy, err
+	}
+
+	keys := r.local.register(c.GroupResource, path.Join(c.Prefix, prefix)+"/")
+	store, err := direct.New(direct.Config{
+		Store: r.local.store, Prefix: c.Prefix, ResourcePrefix: prefix, Codec: c.Codec, Transformer: transformer, NewObject: newObject,
+		Admit: r.memory.admitList, DropPayload: payloadDropper(newObject()),
+		BeforeCreate: func(ctx context.Context) (func(), error) {
+			if err := r.memory.admitCreate(c.GroupResource); err != nil {
+				return nil, err
+			}
+			return r.local.kinds.BeforeCreate(ctx, keys), nil
+		},
+	}, decoder, build)
+	return store, destroy, err
+}
+
+// payloadDropper is nil for a kind that has no payload to speak of. A table counts the keys, so those stay.
+func payloadDropper(example runtime.Object) func(runtime.Object) {
+	switch example.(type) {
+	case *core.Secret:
+		return func(object runtime.Object) { clearValues(object.(*core.Secret).Data) }
+	case *core.ConfigMap:
+		return func(object runtime.Object) {
+			clearValues(object.(*core.ConfigMap).Data)
+			clearValues(object.(*core.ConfigMap).BinaryData)
+		}
+	}
+	return nil
+}
+
+func clearValues[Value any](data map[string]Value) {
+	for key := range data {
+		var none Value
+		data[key] = none
+	}
 }

@@ -1,5 +1,5 @@
 // Package openapi builds the API's OpenAPI documents when they are asked for,
-// and lets go of them soon after. Upstream builds them all at start and keeps
+// and keeps only the compressed answers. Upstream builds them all at start and keeps
 // them several times over, which is a third of an idle server's memory.
 //
 // The builders are upstream's, and so is the aggregator, which still fetches
@@ -15,6 +15,7 @@ import (
 	genericapiserver "k8s.io/apiserver/pkg/server"
 	aggregator "k8s.io/kube-aggregator/pkg/apiserver"
 	"k8s.io/kube-openapi/pkg/common"
+	"k8s.io/kube-openapi/pkg/validation/spec"
 )
 
 // keep is how long what was built outlives the last request. One kubectl
@@ -32,17 +33,18 @@ type Documents struct {
 	servers    []*genericapiserver.GenericAPIServer
 	crds       *crds
 
+	answers answers
+
 	// mu also keeps to one build at a time, which bounds their memory.
 	mu     sync.Mutex
 	built  *built
 	expiry *time.Timer
 }
 
-// built is everything that is dropped together.
+// built is what one build leaves for the next. It is dropped together.
 type built struct {
 	definitions map[string]common.OpenAPIDefinition
-	v3          map[string]v3Document // by path
-	v2          v2Document
+	staticV2    *spec.Swagger
 }
 
 // New gives c its OpenAPI settings. Clients cache a document for good under a
@@ -80,7 +82,7 @@ func (d *Documents) use(f func(*built) error) error {
 	}
 	defer func() { d.expiry = time.AfterFunc(keep, d.drop) }()
 	if d.built == nil {
-		d.built = &built{v3: map[string]v3Document{}}
+		d.built = &built{}
 	}
 	return f(d.built)
 }

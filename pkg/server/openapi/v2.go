@@ -1,17 +1,13 @@
 package openapi
 
 import (
-	"bytes"
 	"context"
-	"crypto/sha512"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
-	"slices"
-	"time"
 
-	"github.com/NYTimes/gziphandler"
-	"github.com/munnerz/goautoneg"
+	"golang.org/x/sync/errgroup"
 	crdbuilder "k8s.io/apiextensions-apiserver/pkg/controller/openapi/builder"
 	"k8s.io/apiserver/pkg/endpoints/handlers/responsewriters"
 	downloader "k8s.io/kube-aggregator/pkg/controllers/openapi/aggregator"
@@ -23,33 +19,17 @@ import (
 )
 
 const (
-	v2Path = "/openapi/v2"
-
-	jsonType          = "application/json"
-	protobufType      = "application/com.github.proto-openapi.spec.v2.v1.0+protobuf"
-	olderProtobufType = "application/com.github.proto-openapi.spec.v2@v1.0+protobuf"
+	v2Path   = "/openapi/v2"
+	jsonType = "application/json"
 )
-
-// v2Document is the one document of version 2, and what it was made from.
-type v2Document struct {
-	static     *spec.Swagger
-	aggregated downloader.CacheableDownloader
-
-	kinds          []customKind
-	aggregatedETag string
-	whole          *spec.Swagger
-	json, protobuf []byte
-	etag           string
-}
 
 // Filter answers for version 2 in front of the aggregator. That would parse the
 // built-in groups' document and keep it for good, so it is given an empty one,
 // and its own is merged in here.
 func (d *Documents) Filter(next http.Handler) http.Handler {
-	v2 := gziphandler.GzipHandler(http.HandlerFunc(d.serveV2))
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.URL.Path == v2Path {
-			v2.ServeHTTP(w, r)
+			d.serveV2(w, r)
 		} else {
 			next.ServeHTTP(w, r)
 		}
@@ -61,74 +41,48 @@ func serveEmptyV2(w http.ResponseWriter, _ *http.Request) {
 }
 
 func (d *Documents) serveV2(w http.ResponseWriter, r *http.Request) {
-	w.Header().Add("Vary", "Accept")
-	format := jsonType
-	if accept := r.Header.Get("Accept"); accept != "" {
-		format = goautoneg.Negotiate(accept, []string{jsonType, protobufType, olderProtobufType})
-	}
-	if format == "" {
-		w.WriteHeader(http.StatusNotAcceptable)
+	contentType := negotiate(w, r, "v2")
+	if contentType == "" {
 		return
 	}
-	var body []byte
-	var etag string
-	if err := d.use(func(b *built) (err error) {
-		if err := d.updateV2(r.Context(), &b.v2); err != nil {
-			return err
-		}
-		if body, etag = b.v2.json, b.v2.etag; format == jsonType {
-			return nil
-		}
-		if b.v2.protobuf == nil {
-			b.v2.protobuf, err = toProtobuf(b.v2.whole)
-		}
-		body, format = b.v2.protobuf, protobufType
-		return err
-	}); err != nil {
+	aggregated, etag, err := downloader.NewCacheableDownloader("aggregator", &downloader.Downloader{}, d.aggregator.Handler.NonGoRestfulMux).Get()
+	if err != nil {
 		responsewriters.InternalError(w, r, err)
 		return
 	}
-	w.Header().Set("Content-Type", format)
-	w.Header().Set("Etag", etag)
-	http.ServeContent(w, r, "", time.Time{}, bytes.NewReader(body))
+	kinds := d.crds.all()
+	d.serve(w, r, answerKey{v2Path, contentType}, d.hash(fmt.Sprint(etag, kinds)), func(b *built) ([]byte, error) {
+		whole, err := d.buildV2(r.Context(), b, kinds, aggregated)
+		if err != nil {
+			return nil, err
+		}
+		if contentType == jsonType {
+			return whole.MarshalJSON()
+		}
+		return toProtobuf(whole)
+	})
 }
 
-func (d *Documents) updateV2(ctx context.Context, v *v2Document) (err error) {
-	if v.static == nil {
-		if v.static, err = d.buildStaticV2(); err != nil {
+func (d *Documents) buildV2(ctx context.Context, b *built, kinds []customKind, aggregated *spec.Swagger) (*spec.Swagger, error) {
+	var static errgroup.Group
+	if b.staticV2 == nil {
+		static.Go(func() (err error) {
+			b.staticV2, err = d.buildStaticV2()
 			return err
-		}
-		v.aggregated = downloader.NewCacheableDownloader("aggregator", &downloader.Downloader{}, d.aggregator.Handler.NonGoRestfulMux)
+		})
 	}
-	aggregated, aggregatedETag, err := v.aggregated.Get()
-	if err != nil {
-		return err
-	}
-	kinds := d.crds.all()
-	if v.whole != nil && v.aggregatedETag == aggregatedETag && slices.Equal(v.kinds, kinds) {
-		return nil
-	}
-
-	*v = v2Document{static: v.static, aggregated: v.aggregated, kinds: kinds, aggregatedETag: aggregatedETag}
 	custom, err := buildEach(ctx, d.crds, kinds, crdbuilder.Options{V2: true}, crdbuilder.BuildOpenAPIV2)
-	if err != nil {
-		return err
+	if err := errors.Join(err, static.Wait()); err != nil {
+		return nil, err
 	}
 	for _, document := range custom {
 		document.Definitions = handler.PruneDefaults(document.Definitions)
 	}
-	whole, err := crdbuilder.MergeSpecs(v.static, custom...)
+	whole, err := crdbuilder.MergeSpecs(b.staticV2, custom...)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	if err := aggregator.MergeSpecsIgnorePathConflictRenamingDefinitionsAndParameters(whole, aggregated); err != nil {
-		return err
-	}
-	if v.json, err = whole.MarshalJSON(); err != nil {
-		return err
-	}
-	v.whole, v.etag = whole, fmt.Sprintf(`"%X"`, sha512.Sum512(v.json))
-	return nil
+	return whole, aggregator.MergeSpecsIgnorePathConflictRenamingDefinitionsAndParameters(whole, aggregated)
 }
 
 func (d *Documents) buildStaticV2() (*spec.Swagger, error) {

@@ -6,13 +6,14 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"net/http/httptest"
+	"net/url"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/emicklei/go-restful/v3"
 	"k8s.io/apiextensions-apiserver/pkg/controller/openapi/builder"
-	"k8s.io/apiserver/pkg/endpoints/handlers/responsewriters"
 	genericapiserver "k8s.io/apiserver/pkg/server"
 	"k8s.io/apiserver/pkg/server/mux"
 	"k8s.io/apiserver/pkg/server/routes"
@@ -29,11 +30,6 @@ type v3Source struct {
 	hash    string
 	service *restful.WebService // for a built-in path
 	kinds   []customKind        // for any other
-}
-
-type v3Document struct {
-	hash    string
-	service *handler3.OpenAPIService
 }
 
 // installV3 serves a server's documents to the aggregator, which asks for the
@@ -94,28 +90,27 @@ func (d *Documents) serveV3(w http.ResponseWriter, r *http.Request, path string,
 		http.Redirect(w, r, source.url(path), http.StatusMovedPermanently)
 		return
 	}
-	var document v3Document
-	if err := d.use(func(b *built) (err error) {
-		if document = b.v3[path]; document.hash != source.hash {
-			if document.service, err = d.buildV3(r.Context(), b, path, source); err != nil {
-				return err
-			}
-			document.hash = source.hash
-			b.v3[path] = document
-		}
-		return nil
-	}); err != nil {
-		responsewriters.InternalError(w, r, err)
+	contentType := negotiate(w, r, "v3")
+	if contentType == "" {
 		return
 	}
 	if hash != "" {
 		w.Header().Set("Cache-Control", "public, immutable")
 		w.Header().Set("Expires", time.Now().AddDate(1, 0, 0).UTC().Format(http.TimeFormat))
-		// Upstream's handler would compare it with a hash of its own.
-		r = r.Clone(r.Context())
-		r.URL.RawQuery = ""
 	}
-	document.service.HandleGroupVersion(w, r)
+	d.serve(w, r, answerKey{path, contentType}, source.hash, func(b *built) ([]byte, error) {
+		service, err := d.buildV3(r.Context(), b, path, source)
+		if err != nil {
+			return nil, err
+		}
+		// Upstream's service gives its bytes only to a request.
+		recorder := httptest.NewRecorder()
+		service.HandleGroupVersion(recorder, &http.Request{URL: &url.URL{Path: r.URL.Path}, Header: http.Header{"Accept": {contentType}}})
+		if recorder.Code != http.StatusOK || recorder.Body.Len() == 0 {
+			return nil, fmt.Errorf("the OpenAPI document of %s cannot be encoded", path)
+		}
+		return recorder.Body.Bytes(), nil
+	})
 }
 
 func (d *Documents) buildV3(ctx context.Context, b *built, path string, source v3Source) (*handler3.OpenAPIService, error) {

@@ -22,6 +22,8 @@ import (
 	"k8s.io/apiserver/pkg/storage/etcd3"
 	storagetesting "k8s.io/apiserver/pkg/storage/testing"
 	"k8s.io/apiserver/pkg/storage/value"
+
+	"github.com/lite/lite/pkg/server/direct"
 )
 
 var pods = schema.GroupResource{Resource: "pods"}
@@ -64,11 +66,20 @@ func newPodStorage(t *testing.T, store Store) *podStorage {
 	versioner := storage.APIObjectVersioner{}
 	reuse := etcd3.NewDefaultLeaseManagerConfig()
 	reuse.ReuseDurationSeconds = 1
-	s, err := etcd3.New(p.client, store, p.codec, newPod, newPodList, "", "/pods/", pods, p,
-		reuse, etcd3.NewDefaultDecoder(p.codec, versioner), versioner)
+	build := func(decoder etcd3.Decoder) (storage.Interface, error) {
+		s, err := etcd3.New(p.client, store, p.codec, newPod, newPodList, "", "/pods/", pods, p, reuse, decoder, versioner)
+		must(t, err)
+		t.Cleanup(func() { s.Close(); _ = p.client.Close() })
+		return s, nil
+	}
+	var err error
+	if local, ok := store.(Direct); ok {
+		c := direct.Config{Store: local.Server, ResourcePrefix: "/pods/", Codec: p.codec, Transformer: p, NewObject: newPod}
+		p.Interface, err = direct.New(c, etcd3.NewDefaultDecoder(p.codec, versioner), build)
+	} else {
+		p.Interface, err = build(etcd3.NewDefaultDecoder(p.codec, versioner))
+	}
 	must(t, err)
-	t.Cleanup(func() { s.Close(); _ = p.client.Close() })
-	p.Interface = s
 	return p
 }
 

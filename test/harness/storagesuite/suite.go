@@ -12,6 +12,8 @@ import (
 	st "k8s.io/apiserver/pkg/storage/testing"
 	"k8s.io/apiserver/pkg/util/feature"
 	featuretesting "k8s.io/component-base/featuregate/testing"
+
+	"github.com/lite/lite/pkg/datastore/etcdapi"
 )
 
 // Store is a datastore behind the etcd API.
@@ -19,6 +21,12 @@ type Store interface {
 	etcd3.Compactor
 	NewClient() *kubernetes.Client
 	Run(context.Context) error
+}
+
+// Direct is a store that is served through package direct.
+type Direct struct {
+	Store
+	Server *etcdapi.Server
 }
 
 // Open returns an empty store that closes with the test, and tells idle watches of its progress every second.
@@ -136,7 +144,8 @@ func (open Open) withDefaults(t *testing.T) {
 			st.RunTestWatchFromZero(t.Context(), t, p, p.compact)
 		},
 		"WatchDispatchBookmarkEvents": func(t *testing.T, p *podStorage) {
-			st.RunTestWatchDispatchBookmarkEvents(t.Context(), t, p, false)
+			_, sendsBookmarks := p.store.(Direct)
+			st.RunTestWatchDispatchBookmarkEvents(t.Context(), t, p, sendsBookmarks)
 		},
 		"ProgressNotify": func(t *testing.T, p *podStorage) {
 			st.RunOptionalTestProgressNotify(t.Context(), t, p, p.increaseRV)

@@ -1,0 +1,87 @@
+package apiserver
+
+import (
+	"context"
+	"net/http"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apiserver/pkg/endpoints/handlers/responsewriters"
+	"k8s.io/apiserver/pkg/endpoints/request"
+	"k8s.io/kubernetes/pkg/api/legacyscheme"
+
+	"github.com/lite/lite/pkg/memory"
+)
+
+const (
+	// retrySeconds is the Retry-After of a refusal.
+	retrySeconds = 2
+	// largeBody is the size from which a request is refused unread. Serving it takes about ten times as much.
+	largeBody = 64 << 10
+	// laterListPercent of the ceiling is where a large list gives way to one that began before it.
+	laterListPercent = 75
+)
+
+// memoryGuard sheds load with 429 near the end of the memory.
+// Reads of single objects and of pages, small updates and deletions always pass.
+type memoryGuard struct {
+	tuner *memory.Tuner
+
+	mu sync.Mutex
+	// lists are the requests that hold over a megabyte of objects, the oldest first.
+	lists []*request.RequestInfo
+}
+
+func outOfMemory(remedy string) error {
+	return apierrors.NewTooManyRequests("the server is short of memory: "+remedy, retrySeconds)
+}
+
+// admitCreate keeps the cluster to what fits, so that what has been accepted never stops a start.
+func (g *memoryGuard) admitCreate(resource schema.GroupResource) error {
+	// Events are in no cache, and a node must be able to say that it is alive.
+	if resource.Resource == "events" || resource.Resource == "leases" || g.tuner.Fits(100) {
+		return nil
+	}
+	return outOfMemory("try again, and if that lasts, delete objects or give lite more memory")
+}
+
+func (g *memoryGuard) admitList(ctx context.Context) error {
+	info, _ := request.RequestInfoFrom(ctx)
+	g.mu.Lock()
+	if !slices.Contains(g.lists, info) {
+		g.lists = append(g.lists, info)
+		context.AfterFunc(ctx, func() {
+			g.mu.Lock()
+			defer g.mu.Unlock()
+			g.lists = slices.DeleteFunc(g.lists, func(other *request.RequestInfo) bool { return other == info })
+		})
+	}
+	percent := int64(laterListPercent)
+	if g.lists[0] == info {
+		percent = 100
+	}
+	g.mu.Unlock()
+	if g.tuner.Fits(percent) {
+		return nil
+	}
+	return outOfMemory("try again, or list in pages with limit=500")
+}
+
+func (g *memoryGuard) filter(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.ContentLength > largeBody && !g.tuner.Fits(100) {
+			responsewriters.ErrorNegotiated(outOfMemory("try again"), legacyscheme.Codecs, schema.GroupVersion{}, w, r)
+			return
+		}
+		// Checking a schema makes a hundred times its size in garbage, and its controllers go on for a moment.
+		if r.Method != http.MethodGet && strings.HasPrefix(r.URL.Path, "/apis/apiextensions.k8s.io/") {
+			done := g.tuner.Tighten()
+			defer time.AfterFunc(time.Second, done)
+		}
+		next.ServeHTTP(w, r)
+	})
+}

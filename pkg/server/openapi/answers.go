@@ -1,0 +1,114 @@
+package openapi
+
+import (
+	"bytes"
+	"cmp"
+	"compress/gzip"
+	"crypto/sha512"
+	"fmt"
+	"io"
+	"net/http"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/munnerz/goautoneg"
+	"k8s.io/apiserver/pkg/endpoints/handlers/responsewriters"
+)
+
+// answersBytes bounds the answers that are kept. All of the built-in groups' in JSON take about half of it.
+const answersBytes = 2 << 20
+
+// answers keeps what has been served, compressed to a fifteenth. Each `kubectl apply` asks for some, and need not wait for a build.
+type answers struct {
+	mu    sync.Mutex
+	kept  map[answerKey]answer
+	bytes int
+}
+
+type answerKey struct{ path, contentType string }
+
+type answer struct {
+	// inputs is a hash of what the document was built from.
+	inputs  string
+	etag    string
+	gzipped []byte
+}
+
+func (a *answers) get(key answerKey, inputs string) (answer, bool) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.kept[key], a.kept[key].inputs == inputs
+}
+
+func (a *answers) put(key answerKey, inputs string, body []byte) answer {
+	// Writing to memory cannot fail.
+	var compressed bytes.Buffer
+	writer := gzip.NewWriter(&compressed)
+	_, _ = writer.Write(body)
+	_ = writer.Close()
+	made := answer{inputs: inputs, etag: fmt.Sprintf(`"%X"`, sha512.Sum512(body)), gzipped: bytes.Clone(compressed.Bytes())}
+
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.bytes += len(made.gzipped) - len(a.kept[key].gzipped)
+	if a.kept == nil || a.bytes > answersBytes {
+		a.kept, a.bytes = map[answerKey]answer{}, len(made.gzipped)
+	}
+	a.kept[key] = made
+	return made
+}
+
+// serve answers with a document, which it calls build for unless it has one from the same inputs.
+func (d *Documents) serve(w http.ResponseWriter, r *http.Request, key answerKey, inputs string, build func(*built) ([]byte, error)) {
+	found, ok := d.answers.get(key, inputs)
+	if !ok {
+		err := d.use(func(b *built) error {
+			// Another request may have built it meanwhile.
+			found, ok = d.answers.get(key, inputs)
+			if ok {
+				return nil
+			}
+			body, err := build(b)
+			if err == nil {
+				found = d.answers.put(key, inputs, body)
+			}
+			return err
+		})
+		if err != nil {
+			w.Header().Del("Cache-Control")
+			w.Header().Del("Expires")
+			responsewriters.InternalError(w, r, err)
+			return
+		}
+	}
+	w.Header().Add("Vary", "Accept")
+	w.Header().Add("Vary", "Accept-Encoding")
+	w.Header().Set("Content-Type", key.contentType)
+	w.Header().Set("Etag", found.etag)
+	// An error in writing means that the client has gone.
+	switch {
+	case r.Header.Get("If-None-Match") == found.etag:
+		w.WriteHeader(http.StatusNotModified)
+	case slices.Contains(strings.Split(strings.ReplaceAll(r.Header.Get("Accept-Encoding"), " ", ""), ","), "gzip"):
+		w.Header().Set("Content-Encoding", "gzip")
+		_, _ = w.Write(found.gzipped)
+	default:
+		reader, _ := gzip.NewReader(bytes.NewReader(found.gzipped)) // put has made it
+		_, _ = io.Copy(w, reader)
+	}
+}
+
+// negotiate returns the content type to answer in: JSON, or a version's protobuf under either of its names. It is empty after a refusal.
+func negotiate(w http.ResponseWriter, r *http.Request, version string) string {
+	protobuf := "application/com.github.proto-openapi.spec." + version + ".v1.0+protobuf"
+	older := "application/com.github.proto-openapi.spec." + version + "@v1.0+protobuf"
+	switch goautoneg.Negotiate(cmp.Or(r.Header.Get("Accept"), jsonType), []string{jsonType, protobuf, older}) {
+	case jsonType:
+		return jsonType
+	case protobuf, older:
+		return protobuf
+	}
+	w.WriteHeader(http.StatusNotAcceptable)
+	return ""
+}
