@@ -105,12 +105,13 @@ func TestAFullServerRefusesMoreAndStartsAgain(t *testing.T) {
 	config := rest.CopyConfig(s.REST)
 	config.QPS = -1
 	core := kubernetes.NewForConfigOrDie(config).CoreV1()
+	s.Kubectl(t, "create", "namespace", "full")
 	// The garbage collector keeps these whole.
 	var err error
 	for i := 0; err == nil && i < 2000; i++ {
 		template := &corev1.PodTemplate{ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint("large-", i)}, Template: corev1.PodTemplateSpec{Spec: h.Pod("").Spec}}
 		template.Template.Spec.Containers[0].Args = []string{strings.Repeat("x", large)}
-		err = core.RESTClient().Post().Namespace("default").Resource("podtemplates").MaxRetries(0).Body(template).Do(t.Context()).Error()
+		err = core.RESTClient().Post().Namespace("full").Resource("podtemplates").MaxRetries(0).Body(template).Do(t.Context()).Error()
 	}
 	if !apierrors.IsTooManyRequests(err) {
 		t.Fatalf("filling the memory ended with %v\n%s", err, s.Log())
@@ -124,7 +125,8 @@ func TestAFullServerRefusesMoreAndStartsAgain(t *testing.T) {
 
 	s.Kill()
 	s = start()
-	s.Kubectl(t, "delete", "podtemplates", "--all", "--wait=false")
+	s.KubectlShows(t, "large-1\n", "get", "podtemplates", "-n", "full", "-o", "name")
+	s.Kubectl(t, "delete", "namespace", "full")
 	h.Eventually(t, "room", func() error { return s.Healthy(t) })
 	s.Kubectl(t, "create", "configmap", "again")
 }

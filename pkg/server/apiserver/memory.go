@@ -68,7 +68,7 @@ func (g *memoryGuard) admitList(ctx context.Context) error {
 	if g.tuner.Fits(percent) {
 		return nil
 	}
-	return outOfMemory("try again, or list in pages with limit=500")
+	return outOfMemory("try again, or list in pages with limit=500, as `kubectl get -o name` does")
 }
 
 func (g *memoryGuard) filter(next http.Handler) http.Handler {

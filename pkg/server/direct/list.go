@@ -3,16 +3,12 @@ package direct
 import (
 	"context"
 	"errors"
-	"net/http"
-	"strings"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apiserver/pkg/endpoints/request"
 	"k8s.io/apiserver/pkg/storage"
 	"k8s.io/apiserver/pkg/storage/etcd3"
-
-	"github.com/lite/lite/pkg/upstream"
 )
 
 const (
@@ -26,11 +22,11 @@ var errPageFull = errors.New("the page is full")
 
 // listing counts what one call of upstream's GetList has kept.
 type listing struct {
-	list        runtime.Object
-	paged       bool
-	dropPayload bool
-	// cut is set for a page whose length has been settled.
-	cut bool
+	list runtime.Object
+	// trim, if set, removes from each object what the answer has no room for.
+	trim func(runtime.Object)
+	// paged is set if the list may end early, and refusable if it may fail for lack of memory.
+	paged, refusable bool
 
 	items, bytes, admitted int
 	// last is the size of the object before this one, which the selector may or may not have kept.
@@ -42,10 +38,9 @@ type listingKey struct{}
 // GetList is part of storage.Interface.
 func (s *Storage) GetList(ctx context.Context, key string, options storage.ListOptions, list runtime.Object) error {
 	info, _ := request.RequestInfoFrom(ctx)
-	l := &listing{
-		list: list, paged: options.Predicate.Limit > 0,
-		dropPayload: s.config.DropPayload != nil && info != nil && ctx.Value(withoutPayloadKey{}) == info,
-	}
+	l := &listing{list: list, trim: s.trimmer(ctx, options.Predicate), paged: options.Predicate.Limit > 0}
+	// A page is not refused, as whoever wants to delete objects has to list them first. But to delete a collection keeps every page.
+	l.refusable = !l.paged || info != nil && info.Verb == "deletecollection" && options.Predicate.Continue != "" && l.trim == nil
 	err := s.Interface.GetList(context.WithValue(ctx, listingKey{}, l), key, options, list)
 	if !errors.Is(err, errPageFull) {
 		return err
@@ -55,8 +50,7 @@ func (s *Storage) GetList(ctx context.Context, key string, options storage.ListO
 	if err := meta.SetList(list, nil); err != nil {
 		return err
 	}
-	l = &listing{list: list, dropPayload: l.dropPayload, cut: true}
-	return s.Interface.GetList(context.WithValue(ctx, listingKey{}, l), key, options, list)
+	return s.Interface.GetList(context.WithValue(ctx, listingKey{}, &listing{list: list, trim: l.trim}), key, options, list)
 }
 
 // listDecoder is the one place where upstream's GetList can be watched and stopped.
@@ -73,37 +67,20 @@ func (d listDecoder) DecodeListItem(ctx context.Context, data []byte, revision u
 	if l.paged && l.bytes > PageBytes {
 		return nil, errPageFull
 	}
-	if config.Admit != nil && !l.cut && l.bytes-l.admitted > admitEvery {
+	if config.Admit != nil && (l.paged || l.refusable) && l.bytes-l.admitted > admitEvery {
 		l.admitted = l.bytes
-		// A page is never refused, as whoever wants to delete objects has to list them first.
-		if err := config.Admit(ctx); err != nil && l.paged {
-			return nil, errPageFull
-		} else if err != nil {
+		if err := config.Admit(ctx); err != nil && l.refusable {
 			return nil, err
+		} else if err != nil {
+			return nil, errPageFull
 		}
 	}
 	d.storage.noteSize(len(data))
 	object, err := d.Decoder.DecodeListItem(ctx, data, revision, newItem)
 	l.last = len(data)
-	if err == nil && l.dropPayload {
-		config.DropPayload(object)
+	if err == nil && l.trim != nil {
+		l.trim(object)
 		l.last = min(l.last, 1<<10)
 	}
 	return object, err
-}
-
-type withoutPayloadKey struct{}
-
-// WithoutPayload marks the requests whose answer has no room for the objects' payload: those of
-// `kubectl get`, and of clients that want only metadata. It knows the very headers that client-go sends.
-func WithoutPayload(next http.Handler) http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		accept := r.Header.Get("Accept")
-		first, _, _ := strings.Cut(accept, ",")
-		isTable := first == "application/json;as=Table;v=v1;g=meta.k8s.io" && r.URL.Query().Get("includeObject") != "Object"
-		if info, ok := request.RequestInfoFrom(r.Context()); ok && (isTable || first == upstream.AcceptMetadata) && !strings.Contains(accept, "q=") {
-			r = r.WithContext(context.WithValue(r.Context(), withoutPayloadKey{}, info))
-		}
-		next.ServeHTTP(w, r)
-	})
 }

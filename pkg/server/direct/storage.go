@@ -30,7 +30,7 @@ type Config struct {
 	BeforeCreate func(context.Context) (done func(), err error)
 	// Admit, if set, is asked as a list grows, and may end it with an error. A page just ends early.
 	Admit func(context.Context) error
-	// DropPayload, if set, removes what a request for metadata or for a table never sees. See WithoutPayload.
+	// DropPayload, if set, removes what neither a table nor a field selector looks at. See NoteView.
 	DropPayload func(runtime.Object)
 }
 
