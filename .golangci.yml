@@ -61,6 +61,10 @@ linters:
         status:
           files: ["**/pkg/status/**"]
           deny: [{pkg: github.com/lite/lite/, desc: status is a leaf}]
+  exclusions:
+    rules:
+      # A document in a test cannot be folded.
+      - {path: '_test\.go$', linters: [lll]}
 issues:
   max-issues-per-linter: 0
   max-same-issues: 0

@@ -11,7 +11,12 @@ const refusalShown = 10 * time.Second
 
 // Ceiling is the most that lite may need before it takes on no more. The rest is for
 // garbage between two collections, and for lite's code. It is 0 if the memory is unknown.
-func (t *Tuner) Ceiling() int64 { return max(t.available*5/8, t.available*3/4-32*mib) }
+func (t *Tuner) Ceiling() int64 {
+	if t.available == 0 {
+		return 0
+	}
+	return max(t.available/2+16*mib, t.available*3/4-64*mib)
+}
 
 // Fits reports whether what lite needs is within a percentage of the Ceiling. It is cheap while the answer is yes.
 func (t *Tuner) Fits(percent int64) bool {

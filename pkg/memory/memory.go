@@ -87,7 +87,12 @@ func (t *Tuner) adjust() {
 	}
 	if t.soft > 0 {
 		// Any closer to what is needed, the collector would run without pause and gain nothing.
-		debug.SetMemoryLimit(max(t.soft, now.needed+now.needed/4))
+		room := now.needed / 4
+		// But garbage must not take what the ceiling leaves for lite's code.
+		if ceiling := t.Ceiling(); ceiling > 0 {
+			room = max(min(room, ceiling+ceiling/5-now.needed), now.needed/16)
+		}
+		debug.SetMemoryLimit(max(t.soft, now.needed+room))
 	}
 	if warning := t.warning(now.needed); warning != "" && !t.warned.Swap(true) {
 		t.log.Warn(warning)

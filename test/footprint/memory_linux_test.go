@@ -45,9 +45,6 @@ func TestMemoryFollowsNeitherHistoryNorPayload(t *testing.T) {
 		h.Must(secrets.Create(ctx, largeSecret(i), metav1.CreateOptions{}))
 		h.Must(secrets.Update(ctx, largeSecret(0), metav1.UpdateOptions{}))
 	}
-	if grown := live() - before; grown > 16<<20 {
-		t.Errorf("after %d MB of Secrets and as much history, %.0f MB more are live", count*large/1_000_000, grown/1e6)
-	}
 
 	// Pages end early, and whoever asks for the data gets it.
 	first := h.Must(secrets.List(ctx, metav1.ListOptions{Limit: 500}))
@@ -64,6 +61,12 @@ func TestMemoryFollowsNeitherHistoryNorPayload(t *testing.T) {
 	table := s.Client.CoreV1().RESTClient().Get().Resource("secrets").Namespace("default").Param("includeObject", "Object").Param("limit", "1")
 	if body := h.Must(table.SetHeader("Accept", "application/json;as=Table;v=v1;g=meta.k8s.io").DoRaw(ctx)); len(body) < large {
 		t.Errorf("a table that includes its object has %d bytes", len(body))
+	}
+	for range 10 {
+		h.Must(secrets.List(ctx, metav1.ListOptions{Limit: 500}))
+	}
+	if grown := live() - before; grown > 16<<20 {
+		t.Errorf("after %d MB of Secrets and as much history, %.0f MB more are live", count*large/1_000_000, grown/1e6)
 	}
 }
 

@@ -483,3 +483,44 @@ pkg/simulated/containers.go:
   why: It reports a crash loop as the kubelet does.
   follows:
     k8s.io/kubernetes/pkg/kubelet/kuberuntime.kubeGenericRuntimeManager.doBackOff: 49ab57a938dc
+
+# Paying only for what is used
+
+pkg/server/direct/watch.go:
+  why: It decides where a watch starts, and what a change is to a selector, as these do.
+  follows:
+    k8s.io/apiserver/pkg/storage/etcd3.watcher.Watch: fa17cf312af5
+    k8s.io/apiserver/pkg/storage/etcd3.areInitialEventsRequired: c19f8e56ecd0
+    k8s.io/apiserver/pkg/storage/etcd3.isInitialEventsEndBookmarkRequired: 5d475d136570
+    k8s.io/apiserver/pkg/storage/etcd3.watchChan.transform: 9031a940b824
+    k8s.io/apiserver/pkg/storage/etcd3.interpretWatchError: bfb628d57dac
+
+pkg/server/direct/list.go:
+  why: It relies on each item being appended to the list before the next is decoded, and on the decoder's error being returned.
+  follows:
+    go.etcd.io/etcd/client/v3.kv.GetStream: 39fd5fa8b5a3
+    k8s.io/apiserver/pkg/storage/etcd3.store.processListItem: af9811f0311b
+    k8s.io/apiserver/pkg/registry/generic/registry.Store.DeleteCollection: 79e32a9a9cf4
+
+pkg/server/direct/trim.go:
+  why: It knows the Accept headers that these send.
+  follows:
+    k8s.io/client-go/metadata.client.List: bd55fc42987d
+    k8s.io/kubectl/pkg/cmd/get.GetOptions.transformRequests: 5878cc0ab393
+
+pkg/server/apiserver/local.go:
+  why: It knows where a custom kind's keys are, and that a policy's parameters get their own informer if the factory refuses.
+  follows:
+    k8s.io/apiserver/pkg/server/options.SimpleStorageFactory.ResourcePrefix: 602fdc221710
+    k8s.io/apiserver/pkg/admission/plugin/policy/generic.policySource.ensureParamsForPolicyLocked: ab88dd47caee
+
+pkg/ondemand/metadata.go:
+  why: It counts the monitors that these run.
+  follows:
+    k8s.io/kubernetes/pkg/controller/garbagecollector.GraphBuilder.controllerFor: 93506913f33f
+    k8s.io/kubernetes/pkg/controller/resourcequota.QuotaMonitor.controllerFor: e14a24712960
+
+pkg/controllers/kube/firstuse.go:
+  why: It says which kinds give each of these controllers work.
+  follows:
+    k8s.io/kubernetes/cmd/kube-controller-manager/app.NewControllerDescriptors: 77db27a825fa

@@ -17,6 +17,7 @@ import (
 
 	"github.com/lite/lite/pkg/datastore/etcdapi"
 	"github.com/lite/lite/pkg/ondemand"
+	"github.com/lite/lite/pkg/server/direct"
 )
 
 // keyRoot starts every key of the API server's. No flag can change it.
@@ -25,7 +26,7 @@ const keyRoot = "/registry/"
 // localStore is a datastore that only this process writes to, so the API server knows which kinds are empty.
 type localStore struct {
 	store  *etcdapi.Server
-	client func() *etcdkubernetes.Client
+	client *etcdkubernetes.Client
 	kinds  *ondemand.Kinds
 
 	mu          sync.Mutex
@@ -34,7 +35,7 @@ type localStore struct {
 }
 
 func newLocalStore(store *etcdapi.Server) *localStore {
-	l := &localStore{store: store, client: sync.OnceValue(store.NewClient), prefixes: map[schema.GroupResource]string{}}
+	l := &localStore{store: store, client: direct.NewClient(store), prefixes: map[schema.GroupResource]string{}}
 	l.kinds = &ondemand.Kinds{PrefixOf: l.prefixOf, HasKeys: l.hasKeys}
 	return l
 }

@@ -109,11 +109,15 @@ func (r restOptions) uncached(
 	// A watch cache needs a watch stream of its own, and so a client. Without one, all kinds share theirs.
 	var client *etcdkubernetes.Client
 	closeClient := func() error { return nil }
-	if r.local != nil && !r.upstream.Options.EnableWatchCache {
-		client = r.local.client()
-	} else {
+	switch {
+	case r.local == nil:
 		client = r.store.NewClient()
 		closeClient = client.Close
+	case r.upstream.Options.EnableWatchCache:
+		client = direct.NewClient(r.local.store)
+		closeClient = client.Close
+	default:
+		client = r.local.client
 	}
 	closeStore := func() {}
 	destroy := sync.OnceFunc(func() {

@@ -4,11 +4,15 @@ import (
 	"context"
 	"errors"
 
+	clientv3 "go.etcd.io/etcd/client/v3"
+	etcdkubernetes "go.etcd.io/etcd/client/v3/kubernetes"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apiserver/pkg/endpoints/request"
 	"k8s.io/apiserver/pkg/storage"
 	"k8s.io/apiserver/pkg/storage/etcd3"
+
+	"github.com/lite/lite/pkg/datastore/etcdapi"
 )
 
 const (
@@ -28,6 +32,7 @@ type listing struct {
 	// paged is set if the list may end early, and refusable if it may fail for lack of memory.
 	paged, refusable bool
 
+	stream                 clientv3.GetStreamChan
 	items, bytes, admitted int
 	// last is the size of the object before this one, which the selector may or may not have kept.
 	last int
@@ -41,7 +46,7 @@ func (s *Storage) GetList(ctx context.Context, key string, options storage.ListO
 	l := &listing{list: list, trim: s.trimmer(ctx, options.Predicate), paged: options.Predicate.Limit > 0}
 	// A page is not refused, as whoever wants to delete objects has to list them first. But to delete a collection keeps every page.
 	l.refusable = !l.paged || info != nil && info.Verb == "deletecollection" && options.Predicate.Continue != "" && l.trim == nil
-	err := s.Interface.GetList(context.WithValue(ctx, listingKey{}, l), key, options, list)
+	err := s.list(ctx, key, options, l)
 	if !errors.Is(err, errPageFull) {
 		return err
 	}
@@ -50,7 +55,37 @@ func (s *Storage) GetList(ctx context.Context, key string, options storage.ListO
 	if err := meta.SetList(list, nil); err != nil {
 		return err
 	}
-	return s.Interface.GetList(context.WithValue(ctx, listingKey{}, &listing{list: list, trim: l.trim}), key, options, list)
+	return s.list(ctx, key, options, &listing{list: list, trim: l.trim})
+}
+
+func (s *Storage) list(ctx context.Context, key string, options storage.ListOptions, l *listing) error {
+	ctx, cancel := context.WithCancel(context.WithValue(ctx, listingKey{}, l))
+	err := s.Interface.GetList(ctx, key, options, l.list)
+	cancel()
+	// etcd's client keeps a goroutine and its answers for ever, unless a stream is read to its end.
+	if l.stream != nil {
+		for range l.stream {
+		}
+	}
+	return err
+}
+
+// NewClient returns the client for upstream's storage. All kinds may share one.
+func NewClient(store *etcdapi.Server) *etcdkubernetes.Client {
+	client := store.NewClient()
+	client.KV = notingKV{client.KV}
+	return client
+}
+
+// notingKV tells a listing of its stream.
+type notingKV struct{ clientv3.KV }
+
+func (kv notingKV) GetStream(ctx context.Context, key string, options ...clientv3.OpOption) (clientv3.GetStreamChan, error) {
+	stream, err := kv.KV.GetStream(ctx, key, options...)
+	if l, ok := ctx.Value(listingKey{}).(*listing); ok {
+		l.stream = stream
+	}
+	return stream, err
 }
 
 // listDecoder is the one place where upstream's GetList can be watched and stopped.
