@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"github.com/urfave/cli/v2"
 
@@ -13,6 +14,7 @@ import (
 	"github.com/lite/lite/pkg/envtest/apiflags"
 	"github.com/lite/lite/pkg/server"
 	"github.com/lite/lite/pkg/status"
+	"github.com/lite/lite/pkg/version"
 )
 
 func envtestCommand() *cli.Command {
@@ -49,6 +51,10 @@ func printAssets(c *cli.Context) error {
 
 // serveEnvtest is lite under the name kube-apiserver. It reads no configuration of the machine's.
 func serveEnvtest(args []string) error {
+	if slices.Contains(args, "--version") {
+		_, err := fmt.Println("Kubernetes", version.Kubernetes)
+		return err
+	}
 	ctx := envtest.UntilStopped(context.Background())
 	asked, err := apiflags.Parse(args, throwawayDefaults(), os.Getenv(config.EnvtestControllersVar))
 	defer envtest.RemoveIfAbandoned(ctx, asked.EtcdDir, asked.CertDir)

@@ -162,7 +162,7 @@ func TestEnvtest(t *testing.T) {
 	})
 	t.Run("has controllers if asked, and shares nothing", func(t *testing.T) {
 		full := newPlane(t, dir)
-		api := full.apiServer()
+		api := full.apiServer("--service-cluster-ip-range=10.0.0.1/8")
 		api.Env = append(os.Environ(), "LITE_ENVTEST_CONTROLLERS=true")
 		full.start(t, api)
 		core := full.admin().CoreV1()

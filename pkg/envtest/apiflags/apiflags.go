@@ -25,8 +25,10 @@ type Invocation struct {
 // ownSettings are the flags that lite has as settings of its own.
 var ownSettings = map[string]string{
 	"bind-address": "bind-address", "secure-port": "https-listen-port", "advertise-address": "advertise-address",
-	"service-cluster-ip-range": "service-cidr", "logging-format": "log-format",
+	"logging-format": "log-format",
 }
+
+var readBelow = []string{"etcd-servers", "service-cluster-ip-range", "insecure-port", "insecure-bind-address"}
 
 // Parse asks the stand-in for etcd where the data is. controllers is the value of config.EnvtestControllersVar.
 func Parse(args []string, base config.Config, controllers string) (Invocation, error) {
@@ -52,8 +54,8 @@ func Parse(args []string, base config.Config, controllers string) (Invocation, e
 			settings[ownSettings[name]] = []string{value}
 		case name == "v" && value != "0":
 			settings["log-level"] = []string{"debug"}
-		case slices.Contains([]string{"v", "etcd-servers", "insecure-port", "insecure-bind-address"}, name):
-		case name == "storage-backend" && value == "etcd3":
+		case slices.Contains(readBelow, name):
+		case name == "v", name == "storage-backend" && value == "etcd3":
 		case flag.Bare:
 			add("kube-apiserver-arg", name)
 		default:
@@ -82,17 +84,23 @@ func Parse(args []string, base config.Config, controllers string) (Invocation, e
 		add("kube-controller-manager-arg", "root-ca-file="+cmp.Or(given["tls-cert-file"], filepath.Join(in.CertDir, "apiserver.crt")))
 	}
 	if services := given["service-cluster-ip-range"]; services != "" {
-		settings["cluster-cidr"] = podRanges(services)
+		settings["service-cidr"], settings["cluster-cidr"], err = ranges(services)
+		if err != nil {
+			return in, fmt.Errorf("--service-cluster-ip-range: %w", err)
+		}
 	}
 	base.Envtest.Insecure, err = insecureAddress(given["insecure-bind-address"], given["insecure-port"])
 	in.Sources = config.Sources{Base: base, Flags: settings}
 	return in, err
 }
 
-// podRanges are of the same families as the Services' ranges, and clear of them.
-func podRanges(services string) (ranges []string) {
-	for text := range strings.SplitSeq(services, ",") {
-		taken, _ := netip.ParsePrefix(text) // its own setting reports a bad one
+// ranges drops host bits, as kube-apiserver does. The pods' ranges are of the same families as the Services', and clear of them.
+func ranges(list string) (services, pods []string, err error) {
+	for text := range strings.SplitSeq(list, ",") {
+		taken, err := netip.ParsePrefix(text)
+		if err != nil {
+			return nil, nil, fmt.Errorf("%q is not a range such as 10.0.0.0/24", text)
+		}
 		choices := []string{"10.42.0.0/16", "172.30.0.0/16"}
 		if taken.Addr().Is6() {
 			choices = []string{"fd42::/56", "fd43::/56"}
@@ -100,9 +108,9 @@ func podRanges(services string) (ranges []string) {
 		if taken.Overlaps(netip.MustParsePrefix(choices[0])) {
 			choices = choices[1:]
 		}
-		ranges = append(ranges, choices[0])
+		services, pods = append(services, taken.Masked().String()), append(pods, choices[0])
 	}
-	return ranges
+	return services, pods, nil
 }
 
 func insecureAddress(host, port string) (netip.AddrPort, error) {
