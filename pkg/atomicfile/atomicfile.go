@@ -14,6 +14,16 @@ import (
 	"github.com/lite/lite/pkg/hostfs"
 )
 
+// Throwaway turns syncing off, for a process whose files need not outlast a power cut. Set it before the first write.
+var Throwaway bool
+
+func syncFile(f *os.File) error {
+	if Throwaway {
+		return nil
+	}
+	return f.Sync()
+}
+
 // Write replaces the file at path and syncs it and its directory. A file that
 // already has this content and mode is left alone, which spares flash.
 func Write(path string, data []byte, mode fs.FileMode) error {
@@ -49,7 +59,7 @@ func WriteFrom(path string, content io.Reader, mode fs.FileMode) error {
 // Commit fills a temporary file, and gives it the place of path. After a failure the temporary file is gone.
 func Commit(temp *os.File, path string, content io.Reader, mode fs.FileMode) error {
 	_, err := io.Copy(temp, content)
-	err = errors.Join(err, temp.Chmod(mode), temp.Sync(), temp.Close())
+	err = errors.Join(err, temp.Chmod(mode), syncFile(temp), temp.Close())
 	if err == nil {
 		err = Rename(temp.Name(), path)
 	}
@@ -102,5 +112,5 @@ func Sync(path string) error {
 	if err != nil {
 		return err
 	}
-	return errors.Join(f.Sync(), f.Close())
+	return errors.Join(syncFile(f), f.Close())
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/lite/lite/pkg/atomicfile"
 	"github.com/lite/lite/pkg/config"
 	"github.com/lite/lite/pkg/envtest"
 	"github.com/lite/lite/pkg/envtest/apiflags"
@@ -61,10 +62,11 @@ func serveEnvtest(args []string) error {
 	if err != nil {
 		return usageErrorf("%v", err)
 	}
+	atomicfile.Throwaway = true
 	checked, process, err := prepareServer(config.Load(asked.Sources))
 	if err != nil {
 		return err
 	}
-	process.OnReady = func(status.Report) {}
+	process.OnReady = func(status.Report) { envtest.Settle() }
 	return server.Run(ctx, checked, process)
 }

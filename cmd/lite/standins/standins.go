@@ -21,6 +21,7 @@ func init() {
 		os.Exit(0)
 	}
 	if name == envtest.APIServer {
+		envtest.HurryStart()
 		return
 	}
 	if err := envtest.ServeEtcd(args); err != nil {
