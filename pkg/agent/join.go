@@ -60,7 +60,9 @@ func joinCluster(ctx context.Context, m *lifecycle.Manager, o options) (cluster,
 	var current atomic.Pointer[options]
 	current.Store(&o)
 	describe := func(r *join.Request) { current.Load().describe(r) }
-	member, err := joinclient.Open(joinclient.Options{Agent: o.cfg.Agent, Dir: o.cfg.DataDir.AgentPKI(), Name: name, Describe: describe, Log: m.Log})
+	member, err := joinclient.Open(joinclient.Options{
+		Agent: o.cfg.Agent, Dir: o.cfg.DataDir.AgentPKI(), Name: name, Describe: describe, Log: m.Log,
+	})
 	if err != nil {
 		return cluster{}, o, err
 	}

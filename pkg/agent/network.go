@@ -20,7 +20,8 @@ func startNetwork(ctx context.Context, m *lifecycle.Manager, o options) (*networ
 	m.Begin("network")
 	record := host.Record{
 		DataDir: o.cfg.DataDir, KubeletRoot: o.kubelet.RootDirectory, PodLogs: o.kubelet.PodLogsDir,
-		Endpoint: o.cfg.Local.RuntimeEndpoint, Proxy: o.cfg.Runs(config.FeatureProxy), Address: o.network.Address(), Services: o.network.Services,
+		Endpoint: o.cfg.Local.RuntimeEndpoint, Proxy: o.cfg.Runs(config.FeatureProxy),
+		Address: o.network.Address(), Services: o.network.Services,
 	}
 	if o.cfg.Runs(config.FeatureWasm) {
 		record.WasmCNI, _ = o.network.PluginDirs()

@@ -30,7 +30,9 @@ type options struct {
 }
 
 func networkOf(cfg config.Config) network.Network {
-	return network.Network{Cluster: cfg.ClusterCIDRs[0], Services: cfg.ServiceCIDRs[0], OwnCNI: cfg.Runs(config.FeatureCNI), StateDir: host.NetworkDir}
+	return network.Network{
+		Cluster: cfg.ClusterCIDRs[0], Services: cfg.ServiceCIDRs[0], OwnCNI: cfg.Runs(config.FeatureCNI), StateDir: host.NetworkDir,
+	}
 }
 
 func parseOptions(cfg config.Config, keys pki.Files, problems *config.Problems) options {
@@ -61,7 +63,8 @@ func (o options) adopt(c join.Cluster) (options, error) {
 	cfg := o.cfg
 	var problems config.Problems
 	if !cfg.Runs(config.FeatureCNI) && !slices.Contains(c.Disabled, string(config.FeatureCNI)) {
-		problems.Errorf("this cluster's pods are on lite's network, which container-runtime-endpoint and disable=cni rule out: leave them out, or start the servers with --disable=cni")
+		problems.Errorf("this cluster's pods are on lite's network, which container-runtime-endpoint and disable=cni rule out: " +
+			"leave them out, or start the servers with --disable=cni")
 	}
 	cfg.ClusterCIDRs, cfg.ServiceCIDRs, cfg.ClusterDomain = []netip.Prefix{c.Pods}, []netip.Prefix{c.Services}, c.Domain
 	for _, feature := range c.Disabled {

@@ -196,7 +196,8 @@ func (r *runtime) check(ctx context.Context, report *status.Report) (problems []
 		problems = append(problems, cmp.Or(r.daemon.LastFailure(), err).Error()+": lite keeps starting it")
 	}
 	if r.daemon == nil {
-		report.Warnings = append(report.Warnings, "with container-runtime-endpoint, lite imports no container images, and the pods' network and the sandbox image are those of that runtime's configuration")
+		report.Warnings = append(report.Warnings, "with container-runtime-endpoint, lite imports no container images, "+
+			"and the pods' network and the sandbox image are those of that runtime's configuration")
 	}
 	return append(problems, r.importer.Problems()...)
 }

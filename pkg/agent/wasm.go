@@ -22,7 +22,9 @@ func newWasm(ctx context.Context, env env) (lifecycle.Service, error) {
 		Dir: env.cfg.DataDir.Wasm(), RunDir: host.WasmDir, SystemdCgroups: env.kubelet.CgroupDriver == "systemd",
 		Local: env.Runtime.importer.ImportWasm, Log: env.Log,
 		Warn: func(pod *runtimeapi.PodSandboxMetadata, reason, message string) {
-			object := &corev1.ObjectReference{APIVersion: "v1", Kind: "Pod", Namespace: pod.Namespace, Name: pod.Name, UID: types.UID(pod.Uid)}
+			object := &corev1.ObjectReference{
+				APIVersion: "v1", Kind: "Pod", Namespace: pod.Namespace, Name: pod.Name, UID: types.UID(pod.Uid),
+			}
 			events.Event(object, corev1.EventTypeWarning, reason, message)
 		},
 	}

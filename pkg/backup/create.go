@@ -74,7 +74,8 @@ func (s Source) capture(ctx context.Context, kind Kind, places []string, progres
 		OtherManifests: s.otherManifests(s.DataDir), Inputs: files.inputs, Skipped: files.skipped[:min(len(files.skipped), 20)],
 	}}
 	// Taken first, so that a change in between causes another backup.
-	if c.Header.Fingerprint, err = s.fingerprint(ctx, files); err != nil {
+	c.Header.Fingerprint, err = s.fingerprint(ctx, files)
+	if err != nil {
 		return nil, err
 	}
 	size, err := s.Store.UsedBytes(ctx)
@@ -87,7 +88,8 @@ func (s Source) capture(ctx context.Context, kind Kind, places []string, progres
 	}
 	defer func() { _ = os.RemoveAll(scratch) }() // The next backup tries again.
 	snapshot := filepath.Join(scratch, sqlite.FileName)
-	if c.Header.Revision, err = s.Store.Snapshot(ctx, snapshot, func(done float64) { progress.tell(done / 2) }); err != nil {
+	c.Header.Revision, err = s.Store.Snapshot(ctx, snapshot, func(done float64) { progress.tell(done / 2) })
+	if err != nil {
 		return nil, err
 	}
 	c.snapshot, err = os.Open(snapshot)

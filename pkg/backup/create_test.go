@@ -74,7 +74,8 @@ func TestBackupUnderLoadIsOfOneMoment(t *testing.T) {
 			values[key], err = strconv.Atoi(strings.TrimSpace(got[fmt.Sprint("/ring/", key)]))
 			must(t, err)
 		}
-		if slices.Reverse(values); !slices.IsSorted(values) || values[keys-1]-values[0] > 1 {
+		slices.Reverse(values)
+		if !slices.IsSorted(values) || values[keys-1]-values[0] > 1 {
 			t.Fatalf("the backup holds %v", values)
 		}
 	}
@@ -97,7 +98,8 @@ func TestWhatManifestsAreArchived(t *testing.T) {
 	if got := restored(t, e.Path); !maps.Equal(got, want) {
 		t.Errorf("got %v, want %v", got, want)
 	}
-	if skipped := strings.Join(e.Skipped, "\n"); len(e.Skipped) != 2 || !strings.Contains(skipped, "dangling.yaml") || !strings.Contains(skipped, "disk.img") {
+	if skipped := strings.Join(e.Skipped, "\n"); len(e.Skipped) != 2 || !strings.Contains(skipped, "dangling.yaml") ||
+		!strings.Contains(skipped, "disk.img") {
 		t.Errorf("skipped %s", skipped)
 	}
 }
@@ -138,13 +140,16 @@ func TestSchedule(t *testing.T) {
 
 func TestBackupBeforeAnotherVersion(t *testing.T) {
 	s := cluster(t, t.TempDir(), "a")
-	for _, start := range []struct{ version, backedUp string }{{"v1", ""}, {"v1", ""}, {"v2", "v1"}, {"v2", ""}, {"v3", "v2"}, {"v2", "v3"}} {
+	for _, start := range []struct{ version, backedUp string }{
+		{"v1", ""}, {"v1", ""}, {"v2", "v1"}, {"v2", ""}, {"v3", "v2"}, {"v2", "v3"},
+	} {
 		s.Version = start.version
 		put(t, s, "/changed", start.version)
 		must(t, s.Store.Close())
 		e, err := s.Begin(t.Context(), s.DataDir)
 		s = open(t, s.DataDir)
-		if must(t, err); (e == nil) != (start.backedUp == "") || e != nil && e.Version != start.backedUp {
+		must(t, err)
+		if (e == nil) != (start.backedUp == "") || e != nil && e.Version != start.backedUp {
 			t.Fatalf("%+v: got %+v", start, e)
 		}
 	}

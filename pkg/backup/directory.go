@@ -51,7 +51,8 @@ func (s Setup) List(dataDir datadir.Dir) ([]Entry, error) {
 		}
 		e := Entry{Path: filepath.Join(dir, name)}
 		e.Sequence, _ = strconv.ParseInt(match[1], 10, 64) // The pattern admits only numbers that fit.
-		if e.Header, err = readHeader(e.Path); errors.Is(err, syscall.EMFILE) || errors.Is(err, syscall.ENFILE) {
+		e.Header, err = readHeader(e.Path)
+		if errors.Is(err, syscall.EMFILE) || errors.Is(err, syscall.ENFILE) {
 			return nil, fmt.Errorf("listing backups: %w", ioerr.Explain(err))
 		} else if err != nil {
 			e.Problem = err.Error()

@@ -53,7 +53,8 @@ func (c *collector) add(name, file string) {
 		err = fmt.Errorf("%s: larger than %d MiB", file, maxFileBytes>>20)
 	default:
 		var f *os.File
-		if f, err = os.Open(file); err == nil {
+		f, err = os.Open(file)
+		if err == nil {
 			c.members = append(c.members, member{name, file, info.Size()})
 			err = f.Close()
 		}

@@ -72,7 +72,8 @@ func locateInput(dir datadir.Dir, kustomization member, file string) (name, plac
 	switch {
 	case hostfs.Within(name, root):
 		return name, ""
-	case root == manifestsDir && isLocal(name) && hostfs.Resolve(dir.Manifests()) == filepath.Join(hostfs.Resolve(string(dir)), manifestsDir):
+	case root == manifestsDir && isLocal(name) &&
+		hostfs.Resolve(dir.Manifests()) == filepath.Join(hostfs.Resolve(string(dir)), manifestsDir):
 		return "", name
 	}
 	return "", file

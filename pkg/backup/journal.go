@@ -84,7 +84,8 @@ func Resume(dir datadir.Dir) (finished bool, err error) {
 	}
 	var p journal
 	if err := json.Unmarshal(data, &p); err != nil {
-		return false, fmt.Errorf("cannot read the journal of an interrupted restore: %w: delete %s and run `lite restore` again", err, staged(dir))
+		return false, fmt.Errorf("cannot read the journal of an interrupted restore: %w: delete %s and run `lite restore` again",
+			err, staged(dir))
 	}
 	return true, p.finish(dir)
 }

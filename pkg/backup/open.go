@@ -27,7 +27,8 @@ func (s Setup) Open(ctx context.Context, dir datadir.Dir, o sqlite.Options, auto
 	if err != nil {
 		return nil, fmt.Errorf("%w, and --auto-restore failed: %w\n%s", damage, err, s.advice(ctx, dir))
 	}
-	if store, err = sqlite.Open(ctx, o); err == nil {
+	store, err = sqlite.Open(ctx, o)
+	if err == nil {
 		o.Log.Error("RESTORED FROM A BACKUP: "+store.Stats().Recovery, "backup", restored.Archive, "damagedFiles", restored.Replaced)
 	}
 	return store, err
@@ -52,7 +53,8 @@ func (s Setup) advice(ctx context.Context, dir datadir.Dir) string {
 	restore := "lite restore --data-dir " + shell.Quote(string(dir))
 	afresh := fmt.Sprintf("To start an empty cluster instead, move away %s and %s.", dir.DB(), StoreOptions(dir).Marker)
 	if e := s.newestGood(ctx, dir); e != nil {
-		return fmt.Sprintf("Nothing was changed. To go back to the newest good backup, of %s, run\n  %s %s\nor start the server with --auto-restore, which keeps the current manifests.\n%s",
+		return fmt.Sprintf("Nothing was changed. To go back to the newest good backup, of %s, "+
+			"run\n  %s %s\nor start the server with --auto-restore, which keeps the current manifests.\n%s",
 			e.Created.Format(time.RFC3339), restore, shell.Quote(e.Path), afresh)
 	}
 	return fmt.Sprintf("Nothing was changed. %s holds no good backup of this cluster. If you have one elsewhere, run\n  %s FILE\n%s",

@@ -78,7 +78,8 @@ func (p *Preview) read(ctx context.Context, archive *os.File, dir datadir.Dir, s
 	if err != nil {
 		return err
 	}
-	if p.Inputs = changedInputs(dir, p.Header, sums); replaceable(dir, dir.Manifests()) {
+	p.Inputs = changedInputs(dir, p.Header, sums)
+	if replaceable(dir, dir.Manifests()) {
 		p.compareManifests(dir, sums)
 	}
 	store, err := sqlite.OpenReadOnly(ctx, sqlite.Options{Dir: scratch})

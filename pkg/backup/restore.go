@@ -48,7 +48,8 @@ type verifiedArchive struct {
 }
 
 func openVerified(ctx context.Context, path string) (v verifiedArchive, err error) {
-	if v.File, err = openArchive(path); err != nil {
+	v.File, err = openArchive(path)
+	if err != nil {
 		return v, fmt.Errorf("cannot use %s: %w", path, err)
 	}
 	err = readArchive(v.File, func(a *archiveReader) error {
@@ -126,7 +127,8 @@ func restore(ctx context.Context, archive verifiedArchive, dir datadir.Dir) (Res
 			return Restored{}, errors.Join(err, discard(dir))
 		}
 	}
-	if p.Inputs = h.Inputs; len(result.Unplaced)+len(p.Inputs) > 0 {
+	p.Inputs = h.Inputs
+	if len(result.Unplaced)+len(p.Inputs) > 0 {
 		p.Dirs = append(p.Dirs, otherManifestsDir)
 	}
 	result.Replaced, err = p.commit(dir)

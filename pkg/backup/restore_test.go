@@ -27,7 +27,8 @@ func TestMain(m *testing.M) {
 		os.Exit(m.Run())
 	}
 	step = func() {
-		if left--; left < 0 {
+		left--
+		if left < 0 {
 			_ = syscall.Kill(os.Getpid(), syscall.SIGKILL)
 			select {}
 		}
@@ -49,7 +50,8 @@ func TestRestoreSurvivesAKillAtEveryStep(t *testing.T) {
 		cmd := exec.Command(os.Args[0], archive, string(dir))
 		cmd.Env = append(os.Environ(), fmt.Sprint(dieVariable, "=", step))
 		output, err := cmd.CombinedOutput()
-		if killed = !cmd.ProcessState.Exited(); !killed && err != nil {
+		killed = !cmd.ProcessState.Exited()
+		if !killed && err != nil {
 			t.Fatalf("step %d: %s", step, output)
 		}
 
@@ -137,7 +139,9 @@ func TestBadArchivesAreRefusedBeforeAnythingIsTouched(t *testing.T) {
 		})
 	}
 
-	for _, name := range []string{"../x", "pki/../../x", filepath.Join(around, "x"), "manifests/./x", "pki", "kubeconfig", "db/state.db-wal"} {
+	for _, name := range []string{
+		"../x", "pki/../../x", filepath.Join(around, "x"), "manifests/./x", "pki", "kubeconfig", "db/state.db-wal",
+	} {
 		refused(name, holding(name), "which no lite backup does")
 	}
 	for _, kind := range []byte{tar.TypeSymlink, tar.TypeLink, tar.TypeFifo} {
@@ -184,7 +188,8 @@ func TestRestoreWritesOnlyWhatIsItsOwn(t *testing.T) {
 	if got := files(t, elsewhere, ""); !maps.Equal(got, map[string]string{"x.yaml": "now"}) || restored.Replaced != "" {
 		t.Errorf("the linked directory holds %v after %+v", got, restored)
 	}
-	if files(t, restored.Unplaced[elsewhere], "")["x.yaml"] != "then" || files(t, restored.Unplaced[dir.Manifests()], "")["app.yaml"] != "archived" {
+	if files(t, restored.Unplaced[elsewhere], "")["x.yaml"] != "then" ||
+		files(t, restored.Unplaced[dir.Manifests()], "")["app.yaml"] != "archived" {
 		t.Errorf("the archived manifests are not in %v", restored.Unplaced)
 	}
 }
@@ -223,7 +228,8 @@ func TestAutoRestoreTakesOnlyThisClustersBackups(t *testing.T) {
 	must(t, os.RemoveAll(s.DataDir.DB()))
 	store, err := s.Open(t.Context(), s.DataDir, options(s.DataDir), true)
 	must(t, err)
-	if s.Store = store; state(t, s)["/name"] != "mine" {
+	s.Store = store
+	if state(t, s)["/name"] != "mine" {
 		t.Errorf("got %v", state(t, s))
 	}
 	must(t, store.Close())

@@ -67,7 +67,8 @@ func (b *Scheduler) Open(ctx context.Context, options sqlite.Options) (store *sq
 
 func (b *Scheduler) noteUpgrade(taken *Entry, err error) error {
 	owed, _ := errors.AsType[*OwedError](err)
-	if b.owed.Store(owed); taken != nil {
+	b.owed.Store(owed)
+	if taken != nil {
 		b.log.Info("backed up the data of another lite version", "version", taken.Version, "file", taken.Path)
 	}
 	return err
@@ -113,7 +114,8 @@ func (b *Scheduler) run(ctx context.Context) error {
 		b.mu.Lock()
 		taken, err := b.source.CreateIfDue(ctx, b.cfg.BackupInterval, b.cfg.BackupRetention)
 		b.mu.Unlock()
-		if b.looked.Store(new(time.Now())); ctx.Err() == nil {
+		b.looked.Store(new(time.Now()))
+		if ctx.Err() == nil {
 			b.source.Store.NoteBackup(err)
 		}
 		if taken != nil {
@@ -150,7 +152,8 @@ func (b *Scheduler) serveDownload(w http.ResponseWriter, r *http.Request) {
 		// The lock is not held while the caller reads, which it may never do.
 		b.mu.Lock()
 		capture, err := b.source.Capture(r.Context(), "", progress)
-		if b.mu.Unlock(); err != nil {
+		b.mu.Unlock()
+		if err != nil {
 			return Entry{}, err
 		}
 		buffered := bufio.NewWriterSize(archive, 128<<10)

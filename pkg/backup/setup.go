@@ -45,7 +45,8 @@ func readSetup(dir datadir.Dir) (s Setup, err error) {
 
 // record leaves out the defaults, which follow the data directory if it moves.
 func (s Setup) record(dir datadir.Dir) error {
-	if s.ManifestsDirs = s.otherManifests(dir); s.BackupDir == dir.Backups() {
+	s.ManifestsDirs = s.otherManifests(dir)
+	if s.BackupDir == dir.Backups() {
 		s.BackupDir = ""
 	}
 	return atomicfile.WriteJSON(setupFile(dir), s)

@@ -60,7 +60,9 @@ func newApp() *cli.App {
 		Name: "lite", HelpName: "lite", Usage: "Kubernetes for small machines", Version: version.Lite(),
 		Commands: slices.Concat(
 			[]*cli.Command{serverCommand(), runCommand(), envtestCommand(), statusCommand(), kubectlCommand()},
-			manifestsCommands(), nodeCommands(), datastoreCommands(), []*cli.Command{kubeconfigCommand(), certificateCommand(), tokenCommand()},
+			manifestsCommands(), nodeCommands(), datastoreCommands(), []*cli.Command{
+				kubeconfigCommand(), certificateCommand(), tokenCommand(),
+			},
 			[]*cli.Command{installCommand(), uninstallCommand(), configCommand(), versionCommand(), completionCommand(), completeCommand()},
 		),
 		DisableSliceFlagSeparator: true, // commas belong to values such as feature-gates=A=true,B=true

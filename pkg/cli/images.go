@@ -26,7 +26,8 @@ func imagesCommand() *cli.Command {
 		Name:  "images",
 		Usage: "Give the local node container images and WebAssembly modules, with no registry",
 		Subcommands: []*cli.Command{{
-			Name: "import", Usage: "Copy archives into <data-dir>/images, and wait until a running node has their images", ArgsUsage: "FILE...",
+			Name: "import", Usage: "Copy archives into <data-dir>/images, and wait until a running node has their images",
+			ArgsUsage:   "FILE...",
 			Description: "An archive is as `docker save` writes it, an OCI one, or a .wasm file; plain, or in gzip, bzip2, xz or zstd.",
 			Flags:       settingFlags("data-dir"),
 			Action:      importImages,
@@ -133,7 +134,9 @@ func listImages(c *cli.Context) error {
 		for _, a := range archives {
 			names, digests := describeImages(a)
 			size := byteSize(a.SizeBytes)
-			rows = append(rows, strings.Join([]string{a.File, size, string(a.State), cmp.Or(a.Error, names, "-"), cmp.Or(digests, "-")}, "\t"))
+			rows = append(rows, strings.Join([]string{
+				a.File, size, string(a.State), cmp.Or(a.Error, names, "-"), cmp.Or(digests, "-"),
+			}, "\t"))
 		}
 		writeColumns(out, rows)
 	})

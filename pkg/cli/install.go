@@ -44,7 +44,8 @@ func installService(c *cli.Context) error {
 	plan, err := layout.Prepare(install.Request{
 		Flags: sources(c).Flags, File: c.String("config"),
 		Check: func(cfg config.Config, problems *config.Problems) {
-			if server.Check(cfg, problems); problems.Err() == nil && !layout.User {
+			server.Check(cfg, problems)
+			if problems.Err() == nil && !layout.User {
 				problems.Add("node", server.CheckHost(cfg))
 			}
 		},

@@ -36,7 +36,10 @@ func kubeconfigCommand() *cli.Command {
 			&cli.StringSliceFlag{Name: "group", Usage: "`NAME` of a group that the user is in; repeatable"},
 			&cli.StringFlag{Name: "ttl", Usage: "`DURATION` for which the certificate lasts, such as 8h or 30d", Value: "365d"},
 			&cli.StringFlag{Name: "server", Usage: "`URL` at which its holder reaches the API", DefaultText: "that of this host"},
-			&cli.StringFlag{Name: "output", Aliases: []string{"o"}, TakesFile: true, Usage: "write to `FILE`, with mode 0600", DefaultText: "standard output"},
+			&cli.StringFlag{
+				Name: "output", Aliases: []string{"o"}, TakesFile: true, Usage: "write to `FILE`, with mode 0600",
+				DefaultText: "standard output",
+			},
 		),
 		Action: writeKubeconfig,
 	}
@@ -57,7 +60,8 @@ func writeKubeconfig(c *cli.Context) error {
 		return err
 	}
 	if !c.IsSet("server") {
-		if address, err = localURL(dir); err != nil {
+		address, err = localURL(dir)
+		if err != nil {
 			return fmt.Errorf("cannot tell the server's address: %w: pass --server", err)
 		}
 	} else if !keys.Covers(server.Hostname()) {
@@ -76,7 +80,8 @@ func writeKubeconfig(c *cli.Context) error {
 		return err
 	}
 	if slices.Contains(credential.Groups, user.SystemPrivilegedGroup) {
-		warn(c, "no role can limit "+user.SystemPrivilegedGroup+": to be able to take access away, bind cluster-admin to a group of your own")
+		warn(c, "no role can limit "+user.SystemPrivilegedGroup+": to be able to take access away, "+
+			"bind cluster-admin to a group of your own")
 	}
 	write := func() error {
 		if output := c.String("output"); output != "" && output != "-" {

@@ -28,7 +28,8 @@ import (
 
 func runKubectl(c *cli.Context, args []string) error {
 	streams := genericiooptions.IOStreams{In: os.Stdin, Out: os.Stdout, ErrOut: os.Stderr}
-	flags := genericclioptions.NewConfigFlags(true).WithDeprecatedPasswordFlag().WithDiscoveryBurst(300).WithDiscoveryQPS(50).WithWarningPrinter(streams)
+	flags := genericclioptions.NewConfigFlags(true).WithDeprecatedPasswordFlag().WithDiscoveryBurst(300).WithDiscoveryQPS(50).
+		WithWarningPrinter(streams)
 
 	s := sources(c)
 	args, dirFlag := takeFlag(args, "--data-dir")
@@ -93,7 +94,8 @@ func aimedElsewhere(args []string) bool {
 	flags := pflag.NewFlagSet("", pflag.ContinueOnError)
 	flags.ParseErrorsAllowlist.UnknownFlags = true
 	flags.SetOutput(io.Discard)
-	kubeconfig, server, context := flags.String("kubeconfig", "", ""), flags.StringP("server", "s", "", ""), flags.String("context", pki.Context, "")
+	kubeconfig, server, context := flags.String("kubeconfig", "", ""), flags.StringP("server", "s", "", ""),
+		flags.String("context", pki.Context, "")
 	_ = flags.Parse(args) // kubectl reports what is wrong
 	return os.Getenv(clientcmd.RecommendedConfigPathEnvVar) != "" || *kubeconfig != "" || *server != "" || *context != pki.Context
 }

@@ -36,7 +36,8 @@ func checkManifests(c *cli.Context) error {
 			fmt.Fprintln(out, p)
 		}
 		fmt.Fprintf(out, "%s in %s, %s\n",
-			english.Plural(result.Objects, "object", ""), english.Plural(result.Files, "file", ""), english.Plural(len(result.Errors), "error", ""))
+			english.Plural(result.Objects, "object", ""), english.Plural(result.Files, "file", ""),
+			english.Plural(len(result.Errors), "error", ""))
 	})
 	if err == nil && len(result.Errors) > 0 {
 		return cli.Exit("", exitFailed)

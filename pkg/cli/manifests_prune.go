@@ -20,7 +20,10 @@ func manifestsPruneCommand() *cli.Command {
 		Description: "The objects of a file that is skipped or broken stay, and so do those marked lite.internal/prune: \"false\".",
 		Flags: append(settingFlags("data-dir"), outputFlag(),
 			&cli.BoolFlag{Name: "dry-run", Usage: "only show what would happen", DisableDefaultText: true},
-			&cli.BoolFlag{Name: "protected", Usage: "also delete Namespaces, CRDs, volumes and claims, with all that is in them", DisableDefaultText: true},
+			&cli.BoolFlag{
+				Name: "protected", Usage: "also delete Namespaces, CRDs, volumes and claims, with all that is in them",
+				DisableDefaultText: true,
+			},
 			&cli.BoolFlag{Name: "release", Usage: "delete nothing: keep what is held, and stop managing it", DisableDefaultText: true},
 		),
 		Action: pruneManifests,

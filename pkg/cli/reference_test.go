@@ -18,7 +18,8 @@ var update = flag.Bool("update", false, "write docs/flags.md")
 const referenceHead = `# Flags
 
 This page is generated from the code by ` + "`make docs`" + `. Each flag of ` + "`lite server`" + ` is also a key of the configuration
-file and a variable, as [configuration](configuration.md) explains. Verbs that look for a server take ` + "`--data-dir` and `--config`" + ` as
+file and a variable, as [configuration](configuration.md) explains. Verbs that look for a server take ` +
+	"`--data-dir` and `--config`" + ` as
 ` + "`lite server`" + ` does.
 `
 
@@ -49,7 +50,8 @@ func describeCommands(page *strings.Builder, parent string, commands []*cli.Comm
 		if command.Hidden {
 			continue
 		}
-		if describeCommands(page, name, command.Subcommands); len(command.Subcommands) > 0 {
+		describeCommands(page, name, command.Subcommands)
+		if len(command.Subcommands) > 0 {
 			continue
 		}
 		fmt.Fprintf(page, "\n## `%s`\n\n%s.\n", strings.TrimSpace(name+" "+command.ArgsUsage), command.Usage)

@@ -43,7 +43,8 @@ func replaceKeys(c *cli.Context) error {
 		if err != nil {
 			return usageErrorf("new-cluster-secret-file: %v", err)
 		}
-		if secret = strings.TrimSpace(string(text)); len(secret) < config.ShortestSecret {
+		secret = strings.TrimSpace(string(text))
+		if len(secret) < config.ShortestSecret {
 			return usageErrorf("new-cluster-secret-file: give at least %d characters: `openssl rand -hex 16` makes them",
 				config.ShortestSecret)
 		}

@@ -59,7 +59,8 @@ func restoreBackup(c *cli.Context) error {
 	} else {
 		var objects int
 		restored, objects, err = bootstrap.Restore(ctx, archive, cfg)
-		fmt.Fprintf(&out, "Loaded %d objects into %s. Start the servers with that --datastore-endpoint and --cluster-secret.\n", objects, cfg.Datastore.Endpoint)
+		fmt.Fprintf(&out, "Loaded %d objects into %s. Start the servers with that --datastore-endpoint and --cluster-secret.\n",
+			objects, cfg.Datastore.Endpoint)
 	}
 	if errors.Is(err, datadir.ErrLocked) {
 		return fmt.Errorf("cannot restore while a server runs: %w", err)

@@ -43,7 +43,10 @@ func runCommand() *cli.Command {
 			"The machine's configuration file and LITE_* variables are not read unless asked for.",
 		Flags: slices.Concat([]cli.Flag{
 			&cli.BoolFlag{Name: "keep", Usage: "keep the cluster's directory, and say where it is", DisableDefaultText: true},
-			&cli.BoolFlag{Name: "hold", Usage: "in place of a command, print the kubeconfig's path and serve until standard input ends", DisableDefaultText: true},
+			&cli.BoolFlag{
+				Name: "hold", Usage: "in place of a command, print the kubeconfig's path and serve until standard input ends",
+				DisableDefaultText: true,
+			},
 			&cli.BoolFlag{Name: "read-env", Usage: "read settings from LITE_* variables too", DisableDefaultText: true},
 			&cli.StringFlag{Name: "artifacts-dir", Usage: "`DIR` for the log, the events and the objects, if the run fails"},
 			&cli.StringFlag{Name: "data-dir", Hidden: true}, // only to explain why not

@@ -46,7 +46,8 @@ func (d *scratchDir) startJanitor() {
 
 func (d *scratchDir) finish(out io.Writer) error {
 	if d.keep {
-		_, err := fmt.Fprintf(out, "lite: kept the cluster; open it with: lite server --node=simulated --data-dir %s\n", shell.Quote(d.path))
+		_, err := fmt.Fprintf(out, "lite: kept the cluster; open it with: lite server --node=simulated --data-dir %s\n",
+			shell.Quote(d.path))
 		return err
 	}
 	err := os.RemoveAll(d.path)

@@ -59,7 +59,9 @@ func sources(c *cli.Context) config.Sources {
 			given[name] = []string{c.String(name)}
 		}
 	}
-	return config.Sources{Base: config.Default(), File: c.String("config"), FallbackFile: config.FallbackFile(), Environ: os.Environ(), Flags: given}
+	return config.Sources{
+		Base: config.Default(), File: c.String("config"), FallbackFile: config.FallbackFile(), Environ: os.Environ(), Flags: given,
+	}
 }
 
 // loadConfig is for verbs other than server that depend on settings. They list

@@ -27,7 +27,10 @@ func statusCommand() *cli.Command {
 		Flags: append(settingFlags("data-dir"), outputFlag(),
 			&cli.BoolFlag{Name: "wait", Usage: "wait until the server is ready", DisableDefaultText: true},
 			&cli.DurationFlag{Name: "timeout", Usage: "give up after `DURATION`; 0 is never", Value: 2 * time.Minute},
-			&cli.BoolFlag{Name: "watch", Aliases: []string{"w"}, Usage: "show it again every two seconds, until interrupted", DisableDefaultText: true},
+			&cli.BoolFlag{
+				Name: "watch", Aliases: []string{"w"}, Usage: "show it again every two seconds, until interrupted",
+				DisableDefaultText: true,
+			},
 		),
 		Action: showStatus,
 	}
@@ -79,7 +82,8 @@ func watchStatus(ctx context.Context, c *cli.Context, dir datadir.Dir) error {
 		if ctx.Err() != nil {
 			return statusExit(last)
 		}
-		if last = report; err == nil {
+		last = report
+		if err == nil {
 			err = printStatus(c, report, before)
 		}
 		if err != nil {

@@ -25,16 +25,21 @@ func tokenCommand() *cli.Command {
 		Usage: "Manage the tokens with which agents join",
 		Subcommands: []*cli.Command{
 			{
-				Name: "create", Usage: "Print a new token", Description: "Any number of agents can join with it until it expires. Each erases its copy once it has joined.",
+				Name: "create", Usage: "Print a new token",
+				Description: "Any number of agents can join with it until it expires. Each erases its copy once it has joined.",
 				Flags: append(settingFlags("data-dir"),
 					&cli.StringFlag{Name: "ttl", Usage: "`DURATION` for which it lasts, such as 1h or 30d", Value: "24h"},
 					&cli.StringFlag{Name: "description", Usage: "`TEXT` that 'lite token list' shows"}),
 				Action: createToken,
 			},
-			{Name: "list", Usage: "List the tokens, without their secrets", Flags: append(settingFlags("data-dir"), outputFlag()), Action: listTokens},
 			{
-				Name: "delete", Usage: "Delete tokens", ArgsUsage: "ID|TOKEN...", Description: "Agents that have joined stay. To revoke one, delete its Node.",
-				Flags: settingFlags("data-dir"), Action: deleteTokens,
+				Name: "list", Usage: "List the tokens, without their secrets",
+				Flags: append(settingFlags("data-dir"), outputFlag()), Action: listTokens,
+			},
+			{
+				Name: "delete", Usage: "Delete tokens", ArgsUsage: "ID|TOKEN...",
+				Description: "Agents that have joined stay. To revoke one, delete its Node.",
+				Flags:       settingFlags("data-dir"), Action: deleteTokens,
 			},
 		},
 	}
@@ -48,7 +53,8 @@ type tokens struct {
 }
 
 func loadTokens(c *cli.Context) (t tokens, err error) {
-	if t.server, err = connect(c); err != nil {
+	t.server, err = connect(c)
+	if err != nil {
 		return t, err
 	}
 	t.secrets, t.all = typed.NewForConfigOrDie(t.server.REST).Secrets(metav1.NamespaceSystem), []join.Listed{}
@@ -99,7 +105,8 @@ func createToken(c *cli.Context) error {
 	if _, err := fmt.Fprintln(c.App.Writer, token.Text()); err != nil {
 		return err
 	}
-	_, err = fmt.Fprintf(c.App.ErrWriter, "Until %s, put this in a file on a machine, and join it with: sudo lite agent --server %s --token-file FILE\n",
+	_, err = fmt.Fprintf(c.App.ErrWriter,
+		"Until %s, put this in a file on a machine, and join it with: sudo lite agent --server %s --token-file FILE\n",
 		timestamp(now.Add(ttl)), invitation.URL)
 	return err
 }

@@ -14,7 +14,9 @@ func uninstallCommand() *cli.Command {
 		Usage: "Stop and remove the systemd service and any pods, and keep the data",
 		Flags: []cli.Flag{
 			userFlag(),
-			&cli.BoolFlag{Name: "purge", Usage: "also delete the settings and the data directory, with the manifests, volumes and backups in it"},
+			&cli.BoolFlag{
+				Name: "purge", Usage: "also delete the settings and the data directory, with the manifests, volumes and backups in it",
+			},
 		},
 		Action: func(c *cli.Context) error {
 			layout, err := findLayout(c)

@@ -27,7 +27,8 @@ func checkUsage(commands []*cli.Command) {
 		} else if command.ArgsUsage == "" {
 			command.Action = func(c *cli.Context) error {
 				if c.NArg() > 0 {
-					return usageErrorf("unexpected argument %q: see `%s --help`; a switch is written --name=false", c.Args().First(), c.Command.HelpName)
+					return usageErrorf("unexpected argument %q: see `%s --help`; a switch is written --name=false",
+						c.Args().First(), c.Command.HelpName)
 				}
 				return action(c)
 			}
@@ -93,7 +94,8 @@ func needVerb(c *cli.Context) error {
 	for _, command := range c.Command.VisibleCommands() {
 		known = append(known, command.Name)
 	}
-	return usageErrorf("`%s` has no verb %q: did you mean %q?", c.Command.HelpName, c.Args().First(), config.Nearest(c.Args().First(), known))
+	return usageErrorf("`%s` has no verb %q: did you mean %q?", c.Command.HelpName, c.Args().First(),
+		config.Nearest(c.Args().First(), known))
 }
 
 // describeFlag puts a flag's help on a line of its own. The library's table is

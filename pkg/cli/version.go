@@ -11,7 +11,9 @@ import (
 )
 
 func versionCommand() *cli.Command {
-	return &cli.Command{Name: "version", Usage: "Show the versions of lite and its Kubernetes", Flags: []cli.Flag{outputFlag()}, Action: printVersion}
+	return &cli.Command{
+		Name: "version", Usage: "Show the versions of lite and its Kubernetes", Flags: []cli.Flag{outputFlag()}, Action: printVersion,
+	}
 }
 
 func printVersion(c *cli.Context) error {

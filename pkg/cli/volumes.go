@@ -28,14 +28,16 @@ func volumesCommand() *cli.Command {
 			Name: "list", Usage: "List the volumes, the directories that have none, and the trash",
 			Flags: append(settingFlags("data-dir"), outputFlag()), Action: listVolumes,
 		}, {
-			Name: "restore", Usage: "Give data from the trash, or an orphaned directory, back to its claim", ArgsUsage: "ID|NAMESPACE/CLAIM...",
+			Name: "restore", Usage: "Give data from the trash, or an orphaned directory, back to its claim",
+			ArgsUsage:   "ID|NAMESPACE/CLAIM...",
 			Description: "What the claim has now goes to the trash, and its pods are replaced.",
 			Flags:       settingFlags("data-dir"), Action: actOnVolumes(storage.RestorePath),
 		}, {
 			Name: "discard", Usage: "Erase data in the trash, or an orphaned directory, for good", ArgsUsage: "ID|NAMESPACE/CLAIM...",
 			Flags: settingFlags("data-dir"), Action: actOnVolumes(storage.DiscardPath),
 		}, {
-			Name: "replace", Usage: "Give a claim a new volume in place of one whose machine has left the cluster", ArgsUsage: "NAMESPACE/CLAIM...",
+			Name: "replace", Usage: "Give a claim a new volume in place of one whose machine has left the cluster",
+			ArgsUsage:   "NAMESPACE/CLAIM...",
 			Description: "Run it on a server. The new volume is empty, unless its node has the old one's directory.",
 			Flags:       settingFlags("data-dir"), Action: replaceVolumes,
 		}},

@@ -21,7 +21,9 @@ func (a Arg) String() string {
 }
 
 // pathArg matches the upstream flags whose value is a path.
-var pathArg = regexp.MustCompile(`-(file|path|dir)$|^(config|(authentication|authorization|encryption-provider)-config|kubelet-(client-key|client-certificate|certificate-authority))$`)
+var pathArg = regexp.MustCompile(
+	`-(file|path|dir)$|^(config|(authentication|authorization|encryption-provider)-config|` +
+		`kubelet-(client-key|client-certificate|certificate-authority))$`)
 
 var upstreamArg = codec[Arg]{
 	parse: func(s, base string) (Arg, error) {

@@ -104,7 +104,8 @@ func oneOf[T ~string](choices ...T) codec[T] {
 
 var logLevel = codec[slog.Level]{
 	parse: func(s, _ string) (level slog.Level, err error) {
-		if s, err = oneOf("debug", "info", "warn", "error").parse(strings.ToLower(s), ""); err == nil {
+		s, err = oneOf("debug", "info", "warn", "error").parse(strings.ToLower(s), "")
+		if err == nil {
 			err = level.UnmarshalText([]byte(s))
 		}
 		return level, err

@@ -50,14 +50,18 @@ manifests-dir: /file`)
 	write(t, file+".d/30-c.yaml~", "https-listen-port: 99")
 	cfg := load(t, Sources{
 		FallbackFile: "/ignored",
-		Environ:      []string{"LITE_CONFIG=" + file, "LITE_KUBE_API_QPS=3", "LITE_KUBE_API_BURST=3", `LITE_KUBE_APISERVER_ARG=[a=1, "b=2,3"]`, "LITE_NODE="},
-		Flags:        map[string][]string{"kube-api-burst": {"4"}},
+		Environ: []string{
+			"LITE_CONFIG=" + file, "LITE_KUBE_API_QPS=3", "LITE_KUBE_API_BURST=3", `LITE_KUBE_APISERVER_ARG=[a=1, "b=2,3"]`, "LITE_NODE=",
+		},
+		Flags: map[string][]string{"kube-api-burst": {"4"}},
 	})
-	got := fmt.Sprint(cfg.ClusterDomain, cfg.HTTPSListenPort, cfg.KubeAPIQPS, cfg.KubeAPIBurst, cfg.TLSSANs, cfg.Controllers, cfg.APIServerArgs)
+	got := fmt.Sprint(cfg.ClusterDomain, cfg.HTTPSListenPort, cfg.KubeAPIQPS, cfg.KubeAPIBurst,
+		cfg.TLSSANs, cfg.Controllers, cfg.APIServerArgs)
 	if want := "file.test2 3 4 [file first] [second] [a=1 b=2,3]"; got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}
-	if want := []string{"/file", file + ".d/mine"}; !slices.Equal(cfg.ManifestsDirs, want) || cfg.WriteKubeconfig != filepath.Join(dir, "state", "kubeconfig") {
+	if want := []string{"/file", file + ".d/mine"}; !slices.Equal(cfg.ManifestsDirs, want) ||
+		cfg.WriteKubeconfig != filepath.Join(dir, "state", "kubeconfig") {
 		t.Errorf("paths: %v, %s", cfg.ManifestsDirs, cfg.WriteKubeconfig)
 	}
 }
@@ -97,7 +101,8 @@ advertise-address: 127.0.0.1
 kube-apiserver-arg: {a: b}`)
 	_, problems := Load(Sources{Base: Default(), File: file, Environ: []string{"LITE_LOGLEVEL=debug", "LITE_KUBE_API_QPS=0"}})
 	want := []string{
-		`:1: unknown key "dataDir": did you mean "data-dir"?`, ":3: node is already set on line 2", ":4: https-listen-port: takes one value",
+		`:1: unknown key "dataDir": did you mean "data-dir"?`, ":3: node is already set on line 2",
+		":4: https-listen-port: takes one value",
 		`"https://a.test" is neither`, `"b c" is neither`, "write 10.43.0.0/16", ":9: kube-apiserver-arg: expected a value",
 		`LITE_KUBE_API_QPS: "0"`, "cluster-cidr: give one range", "does not accept 127.0.0.1",
 	}
@@ -126,7 +131,8 @@ func TestWriteReadsBack(t *testing.T) {
 	file := filepath.Join(t.TempDir(), "c.yaml")
 	for range 200 {
 		want := load(t, Sources{Flags: map[string][]string{
-			"data-dir": {"/" + text()}, "kube-apiserver-arg": {"name=" + text(), "bare"}, "controllers": {"*", "x" + text()}, "node": {"none"},
+			"data-dir": {"/" + text()}, "kube-apiserver-arg": {"name=" + text(), "bare"},
+			"controllers": {"*", "x" + text()}, "node": {"none"},
 		}})
 		var printed bytes.Buffer
 		if err := want.Write(&printed); err != nil {
@@ -143,10 +149,12 @@ func TestRates(t *testing.T) {
 	if cfg.Rate() != (Rate{100, 200}) || cfg.ControllerRate() != (Rate{11, 21}) {
 		t.Errorf("defaults: %v, %v", cfg.Rate(), cfg.ControllerRate())
 	}
-	if cfg.KubeAPIQPS, cfg.KubeAPIBurst = 1, 9; cfg.ControllerRate() != (Rate{1, 1}) {
+	cfg.KubeAPIQPS, cfg.KubeAPIBurst = 1, 9
+	if cfg.ControllerRate() != (Rate{1, 1}) {
 		t.Errorf("lowest: %v", cfg.ControllerRate())
 	}
-	if cfg.KubeAPIQPS = -1; cfg.Rate().QPS >= 0 || cfg.ControllerRate().QPS >= 0 {
+	cfg.KubeAPIQPS = -1
+	if cfg.Rate().QPS >= 0 || cfg.ControllerRate().QPS >= 0 {
 		t.Errorf("unlimited: %v, %v", cfg.Rate(), cfg.ControllerRate())
 	}
 }

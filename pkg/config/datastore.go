@@ -94,7 +94,8 @@ func datastoreSettings() []Setting {
 		scalar("cluster-secret", "`TEXT` that encrypts the keys which servers share through that datastore",
 			secretly(text), func(c *Config) *string { return &c.Datastore.ClusterSecret }),
 		fileFor("cluster-secret", func(c *Config) *string { return &c.Datastore.ClusterSecretFile }),
-		scalar("datastore-sync", "`MODE` full syncs each write before it is acknowledged; after a power cut, normal can lose the latest writes and off the database",
+		scalar("datastore-sync", "`MODE` full syncs each write before it is acknowledged; after a power cut, "+
+			"normal can lose the latest writes and off the database",
 			oneOf("full", "normal", "off"), func(c *Config) *string { return &c.Datastore.Sync }),
 		scalar("datastore-history", "`DURATION` for which old revisions stay readable",
 			period(false), func(c *Config) *time.Duration { return &c.Datastore.History }),
@@ -153,7 +154,8 @@ func (d Datastore) validate(p *Problems, dir datadir.Dir) {
 func (d Datastore) refuseBackups(p *Problems, dir datadir.Dir) {
 	refuse := func(name string, set bool) {
 		if set {
-			p.Errorf("%s: lite takes no backups of PostgreSQL or etcd: leave this out, and schedule pg_dump or `etcdctl snapshot save`", name)
+			p.Errorf("%s: lite takes no backups of PostgreSQL or etcd: leave this out, and schedule pg_dump or `etcdctl snapshot save`",
+				name)
 		}
 	}
 	usual := defaultDatastore()

@@ -63,14 +63,18 @@ var endpoint = codec[Endpoint]{
 	parse: func(s, _ string) (Endpoint, error) {
 		e := Endpoint(strings.TrimSpace(s))
 		if e.IsPostgres() {
-			if u, err := url.Parse(string(e)); err != nil || strings.Contains(u.Path+u.Fragment, "@") || u.User == nil && strings.Contains(u.Host+u.RawQuery, "@") && u.Port() != "" {
-				return "", errors.New("is not a URL such as postgres://user:password@host:5432/database: write / ? # and % in a password as %2F, %3F, %23 and %25")
+			if u, err := url.Parse(string(e)); err != nil || strings.Contains(u.Path+u.Fragment, "@") ||
+				u.User == nil && strings.Contains(u.Host+u.RawQuery, "@") && u.Port() != "" {
+				return "", errors.New("is not a URL such as postgres://user:password@host:5432/database: " +
+					"write / ? # and % in a password as %2F, %3F, %23 and %25")
 			}
 			return e, nil
 		}
 		for _, member := range e.URLs() {
-			if u, err := url.Parse(member); e != "" && (err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Port() == "" || u.User != nil) {
-				return "", errors.New("is neither postgres://... nor a list of etcd's URLs, such as https://host:2379, which take certificates and no password: for SQLite, leave it out")
+			if u, err := url.Parse(member); e != "" &&
+				(err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Port() == "" || u.User != nil) {
+				return "", errors.New("is neither postgres://... nor a list of etcd's URLs, such as https://host:2379, " +
+					"which take certificates and no password: for SQLite, leave it out")
 			}
 		}
 		return e, nil

@@ -103,12 +103,14 @@ func isNull(node *yaml.Node) bool { return node.ShortTag() == "!!null" }
 // scalars returns a value's text as written, so that 0600 and "no" stay as they are.
 func scalars(node *yaml.Node) ([]string, error) {
 	items := []*yaml.Node{node}
-	if node = unalias(node); node.Kind == yaml.SequenceNode {
+	node = unalias(node)
+	if node.Kind == yaml.SequenceNode {
 		items = node.Content
 	}
 	var values []string
 	for _, item := range items {
-		if item = unalias(item); item.Kind != yaml.ScalarNode {
+		item = unalias(item)
+		if item.Kind != yaml.ScalarNode {
 			return nil, errors.New(`expected a value or a list of values: quote text that holds ": "`)
 		}
 		values = append(values, item.Value)

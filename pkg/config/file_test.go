@@ -22,7 +22,8 @@ func TestAPastedFileNamesTheCause(t *testing.T) {
 			t.Fatal(err)
 		}
 		l := loader{settings: map[string]Setting{"node": {}}}
-		if l.readFile(path, true); len(l.problems.Errors) != 1 || !strings.Contains(l.problems.Errors[0], path+want) {
+		l.readFile(path, true)
+		if len(l.problems.Errors) != 1 || !strings.Contains(l.problems.Errors[0], path+want) {
 			t.Errorf("%q gives %q, want %q", text, l.problems.Errors, want)
 		}
 	}

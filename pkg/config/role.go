@@ -142,8 +142,10 @@ func (c Config) validateRole(p *Problems) {
 	// A leader begins to renew one period after its last success, and upstream adds a fifth to that period.
 	switch e := c.Election; {
 	case e.LeaseDuration.Truncate(time.Second) <= e.RenewDeadline+e.RetryPeriod:
-		p.Errorf("leader-elect-lease-duration: with %v, two servers could lead at once: make it whole seconds, and longer than renew-deadline and retry-period together", e.LeaseDuration)
+		p.Errorf("leader-elect-lease-duration: with %v, two servers could lead at once: make it whole seconds, "+
+			"and longer than renew-deadline and retry-period together", e.LeaseDuration)
 	case e.RenewDeadline*5 <= e.RetryPeriod*6:
-		p.Errorf("leader-elect-renew-deadline: %v leaves no time for a second try: make it more than 1.2 times retry-period", e.RenewDeadline)
+		p.Errorf("leader-elect-renew-deadline: %v leaves no time for a second try: make it more than 1.2 times retry-period",
+			e.RenewDeadline)
 	}
 }

@@ -24,7 +24,8 @@ func TestASecretComesFromItsFile(t *testing.T) {
 		write(t, filepath.Join(dir, "token"), c.content)
 		cfg, problems := Load(Sources{Base: Default(), File: file, Flags: map[string][]string{"token": {c.flag}}})
 		said := strings.Join(problems.Errors, "\n")
-		if c.problem == "" && (said != "" || cfg.Agent.Token.Text() != c.want) || !strings.Contains(said, c.problem) || strings.Contains(said, "0123456789") {
+		if c.problem == "" && (said != "" || cfg.Agent.Token.Text() != c.want) ||
+			!strings.Contains(said, c.problem) || strings.Contains(said, "0123456789") {
 			t.Errorf("%.100q gives %v and %q", c.content, cfg.Agent.Token, said)
 		}
 	}
@@ -36,7 +37,8 @@ func TestAJoinedAgentOnlyWarnsOfItsTokenFile(t *testing.T) {
 	for _, file := range []string{write(t, filepath.Join(dir, "token"), "another program's"), dir} {
 		flags := map[string][]string{"role": {"agent"}, "server": {"https://server.test"}, "data-dir": {dir}, "token-file": {file}}
 		cfg, problems := Load(Sources{Base: Default(), Flags: flags})
-		if problems.Err() != nil || !cfg.Agent.Token.IsZero() || !strings.Contains(strings.Join(problems.Warnings, ""), "token-file is ignored") {
+		if problems.Err() != nil || !cfg.Agent.Token.IsZero() ||
+			!strings.Contains(strings.Join(problems.Warnings, ""), "token-file is ignored") {
 			t.Errorf("%s gives %+v", file, *problems)
 		}
 	}

@@ -117,7 +117,8 @@ func commaList[T any](name, usage string, k codec[T], field func(*Config) *[]T) 
 	s.set = func(c *Config, texts []string, base string, extend bool) error {
 		var values []string
 		for value := range strings.SplitSeq(strings.Join(texts, ","), ",") {
-			if value = strings.TrimSpace(value); value != "" {
+			value = strings.TrimSpace(value)
+			if value != "" {
 				values = append(values, value)
 			}
 		}

@@ -16,7 +16,8 @@ func (c Config) validate(p *Problems) {
 	c.validateRanges(p)
 	if addr := c.AdvertiseAddress; addr.IsValid() {
 		if !addr.IsGlobalUnicast() {
-			p.Errorf("advertise-address: Kubernetes does not accept %s as an endpoint: give an address that other hosts can reach, or none", addr)
+			p.Errorf("advertise-address: Kubernetes does not accept %s as an endpoint: give an address that other hosts can reach, or none",
+				addr)
 		} else if len(c.ServiceCIDRs) > 0 && addr.Is4() != c.ServiceCIDRs[0].Addr().Is4() {
 			p.Errorf("advertise-address: %s is not of the same IP family as the first service-cidr, %s", addr, c.ServiceCIDRs[0])
 		} else if c.BindAddress.IsLoopback() {
@@ -24,7 +25,8 @@ func (c Config) validate(p *Problems) {
 		}
 	}
 	if c.WriteKubeconfigMode&0o007 != 0 {
-		p.Warnf("write-kubeconfig-mode: %s makes every user who can reach %s a cluster administrator", fileMode.format(c.WriteKubeconfigMode), c.WriteKubeconfig)
+		p.Warnf("write-kubeconfig-mode: %s makes every user who can reach %s a cluster administrator",
+			fileMode.format(c.WriteKubeconfigMode), c.WriteKubeconfig)
 	}
 	for _, dir := range c.ManifestsDirs {
 		if _, err := os.Stat(dir); os.IsNotExist(err) && dir != c.DataDir.Manifests() {

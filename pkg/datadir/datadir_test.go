@@ -30,7 +30,9 @@ func TestOnlyLitesOwnDirectoryIsMadePrivate(t *testing.T) {
 }
 
 func TestFormat(t *testing.T) {
-	for content, want := range map[string]string{"1\n": "", "1\r\n": "", "2\n": "has format 2", "": "does not hold", "\x00\x00": "does not hold"} {
+	for content, want := range map[string]string{
+		"1\n": "", "1\r\n": "", "2\n": "has format 2", "": "does not hold", "\x00\x00": "does not hold",
+	} {
 		dir := Dir(t.TempDir())
 		if err := os.WriteFile(dir.formatFile(), []byte(content), 0o600); err != nil {
 			t.Fatal(err)

@@ -25,10 +25,12 @@ func (d Dir) CheckFormat() error {
 	}
 	format, err := strconv.Atoi(strings.TrimSpace(string(text)))
 	if err != nil || format < 1 {
-		return fmt.Errorf("%s does not hold a format version: if this lite (format %d) wrote the directory, delete that one file and start again", d.formatFile(), Format)
+		return fmt.Errorf("%s does not hold a format version: if this lite (format %d) wrote the directory, "+
+			"delete that one file and start again", d.formatFile(), Format)
 	}
 	if format > Format {
-		return fmt.Errorf("data directory %s has format %d, and this lite reads formats up to %d: run the newer lite that wrote it, or pass another --data-dir", d, format, Format)
+		return fmt.Errorf("data directory %s has format %d, and this lite reads formats up to %d: run the newer lite that wrote it, "+
+			"or pass another --data-dir", d, format, Format)
 	}
 	return nil
 }

@@ -26,7 +26,8 @@ func (d Dir) OtherOwner() (Owner, bool) {
 		info, err = os.Stat(d.PKI())
 	}
 	if err != nil {
-		if info, err = os.Stat(string(d)); err != nil {
+		info, err = os.Stat(string(d))
+		if err != nil {
 			return Owner{}, false
 		}
 	}

@@ -26,7 +26,8 @@ func Unreachable(endpoint string, cause error) error {
 	if refusal, ok := errors.AsType[Refusal](cause); ok {
 		return fmt.Errorf("cannot write to the datastore at %s: %w", endpoint, refusal)
 	}
-	return fmt.Errorf("cannot use the datastore at %s: %s: check that it runs, and the datastore-* settings", endpoint, strings.Join(strings.Fields(cause.Error()), " "))
+	return fmt.Errorf("cannot use the datastore at %s: %s: check that it runs, and the datastore-* settings",
+		endpoint, strings.Join(strings.Fields(cause.Error()), " "))
 }
 
 // Note takes the outcome of each check.

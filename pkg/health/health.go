@@ -77,7 +77,8 @@ type Runtime struct {
 }
 
 func (r Runtime) contradicts(pod *corev1.Pod) bool {
-	return r.Node != "" && pod.Spec.NodeName == r.Node && !r.Running[string(pod.UID)] && condition(pod, corev1.PodReady).Status == corev1.ConditionTrue
+	return r.Node != "" && pod.Spec.NodeName == r.Node && !r.Running[string(pod.UID)] &&
+		condition(pod, corev1.PodReady).Status == corev1.ConditionTrue
 }
 
 // Checker remembers when it first saw each finding, for a clock that has gone back and for pods that are replaced
@@ -109,15 +110,19 @@ func (c *Checker) Check(cluster Cluster, now time.Time) (findings []Finding, war
 		if before, known := c.seen[id]; known && (before.since.Equal(f.since) || now.Sub(c.last) < unbroken) {
 			first = before.first
 		}
-		if seen[id] = (sighting{first, f.since}); now.Sub(f.since) >= Grace || now.Sub(first) >= Grace {
+		seen[id] = (sighting{first, f.since})
+		if now.Sub(f.since) >= Grace || now.Sub(first) >= Grace {
 			findings = append(findings, f)
 		} else if f.Cause == WorkloadUnavailable {
 			starting = append(starting, f.Object)
 		}
 	}
 	c.seen, c.last = seen, now
-	if slices.Sort(starting); len(starting) > 0 {
-		warnings = []string{fmt.Sprintf("no pod is ready yet of %s: that is a problem if it lasts %v", brief(strings.Join(starting, ", ")), Grace)}
+	slices.Sort(starting)
+	if len(starting) > 0 {
+		warnings = []string{
+			fmt.Sprintf("no pod is ready yet of %s: that is a problem if it lasts %v", brief(strings.Join(starting, ", ")), Grace),
+		}
 	}
 	for i, f := range findings {
 		findings[i].Repeats = f.coveredBy != "" && slices.ContainsFunc(findings, func(other Finding) bool {

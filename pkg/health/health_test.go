@@ -52,7 +52,8 @@ func TestWhatIsACrashLoop(t *testing.T) {
 		c := corev1.ContainerStatus{
 			RestartCount: 9, State: corev1.ContainerState{Running: &corev1.ContainerStateRunning{StartedAt: ago(test.running)}},
 			LastTerminationState: corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{
-				ExitCode: 255, Reason: test.reason, StartedAt: ago(test.running + test.paused + test.ran), FinishedAt: ago(test.running + test.paused),
+				ExitCode: 255, Reason: test.reason, StartedAt: ago(test.running + test.paused + test.ran),
+				FinishedAt: ago(test.running + test.paused),
 			}},
 		}
 		if got := crashOf(c, now) != nil; got != test.want {
@@ -71,10 +72,14 @@ func TestTwoRolloutsAreNotOneOutage(t *testing.T) {
 }
 
 func TestTheRuntimeOverrulesAStatusFromBeforeTheBoot(t *testing.T) {
-	node := &corev1.Node{Status: corev1.NodeStatus{Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}}}}
+	node := &corev1.Node{
+		Status: corev1.NodeStatus{Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}}},
+	}
 	pod := &corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{UID: "u"}, Spec: corev1.PodSpec{NodeName: "here"},
-		Status: corev1.PodStatus{Phase: corev1.PodRunning, Conditions: []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}}},
+		Status: corev1.PodStatus{
+			Phase: corev1.PodRunning, Conditions: []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}},
+		},
 	}
 	if serves(pod, node, Runtime{Node: "here"}) || !serves(pod, node, Runtime{Node: "here", Running: map[string]bool{"u": true}}) ||
 		!serves(pod, node, Runtime{Node: "there"}) {

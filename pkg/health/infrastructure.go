@@ -47,11 +47,13 @@ func (c Cluster) claims() (findings []Finding) {
 			f.Message = "the claim " + name + " is stuck in deletion, and no new pod can use it: " + c.holdersOf(claim)
 		case claim.Status.Phase == corev1.ClaimLost:
 			f.Cause = ClaimLost
-			f.Message = fmt.Sprintf("the claim %s has lost its volume %s: put that back, or run `lite volumes replace %[1]s` for a new one, "+
+			f.Message = fmt.Sprintf("the claim %s has lost its volume %s: put that back, "+
+				"or run `lite volumes replace %[1]s` for a new one, "+
 				"which takes the old one's data if that is still on the node", name, claim.Spec.VolumeName)
 		case c.Stranded[claim.Spec.VolumeName]:
 			f.Cause = VolumeStranded
-			f.Message = fmt.Sprintf("the volume of the claim %s is on a machine that has left the cluster: run `lite volumes replace %[1]s` "+
+			f.Message = fmt.Sprintf("the volume of the claim %s is on a machine that has left the cluster: "+
+				"run `lite volumes replace %[1]s` "+
 				"for a new one, which is empty unless its node has the old one's directory", name)
 		default:
 			continue
@@ -70,7 +72,8 @@ func (c Cluster) holdersOf(claim *corev1.PersistentVolumeClaim) string {
 			pods = append(pods, pod.Name)
 		}
 	}
-	if slices.Sort(pods); len(pods) == 0 {
+	slices.Sort(pods)
+	if len(pods) == 0 {
 		return "it waits for the finalizers " + strings.Join(claim.Finalizers, ", ") + ": mend their controller, or remove them"
 	}
 	return fmt.Sprintf("let it go with `kubectl -n %s delete pod %s`", claim.Namespace, strings.Join(pods, " "))
@@ -86,12 +89,15 @@ func (c Cluster) loadBalancers() (findings []Finding) {
 			if slice.Namespace == service.Namespace && slice.Labels[discoveryv1.LabelServiceName] == service.Name {
 				changed, _ := time.Parse(time.RFC3339, slice.Annotations[corev1.EndpointsLastChangeTriggerTime]) // it may have none
 				since, endpoints = latest(since, changed), endpoints+len(slice.Endpoints)
-				serves = serves || slices.ContainsFunc(slice.Endpoints, func(e discoveryv1.Endpoint) bool { return *cmp.Or(e.Conditions.Ready, new(true)) })
+				serves = serves || slices.ContainsFunc(slice.Endpoints, func(e discoveryv1.Endpoint) bool {
+					return *cmp.Or(e.Conditions.Ready, new(true))
+				})
 			}
 		}
 		why := "none of its pods is ready: mend those"
 		if endpoints == 0 {
-			why = "no running pod has the labels and the port that it asks for: compare its selector with `kubectl -n " + service.Namespace + " get pods --show-labels`"
+			why = "no running pod has the labels and the port that it asks for: compare its selector with `kubectl -n " +
+				service.Namespace + " get pods --show-labels`"
 		}
 		if !serves {
 			findings = append(findings, Finding{Cause: NoEndpoint, Object: "Service/" + name, since: since,

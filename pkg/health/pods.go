@@ -50,10 +50,13 @@ func diagnose(pod *corev1.Pod, now time.Time) diagnosis {
 			return diagnosis{CrashLoop, fmt.Sprintf("keeps being killed for lack of memory, in its container %s: "+
 				"raise that one's memory limit, or run less on the node", c.Name), pod.CreationTimestamp.Time}
 		case end != nil && end.Reason == "StartError":
-			return diagnosis{CrashLoop, "cannot start its container " + c.Name + " (" + brief(end.Message) + ")" + describe, pod.CreationTimestamp.Time}
+			return diagnosis{
+				CrashLoop, "cannot start its container " + c.Name + " (" + brief(end.Message) + ")" + describe, pod.CreationTimestamp.Time,
+			}
 		case end != nil:
-			return diagnosis{CrashLoop, fmt.Sprintf("keeps crashing, as its container %s exits with %d: see `%s logs %s -c %[1]s --previous`",
-				c.Name, end.ExitCode, kubectl, pod.Name), pod.CreationTimestamp.Time}
+			return diagnosis{CrashLoop,
+				fmt.Sprintf("keeps crashing, as its container %s exits with %d: see `%s logs %s -c %[1]s --previous`",
+					c.Name, end.ExitCode, kubectl, pod.Name), pod.CreationTimestamp.Time}
 		}
 	}
 	switch scheduled := condition(pod, corev1.PodScheduled); {
@@ -78,7 +81,8 @@ func crashOf(c corev1.ContainerStatus, now time.Time) *corev1.ContainerStateTerm
 		return end.FinishedAt.Sub(end.StartedAt.Time)
 	}
 	crashed := func(end *corev1.ContainerStateTerminated) bool {
-		return end != nil && end.ExitCode != 0 && !strings.HasSuffix(end.Reason, "Unknown") && (ran(end) < shortRun || end.Reason == "StartError")
+		return end != nil && end.ExitCode != 0 && !strings.HasSuffix(end.Reason, "Unknown") &&
+			(ran(end) < shortRun || end.Reason == "StartError")
 	}
 	switch last, state := c.LastTerminationState.Terminated, c.State; {
 	case c.RestartCount < 2:
@@ -110,7 +114,8 @@ func (c Cluster) memoryKills(now time.Time) (lines []string) {
 			end := cmp.Or(container.State.Terminated, container.LastTerminationState.Terminated)
 			if end != nil && end.Reason == "OOMKilled" && now.Sub(end.FinishedAt.Time).Abs() < time.Hour && crashOf(container, now) == nil {
 				lines = append(lines, fmt.Sprintf("the container %s of the pod %s/%s was killed for lack of memory at %s: "+
-					"raise its memory limit, or run less on the node", container.Name, pod.Namespace, pod.Name, end.FinishedAt.UTC().Format(time.RFC3339)))
+					"raise its memory limit, or run less on the node", container.Name, pod.Namespace,
+					pod.Name, end.FinishedAt.UTC().Format(time.RFC3339)))
 			}
 		}
 	}

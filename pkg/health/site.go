@@ -26,7 +26,9 @@ type Site struct {
 
 // NewSite must be called before the informers start. stranded reports whether a
 // volume is on a machine that has left the cluster, and started is when lite was.
-func NewSite(caches informers.SharedInformerFactory, stranded func(*corev1.PersistentVolume, []*corev1.Node) bool, started time.Time) *Site {
+func NewSite(
+	caches informers.SharedInformerFactory, stranded func(*corev1.PersistentVolume, []*corev1.Node) bool, started time.Time,
+) *Site {
 	s := &Site{caches: caches, stranded: stranded, started: started}
 	s.read() // this asks for them
 	return s

@@ -27,7 +27,8 @@ func workloadOf(pod *corev1.Pod) workload {
 	if owner == nil {
 		return workload{"Pod", pod.Namespace, pod.Name}
 	}
-	if name, found := strings.CutSuffix(owner.Name, "-"+pod.Labels[appsv1.DefaultDeploymentUniqueLabelKey]); found && owner.Kind == "ReplicaSet" {
+	if name, found := strings.CutSuffix(owner.Name, "-"+pod.Labels[appsv1.DefaultDeploymentUniqueLabelKey]); found &&
+		owner.Kind == "ReplicaSet" {
 		return workload{"Deployment", pod.Namespace, name}
 	}
 	return workload{owner.Kind, pod.Namespace, owner.Name}
@@ -35,7 +36,8 @@ func workloadOf(pod *corev1.Pod) workload {
 
 // serves reports whether a pod is ready. The pods of a node that is silent keep their last word for a while.
 func serves(pod *corev1.Pod, node *corev1.Node, local Runtime) bool {
-	return !local.contradicts(pod) && pod.Status.Phase == corev1.PodRunning && condition(pod, corev1.PodReady).Status == corev1.ConditionTrue &&
+	return !local.contradicts(pod) && pod.Status.Phase == corev1.PodRunning &&
+		condition(pod, corev1.PodReady).Status == corev1.ConditionTrue &&
 		nodes.IsReady(node)
 }
 
@@ -51,7 +53,8 @@ type demand struct {
 func (c Cluster) demands() map[workload]demand {
 	all := map[workload]demand{}
 	add := func(kind string, meta metav1.ObjectMeta, replicas int32, d demand) {
-		if d.since = latest(d.since, meta.CreationTimestamp.Time); replicas > 0 && meta.DeletionTimestamp == nil {
+		d.since = latest(d.since, meta.CreationTimestamp.Time)
+		if replicas > 0 && meta.DeletionTimestamp == nil {
 			all[workload{kind, meta.Namespace, meta.Name}] = d
 		}
 	}
@@ -101,7 +104,8 @@ func (c Cluster) workloads(now time.Time) (findings []Finding) {
 		}
 		if d, name := diagnose(pod, now), pod.Namespace+"/"+pod.Name; d.cause != "" {
 			findings = append(findings, Finding{
-				Cause: d.cause, Object: "Pod/" + name, Message: "the pod " + name + " " + d.text, since: d.since, coveredBy: workloadOf(pod).String(),
+				Cause: d.cause, Object: "Pod/" + name, Message: "the pod " + name + " " + d.text,
+				since: d.since, coveredBy: workloadOf(pod).String(),
 			})
 		}
 	}
@@ -109,7 +113,9 @@ func (c Cluster) workloads(now time.Time) (findings []Finding) {
 }
 
 func isTroubled(pod *corev1.Pod) bool {
-	return slices.ContainsFunc(containersOf(pod), func(c corev1.ContainerStatus) bool { return c.State.Waiting != nil || c.RestartCount > 0 })
+	return slices.ContainsFunc(containersOf(pod), func(c corev1.ContainerStatus) bool {
+		return c.State.Waiting != nil || c.RestartCount > 0
+	})
 }
 
 func (c Cluster) unavailable(w workload, d demand, pods []*corev1.Pod, byName map[string]*corev1.Node, now time.Time) Finding {
@@ -124,9 +130,11 @@ func (c Cluster) unavailable(w workload, d demand, pods []*corev1.Pod, byName ma
 		if node := byName[pod.Spec.NodeName]; pod.Spec.NodeName != "" && !nodes.IsReady(node) {
 			state.text = "is on the node " + pod.Spec.NodeName + ", which is not ready: mend that"
 		} else if c.Local.contradicts(pod) {
-			state.text, state.since = "has no running container, whatever its status says: see lite's log", latest(state.since, c.Local.Started)
+			state.text, state.since = "has no running container, whatever its status says: see lite's log",
+				latest(state.since, c.Local.Started)
 		}
-		if why = pod.Name + " " + state.text; !d.certain {
+		why = pod.Name + " " + state.text
+		if !d.certain {
 			f.since = latest(f.since, state.since)
 		}
 		if w.kind == "Pod" {

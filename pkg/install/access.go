@@ -37,13 +37,15 @@ func (l Layout) checkPath(p servicePath, a account) error {
 		if !info.IsDir() {
 			return l.checkShareable(p, info)
 		}
-		return fmt.Errorf("the user %s may not read %s: run `chmod -R a+rX %s`, or let the group %[1]s read it", accountName, p.path, shell.Quote(p.real))
+		return fmt.Errorf("the user %s may not read %s: run `chmod -R a+rX %s`, or let the group %[1]s read it",
+			accountName, p.path, shell.Quote(p.real))
 	case hostfs.Within(p.real, "/run", "/dev", "/proc", "/sys"):
 		return fmt.Errorf("%s is gone after a reboot, and the service may not make it again: choose a directory under /var", p.path)
 	case hostfs.Within(hostfs.Resolve(l.Config+".d"), p.real):
 		return fmt.Errorf("the service may not write to %s, which holds its settings: choose a directory of its own", p.path)
 	case isShared(p.real) && (p.setting == "data-dir" || !a.may("wx", p.real)):
-		return fmt.Errorf("%s is shared with other programs: choose a directory of lite's own, such as %s", p.real, filepath.Join(p.real, "lite"))
+		return fmt.Errorf("%s is shared with other programs: choose a directory of lite's own, such as %s",
+			p.real, filepath.Join(p.real, "lite"))
 	case missing && isLink(p.path):
 		return fmt.Errorf("%s is a link to nothing: make its target, or choose another path", p.path)
 	case missing:
@@ -79,7 +81,8 @@ func checkWayTo(path string, a account) error {
 // checkTakeOver allows only a directory that is root's, and holds nothing but lite's files.
 func checkTakeOver(p servicePath, info fs.FileInfo) error {
 	refuse := func(why string) error {
-		return fmt.Errorf("the user %s may not write to %s, which %s: choose a directory of lite's own, or give that user this one", accountName, p.path, why)
+		return fmt.Errorf("the user %s may not write to %s, which %s: choose a directory of lite's own, or give that user this one",
+			accountName, p.path, why)
 	}
 	if isLink(p.path) {
 		return refuse("is a link to " + p.real)

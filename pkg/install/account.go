@@ -76,7 +76,9 @@ func (a account) may(rights, path string) bool {
 	for _, right := range rights {
 		cmd := exec.Command("/bin/sh", "-c", `test "$@"`, "sh", "-"+string(right), path)
 		if a.uid != os.Geteuid() {
-			cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: uint32(a.uid), Gid: uint32(a.gid), Groups: a.groups}}
+			cmd.SysProcAttr = &syscall.SysProcAttr{
+				Credential: &syscall.Credential{Uid: uint32(a.uid), Gid: uint32(a.gid), Groups: a.groups},
+			}
 		}
 		if cmd.Run() != nil {
 			return false

@@ -36,11 +36,13 @@ type Plan struct {
 // Prepare checks a request against the installed settings and the machine. It changes nothing.
 func (l Layout) Prepare(r Request) (p *Plan, err error) {
 	p = &Plan{layout: l}
-	if p.hadUnit, err = l.hasUnit(); err != nil {
+	p.hadUnit, err = l.hasUnit()
+	if err != nil {
 		return nil, err
 	}
 	if r.File != "" {
-		if r.Flags, err = l.withFile(r.Flags, r.File); err != nil {
+		r.Flags, err = l.withFile(r.Flags, r.File)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -48,7 +50,8 @@ func (l Layout) Prepare(r Request) (p *Plan, err error) {
 	installed, _ := config.Load(from)
 	from.Flags = r.Flags
 	cfg, problems := config.Load(from)
-	if r.Check(cfg, problems); problems.Err() != nil {
+	r.Check(cfg, problems)
+	if problems.Err() != nil {
 		return nil, problems
 	}
 	p.Config = cfg
@@ -75,7 +78,8 @@ func (l Layout) Prepare(r Request) (p *Plan, err error) {
 	if err := l.checkHolder(cfg.DataDir); err != nil {
 		return nil, err
 	}
-	if p.sources, err = readSources(l.Config); err != nil {
+	p.sources, err = readSources(l.Config)
+	if err != nil {
 		return nil, err
 	}
 	p.Warnings = problems.Warnings
@@ -92,11 +96,13 @@ func (p *Plan) fitSandbox(problems *config.Problems) error {
 	}
 	if p.hasNode() {
 		if owner, other := p.Config.DataDir.OtherOwner(); other && (owner.UID != a.uid || isLink(string(p.Config.DataDir))) {
-			problems.Errorf("data-dir: the local node runs as root, but %s belongs to user %d: run `chown -R root:` on it", p.Config.DataDir, owner.UID)
+			problems.Errorf("data-dir: the local node runs as root, but %s belongs to user %d: run `chown -R root:` on it",
+				p.Config.DataDir, owner.UID)
 		}
 		a = root
 	} else if found && a.uid >= firstLoginUID {
-		problems.Warnf("the service runs as the existing user %s, which is not a system user: whoever logs in as it administers the cluster", accountName)
+		problems.Warnf("the service runs as the existing user %s, which is not a system user: "+
+			"whoever logs in as it administers the cluster", accountName)
 	}
 	p.paths = pathsOf(p.Config, hostfs.Resolve)
 	for _, path := range p.layout.configPaths() {
@@ -107,7 +113,8 @@ func (p *Plan) fitSandbox(problems *config.Problems) error {
 	for _, used := range p.paths {
 		problems.Add(used.setting, p.layout.checkPath(used, a))
 		if used.secret && readableByAll(used) {
-			problems.Warnf("%s: every user may read %s: run `chmod o-r %s`, and install again", used.setting, used.path, shell.Quote(used.real))
+			problems.Warnf("%s: every user may read %s: run `chmod o-r %s`, and install again",
+				used.setting, used.path, shell.Quote(used.real))
 		}
 	}
 	p.dropIn = systemDropIn(p.paths, p.Config.HTTPSListenPort)

@@ -18,10 +18,12 @@ func (p *Plan) checkMove(configured datadir.Dir, problems *config.Problems) {
 		if !hasKeys(old) || hostfs.Resolve(string(old)) == hostfs.Resolve(string(dir)) {
 			continue
 		}
-		if p.moved = true; hasKeys(dir) {
+		p.moved = true
+		if hasKeys(dir) {
 			problems.Warnf("data-dir: the cluster in %s stays there, and the service runs the one in %s", old, dir)
 			if volumes, _ := os.ReadDir(old.Storage()); len(volumes) > 0 {
-				problems.Warnf("data-dir: a volume keeps its path for life, so pods go on using those in %s: do not delete that", old.Storage())
+				problems.Warnf("data-dir: a volume keeps its path for life, so pods go on using those in %s: do not delete that",
+					old.Storage())
 			}
 			return
 		}

@@ -46,7 +46,9 @@ func pathsOf(cfg config.Config, resolve func(string) string) []servicePath {
 	// token-file is not among them: an agent runs as root, and with no sandbox.
 	for _, file := range []servicePath{
 		{setting: "datastore-cafile", path: cfg.Datastore.CAFile}, {setting: "datastore-certfile", path: cfg.Datastore.CertFile},
-		{setting: "kubeconfig", path: cfg.Kubeconfig, secret: true}, {setting: "datastore-keyfile", path: cfg.Datastore.KeyFile, secret: true},
+		{setting: "kubeconfig", path: cfg.Kubeconfig, secret: true}, {
+			setting: "datastore-keyfile", path: cfg.Datastore.KeyFile, secret: true,
+		},
 		{setting: "cluster-secret-file", path: cfg.Datastore.ClusterSecretFile, secret: true},
 	} {
 		if file.path != "" {
@@ -72,7 +74,8 @@ func pathsOf(cfg config.Config, resolve func(string) string) []servicePath {
 		if p.written() {
 			paths[i].owns = func(name string) bool {
 				return slices.ContainsFunc(each, func(other servicePath) bool {
-					return other.written() && (other.real == p.real && other.owns(name) || hostfs.Within(other.real, filepath.Join(p.real, name)))
+					return other.written() &&
+						(other.real == p.real && other.owns(name) || hostfs.Within(other.real, filepath.Join(p.real, name)))
 				})
 			}
 		}

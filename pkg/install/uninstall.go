@@ -73,7 +73,8 @@ func (l Layout) checkPurge(cfg config.Config, problems *config.Problems) error {
 	}
 	switch dir := string(cfg.DataDir); {
 	case !exists(l.Config):
-		return fmt.Errorf("without %s, nothing says that %s is the service's data: delete it yourself, and leave out --purge", l.Config, dir)
+		return fmt.Errorf("without %s, nothing says that %s is the service's data: delete it yourself, and leave out --purge",
+			l.Config, dir)
 	case isLink(dir):
 		return fmt.Errorf("--purge follows no link, and %s is one: set data-dir to %s in %s", dir, hostfs.Resolve(dir), l.Config)
 	case isShared(hostfs.Resolve(dir)):

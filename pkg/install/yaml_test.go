@@ -11,10 +11,13 @@ import (
 
 func TestEditKeepsTheRest(t *testing.T) {
 	for name, c := range map[string]struct{ before, after settingsFile }{
-		"empty":          {"", "tls-san:\n  - new\n"},
-		"only comments":  {"# one\n\n# two", "# one\n\n# two\ntls-san:\n  - new\n"},
-		"no value":       {"tls-san:\nnode:   none\n", "tls-san:\n  - new\nnode:   none\n"},
-		"in the middle":  {"node: none\n\n# why\ntls-san: [a,\n  b]\n\n# next\nlog-level: warn\n", "node: none\n\n# why\ntls-san:\n  - new\n\n# next\nlog-level: warn\n"},
+		"empty":         {"", "tls-san:\n  - new\n"},
+		"only comments": {"# one\n\n# two", "# one\n\n# two\ntls-san:\n  - new\n"},
+		"no value":      {"tls-san:\nnode:   none\n", "tls-san:\n  - new\nnode:   none\n"},
+		"in the middle": {
+			"node: none\n\n# why\ntls-san: [a,\n  b]\n\n# next\nlog-level: warn\n",
+			"node: none\n\n# why\ntls-san:\n  - new\n\n# next\nlog-level: warn\n",
+		},
 		"inner comments": {"tls-san:\n- a # first\n# - b\n- c\n", "tls-san:\n  - new\n# first\n# - b\n"},
 		"extended":       {"tls-san: [a]\nnode: none\ntls-san+: [b]\n", "node: none\ntls-san:\n  - new\n"},
 		"documents":      {"---\ntls-san: a\n---\nnode: none\n", "---\ntls-san:\n  - new\n---\nnode: none\n"},

@@ -45,7 +45,8 @@ func Describe(s corev1.Secret) (Listed, bool) {
 	value := func(key string) string { return string(s.Data[key]) }
 	expires, _ := time.Parse(time.RFC3339, value(tokenapi.BootstrapTokenExpirationKey)) // one made by hand may have none
 	return Listed{value(tokenapi.BootstrapTokenIDKey), expires, value(tokenapi.BootstrapTokenDescriptionKey)},
-		s.Type == corev1.SecretTypeBootstrapToken && slices.Contains(strings.Split(value(tokenapi.BootstrapTokenExtraGroupsKey), ","), TokenGroup)
+		s.Type == corev1.SecretTypeBootstrapToken &&
+			slices.Contains(strings.Split(value(tokenapi.BootstrapTokenExtraGroupsKey), ","), TokenGroup)
 }
 
 // Expired goes by the caller's clock.

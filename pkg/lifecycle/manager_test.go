@@ -57,8 +57,11 @@ func TestAStartIsSeenPartByPart(t *testing.T) {
 	m.AddCheck(func(context.Context, *status.Report) []string { return []string{"the disk is full"} })
 	m.Begin("api")
 	m.Waiting(errors.New("no answer"))
-	want := []status.Part{{Name: "store", State: status.Ready}, {Name: "api", State: status.Starting}, {Name: "manifests", State: status.Starting}}
-	if r := report(m); r.State != status.Starting || r.Problems[0] != "waiting for the part api: no answer" || !reflect.DeepEqual(r.Parts, want) {
+	want := []status.Part{
+		{Name: "store", State: status.Ready}, {Name: "api", State: status.Starting}, {Name: "manifests", State: status.Starting},
+	}
+	if r := report(m); r.State != status.Starting || r.Problems[0] != "waiting for the part api: no answer" ||
+		!reflect.DeepEqual(r.Parts, want) {
 		t.Errorf("got %+v", r)
 	}
 

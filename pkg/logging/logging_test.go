@@ -56,7 +56,8 @@ func TestWhatIsMissingIsNews(t *testing.T) {
 	for text, want := range map[string]bool{
 		`syncing: pods "web" not found`: true, `syncing: replicasets.apps "web" not found`: true, `namespace "a" not found`: true,
 		`MountVolume.SetUp failed: secret "tls" not found`: false, `serviceaccount "app" not found`: false,
-		`storageclass.storage.k8s.io "fast" not found`: false, `deployments/scale.apps "web" not found`: false, `snapshotter "native" not found`: false,
+		`storageclass.storage.k8s.io "fast" not found`: false, `deployments/scale.apps "web" not found`: false,
+		`snapshotter "native" not found`: false,
 	} {
 		if isBenign(text) != want {
 			t.Errorf("%s: routine is %t", text, !want)
@@ -79,7 +80,8 @@ func TestEveryExitOfTheKubeletIsCaught(t *testing.T) {
 		}
 		text, err := fs.ReadFile(source, path)
 		for _, match := range exit.FindAllSubmatch(text, -1) {
-			if exits++; !slices.Contains(kubeletFatalMessages, string(match[1])) {
+			exits++
+			if !slices.Contains(kubeletFatalMessages, string(match[1])) {
 				t.Errorf("%s exits after %q", path, match[1])
 			}
 		}

@@ -72,7 +72,8 @@ func (h limitHandler) Handle(ctx context.Context, r slog.Record) error {
 	})
 	r, ok := h.repeats.pass(r, line)
 	if !ok {
-		if r.Level = slog.LevelDebug; !h.Enabled(ctx, r.Level) {
+		r.Level = slog.LevelDebug
+		if !h.Enabled(ctx, r.Level) {
 			return nil
 		}
 	}

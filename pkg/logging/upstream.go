@@ -68,7 +68,8 @@ func (u *Upstream) Fatal() <-chan error { return u.fatal }
 // repairHookTimeout is how one start-up hook gives up after a minute, which a
 // stalled disk can outlast. Its work goes on in the background, and its caller
 // marks it done if klog.Fatal returns.
-const repairHookTimeout = `PostStartHook "start-service-ip-repair-controllers" failed: unable to perform initial IP and Port allocation check (timeout)`
+const repairHookTimeout = `PostStartHook "start-service-ip-repair-controllers" failed: ` +
+	`unable to perform initial IP and Port allocation check (timeout)`
 
 // kubeletFatalMessages are what the kubelet logs just before it calls os.Exit itself.
 var kubeletFatalMessages = []string{
@@ -143,7 +144,8 @@ func (h upstreamHandler) Handle(ctx context.Context, r slog.Record) error {
 		}
 		if !h.quiet.Load() && !isBenign(text) {
 			var ok bool
-			if r, ok = h.repeats.pass(r, kind); ok {
+			r, ok = h.repeats.pass(r, kind)
+			if ok {
 				r.Level = slog.LevelWarn
 			}
 		}

@@ -49,6 +49,7 @@ func (t *Tuner) Problem() string {
 	if fits && time.Since(t.refused) > refusalShown {
 		return ""
 	}
-	return fmt.Sprintf("lite is short of memory, and refuses new objects and lists without a limit: it needs %d MiB, and may take %d of the %d MiB "+
+	return fmt.Sprintf("lite is short of memory, and refuses new objects and lists without a limit: it needs %d MiB, "+
+		"and may take %d of the %d MiB "+
 		"that the machine or its cgroup allows: delete objects, or give it more", t.needed.Load()/mib, t.Ceiling()/mib, t.available/mib)
 }

@@ -104,9 +104,11 @@ func (t *Tuner) warning(needed int64) string {
 	case t.soft == 0 || needed <= t.soft:
 		return ""
 	case t.chosen:
-		return fmt.Sprintf("lite needs %d MiB, so it cannot keep to the GOMEMLIMIT of %d MiB: raise that, or keep fewer objects", needed/mib+1, t.soft/mib)
+		return fmt.Sprintf("lite needs %d MiB, so it cannot keep to the GOMEMLIMIT of %d MiB: raise that, or keep fewer objects",
+			needed/mib+1, t.soft/mib)
 	}
-	return fmt.Sprintf("lite needs %d MiB, over half of the %d MiB that the machine or its cgroup allows: give it more, or keep fewer objects", needed/mib+1, t.available/mib)
+	return fmt.Sprintf("lite needs %d MiB, over half of the %d MiB that the machine or its cgroup allows: give it more, "+
+		"or keep fewer objects", needed/mib+1, t.available/mib)
 }
 
 // Stats also returns a warning while the heap is over the soft limit.

@@ -24,12 +24,16 @@ func TestAvailable(t *testing.T) {
 		"no cgroup":            {nil, 512 * mib},
 		"version 2, unlimited": {map[string]string{"proc/self/cgroup": "0::/a\n", "sys/fs/cgroup/a/memory.max": "max\n"}, 512 * mib},
 		"version 2, a parent's limit": {map[string]string{
-			"proc/self/cgroup": "0::/a/b\n", "sys/fs/cgroup/a/b/memory.max": "314572800\n", "sys/fs/cgroup/a/memory.high": "209715200\n"}, 200 * mib},
-		"a container's root":   {map[string]string{"proc/self/cgroup": "0::/\n", "sys/fs/cgroup/memory.max": "104857600\n"}, 100 * mib},
-		"above the machine's":  {map[string]string{"proc/self/cgroup": "0::/\n", "sys/fs/cgroup/memory.max": "1073741824\n"}, 512 * mib},
-		"version 1, unlimited": {map[string]string{"proc/self/cgroup": "4:memory:/\n", "sys/fs/cgroup/memory/memory.limit_in_bytes": unlimitedV1}, 512 * mib},
+			"proc/self/cgroup": "0::/a/b\n", "sys/fs/cgroup/a/b/memory.max": "314572800\n", "sys/fs/cgroup/a/memory.high": "209715200\n"},
+			200 * mib},
+		"a container's root":  {map[string]string{"proc/self/cgroup": "0::/\n", "sys/fs/cgroup/memory.max": "104857600\n"}, 100 * mib},
+		"above the machine's": {map[string]string{"proc/self/cgroup": "0::/\n", "sys/fs/cgroup/memory.max": "1073741824\n"}, 512 * mib},
+		"version 1, unlimited": {
+			map[string]string{"proc/self/cgroup": "4:memory:/\n", "sys/fs/cgroup/memory/memory.limit_in_bytes": unlimitedV1}, 512 * mib,
+		},
 		"version 1, in a container": {map[string]string{
-			"proc/self/cgroup": "5:cpu:/x\n4:memory:/docker/1\n0::/\n", "sys/fs/cgroup/memory/memory.limit_in_bytes": "104857600\n"}, 100 * mib},
+			"proc/self/cgroup": "5:cpu:/x\n4:memory:/docker/1\n0::/\n", "sys/fs/cgroup/memory/memory.limit_in_bytes": "104857600\n"},
+			100 * mib},
 	} {
 		root := fstest.MapFS{"proc/meminfo": {Data: []byte("MemTotal:  524288 kB\nMemFree:  1024 kB\n")}}
 		for path, content := range c.files {
@@ -60,13 +64,15 @@ func TestLimitGivesWayToALargerHeap(t *testing.T) {
 	var log strings.Builder
 	tuner := &Tuner{log: slog.New(slog.NewTextHandler(&log, nil)), available: 64 * mib, soft: 32 * mib}
 	runtime.GC()
-	if tuner.adjust(); debug.SetMemoryLimit(-1) != 32*mib || log.Len() > 0 {
+	tuner.adjust()
+	if debug.SetMemoryLimit(-1) != 32*mib || log.Len() > 0 {
 		t.Errorf("a small heap has the limit %d, and the log %q", debug.SetMemoryLimit(-1), &log)
 	}
 	live := make([]byte, 48*mib)
 	runtime.GC()
 	tuner.adjust()
-	if tuner.adjust(); debug.SetMemoryLimit(-1) < 60*mib || strings.Count(log.String(), "WARN") != 1 {
+	tuner.adjust()
+	if debug.SetMemoryLimit(-1) < 60*mib || strings.Count(log.String(), "WARN") != 1 {
 		t.Errorf("a large heap has the limit %d, and the log %q", debug.SetMemoryLimit(-1), &log)
 	}
 	runtime.KeepAlive(live)
@@ -109,7 +115,8 @@ func TestMemoryGoesBackOnceAfterABurst(t *testing.T) {
 		var before, after debug.GCStats
 		debug.ReadGCStats(&before)
 		time.Sleep(20 * period)
-		if debug.ReadGCStats(&after); after.NumGC != before.NumGC {
+		debug.ReadGCStats(&after)
+		if after.NumGC != before.NumGC {
 			t.Errorf("%d collections ran while idle", after.NumGC-before.NumGC)
 		}
 
@@ -120,7 +127,8 @@ func TestMemoryGoesBackOnceAfterABurst(t *testing.T) {
 			sink = make([]byte, 3*mib)
 			time.Sleep(period)
 		}
-		if debug.ReadGCStats(&before); before.NumGC == after.NumGC || before.NumGC-after.NumGC > 4 {
+		debug.ReadGCStats(&before)
+		if before.NumGC == after.NumGC || before.NumGC-after.NumGC > 4 {
 			t.Errorf("%d collections ran in two rests' time under a light load", before.NumGC-after.NumGC)
 		}
 	})

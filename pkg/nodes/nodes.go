@@ -48,7 +48,9 @@ func (d Description) Object(others listers.NodeLister) *corev1.Node {
 	maps.Copy(node.Labels, d.Labels)
 	node.Labels[Label] = d.ID
 	all, _ := others.List(labels.Everything()) // a cache's cannot fail
-	if d.Share.IsValid() && !slices.ContainsFunc(all, func(other *corev1.Node) bool { return other.Labels[Label] != d.ID && ShareOf(other).Overlaps(d.Share) }) {
+	if d.Share.IsValid() && !slices.ContainsFunc(all, func(other *corev1.Node) bool {
+		return other.Labels[Label] != d.ID && ShareOf(other).Overlaps(d.Share)
+	}) {
 		node.Spec.PodCIDR, node.Spec.PodCIDRs = d.Share.String(), []string{d.Share.String()}
 	}
 	return node

@@ -39,7 +39,8 @@ func Decompress(content io.Reader, use func(io.Reader) error) (err error) {
 	// pzstd begins with one of the sixteen kinds of frame that are to be skipped.
 	case starts("\x28\xb5\x2f\xfd") || len(magic) >= 4 && magic[0]>>4 == 5 && string(magic[1:4]) == "\x2a\x4d\x18":
 		var decoder *zstd.Decoder
-		if decoder, err = zstd.NewReader(buffered, zstd.WithDecoderConcurrency(1), zstd.WithDecoderLowmem(true)); err == nil {
+		decoder, err = zstd.NewReader(buffered, zstd.WithDecoderConcurrency(1), zstd.WithDecoderLowmem(true))
+		if err == nil {
 			defer decoder.Close()
 		}
 		stream = decoder

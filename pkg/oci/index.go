@@ -49,7 +49,8 @@ func (f *archiveIndex) read(entries *tar.Reader) error {
 		}
 		if err == nil {
 			name := path.Clean(header.Name)
-			switch f.files[name] = true; {
+			f.files[name] = true
+			switch {
 			case name == dockerManifestFile:
 				err = json.NewDecoder(io.LimitReader(entries, maxIndexBytes)).Decode(&f.docker)
 			case name == ocispec.ImageIndexFile:
@@ -110,7 +111,8 @@ func (f archiveIndex) candidates(top, at ocispec.Descriptor) (all []candidate, e
 			continue // unchecked, it could lead in a circle
 		}
 		more, err := f.candidates(top, child)
-		if all = append(all, more...); err != nil {
+		all = append(all, more...)
+		if err != nil {
 			return nil, err
 		}
 	}

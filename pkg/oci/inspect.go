@@ -57,7 +57,8 @@ func Inspect(file string) (c Contents, err error) {
 	if err := Read(file, func(stream io.Reader) error {
 		buffered := bufio.NewReader(stream)
 		start, _ := buffered.Peek(wasmformat.HeaderSize) // Check refuses a shorter one
-		if c.Bare = strings.HasPrefix(string(start), wasmformat.Magic) || strings.EqualFold(filepath.Ext(file), ".wasm"); !c.Bare {
+		c.Bare = strings.HasPrefix(string(start), wasmformat.Magic) || strings.EqualFold(filepath.Ext(file), ".wasm")
+		if !c.Bare {
 			return found.read(tar.NewReader(buffered))
 		}
 		c.Wasm, c.Names = true, []string{"localhost/" + repositoryOf(file) + ":latest"}
@@ -73,7 +74,8 @@ func Inspect(file string) (c Contents, err error) {
 	}); err != nil || c.Bare {
 		return c, err
 	}
-	switch c.Wasm = found.wasm; {
+	c.Wasm = found.wasm
+	switch {
 	case found.docker == nil && found.index.Manifests == nil:
 		return c, errors.New("holds no image, as it has neither manifest.json nor index.json: use `docker save`, not `docker export`")
 	case found.wasm && found.containers:
@@ -83,7 +85,8 @@ func Inspect(file string) (c Contents, err error) {
 	default:
 		err = c.addDocker(found)
 	}
-	if c.Names = slices.Compact(slices.Sorted(slices.Values(c.Names))); c.Names == nil && err == nil {
+	c.Names = slices.Compact(slices.Sorted(slices.Values(c.Names)))
+	if c.Names == nil && err == nil {
 		return c, errors.New("gives its images no names: save them by name and tag, not by id")
 	}
 	return c, err
@@ -93,7 +96,8 @@ func (c *Contents) addDocker(found archiveIndex) error {
 	for _, entry := range found.docker {
 		config := found.documents[path.Clean(entry.Config)]
 		names := entry.Names
-		if entry.Names = nil; len(names) == 0 {
+		entry.Names = nil
+		if len(names) == 0 {
 			continue
 		}
 		if err := c.add(entry, names, config.digest); err != nil {

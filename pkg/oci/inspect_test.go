@@ -60,7 +60,8 @@ func TestInspect(t *testing.T) {
 	indexFor := func(arch, annotations string) []byte {
 		config := `{"os": "linux", "architecture": "` + arch + `"}`
 		manifest := `{"config": {"digest": "` + digest.FromString(config).String() + `"}}`
-		return tarOf("./index.json", `{"manifests": [{"digest": "`+digest.FromString(manifest).String()+`", "annotations": {`+annotations+`}}]}`,
+		return tarOf("./index.json",
+			`{"manifests": [{"digest": "`+digest.FromString(manifest).String()+`", "annotations": {`+annotations+`}}]}`,
 			"blobs/sha256/"+digest.FromString(config).Encoded(), config, "blobs/sha256/"+digest.FromString(manifest).Encoded(), manifest)
 	}
 	index := func(annotations string) []byte { return indexFor(runtime.GOARCH, annotations) }
@@ -80,16 +81,18 @@ func TestInspect(t *testing.T) {
 		"foreign, older":   {bytes.ReplaceAll(plain.Bytes(), []byte(`"linux"`), []byte(`"plan9"`)), "only for plan9/"},
 		"tampered":         {bytes.ReplaceAll(index(named), []byte(`{"config": {`), []byte(`{"config" :{`)), "does not have that digest"},
 		"hollow":           {tarOf("index.json", `{"manifests": [{"annotations": {`+named+`}}]}`), "lacks parts of a:1"},
-		"containerd":       {index(`"io.containerd.image.name": "a.example/b:1", "org.opencontainers.image.ref.name": "1"`), "a.example/b:1"},
-		"podman":           {index(`"org.opencontainers.image.ref.name": "localhost/b:1"`), "localhost/b:1"},
-		"My App.oci.tar":   {index(`"org.opencontainers.image.ref.name": "v2"`), "localhost/my-app:v2"},
-		"unnamed":          {tarOf("manifest.json", `[{"RepoTags": null}]`), "gives its images no names"},
-		"misnamed":         {tarOf("manifest.json", `[{"RepoTags": ["Not A Name"]}]`), "which no pod could ask for"},
-		"exported":         {tarOf("bin/sh", ""), "not `docker export`"},
-		"cut":              {plain.Bytes()[:3000], broken},
-		"cut.gz":           {zipped[:len(zipped)/2], broken},
-		"text":             {[]byte(strings.Repeat("<html>404</html>", 99)), broken},
-		"empty":            {nil, "holds no image"},
+		"containerd": {
+			index(`"io.containerd.image.name": "a.example/b:1", "org.opencontainers.image.ref.name": "1"`), "a.example/b:1",
+		},
+		"podman":         {index(`"org.opencontainers.image.ref.name": "localhost/b:1"`), "localhost/b:1"},
+		"My App.oci.tar": {index(`"org.opencontainers.image.ref.name": "v2"`), "localhost/my-app:v2"},
+		"unnamed":        {tarOf("manifest.json", `[{"RepoTags": null}]`), "gives its images no names"},
+		"misnamed":       {tarOf("manifest.json", `[{"RepoTags": ["Not A Name"]}]`), "which no pod could ask for"},
+		"exported":       {tarOf("bin/sh", ""), "not `docker export`"},
+		"cut":            {plain.Bytes()[:3000], broken},
+		"cut.gz":         {zipped[:len(zipped)/2], broken},
+		"text":           {[]byte(strings.Repeat("<html>404</html>", 99)), broken},
+		"empty":          {nil, "holds no image"},
 	} {
 		contents, err := Inspect(writeFile(t, name, c.content))
 		if got := strings.Join(contents.Names, " "); err == nil && got != c.want || err != nil && !strings.Contains(err.Error(), c.want) {

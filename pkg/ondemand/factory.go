@@ -32,7 +32,9 @@ import (
 
 // Factory returns one whose new informers sleep while their kind is empty. Those that plain has, or is given later, stay as they are.
 // newPlain must make a factory like plain.
-func (k *Kinds) Factory(plain informers.SharedInformerFactory, newPlain func() informers.SharedInformerFactory) informers.SharedInformerFactory {
+func (k *Kinds) Factory(
+	plain informers.SharedInformerFactory, newPlain func() informers.SharedInformerFactory,
+) informers.SharedInformerFactory {
 	if k == nil {
 		return plain
 	}
@@ -66,9 +68,10 @@ func (f *factory) ForResource(wanted schema.GroupVersionResource) (informers.Gen
 		if err != nil {
 			return nil, err
 		}
-		f.InformerFor(reflect.New(goType).Interface().(runtime.Object), func(kubernetes.Interface, time.Duration) cache.SharedIndexInformer {
-			return generic.Informer()
-		})
+		f.InformerFor(reflect.New(goType).Interface().(runtime.Object),
+			func(kubernetes.Interface, time.Duration) cache.SharedIndexInformer {
+				return generic.Informer()
+			})
 	}
 	return f.SharedInformerFactory.ForResource(wanted)
 }

@@ -137,7 +137,8 @@ func TestAnInformerMissesNoFirstObject(t *testing.T) {
 				}
 			}
 			s.mu.Lock()
-			if got, want := slices.Sorted(slices.Values(i.GetStore().ListKeys())), slices.Sorted(maps.Keys(s.objects)); !slices.Equal(got, want) {
+			if got, want := slices.Sorted(slices.Values(i.GetStore().ListKeys())),
+				slices.Sorted(maps.Keys(s.objects)); !slices.Equal(got, want) {
 				t.Errorf("seed %d: it has %v, and the store %v", seed, got, want)
 			}
 			if writers == 0 && s.lists > 0 {

@@ -34,10 +34,12 @@ func (f AuthorityFiles) name() string { return strings.TrimSuffix(filepath.Base(
 
 // load reads an authority, and changes nothing.
 func (f AuthorityFiles) load() (a authority, err error) {
-	if a.key, err = loadKey(f.Key); err != nil {
+	a.key, err = loadKey(f.Key)
+	if err != nil {
 		return a, err
 	}
-	if a.bundle, err = certutil.CertsFromFile(f.Cert); err != nil {
+	a.bundle, err = certutil.CertsFromFile(f.Cert)
+	if err != nil {
 		return a, ioerr.Explain(err)
 	}
 	return a, a.check(f)
@@ -46,7 +48,8 @@ func (f AuthorityFiles) load() (a authority, err error) {
 func (a authority) check(files AuthorityFiles) error {
 	cert := a.cert()
 	if public, ok := a.key.Public().(interface{ Equal(crypto.PublicKey) bool }); !ok || !public.Equal(cert.PublicKey) {
-		return fmt.Errorf("the first certificate in %s is not that of the key %s: put a matching pair there, or delete the certificate to have lite make one for the key", files.Cert, files.Key)
+		return fmt.Errorf("the first certificate in %s is not that of the key %s: put a matching pair there, "+
+			"or delete the certificate to have lite make one for the key", files.Cert, files.Key)
 	}
 	// Upstream publishes the whole file to every namespace.
 	if data, _ := os.ReadFile(files.Cert); bytes.Contains(data, []byte("PRIVATE KEY-----")) {
@@ -61,12 +64,15 @@ func (a authority) check(files AuthorityFiles) error {
 // authority loads an authority, or makes it. It never replaces a certificate that can be read.
 func (i issuer) authority(files AuthorityFiles) (a authority, err error) {
 	if !i.established && exists(files.Cert) && !exists(files.Key) {
-		return a, fmt.Errorf("%s has no key: put it in %s, or delete the certificate to have lite make its own authority", files.Cert, files.Key)
+		return a, fmt.Errorf("%s has no key: put it in %s, or delete the certificate to have lite make its own authority",
+			files.Cert, files.Key)
 	}
-	if a.key, err = i.key(files.Key); err != nil {
+	a.key, err = i.key(files.Key)
+	if err != nil {
 		return a, err
 	}
-	if a.bundle, err = certutil.CertsFromFile(files.Cert); err == nil {
+	a.bundle, err = certutil.CertsFromFile(files.Cert)
+	if err == nil {
 		err = a.check(files)
 	} else if err = i.setAside(files.Cert, err); err == nil {
 		a, err = selfSign(files, a.key)
@@ -132,21 +138,26 @@ func (a authority) sign(template *x509.Certificate, public crypto.PublicKey) (*x
 func (a authority) vouches(cert *x509.Certificate) error {
 	roots := x509.NewCertPool()
 	roots.AddCert(a.cert())
-	_, err := cert.Verify(x509.VerifyOptions{Roots: roots, KeyUsages: cert.ExtKeyUsage, CurrentTime: later(cert.NotBefore, a.cert().NotBefore)})
+	_, err := cert.Verify(x509.VerifyOptions{
+		Roots: roots, KeyUsages: cert.ExtKeyUsage, CurrentTime: later(cert.NotBefore, a.cert().NotBefore),
+	})
 	return err
 }
 
 // trusts reports whether other, or one above it, is in this authority's bundle.
 func (a authority) trusts(other authority) bool {
 	return slices.ContainsFunc(a.bundle, func(trusted *x509.Certificate) bool {
-		return bytes.Equal(trusted.RawSubjectPublicKeyInfo, other.cert().RawSubjectPublicKeyInfo) || other.cert().CheckSignatureFrom(trusted) == nil
+		return bytes.Equal(trusted.RawSubjectPublicKeyInfo, other.cert().RawSubjectPublicKeyInfo) ||
+			other.cert().CheckSignatureFrom(trusted) == nil
 	})
 }
 
 // chain follows a serving certificate: the authority's own, for an agent that has
 // only its hash, and the intermediates, for a client that trusts only a root.
 func (a authority) chain() []*x509.Certificate {
-	return slices.DeleteFunc(slices.Clone(a.bundle), func(c *x509.Certificate) bool { return c != a.cert() && bytes.Equal(c.RawIssuer, c.RawSubject) })
+	return slices.DeleteFunc(slices.Clone(a.bundle), func(c *x509.Certificate) bool {
+		return c != a.cert() && bytes.Equal(c.RawIssuer, c.RawSubject)
+	})
 }
 
 func encode(certs ...*x509.Certificate) []byte {

@@ -19,7 +19,8 @@ func (f Files) Inspect(now time.Time) []status.Certificate {
 			c.Problem = err.Error()
 		} else {
 			signers[files] = a
-			describe(&c, a.cert(), now, "lite cannot renew an authority of yours, so put a new certificate in "+files.Cert+" and restart lite")
+			describe(&c, a.cert(), now,
+				"lite cannot renew an authority of yours, so put a new certificate in "+files.Cert+" and restart lite")
 		}
 		all = append(all, c)
 	}
@@ -48,7 +49,8 @@ func describe(c *status.Certificate, cert *x509.Certificate, now time.Time, reme
 	}
 	switch date := cert.NotAfter.Format(time.DateOnly); {
 	case now.Before(cert.NotBefore):
-		c.Problem = fmt.Sprintf("%s is valid from %s, and the clock says %s: set the clock", c.Name, cert.NotBefore.Format(time.RFC3339), now.UTC().Format(time.RFC3339))
+		c.Problem = fmt.Sprintf("%s is valid from %s, and the clock says %s: set the clock", c.Name,
+			cert.NotBefore.Format(time.RFC3339), now.UTC().Format(time.RFC3339))
 	case now.After(cert.NotAfter):
 		c.Problem = fmt.Sprintf("%s expired on %s: %s", c.Name, date, remedy)
 	case now.Add(alarmWithin).After(cert.NotAfter):

@@ -39,14 +39,16 @@ func loadKey(path string) (crypto.Signer, error) {
 	}
 	if err == nil {
 		var parsed crypto.PrivateKey
-		if parsed, err = keyutil.ParsePrivateKeyPEM(data); err == nil {
+		parsed, err = keyutil.ParsePrivateKeyPEM(data)
+		if err == nil {
 			if key, ok := parsed.(crypto.Signer); ok {
 				return key, nil
 			}
 			err = errors.New("this kind of key cannot sign")
 		}
 	}
-	return nil, fmt.Errorf("cannot load the key %s: %w: put it back from a backup, unencrypted, or move %s away to get new keys, which ends every kubeconfig and token", path, err, filepath.Dir(path))
+	return nil, fmt.Errorf("cannot load the key %s: %w: put it back from a backup, unencrypted, or move %s away to get new keys, "+
+		"which ends every kubeconfig and token", path, err, filepath.Dir(path))
 }
 
 func notOwner(err error) error {

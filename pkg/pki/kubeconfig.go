@@ -51,7 +51,8 @@ func (f Files) KubeconfigFor(url string, c Credential, now time.Time) ([]byte, e
 		now = later(now, earliestNow)
 	}
 	if ClockIsUnset(now) {
-		return nil, fmt.Errorf("the clock says %s, so the credential would have expired already: set the clock first", now.UTC().Format(time.DateOnly))
+		return nil, fmt.Errorf("the clock says %s, so the credential would have expired already: set the clock first",
+			now.UTC().Format(time.DateOnly))
 	}
 	signer, err := f.ClientCA.load()
 	if err != nil {

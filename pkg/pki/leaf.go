@@ -88,7 +88,8 @@ func (a authority) certify(l leaf, key crypto.PublicKey, expires time.Time) (*x5
 		return nil, err
 	}
 	if err := a.vouches(cert); err != nil {
-		return nil, fmt.Errorf("%s cannot vouch for %s: %w: use an authority without that constraint", l.signer.Cert, l.subject.CommonName, err)
+		return nil, fmt.Errorf("%s cannot vouch for %s: %w: use an authority without that constraint",
+			l.signer.Cert, l.subject.CommonName, err)
 	}
 	return cert, nil
 }

@@ -126,7 +126,8 @@ func (f Files) roots(i issuer) (map[AuthorityFiles]authority, error) {
 		signers[files] = signer
 	}
 	if signers[f.FrontProxyCA].trusts(signers[f.ClientCA]) {
-		return nil, fmt.Errorf("%s trusts the authority of %s, so a client could pass for any user: give the front proxy an authority of its own", f.FrontProxyCA.Cert, f.ClientCA.Cert)
+		return nil, fmt.Errorf("%s trusts the authority of %s, so a client could pass for any user: "+
+			"give the front proxy an authority of its own", f.FrontProxyCA.Cert, f.ClientCA.Cert)
 	}
 	_, err := i.key(f.ServiceAccountKey)
 	return signers, err

@@ -50,7 +50,9 @@ func verify(cert *x509.Certificate, ca AuthorityFiles, at time.Time) error {
 
 func expectValid(t *testing.T, f Files, at time.Time) {
 	t.Helper()
-	for path, ca := range map[string]AuthorityFiles{f.Serving: f.ServerCA, f.Admin: f.ClientCA, f.KubeletClient: f.ClientCA, f.FrontProxyClient: f.FrontProxyCA} {
+	for path, ca := range map[string]AuthorityFiles{
+		f.Serving: f.ServerCA, f.Admin: f.ClientCA, f.KubeletClient: f.ClientCA, f.FrontProxyClient: f.FrontProxyCA,
+	} {
 		if err := verify(leafOf(path), ca, at); err != nil {
 			t.Errorf("%s at %s: %v", path, at, err)
 		}
@@ -93,10 +95,12 @@ func TestWrongClock(t *testing.T) {
 func TestReissuesOnlyWhenNeeded(t *testing.T) {
 	f := ensure(t, In(t.TempDir()), hosts, today)
 	serving, admin := leafOf(f.Serving), leafOf(f.Admin)
-	if ensure(t, f, []string{"::1", "localhost", "127.0.0.1", "::1"}, today.AddDate(1, 0, 0)); !leafOf(f.Serving).Equal(serving) {
+	ensure(t, f, []string{"::1", "localhost", "127.0.0.1", "::1"}, today.AddDate(1, 0, 0))
+	if !leafOf(f.Serving).Equal(serving) {
 		t.Error("reissued for nothing")
 	}
-	if ensure(t, f, append(hosts, "new.test"), today); leafOf(f.Serving).VerifyHostname("new.test") != nil || !leafOf(f.Admin).Equal(admin) {
+	ensure(t, f, append(hosts, "new.test"), today)
+	if leafOf(f.Serving).VerifyHostname("new.test") != nil || !leafOf(f.Admin).Equal(admin) {
 		t.Error("a new name must change the serving certificate, and only that")
 	}
 	afterTheDrawer := today.AddDate(30, 0, 0)
@@ -112,7 +116,8 @@ func TestDamage(t *testing.T) {
 		}
 		err, kept := f.Ensure(hosts, today, quiet), path+".damaged"
 		if strings.HasSuffix(path, ".key") {
-			if kept = path; err == nil || !strings.Contains(err.Error(), path) {
+			kept = path
+			if err == nil || !strings.Contains(err.Error(), path) {
 				t.Errorf("a damaged key gives %v", err)
 			}
 		} else if err != nil || verify(oldAdmin, f.ClientCA, today) != nil {
@@ -140,7 +145,8 @@ func TestABadClockNeverShortensACertificate(t *testing.T) {
 	later := today.AddDate(20, 0, 0)
 	f := ensure(t, In(t.TempDir()), hosts, later)
 	expectValid(t, ensure(t, f, append(hosts, "new.test"), time.Unix(0, 0)), later)
-	if _, err := f.KubeconfigFor("https://localhost", Credential{User: "a", TTL: time.Hour}, time.Unix(0, 0)); err == nil || !strings.Contains(err.Error(), "set the clock") {
+	if _, err := f.KubeconfigFor("https://localhost", Credential{User: "a", TTL: time.Hour}, time.Unix(0, 0)); err == nil ||
+		!strings.Contains(err.Error(), "set the clock") {
 		t.Errorf("a credential from 1970: %v", err)
 	}
 }
@@ -149,14 +155,22 @@ func TestAWrongAuthorityIsRefusedAndKept(t *testing.T) {
 	donor := ensure(t, In(t.TempDir()), hosts, today)
 	read := func(path string) []byte { return must(os.ReadFile(path)) }
 	key := must(loadKey(donor.ServerCA.Key))
-	constrained := &x509.Certificate{Subject: pkix.Name{CommonName: "a"}, NotAfter: noExpiry, IsCA: true, BasicConstraintsValid: true, PermittedDNSDomains: []string{"example.com"}}
+	constrained := &x509.Certificate{
+		Subject: pkix.Name{CommonName: "a"}, NotAfter: noExpiry, IsCA: true, BasicConstraintsValid: true,
+		PermittedDNSDomains: []string{"example.com"},
+	}
 	constrained = must(authority{[]*x509.Certificate{constrained}, key}.sign(constrained, key.Public()))
 
 	for phrase, files := range map[string]map[string][]byte{
-		"has no key":              {"server-ca.crt": read(donor.ServerCA.Cert)},
-		"is not that of the key":  {"server-ca.crt": read(donor.ServerCA.Cert), "server-ca.key": read(donor.ClientCA.Key)},
-		"may not sign":            {"server-ca.crt": read(donor.Admin)[:bytes.Index(read(donor.Admin), []byte("-----BEGIN EC"))], "server-ca.key": read(donor.Admin)},
-		"holds a private key":     {"server-ca.crt": append(read(donor.ServerCA.Cert), read(donor.ServerCA.Key)...), "server-ca.key": read(donor.ServerCA.Key)},
+		"has no key":             {"server-ca.crt": read(donor.ServerCA.Cert)},
+		"is not that of the key": {"server-ca.crt": read(donor.ServerCA.Cert), "server-ca.key": read(donor.ClientCA.Key)},
+		"may not sign": {
+			"server-ca.crt": read(donor.Admin)[:bytes.Index(read(donor.Admin), []byte("-----BEGIN EC"))],
+			"server-ca.key": read(donor.Admin),
+		},
+		"holds a private key": {
+			"server-ca.crt": append(read(donor.ServerCA.Cert), read(donor.ServerCA.Key)...), "server-ca.key": read(donor.ServerCA.Key),
+		},
 		"without that constraint": {"server-ca.crt": encode(constrained), "server-ca.key": read(donor.ServerCA.Key)},
 		"could pass for any user": {
 			"client-ca.crt": read(donor.ClientCA.Cert), "client-ca.key": read(donor.ClientCA.Key),
@@ -198,7 +212,12 @@ func TestKeeperWritesOnlyForANewHost(t *testing.T) {
 		var now atomic.Pointer[[]string]
 		var published atomic.Int32
 		now.Store(&hosts)
-		k := &Renewer{Files: In(t.TempDir()), Log: quiet, Hosts: func() []string { return *now.Load() }, Publish: func() error { published.Add(1); return nil }}
+		k := &Renewer{
+			Files: In(t.TempDir()), Log: quiet, Hosts: func() []string { return *now.Load() }, Publish: func() error {
+				published.Add(1)
+				return nil
+			},
+		}
 		ctx, cancel := context.WithCancel(t.Context())
 		// A keeper that outlived the test would replace the files as they are removed.
 		var running sync.WaitGroup
@@ -211,7 +230,8 @@ func TestKeeperWritesOnlyForANewHost(t *testing.T) {
 			passes int32
 		}{{&hosts, 1}, {&withAddress, 2}, {&hosts, 2}, {&withAddress, 2}} {
 			now.Store(step.hosts)
-			if time.Sleep(time.Minute); published.Load() != step.passes {
+			time.Sleep(time.Minute)
+			if published.Load() != step.passes {
 				t.Errorf("%d passes after step %d", published.Load(), i)
 			}
 		}

@@ -22,7 +22,8 @@ func addAtRest(r *status.Report, dir datadir.Dir) {
 	}
 	outOfMemory := ""
 	if r.State == status.Down {
-		if outOfMemory = lastrun.OutOfMemory(dir); outOfMemory != "" {
+		outOfMemory = lastrun.OutOfMemory(dir)
+		if outOfMemory != "" {
 			r.Problems = append(r.Problems, outOfMemory)
 		}
 	} else if problem := ioerr.DescriptorsProblem(r.PID); problem != "" {
@@ -49,7 +50,8 @@ func addAtRest(r *status.Report, dir datadir.Dir) {
 		r.Problems = append(r.Problems, status.LossProblem(stats.Loss))
 	}
 	if r.State == status.Down && !clean && outOfMemory == "" {
-		r.Warnings = append(r.Warnings, "the last server was killed, crashed or lost power: the next start checks the database, and `journalctl -u lite` may say why")
+		r.Warnings = append(r.Warnings,
+			"the last server was killed, crashed or lost power: the next start checks the database, and `journalctl -u lite` may say why")
 	}
 	backup.Report(r, dir)
 	pki.ReportClock(r)

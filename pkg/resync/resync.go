@@ -28,7 +28,8 @@ type Loop struct {
 // Run works until ctx ends.
 func (l Loop) Run(ctx context.Context) error {
 	type key struct{} // there is one, for everything
-	queue := workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[key](100*time.Millisecond, time.Minute))
+	queue := workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[key](100*time.Millisecond,
+		time.Minute))
 	context.AfterFunc(ctx, queue.ShutDown)
 	changed := func(any) { queue.Add(key{}) }
 	handlers := cache.ResourceEventHandlerFuncs{AddFunc: changed, DeleteFunc: changed, UpdateFunc: func(_, now any) { changed(now) }}

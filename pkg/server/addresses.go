@@ -95,7 +95,8 @@ func (a addresses) servingHosts() []string {
 
 // ownHosts are the names and addresses of the listener.
 func (a addresses) ownHosts() []string {
-	hosts := slices.Concat(a.cfg.TLSSANs, []string{"localhost", "127.0.0.1", "::1"}, asHosts(append(a.outwardAddresses(), a.cfg.BindAddress, a.cfg.AdvertiseAddress)))
+	hosts := slices.Concat(a.cfg.TLSSANs, []string{"localhost", "127.0.0.1", "::1"},
+		asHosts(append(a.outwardAddresses(), a.cfg.BindAddress, a.cfg.AdvertiseAddress)))
 	if name, err := os.Hostname(); err == nil && len(validation.IsDNS1123Subdomain(strings.ToLower(name))) == 0 {
 		hosts = append(hosts, strings.ToLower(name))
 	}

@@ -127,6 +127,8 @@ func (p *adminPort) isAdmin(r *http.Request) error {
 	if len(r.TLS.PeerCertificates) == 0 {
 		return errors.New("no certificate")
 	}
-	_, err := r.TLS.PeerCertificates[0].Verify(x509.VerifyOptions{Roots: p.admins, KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth}})
+	_, err := r.TLS.PeerCertificates[0].Verify(x509.VerifyOptions{
+		Roots: p.admins, KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth},
+	})
 	return err
 }

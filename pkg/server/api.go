@@ -21,7 +21,8 @@ func startAPI(ctx context.Context, m *lifecycle.Manager, o apiserver.Options, en
 		return err
 	}
 	deps := apiserver.Dependencies{
-		Listener: l.Listener, Endpoint: a.endpoint, Datastore: s.Store, Transformers: transformers, Own: m.Routes, Readiness: readiness(&m.Parts),
+		Listener: l.Listener, Endpoint: a.endpoint, Datastore: s.Store, Transformers: transformers,
+		Own: m.Routes, Readiness: readiness(&m.Parts),
 	}
 	if env.Config.Datastore.Shared() {
 		deps.Readiness = append(deps.Readiness, apiserver.ReadyzCheck("revision", func() bool { return !s.Stats().Lagging }))
@@ -47,7 +48,8 @@ func startAPI(ctx context.Context, m *lifecycle.Manager, o apiserver.Options, en
 		return err
 	}
 	m.Log.Info("serving the API", "url", l.url)
-	if err := retireNodes(ctx, env.Config, env.Clients.Admin("node").CoreV1().Nodes(), api.Informers().Core().V1().Nodes().Lister(), m.Log); err != nil {
+	if err := retireNodes(ctx, env.Config, env.Clients.Admin("node").CoreV1().Nodes(),
+		api.Informers().Core().V1().Nodes().Lister(), m.Log); err != nil {
 		return err
 	}
 	return startFeatures(ctx)

@@ -57,7 +57,9 @@ func startElection(ctx context.Context, m *lifecycle.Manager, l *leader, api cli
 	c := api.AdminConfig("election")
 	c.Timeout = times.RenewDeadline / 2 // so one request that hangs does not lose the lease
 	client := kubernetes.NewForConfigOrDie(c)
-	e := &elector{leader: l, api: api, log: m.Log, candidate: election.New(client.CoordinationV1(), times), timeout: 4 * times.LeaseDuration}
+	e := &elector{
+		leader: l, api: api, log: m.Log, candidate: election.New(client.CoordinationV1(), times), timeout: 4 * times.LeaseDuration,
+	}
 	m.AddCheck(e.check)
 	group := m.Group("election")
 	group.Grace = resignGrace
@@ -210,7 +212,8 @@ func rival(c *election.Candidate) string {
 func (e *elector) check(ctx context.Context, r *status.Report) (problems []string) {
 	r.Election = &status.Election{Candidate: e.candidate.Name(), Leader: e.candidate.Leader()}
 	if !e.leader.controllerOptions.HasKeys() {
-		r.Warnings = append(r.Warnings, fmt.Sprintf("without the cluster's keys, no certificate request or token Secret is signed: copy the API server's pki directory to %s", e.leader.cfg.DataDir.PKI()))
+		r.Warnings = append(r.Warnings, fmt.Sprintf("without the cluster's keys, no certificate request or token Secret is signed: "+
+			"copy the API server's pki directory to %s", e.leader.cfg.DataDir.PKI()))
 	}
 	if term := e.leading.Load(); term != nil {
 		if other := rival(e.scheduling.Load()); other != "" {

@@ -35,7 +35,10 @@ var (
 		{Name: "owners of claims", Disable: config.FeatureLocalStorage, When: config.Config.MayHaveNodes, New: newClaimMarker},
 	}
 	fullLeaderFeatures = lifecycle.Table[leaderEnv]{
-		{Name: "volume-resizer", Disable: config.FeatureLocalStorage, When: config.Config.MayHaveNodes, FirstUse: firstClaim, New: newResizer},
+		{
+			Name: "volume-resizer", Disable: config.FeatureLocalStorage, When: config.Config.MayHaveNodes,
+			FirstUse: firstClaim, New: newResizer,
+		},
 		{Name: "servicelb", Disable: config.FeatureServiceLB, When: config.Config.MayHaveNodes, FirstUse: firstBalancer, New: newBalancer},
 	}
 )

@@ -158,5 +158,7 @@ func firstNode(env leaderEnv) <-chan struct{} {
 		close(here)
 		return here
 	}
-	return lifecycle.FirstObject(env.Informers.Core().V1().Nodes().Informer(), func(n *corev1.Node) bool { return n.Labels[nodes.Label] != "" })
+	return lifecycle.FirstObject(env.Informers.Core().V1().Nodes().Informer(), func(n *corev1.Node) bool {
+		return n.Labels[nodes.Label] != ""
+	})
 }

@@ -24,7 +24,8 @@ type node interface {
 	// EndPods is called if the database has gone back in time.
 	EndPods(context.Context, *slog.Logger)
 	Extend(*apiserver.Server)
-	Start(ctx context.Context, m *lifecycle.Manager, api clients.Factory, caches informers.SharedInformerFactory, watchdog time.Duration) error
+	// Start is also given systemd's watchdog period, or 0.
+	Start(context.Context, *lifecycle.Manager, clients.Factory, informers.SharedInformerFactory, time.Duration) error
 
 	// JoinAndStart is all that an agent calls after CheckHost.
 	JoinAndStart(ctx context.Context, m *lifecycle.Manager, watchdog time.Duration) error

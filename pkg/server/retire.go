@@ -35,7 +35,12 @@ func retireNodes(ctx context.Context, cfg config.Config, client typed.NodeInterf
 	for _, node := range list.Items {
 		kind := ownKind(node, id, cfg)
 		if kind == "" && node.Labels[nodes.Label] != "" && !inRange(node, cfg) {
-			return &config.Problems{Errors: []string{fmt.Sprintf("cluster-cidr: the node %s has %s, which is not in it: give the range that the cluster had, and to change it, first delete the other nodes", node.Name, node.Spec.PodCIDR)}}
+			return &config.Problems{
+				Errors: []string{
+					fmt.Sprintf("cluster-cidr: the node %s has %s, which is not in it: give the range that the cluster had, "+
+						"and to change it, first delete the other nodes", node.Name, node.Spec.PodCIDR),
+				},
+			}
 		}
 		if kind == "" || kind == cfg.Node && inRange(node, cfg) {
 			continue

@@ -98,7 +98,9 @@ func startServer(ctx context.Context, m *lifecycle.Manager, c Checked, h host) (
 	m.AddSummary(health.NewSite(api.Informers(), storage.Stranded, h.started).Report)
 	env := serverEnv{
 		Config: cfg, Keys: c.keys, API: api, Clients: clients.Factory{For: api.ClientConfig, Rate: cfg.Rate()}, Log: m.Log,
-		Address: func() netip.AddrPort { return netip.AddrPortFrom(addresses.outwardEndpoint(), listener.port) }, Manifests: &leader.manifests,
+		Address: func() netip.AddrPort {
+			return netip.AddrPortFrom(addresses.outwardEndpoint(), listener.port)
+		}, Manifests: &leader.manifests,
 	}
 	if err := startAPI(ctx, m, c.apiOptions, env, listener, addresses, store); err != nil {
 		return started{}, err
@@ -109,7 +111,9 @@ func startServer(ctx context.Context, m *lifecycle.Manager, c Checked, h host) (
 		}
 		return nil
 	})
-	role := started{report: report, watchdog: systemd.Watchdog{API: api.Alive, Datastore: store.ping, Disk: systemd.NewDiskProbe(cfg.DataDir.DB())}}
+	role := started{
+		report: report, watchdog: systemd.Watchdog{API: api.Alive, Datastore: store.ping, Disk: systemd.NewDiskProbe(cfg.DataDir.DB())},
+	}
 
 	switch {
 	case cfg.Role == config.RoleAPI:

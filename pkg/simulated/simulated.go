@@ -88,11 +88,13 @@ func (n *Node) Ready() <-chan struct{} { return n.ready }
 func (n *Node) Run(ctx context.Context, config *rest.Config, factory informers.SharedInformerFactory) (err error) {
 	config = rest.CopyConfig(config)
 	config.ContentType = runtime.ContentTypeProtobuf
-	if n.client, err = kubernetes.NewForConfig(config); err != nil {
+	n.client, err = kubernetes.NewForConfig(config)
+	if err != nil {
 		return err
 	}
 	n.informers = factory
-	n.queue = workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[task](5*time.Millisecond, 10*time.Second))
+	n.queue = workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[task](5*time.Millisecond,
+		10*time.Second))
 	defer n.queue.ShutDown()
 
 	core := factory.Core().V1()

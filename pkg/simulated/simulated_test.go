@@ -46,7 +46,11 @@ func TestStatus(t *testing.T) {
 		"misspelt":    {changes{annotated(Annotation, "(killed)")}, corev1.PodPending, false},
 		"deleted":     {changes{deleted}, corev1.PodSucceeded, false},
 		"deleted job": {changes{job, deleted}, corev1.PodFailed, false},
-		"gated":       {changes{func(p *corev1.Pod) { p.Spec.ReadinessGates = []corev1.PodReadinessGate{{ConditionType: "x"}} }}, corev1.PodRunning, false},
+		"gated": {
+			changes{
+				func(p *corev1.Pod) { p.Spec.ReadinessGates = []corev1.PodReadinessGate{{ConditionType: "x"}} },
+			}, corev1.PodRunning, false,
+		},
 		"out of time": {changes{func(p *corev1.Pod) {
 			p.Spec.ActiveDeadlineSeconds, p.Status.StartTime = new(int64(5)), &metav1.Time{Time: now.Add(-time.Minute)}
 		}}, corev1.PodFailed, false},

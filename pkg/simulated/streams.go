@@ -59,7 +59,8 @@ func refuse(w http.ResponseWriter, message string) {
 // real network they lead nowhere, or to a stranger.
 func (n *Node) CheckDial(addr netip.Addr) error {
 	if n.addresses.inUse(addr) {
-		return fmt.Errorf("%s is on lite's simulated node, where nothing runs: point the Service at a real process with an ExternalName or an EndpointSlice", addr)
+		return fmt.Errorf("%s is on lite's simulated node, where nothing runs: "+
+			"point the Service at a real process with an ExternalName or an EndpointSlice", addr)
 	}
 	return nil
 }

@@ -23,7 +23,10 @@ func (n *Node) ensureStorageClass(ctx context.Context) error {
 	if err != nil || slices.ContainsFunc(classes, func(c *storagev1.StorageClass) bool { return c.Name == Name }) {
 		return err
 	}
-	class := &storagev1.StorageClass{ObjectMeta: metav1.ObjectMeta{Name: Name, Labels: map[string]string{nodes.SimulatedLabel: "true"}}, Provisioner: nodes.SimulatedLabel}
+	class := &storagev1.StorageClass{
+		ObjectMeta:  metav1.ObjectMeta{Name: Name, Labels: map[string]string{nodes.SimulatedLabel: "true"}},
+		Provisioner: nodes.SimulatedLabel,
+	}
 	if !slices.ContainsFunc(classes, func(c *storagev1.StorageClass) bool { return c.Annotations[defaultClassAnnotation] == "true" }) {
 		class.Annotations = map[string]string{defaultClassAnnotation: "true"}
 	}
@@ -35,7 +38,8 @@ func (n *Node) ensureStorageClass(ctx context.Context) error {
 // that needs a volume, and binds the volume made for it.
 func (n *Node) syncClaim(ctx context.Context, name cache.ObjectName) error {
 	claim, err := n.informers.Core().V1().PersistentVolumeClaims().Lister().PersistentVolumeClaims(name.Namespace).Get(name.Name)
-	if err != nil || claim.Spec.VolumeName != "" || claim.DeletionTimestamp != nil || claim.Annotations[volume.AnnStorageProvisioner] != nodes.SimulatedLabel {
+	if err != nil || claim.Spec.VolumeName != "" || claim.DeletionTimestamp != nil ||
+		claim.Annotations[volume.AnnStorageProvisioner] != nodes.SimulatedLabel {
 		return err
 	}
 	class, err := n.client.StorageV1().StorageClasses().Get(ctx, volume.GetPersistentVolumeClaimClass(claim), metav1.GetOptions{})
@@ -49,15 +53,21 @@ func (n *Node) syncClaim(ctx context.Context, name cache.ObjectName) error {
 			Annotations: map[string]string{volume.AnnDynamicallyProvisioned: nodes.SimulatedLabel},
 		},
 		Spec: corev1.PersistentVolumeSpec{
-			Capacity:                      corev1.ResourceList{corev1.ResourceStorage: claim.Spec.Resources.Requests[corev1.ResourceStorage]},
+			Capacity: corev1.ResourceList{
+				corev1.ResourceStorage: claim.Spec.Resources.Requests[corev1.ResourceStorage],
+			},
 			AccessModes:                   claim.Spec.AccessModes,
 			VolumeMode:                    claim.Spec.VolumeMode,
 			VolumeAttributesClassName:     claim.Spec.VolumeAttributesClassName,
 			StorageClassName:              class.Name,
 			PersistentVolumeReclaimPolicy: *class.ReclaimPolicy,
-			ClaimRef:                      &corev1.ObjectReference{APIVersion: "v1", Kind: "PersistentVolumeClaim", Namespace: claim.Namespace, Name: claim.Name, UID: claim.UID},
+			ClaimRef: &corev1.ObjectReference{
+				APIVersion: "v1", Kind: "PersistentVolumeClaim", Namespace: claim.Namespace, Name: claim.Name, UID: claim.UID,
+			},
 			// No such driver exists, so no real node could mount this by mistake.
-			PersistentVolumeSource: corev1.PersistentVolumeSource{CSI: &corev1.CSIPersistentVolumeSource{Driver: "simulated.lite.internal", VolumeHandle: volumeName}},
+			PersistentVolumeSource: corev1.PersistentVolumeSource{
+				CSI: &corev1.CSIPersistentVolumeSource{Driver: "simulated.lite.internal", VolumeHandle: volumeName},
+			},
 		},
 	}, metav1.CreateOptions{})
 	if apierrors.IsAlreadyExists(err) {

@@ -32,17 +32,21 @@ func TestWatchdogStarvesOnlyIfARestartWouldHelp(t *testing.T) {
 			feed := func() { longest, fed = max(longest, time.Since(fed)), time.Now() }
 			ctx, cancel := context.WithTimeout(t.Context(), 10*period)
 			defer cancel()
-			dog := Watchdog{Log: slog.New(slog.DiscardHandler), Period: period, Feed: feed, API: c.api, Datastore: c.datastore, Disk: &DiskProbe{}}
+			dog := Watchdog{
+				Log: slog.New(slog.DiscardHandler), Period: period, Feed: feed, API: c.api, Datastore: c.datastore, Disk: &DiskProbe{},
+			}
 			dog.Disk.write = func() error {
 				probes++
 				time.Sleep(c.diskTakes)
 				return c.diskErr
 			}
 			_ = dog.Run(ctx)
-			if feed(); longest >= period != c.starves {
+			feed()
+			if longest >= period != c.starves {
 				t.Errorf("%s: went %v without feeding", name, longest)
 			}
-			if time.Sleep(c.diskTakes); name == "healthy" && probes > 0 {
+			time.Sleep(c.diskTakes)
+			if name == "healthy" && probes > 0 {
 				t.Errorf("a healthy server wrote to its disk %d times", probes)
 			}
 		})

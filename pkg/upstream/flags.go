@@ -89,7 +89,8 @@ func set(flags *pflag.FlagSet, arg config.Arg) error {
 		return fmt.Errorf("there is no flag %q: did you mean %q?", arg.Name, config.Nearest(arg.Name, known))
 	}
 	if arg.Bare {
-		if arg.Value = flag.NoOptDefVal; arg.Value == "" {
+		arg.Value = flag.NoOptDefVal
+		if arg.Value == "" {
 			return fmt.Errorf("%s needs a value: write %[1]s=VALUE", arg.Name)
 		}
 	}

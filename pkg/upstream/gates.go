@@ -24,7 +24,8 @@ func SetFeatureGates(args ...[]config.Arg) error {
 		for pair := range strings.SplitSeq(strings.TrimPrefix(arg.Value, "kube:"), ",") {
 			gate, value, _ := strings.Cut(strings.TrimSpace(pair), "=")
 			if earlier, ok := values[gate]; ok && !strings.EqualFold(earlier, value) {
-				errs = append(errs, fmt.Errorf("%s is both %s and %s, and all components share one set of gates: keep one", gate, earlier, value))
+				errs = append(errs, fmt.Errorf("%s is both %s and %s, and all components share one set of gates: keep one",
+					gate, earlier, value))
 			}
 			values[gate] = value
 		}

@@ -22,7 +22,8 @@ func TestLitetest(t *testing.T) {
 	t.Setenv("LITE_BINARY", "")
 	t.Setenv("PATH", filepath.Dir(binary)+string(os.PathListSeparator)+os.Getenv("PATH"))
 	t.Run("from PATH", func(t *testing.T) {
-		client := kubernetes.NewForConfigOrDie(litetest.Start(t, litetest.WithManifests("../../manifests/examples"), litetest.WithFlags("--node=none")))
+		client := kubernetes.NewForConfigOrDie(litetest.Start(t, litetest.WithManifests("../../manifests/examples"),
+			litetest.WithFlags("--node=none")))
 		h.Must(client.CoreV1().Pods("default").Create(t.Context(), h.Pod("at-once"), metav1.CreateOptions{}))
 		h.Must(client.AppsV1().Deployments("demo").Get(t.Context(), "web", metav1.GetOptions{}))
 		if nodes := h.Must(client.CoreV1().Nodes().List(t.Context(), metav1.ListOptions{})).Items; len(nodes) != 0 {

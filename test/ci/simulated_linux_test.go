@@ -60,7 +60,9 @@ spec:
 
 		s.Kubectl(t, "run", "moody", "--image=app", "--annotations=lite.internal/simulate=unready")
 		s.KubectlShows(t, "0/1     Running", "get", "pod", "moody")
-		for _, step := range [][2]string{{"fail", "CrashLoopBackOff"}, {"redy", "CreateContainerConfigError"}, {"ready", "1/1     Running"}} {
+		for _, step := range [][2]string{
+			{"fail", "CrashLoopBackOff"}, {"redy", "CreateContainerConfigError"}, {"ready", "1/1     Running"},
+		} {
 			s.Kubectl(t, "annotate", "--overwrite", "pod", "moody", "lite.internal/simulate="+step[0])
 			s.KubectlShows(t, step[1], "get", "pod", "moody")
 		}

@@ -62,13 +62,18 @@ func deleteNamespaces(t testing.TB, s *h.Server, count int) time.Duration {
 }
 
 // installKind installs a CRD and applies its first object as soon as that is possible.
-func installKind(t testing.TB, s *h.Server, kind string) (apply func(name string) (*unstructured.Unstructured, error), remove func(name string) error) {
+func installKind(
+	t testing.TB, s *h.Server, kind string,
+) (apply func(name string) (*unstructured.Unstructured, error), remove func(name string) error) {
 	var crd unstructured.Unstructured
 	if err := yaml.Unmarshal([]byte(h.CRD(kind)), &crd); err != nil {
 		t.Fatal(err)
 	}
-	h.Must(s.Dynamic.Resource(crd.GroupVersionKind().GroupVersion().WithResource("customresourcedefinitions")).Create(t.Context(), &crd, create))
-	objects := s.Dynamic.Resource(schema.GroupVersionResource{Group: "example.com", Version: "v1", Resource: strings.ToLower(kind) + "s"}).Namespace("default")
+	h.Must(s.Dynamic.Resource(crd.GroupVersionKind().GroupVersion().WithResource("customresourcedefinitions")).Create(t.Context(),
+		&crd, create))
+	objects := s.Dynamic.Resource(schema.GroupVersionResource{
+		Group: "example.com", Version: "v1", Resource: strings.ToLower(kind) + "s",
+	}).Namespace("default")
 	return func(name string) (*unstructured.Unstructured, error) {
 			var object unstructured.Unstructured
 			object.SetAPIVersion("example.com/v1")
@@ -204,7 +209,8 @@ func TestNothingSlipsIntoATerminatingNamespace(t *testing.T) {
 	}()
 	<-held
 	s.Kubectl(t, "delete", "namespace", "doomed", "--wait=false")
-	if _, err := s.Client.CoreV1().ConfigMaps("doomed").Create(ctx, &corev1.ConfigMap{ObjectMeta: named("later")}, create); !apierrors.IsForbidden(err) {
+	if _, err := s.Client.CoreV1().ConfigMaps("doomed").Create(ctx, &corev1.ConfigMap{ObjectMeta: named("later")},
+		create); !apierrors.IsForbidden(err) {
 		t.Errorf("a create after the deletion gives %v", err)
 	}
 	// Namespaces deleted later have gone, so this one would have too.

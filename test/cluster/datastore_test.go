@@ -54,8 +54,12 @@ func TestAWrongPasswordIsNamedAndNotShown(t *testing.T) {
 	s := launch(t, store.With("--datastore-endpoint="+strings.Replace(store.Endpoint, "@", "-wrong@", 1))...)
 	h.Eventually(t, "the refusal", s.LogHas("password authentication failed"))
 	noSecretsIn(t, s.Log()+s.Lite(t, "status").String())
-	for _, broken := range []string{"postgres://lite:" + stores.Password + "@host/lite", "postgres://host:port/?password=" + stores.Password, "host=db password=" + stores.Password, "mysql://lite:" + stores.Password + "@host"} {
-		noSecretsIn(t, h.Lite(t, "config", "print", "--cluster-secret="+stores.Secret, "--datastore-endpoint="+broken).Expect(t, 2, "datastore-endpoint").String())
+	for _, broken := range []string{
+		"postgres://lite:" + stores.Password + "@host/lite", "postgres://host:port/?password=" + stores.Password,
+		"host=db password=" + stores.Password, "mysql://lite:" + stores.Password + "@host",
+	} {
+		noSecretsIn(t, h.Lite(t, "config", "print", "--cluster-secret="+stores.Secret, "--datastore-endpoint="+broken).Expect(t,
+			2, "datastore-endpoint").String())
 	}
 }
 
@@ -76,7 +80,8 @@ func TestMovingUpIsABackupAndARestore(t *testing.T) {
 		old.Lite(t, restore...).Expect(t, 0)
 		moved, peer := h.StartIn(t, old.Dir, store.Flags...), h.Start(t, store.Flags...)
 		for _, s := range []*h.Server{moved, peer} {
-			if after := s.Kubectl(t, list...); after != before || h.WhoAmI(t, s.WithToken(token)) != "system:serviceaccount:default:default" {
+			if after := s.Kubectl(t, list...); after != before ||
+				h.WhoAmI(t, s.WithToken(token)) != "system:serviceaccount:default:default" {
 				t.Errorf("got  %s\nwant %s", after, before)
 			}
 		}

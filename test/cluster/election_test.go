@@ -25,10 +25,12 @@ func TestTheLeaderIsKilledUnderLoad(t *testing.T) {
 		if !bytes.Equal(h.Must(os.ReadFile(pki.In(a.Dir.PKI()).ServerCA.Cert)), h.Must(os.ReadFile(pki.In(b.Dir.PKI()).ServerCA.Cert))) {
 			t.Fatal("the servers have different authorities")
 		}
-		if got := h.WhoAmI(t, b.WithToken(strings.TrimSpace(a.Kubectl(t, "create", "token", "default")))); got != "system:serviceaccount:default:default" {
+		if got := h.WhoAmI(t, b.WithToken(strings.TrimSpace(a.Kubectl(t, "create", "token",
+			"default")))); got != "system:serviceaccount:default:default" {
 			t.Errorf("one server takes the other's token for %q", got)
 		}
-		h.Run(t, h.ServerCommand(t, h.NewDir(t), store.With("--cluster-secret=another-secret-altogether")...)).Expect(t, 2, "cluster-secret")
+		h.Run(t, h.ServerCommand(t, h.NewDir(t), store.With("--cluster-secret=another-secret-altogether")...)).Expect(t,
+			2, "cluster-secret")
 
 		leader, standby := awaitLeader(t, a, b)
 		writes := startLoad(t, a, b)
@@ -49,7 +51,8 @@ func TestLostTermsLeaveNothingBehind(t *testing.T) {
 	t.Parallel()
 	s := h.Start(t, stores.Etcd(t, stores.Options{}).Start().With(quickly...)...)
 	holder := func(name string) {
-		s.Kubectl(t, "-n", "kube-system", "patch", "lease", "kube-controller-manager", "-p", `{"spec": {"holderIdentity": "`+name+`", "leaseDurationSeconds": 1000}}`)
+		s.Kubectl(t, "-n", "kube-system", "patch", "lease", "kube-controller-manager", "-p",
+			`{"spec": {"holderIdentity": "`+name+`", "leaseDurationSeconds": 1000}}`)
 	}
 	type count struct{ goroutines, watches float64 }
 	lose := func(term int) {
@@ -112,7 +115,8 @@ func TestAServerWithOtherManifestsPrunesNothing(t *testing.T) {
 	remove(own)
 	h.Eventually(t, "its own to be pruned", second.Gone("/api/v1/namespaces/default/configmaps/own"))
 	second.Kubectl(t, "get", "configmap", "both", "lacking", "elsewhere")
-	if list := second.Lite(t, "manifests", "list"); !strings.Contains(list.Stdout, "another server applied") || !strings.Contains(list.Stdout, "another server's") {
+	if list := second.Lite(t, "manifests", "list"); !strings.Contains(list.Stdout, "another server applied") ||
+		!strings.Contains(list.Stdout, "another server's") {
 		t.Errorf("nothing tells of the objects that are held: %v", list)
 	}
 }

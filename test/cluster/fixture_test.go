@@ -43,7 +43,8 @@ func leads(t *testing.T, s *h.Server) bool { return len(s.Status(t).Controllers)
 func awaitLeader(t *testing.T, a, b *h.Server) (leader, standby *h.Server) {
 	t.Helper()
 	h.Eventually(t, "one leader", func() error {
-		if leader, standby = a, b; leads(t, b) {
+		leader, standby = a, b
+		if leads(t, b) {
 			leader, standby = b, a
 		}
 		if !leads(t, leader) || leads(t, standby) {
@@ -86,7 +87,8 @@ func startLoad(t *testing.T, servers ...*h.Server) *load {
 	for i := range 4 {
 		writers.Go(func() {
 			for maps := servers[i%len(servers)].Client.CoreV1().ConfigMaps("default"); ctx.Err() == nil; time.Sleep(25 * time.Millisecond) {
-				if created, err := maps.Create(ctx, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{GenerateName: "load-"}}, metav1.CreateOptions{}); err == nil {
+				if created, err := maps.Create(ctx, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{GenerateName: "load-"}},
+					metav1.CreateOptions{}); err == nil {
 					l.mu.Lock()
 					l.acknowledged = append(l.acknowledged, created.Name)
 					l.mu.Unlock()

@@ -61,7 +61,8 @@ func TestAStoreOnAnotherMachineIsVerified(t *testing.T) {
 	s = launch(t, afar(secure), "--cluster-secret="+stores.Secret)
 	h.Eventually(t, "its certificate to be refused", s.LogHas("give its authority"))
 	s.Kill()
-	if s = h.Start(t, plain.With("--role=api", afar(plain)+"?sslmode=disable")...); !strings.Contains(s.Log(), "can pass for PostgreSQL") {
+	s = h.Start(t, plain.With("--role=api", afar(plain)+"?sslmode=disable")...)
+	if !strings.Contains(s.Log(), "can pass for PostgreSQL") {
 		t.Error("there is no warning")
 	}
 }
@@ -118,13 +119,15 @@ func TestKeysAreReplacedAfterALeak(t *testing.T) {
 		running.Kubectl(t, "create", "serviceaccount", "app")
 		token, certificate := strings.TrimSpace(running.Kubectl(t, "create", "token", "app")), running.REST
 		oldCA := h.Must(os.ReadFile(pki.In(running.Dir.PKI()).ClientCA.Cert))
-		running.Kubectl(t, "-n=kube-system", "create", "secret", "generic", "bootstrap-token-leaked", "--type=bootstrap.kubernetes.io/token",
+		running.Kubectl(t, "-n=kube-system", "create", "secret", "generic", "bootstrap-token-leaked",
+			"--type=bootstrap.kubernetes.io/token",
 			"--from-literal=token-id=leaked", "--from-literal=token-secret=0123456789abcdef",
 			"--from-literal=usage-bootstrap-authentication=true")
 		running.Kubectl(t, "-n=kube-system", "create", "secret", "generic", "neighbour")
 
 		file := h.WriteFile(t, filepath.Join(t.TempDir(), "secret"), "a-secret-that-has-not-leaked\n")
-		running.Lite(t, "datastore", "replace-keys", "--datastore-endpoint="+store.Endpoint, "--cluster-secret=not-the-secret-of-the-cluster").
+		running.Lite(t, "datastore", "replace-keys", "--datastore-endpoint="+store.Endpoint,
+			"--cluster-secret=not-the-secret-of-the-cluster").
 			Expect(t, 2, "cluster-secret")
 		running.Kubectl(t, "-n=kube-system", "get", "secret", "bootstrap-token-leaked")
 		running.Lite(t, append([]string{"datastore", "replace-keys", "--new-cluster-secret-file=" + file}, store.Flags...)...).Expect(t, 0)
@@ -148,8 +151,11 @@ func TestKeysAreReplacedAfterALeak(t *testing.T) {
 				t.Error("the server authority is the same")
 			}
 			s.KubectlShows(t, "Y29ycmVjdC1ob3JzZQ==", "get", "secret", "kept", "-o", "yaml")
-			trusted := []string{"-n=kube-system", "get", "cm", "extension-apiserver-authentication", "-o", "jsonpath={.data.client-ca-file}"}
-			if s.KubectlShows(t, "CERTIFICATE", trusted...); strings.Contains(s.Kubectl(t, trusted...), string(oldCA)) {
+			trusted := []string{
+				"-n=kube-system", "get", "cm", "extension-apiserver-authentication", "-o", "jsonpath={.data.client-ca-file}",
+			}
+			s.KubectlShows(t, "CERTIFICATE", trusted...)
+			if strings.Contains(s.Kubectl(t, trusted...), string(oldCA)) {
 				t.Error("aggregated API servers still trust the old authority")
 			}
 		}
@@ -183,7 +189,8 @@ func TestKeysAreReplacedAgainAfterAnOlderDumpIsRestored(t *testing.T) {
 		t.Errorf("the leaked certificate gives %q", got)
 	}
 	s.KubectlShows(t, "Y29ycmVjdC1ob3JzZQ==", "get", "secret", "kept", "-o", "yaml")
-	if s.KubectlShows(t, "CERTIFICATE", trusted...); strings.Contains(s.Kubectl(t, trusted...), string(leakedCA)) {
+	s.KubectlShows(t, "CERTIFICATE", trusted...)
+	if strings.Contains(s.Kubectl(t, trusted...), string(leakedCA)) {
 		t.Error("aggregated API servers still trust the leaked authority")
 	}
 }

@@ -53,7 +53,8 @@ func TestTheRoleControllersStandsByForAStockScheduler(t *testing.T) {
 	t.Parallel()
 	api := h.Start(t, "--role=api")
 	lease := func(holder string) {
-		api.Apply(t, fmt.Sprintf(`{apiVersion: coordination.k8s.io/v1, kind: Lease, metadata: {name: kube-scheduler, namespace: kube-system},
+		api.Apply(t, fmt.Sprintf(
+			`{apiVersion: coordination.k8s.io/v1, kind: Lease, metadata: {name: kube-scheduler, namespace: kube-system},
   spec: {holderIdentity: %q, leaseDurationSeconds: 1000}}`, holder))
 	}
 	lease("stock")

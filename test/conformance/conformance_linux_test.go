@@ -34,7 +34,8 @@ func TestLocalNode(t *testing.T) {
 	box.WriteArchive(t, filepath.Join(box.Data.Images(), "suite.tar"), images...)
 	box.Mirror(t, images...) // for pods that always pull
 	// A few tests need the node to have an address outside the pods' range.
-	box.Sh(t, "ip link add eth0 type veth peer name peer; ip address add 198.51.100.2/24 dev eth0; ip link set eth0 up; ip link set peer up")
+	box.Sh(t, "ip link add eth0 type veth peer name peer; ip address add 198.51.100.2/24 dev eth0; ip link set eth0 up; "+
+		"ip link set peer up")
 	s := box.Start(t)
 	runSuite(t, config.NodeLocal, func(args ...string) *exec.Cmd {
 		cmd := exec.Command(args[0], args[1:]...)
@@ -110,7 +111,8 @@ func readList(t *testing.T, node config.Node) (toRun []string, listed map[string
 	listed = map[string]bool{}
 	var section string
 	for line := range strings.Lines(string(h.Must(os.ReadFile("tests.txt")))) {
-		switch line = strings.TrimSpace(line); {
+		line = strings.TrimSpace(line)
+		switch {
 		case line == "" || line[0] == '#':
 		case strings.HasPrefix(line, "== "):
 			section = line

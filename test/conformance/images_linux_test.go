@@ -51,7 +51,8 @@ func suiteImages(t *testing.T) []imagetest.Image {
 	linux := [][]byte{busybox, utilities.Tar()}
 	agnhost := append(slices.Clone(linux), box.Layer{
 		"/agnhost": built("agnhost", 0o755), "/agnhost-2": {Mode: 0o777, Target: "agnhost"}, "/uploads/": {Mode: 0o755},
-		"/localhost.crt": text(read(sources, "agnhost/porter/localhost.crt")), "/localhost.key": text(read(sources, "agnhost/porter/localhost.key")),
+		"/localhost.crt": text(read(sources, "agnhost/porter/localhost.crt")),
+		"/localhost.key": text(read(sources, "agnhost/porter/localhost.key")),
 	}.Tar())
 	nginx := box.Layer{
 		"/etc/nginx/nginx.conf": text([]byte(nginxConfig)), "/usr/share/nginx/html/index.html": text([]byte("Welcome to nginx!\n")),
@@ -65,14 +66,18 @@ func suiteImages(t *testing.T) []imagetest.Image {
 		match := regexp.MustCompile(`configs\[` + id + `\] = Config\{list\.(\w+), "(.+)", "(.+)"\}`).FindStringSubmatch(manifest)
 		registry := regexp.MustCompile(match[1] + `: +"(.+)"`).FindStringSubmatch(manifest)
 		// With the label, no two have the same id.
-		config := oci.ImageConfig{Entrypoint: entrypoint, Cmd: command, Env: []string{"PATH=/usr/local/bin:/usr/bin:/bin"}, Labels: map[string]string{"id": id}}
+		config := oci.ImageConfig{
+			Entrypoint: entrypoint, Cmd: command, Env: []string{"PATH=/usr/local/bin:/usr/bin:/bin"}, Labels: map[string]string{"id": id},
+		}
 		if own != nil {
 			below = append(slices.Clone(below), own.Tar())
 		}
 		all = append(all, imagetest.Image{Names: []string{registry[1] + "/" + match[2] + ":" + match[3]}, Config: config, Layers: below})
 	}
 	add("BusyBox", nil, []string{"sh"}, [][]byte{busybox}, nil)
-	add("Pause", []string{"/pause"}, nil, [][]byte{busybox}, box.Layer{"/pause": {Mode: 0o755, Content: []byte("#!/bin/ash\ntrap 'exit 0' INT TERM\nsleep inf &\nwait\n")}})
+	add("Pause", []string{"/pause"}, nil, [][]byte{busybox}, box.Layer{
+		"/pause": {Mode: 0o755, Content: []byte("#!/bin/ash\ntrap 'exit 0' INT TERM\nsleep inf &\nwait\n")},
+	})
 	add("GlibcDnsTesting", nil, []string{"bash"}, linux, nil)
 	add("Nonewprivs", nil, []string{"nnp"}, linux, box.Layer{"/usr/local/bin/nnp": built("nonewprivs", 0o6755)})
 	add("APIServer", []string{"/sample-apiserver"}, nil, linux, box.Layer{"/sample-apiserver": built("sample-apiserver", 0o755)})
@@ -84,7 +89,9 @@ func suiteImages(t *testing.T) []imagetest.Image {
 		add(id, nil, []string{"nginx", "-g", "daemon off;"}, linux, nginx)
 	}
 	for id, name := range map[string]string{"Nautilus": "nautilus", "Kitten": "kitten"} {
-		add(id, []string{"/agnhost"}, []string{"test-webserver"}, agnhost, box.Layer{"/data.json": text(read(sources, name, "html/data.json"))})
+		add(id, []string{"/agnhost"}, []string{"test-webserver"}, agnhost, box.Layer{
+			"/data.json": text(read(sources, name, "html/data.json")),
+		})
 	}
 	return all
 }

@@ -52,11 +52,15 @@ func TestHistoryThroughTheAPI(t *testing.T) {
 			t.Fatalf("got %v", err)
 		}
 		// Upstream offers to go on from the same key at the current revision.
-		next, err := configMaps(s).List(t.Context(), metav1.ListOptions{Limit: 1, Continue: err.(*apierrors.StatusError).ErrStatus.Continue})
+		next, err := configMaps(s).List(t.Context(), metav1.ListOptions{
+			Limit: 1, Continue: err.(*apierrors.StatusError).ErrStatus.Continue,
+		})
 		if err != nil || next.Items[0].Name != "b" {
 			t.Errorf("going on gives %v, %v", next, err)
 		}
-		_, err = configMaps(s).List(t.Context(), metav1.ListOptions{ResourceVersion: first.ResourceVersion, ResourceVersionMatch: metav1.ResourceVersionMatchExact})
+		_, err = configMaps(s).List(t.Context(), metav1.ListOptions{
+			ResourceVersion: first.ResourceVersion, ResourceVersionMatch: metav1.ResourceVersionMatchExact,
+		})
 		if !apierrors.IsResourceExpired(err) {
 			t.Errorf("a list at an old revision gives %v", err)
 		}
@@ -89,7 +93,8 @@ func TestHistoryThroughTheAPI(t *testing.T) {
 			}
 			names = append(names, object.Name)
 		}
-		if slices.Sort(names); !slices.Equal(names, []string{"a", "b", "c", "kube-root-ca.crt"}) {
+		slices.Sort(names)
+		if !slices.Equal(names, []string{"a", "b", "c", "kube-root-ca.crt"}) {
 			t.Errorf("got %v", names)
 		}
 	})
@@ -164,7 +169,8 @@ func TestFullDiskThroughTheAPI(t *testing.T) {
 	free := smalldisk.Fill(t, disk)
 	large := configMap("large")
 	large.Data = map[string]string{"data": strings.Repeat("x", 900_000)}
-	if _, err := configMaps(s).Create(t.Context(), large, metav1.CreateOptions{}); err == nil || !strings.Contains(err.Error(), "is full: free some space") {
+	if _, err := configMaps(s).Create(t.Context(), large, metav1.CreateOptions{}); err == nil ||
+		!strings.Contains(err.Error(), "is full: free some space") {
 		t.Errorf("a write gives %v", err)
 	}
 	expect(t, s, map[string]bool{"early": true, "large": false})

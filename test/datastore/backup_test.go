@@ -37,7 +37,8 @@ func TestBackupAndRestore(t *testing.T) {
 	}
 	s.Lite(t, "backup", "create", "--output", exported).Expect(t, 1, "exists")
 	s.Lite(t, "backup", "create", "--output", filepath.Join(outside, "absent", "x")).Expect(t, 1, "absent/x: no such file")
-	if shown := onTerminal(t, harness.Command(t, "backup", "create", "--data-dir", string(s.Dir))); !strings.Contains(shown, "Backing up: 100%") {
+	if shown := onTerminal(t, harness.Command(t, "backup", "create", "--data-dir", string(s.Dir))); !strings.Contains(shown,
+		"Backing up: 100%") {
 		t.Errorf("a terminal shows %q", shown)
 	}
 	restore(t, s.Dir, exported).Expect(t, 1, "while a server runs")
@@ -46,7 +47,8 @@ func TestBackupAndRestore(t *testing.T) {
 
 	// The stopped server's backup directory is remembered.
 	stopped := takeBackup(t, s.Dir)
-	if list := listBackups(t, s.Dir); len(list) != 3 || list[0].Path != shelved || list[2].Path != stopped || !strings.HasPrefix(stopped, outside) {
+	if list := listBackups(t, s.Dir); len(list) != 3 || list[0].Path != shelved || list[2].Path != stopped ||
+		!strings.HasPrefix(stopped, outside) {
 		t.Errorf("got %+v", list)
 	}
 	in(t, s.Dir, "backup", "list").Expect(t, 0, "SEQUENCE", "manual", stopped)
@@ -142,11 +144,13 @@ func TestScheduledBackupsAndDamage(t *testing.T) {
 
 	s = harness.StartIn(t, s.Dir, "--auto-restore")
 	expect(t, s, map[string]bool{"change-2": true, "lost": false, "newer-than-the-backup": true})
-	if secret := harness.Must(s.Client.CoreV1().Secrets("default").Get(t.Context(), "login", metav1.GetOptions{})); string(secret.Data["password"]) != "correct-horse" {
+	if secret := harness.Must(s.Client.CoreV1().Secrets("default").Get(t.Context(), "login",
+		metav1.GetOptions{})); string(secret.Data["password"]) != "correct-horse" {
 		t.Errorf("got %v", secret)
 	}
 	wentBack := "went back to " + good.Created.Format("2006-01-02T15:04:05Z")
-	if s.Lite(t, "status").Expect(t, 3, wentBack); !strings.Contains(s.Log(), wentBack) {
+	s.Lite(t, "status").Expect(t, 3, wentBack)
+	if !strings.Contains(s.Log(), wentBack) {
 		t.Error("the log does not say how far it went back")
 	}
 	s.Lite(t, "datastore", "acknowledge").Expect(t, 0, wentBack)

@@ -46,7 +46,8 @@ func create(t *testing.T, s *harness.Server, name string) *corev1.ConfigMap {
 func expect(t *testing.T, s *harness.Server, want map[string]bool) {
 	t.Helper()
 	for name, exists := range want {
-		if _, err := configMaps(s).Get(t.Context(), name, metav1.GetOptions{}); exists && err != nil || !exists && !apierrors.IsNotFound(err) {
+		if _, err := configMaps(s).Get(t.Context(), name, metav1.GetOptions{}); exists && err != nil ||
+			!exists && !apierrors.IsNotFound(err) {
 			t.Errorf("ConfigMap %s should exist: %v; got error %v", name, exists, err)
 		}
 	}

@@ -33,7 +33,8 @@ func TestSecretsEncryption(t *testing.T) {
 	s.Kubectl(t, "create", "secret", "generic", "early", "--from-literal=password=correct-horse")
 	s.Lite(t, "secrets-encrypt", "status").Expect(t, 0, "off", "Secrets: 1")
 	s.Lite(t, "secrets-encrypt", "rotate").Expect(t, 1, "--secrets-encryption")
-	if s.Stop(t); !onDisk(s.Dir, "correct-horse") {
+	s.Stop(t)
+	if !onDisk(s.Dir, "correct-horse") {
 		t.Fatal("the test cannot see plain text")
 	}
 
@@ -50,10 +51,13 @@ func TestSecretsEncryption(t *testing.T) {
 	}
 
 	client := s.Client.CoreV1().Secrets("default")
-	w := harness.Must(client.Watch(t.Context(), metav1.ListOptions{ResourceVersion: harness.Must(client.List(t.Context(), metav1.ListOptions{})).ResourceVersion}))
+	w := harness.Must(client.Watch(t.Context(), metav1.ListOptions{
+		ResourceVersion: harness.Must(client.List(t.Context(), metav1.ListOptions{})).ResourceVersion,
+	}))
 	defer w.Stop()
 	after := secretsEncrypt(t, s.Dir, "rotate")
-	if after.Keys[0].Secrets != 2 || after.Keys[1] != (encryption.KeyStatus{Name: before.Keys[0].Name}) || onDisk(s.Dir, before.Keys[0].Name) {
+	if after.Keys[0].Secrets != 2 || after.Keys[1] != (encryption.KeyStatus{Name: before.Keys[0].Name}) ||
+		onDisk(s.Dir, before.Keys[0].Name) {
 		t.Errorf("after the rotation: %+v", after)
 	}
 	for range 2 {
@@ -87,7 +91,8 @@ func TestANewClusterEncryptsSecrets(t *testing.T) {
 	s.Kubectl(t, "create", "secret", "generic", "hidden", "--from-literal=password=correct-horse")
 	file := filepath.Join(t.TempDir(), "backup")
 	s.Lite(t, "backup", "create", "-o", file).Expect(t, 0)
-	if s.Stop(t); onDisk(s.Dir, "correct-horse") {
+	s.Stop(t)
+	if onDisk(s.Dir, "correct-horse") {
 		t.Error("the database has it in plain text")
 	}
 	elsewhere := harness.NewDir(t)

@@ -96,7 +96,8 @@ func TestAnUnfixedErrorIsLoggedOnce(t *testing.T) {
 
 	for i := range 200 {
 		h.WhoAmI(t, s.WithToken(fmt.Sprint("wrong-", i)))
-		h.WriteFile(t, filepath.Join(dir.Manifests(), "good.yaml"), fmt.Sprintf("{apiVersion: v1, kind: ConfigMap, metadata: {name: good}, data: {n: '<%d>'}}", i))
+		h.WriteFile(t, filepath.Join(dir.Manifests(), "good.yaml"),
+			fmt.Sprintf("{apiVersion: v1, kind: ConfigMap, metadata: {name: good}, data: {n: '<%d>'}}", i))
 	}
 	s.KubectlShows(t, "<199>", "get", "configmap", "good", "-o", "jsonpath={.data.*}")
 	s.Stop(t)
@@ -134,7 +135,8 @@ func TestHeapOutgrowsTheSoftLimit(t *testing.T) {
 		h.Must(s.Client.RbacV1().RESTClient().Get().Resource("clusterroles").SetHeader("Accept", "application/json").DoRaw(t.Context()))
 	}
 	bytes, collections = s.Metric(t, allocated)-bytes, s.Metric(t, cycles)-collections
-	if t.Logf("%.0f collections for %.0f MiB", collections, bytes/(1<<20)); bytes/collections < 3<<20 {
+	t.Logf("%.0f collections for %.0f MiB", collections, bytes/(1<<20))
+	if bytes/collections < 3<<20 {
 		t.Error("the collector runs without pause")
 	}
 }

@@ -47,7 +47,8 @@ func TestRotate(t *testing.T) {
 		}
 		return nil
 	})
-	if s.Connect(t); string(s.REST.KeyData) == string(first.KeyData) || h.WhoAmI(t, first) != "system:admin" {
+	s.Connect(t)
+	if string(s.REST.KeyData) == string(first.KeyData) || h.WhoAmI(t, first) != "system:admin" {
 		t.Error("the kubeconfig must have a new key, and the old one must still work")
 	}
 	s.Kubectl(t, "create", "secret", "generic", "after")
@@ -105,7 +106,8 @@ func TestKubeconfigForSomeoneElse(t *testing.T) {
 	s := h.Start(t)
 	const name = `On call, "night": é`
 	file := filepath.Join(t.TempDir(), "kubeconfig")
-	s.Lite(t, "kubeconfig", "--user", name, "--group=viewers", "--group=a,b", "--ttl=30d", "--server", strings.Replace(s.REST.Host, "127.0.0.1", "localhost", 1), "-o", file).Expect(t, 0)
+	s.Lite(t, "kubeconfig", "--user", name, "--group=viewers", "--group=a,b", "--ttl=30d", "--server",
+		strings.Replace(s.REST.Host, "127.0.0.1", "localhost", 1), "-o", file).Expect(t, 0)
 	s.Lite(t, "kubectl", "--kubeconfig", file, "auth", "whoami").Expect(t, 0, name, "viewers", "a,b")
 	s.Lite(t, "kubectl", "--kubeconfig", file, "get", "pods").Expect(t, 1, "Forbidden")
 	s.Kubectl(t, "create", "clusterrolebinding", "viewers", "--clusterrole=view", "--group=viewers")
@@ -144,8 +146,11 @@ type authority struct {
 // newAuthority is a root if parent is nil.
 func newAuthority(name string, parent *authority, expires time.Time) *authority {
 	a := &authority{
-		key:  h.Must(ecdsa.GenerateKey(elliptic.P384(), rand.Reader)),
-		cert: &x509.Certificate{Subject: pkix.Name{CommonName: name}, NotBefore: time.Now().Add(-time.Hour), NotAfter: expires, IsCA: true, BasicConstraintsValid: true, KeyUsage: x509.KeyUsageCertSign},
+		key: h.Must(ecdsa.GenerateKey(elliptic.P384(), rand.Reader)),
+		cert: &x509.Certificate{
+			Subject: pkix.Name{CommonName: name}, NotBefore: time.Now().Add(-time.Hour), NotAfter: expires,
+			IsCA: true, BasicConstraintsValid: true, KeyUsage: x509.KeyUsageCertSign,
+		},
 	}
 	if parent == nil {
 		parent = a
@@ -186,12 +191,14 @@ spec: {signerName: kubernetes.io/kube-apiserver-client, usages: [client auth], r
 
 	// A longer certificate for the same key ends no credential.
 	clients.cert.NotAfter = later
-	clients.cert = h.Must(x509.ParseCertificate(h.Must(x509.CreateCertificate(rand.Reader, clients.cert, root.cert, clients.key.Public(), root.key))))
+	clients.cert = h.Must(x509.ParseCertificate(h.Must(x509.CreateCertificate(rand.Reader, clients.cert,
+		root.cert, clients.key.Public(), root.key))))
 	s.Stop(t)
 	clients.put(t, keys.ClientCA)
 	s = h.StartIn(t, dir)
 	s.Lite(t, "status").Expect(t, 0)
-	if onlyRoot.Host = s.REST.Host; h.WhoAmI(t, onlyRoot) != "operator" {
+	onlyRoot.Host = s.REST.Host
+	if h.WhoAmI(t, onlyRoot) != "operator" {
 		t.Errorf("after the authority's renewal: %s", h.WhoAmI(t, onlyRoot))
 	}
 
@@ -201,7 +208,8 @@ spec: {signerName: kubernetes.io/kube-apiserver-client, usages: [client auth], r
 	other.put(t, keys.ServerCA)
 	s = h.StartIn(t, dir)
 	must(t, served(s).CheckSignatureFrom(other.cert))
-	s.KubectlShows(t, string(h.Must(certutil.EncodeCertificates(other.cert))), "get", "configmap", "kube-root-ca.crt", "-o", `jsonpath={.data.ca\.crt}`)
+	s.KubectlShows(t, string(h.Must(certutil.EncodeCertificates(other.cert))), "get", "configmap",
+		"kube-root-ca.crt", "-o", `jsonpath={.data.ca\.crt}`)
 }
 
 // The server remembers a certificate's user for a moment, and must not confuse it with any other.
@@ -218,7 +226,9 @@ func TestACertificateThatIsNotTheUsersIsNotRemembered(t *testing.T) {
 		})
 		withToken := rest.CopyConfig(proxy)
 		withToken.BearerToken = token
-		for want, config := range map[string]*rest.Config{name: named, "system:serviceaccount:default:default": withToken, "Unauthorized": proxy, "system:admin": s.REST} {
+		for want, config := range map[string]*rest.Config{
+			name: named, "system:serviceaccount:default:default": withToken, "Unauthorized": proxy, "system:admin": s.REST,
+		} {
 			if got := h.WhoAmI(t, config); got != want {
 				t.Errorf("want %s, got %s", want, got)
 			}

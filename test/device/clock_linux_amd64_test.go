@@ -18,7 +18,9 @@ import (
 // expectClock makes an object with the server's first clients, and checks the time that it is given.
 func expectClock(t *testing.T, s *h.Server, want time.Time) {
 	t.Helper()
-	made := h.Must(s.Client.CoreV1().ConfigMaps("default").Create(t.Context(), &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{GenerateName: "at-"}}, metav1.CreateOptions{}))
+	made := h.Must(s.Client.CoreV1().ConfigMaps("default").Create(t.Context(), &corev1.ConfigMap{
+		ObjectMeta: metav1.ObjectMeta{GenerateName: "at-"},
+	}, metav1.CreateOptions{}))
 	if made.CreationTimestamp.Sub(want).Abs() > time.Hour {
 		t.Fatalf("the server's clock says %v, not %v", made.CreationTimestamp, want)
 	}
@@ -64,7 +66,8 @@ func TestOutlivesItsCertificates(t *testing.T) {
 	renewedAt := func(now time.Time) {
 		t.Helper()
 		h.Eventually(t, "the renewal", func() error {
-			if s.Connect(t); !served(s).NotAfter.After(now.AddDate(9, 0, 0)) {
+			s.Connect(t)
+			if !served(s).NotAfter.After(now.AddDate(9, 0, 0)) {
 				return fmt.Errorf("the serving certificate ends at %v", served(s).NotAfter)
 			}
 			report := s.Status(t)

@@ -69,7 +69,9 @@ func listenAsSystemd(t *testing.T, cmd *exec.Cmd) *notifications {
 
 // count returns how many of the fields so far start with prefix.
 func (n *notifications) count(prefix string) int {
-	return len(slices.DeleteFunc(strings.Split(n.heard.String(), "\n"), func(field string) bool { return !strings.HasPrefix(field, prefix) }))
+	return len(slices.DeleteFunc(strings.Split(n.heard.String(), "\n"), func(field string) bool {
+		return !strings.HasPrefix(field, prefix)
+	}))
 }
 
 func (n *notifications) await(t *testing.T, prefix string, count int) {

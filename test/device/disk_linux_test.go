@@ -31,10 +31,13 @@ func stallableDisk(t *testing.T) sync.Locker {
 	for i, call := range calls {
 		filter = append(filter, unix.SockFilter{Code: unix.BPF_JMP | unix.BPF_JEQ | unix.BPF_K, K: call, Jt: uint8(len(calls) - i)})
 	}
-	filter = append(filter, unix.SockFilter{Code: unix.BPF_RET, K: unix.SECCOMP_RET_ALLOW}, unix.SockFilter{Code: unix.BPF_RET, K: unix.SECCOMP_RET_USER_NOTIF})
+	filter = append(filter, unix.SockFilter{Code: unix.BPF_RET, K: unix.SECCOMP_RET_ALLOW}, unix.SockFilter{
+		Code: unix.BPF_RET, K: unix.SECCOMP_RET_USER_NOTIF,
+	})
 	must(t, unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0))
 	program := unix.SockFprog{Len: uint16(len(filter)), Filter: &filter[0]}
-	listener, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, unix.SECCOMP_FILTER_FLAG_NEW_LISTENER, uintptr(unsafe.Pointer(&program)))
+	listener, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER,
+		unix.SECCOMP_FILTER_FLAG_NEW_LISTENER, uintptr(unsafe.Pointer(&program)))
 	if errno != 0 {
 		t.Fatalf("installing a seccomp filter: %v", errno)
 	}
@@ -51,7 +54,8 @@ func stallableDisk(t *testing.T) sync.Locker {
 			}
 			// These are seccomp_notif and seccomp_notif_resp, which both start with the call's id.
 			var call [10]uint64
-			if _, _, errno := unix.Syscall(unix.SYS_IOCTL, listener, unix.SECCOMP_IOCTL_NOTIF_RECV, uintptr(unsafe.Pointer(&call))); errno != 0 {
+			if _, _, errno := unix.Syscall(unix.SYS_IOCTL, listener, unix.SECCOMP_IOCTL_NOTIF_RECV,
+				uintptr(unsafe.Pointer(&call))); errno != 0 {
 				continue // a signal has interrupted it, and it comes again
 			}
 			answer := [3]uint64{call[0], 0, unix.SECCOMP_USER_NOTIF_FLAG_CONTINUE << 32}
@@ -78,7 +82,9 @@ func TestStorageStallsForAMinute(t *testing.T) {
 		defer disk.Unlock()
 		h.WriteFile(t, filepath.Join(dir.Manifests(), "notes"), "a change that is worth a backup")
 		go func() {
-			_, err := s.Client.CoreV1().Secrets("default").Create(t.Context(), &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: "stalled"}}, metav1.CreateOptions{})
+			_, err := s.Client.CoreV1().Secrets("default").Create(t.Context(), &corev1.Secret{
+				ObjectMeta: metav1.ObjectMeta{Name: "stalled"},
+			}, metav1.CreateOptions{})
 			written <- err
 		}()
 		for range stallFor / watchdog {

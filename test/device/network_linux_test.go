@@ -27,7 +27,8 @@ func TestAddressAndHostNameChange(t *testing.T) {
 	for _, address := range []string{"198.51.100.1", "198.51.100.2"} {
 		h.AddAddress(t, address)
 		s.KubectlShows(t, `<["`+address+`"]>`, "get", "endpointslice", "kubernetes", "-o", "jsonpath=<{.endpoints[*].addresses}>")
-		s.KubectlShows(t, "kube-system", "--server", strings.Replace(s.REST.Host, "127.0.0.1", address, 1), "--kubeconfig", s.Dir.Kubeconfig(), "get", "namespaces")
+		s.KubectlShows(t, "kube-system", "--server", strings.Replace(s.REST.Host, "127.0.0.1", address, 1),
+			"--kubeconfig", s.Dir.Kubeconfig(), "get", "namespaces")
 	}
 
 	must(t, syscall.Sethostname([]byte("After")))

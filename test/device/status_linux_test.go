@@ -58,8 +58,10 @@ func TestStatus(t *testing.T) {
 		}
 		return nil
 	})
-	for _, name := range []string{"lite_build_info", `lite_part_healthy{part="manifests"}`, "lite_warnings", "lite_backup_last_timestamp_seconds",
-		`lite_certificate_expiry_timestamp_seconds{name="serving"}`, "lite_disk_free_bytes", "lite_memory_available_bytes", "apiserver_request_total"} {
+	for _, name := range []string{"lite_build_info", `lite_part_healthy{part="manifests"}`,
+		"lite_warnings", "lite_backup_last_timestamp_seconds",
+		`lite_certificate_expiry_timestamp_seconds{name="serving"}`, "lite_disk_free_bytes",
+		"lite_memory_available_bytes", "apiserver_request_total"} {
 		if s.Metric(t, name) <= 0 {
 			t.Errorf("%s is not above 0", name)
 		}
@@ -82,7 +84,8 @@ func TestStatus(t *testing.T) {
 	if code := watch.Wait(t).ExitCode(); code != 1 {
 		t.Errorf("--watch exits %d after a report of down", code)
 	}
-	s.Lite(t, "status").Expect(t, 1, "down", "no server is running", "Last version:", "Datastore:", "Backups:      1", "the first to expire", "killed, crashed or lost power")
+	s.Lite(t, "status").Expect(t, 1, "down", "no server is running", "Last version:", "Datastore:",
+		"Backups:      1", "the first to expire", "killed, crashed or lost power")
 	h.WriteFile(t, filepath.Join(s.Dir.PKI(), "client-ca.key"), "noise")
 	s.Lite(t, "status").Expect(t, 1, "cannot load the key", "client-ca.key")
 }
@@ -104,7 +107,8 @@ func TestReadyzNamesThePartThatIsStarting(t *testing.T) {
 	s.Connect(t)
 	h.Eventually(t, "one failing check", func() error {
 		body, err := s.Client.Discovery().RESTClient().Get().AbsPath("/readyz").Param("verbose", "").DoRaw(t.Context())
-		if text := string(body); err == nil || !strings.Contains(text, "[+]lite-scheduler ok") || !strings.Contains(text, "[-]lite-manifests") {
+		if text := string(body); err == nil || !strings.Contains(text, "[+]lite-scheduler ok") ||
+			!strings.Contains(text, "[-]lite-manifests") {
 			return fmt.Errorf("%v: %s", err, text)
 		}
 		return nil

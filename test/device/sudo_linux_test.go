@@ -63,7 +63,8 @@ func TestRootDoesNotObeyTheServicesKubeconfig(t *testing.T) {
 		APIVersion: "client.authentication.k8s.io/v1", InteractiveMode: api.NeverExecInteractiveMode, Command: "touch", Args: []string{ran},
 	}})
 	s.Lite(t, "kubectl", "get", "namespaces")
-	if throughPlugin(); !os.IsNotExist(os.Remove(ran)) {
+	throughPlugin()
+	if !os.IsNotExist(os.Remove(ran)) {
 		t.Error("root has run the kubeconfig's program")
 	}
 
@@ -100,7 +101,8 @@ func TestVerbsUnderSudoKeepTheOwner(t *testing.T) {
 	onlyRoots := filepath.Join(t.TempDir(), "backup.tar.gz")
 	for _, verb := range [][]string{
 		{"backup", "create"}, {"backup", "create", "-o", onlyRoots}, {"backup", "list"}, {"restore", onlyRoots},
-		{"secrets-encrypt", "rotate"}, {"secrets-encrypt", "status"}, {"certificate", "rotate", "--client-ca"}, {"kubeconfig", "--user=operator"},
+		{"secrets-encrypt", "rotate"}, {"secrets-encrypt", "status"}, {"certificate", "rotate", "--client-ca"},
+		{"kubeconfig", "--user=operator"},
 	} {
 		s.Lite(t, verb...).Expect(t, 0)
 		expectOwner(verb...)

@@ -57,7 +57,8 @@ func startAt(t *testing.T, dir datadir.Dir, now time.Time, flags ...string) (*h.
 }
 
 func takeClock(t *testing.T, pid int) wallClock {
-	mapping := regexp.MustCompile(`(?m)^(\w+)-(\w+) .*\[vdso\]`).FindStringSubmatch(string(h.Must(os.ReadFile(fmt.Sprintf("/proc/%d/maps", pid)))))
+	mapping := regexp.MustCompile(`(?m)^(\w+)-(\w+) .*\[vdso\]`).FindStringSubmatch(
+		string(h.Must(os.ReadFile(fmt.Sprintf("/proc/%d/maps", pid)))))
 	start, end := h.Must(strconv.ParseInt(mapping[1], 16, 64)), h.Must(strconv.ParseInt(mapping[2], 16, 64))
 	memory := h.Must(os.OpenFile(fmt.Sprintf("/proc/%d/mem", pid), os.O_RDWR, 0))
 	t.Cleanup(func() { _ = memory.Close() })

@@ -18,7 +18,8 @@ import (
 	h "github.com/lite/lite/test/harness"
 )
 
-var parent = flag.String("cgroup", "", "a memory cgroup in which the benchmark may make one (default: its own under version 1, or the root of version 2)")
+var parent = flag.String("cgroup", "",
+	"a memory cgroup in which the benchmark may make one (default: its own under version 1, or the root of version 2)")
 
 // BenchmarkInCgroup starts lite with little memory, and has it serve kubectl,
 // OpenAPI v2 and 100 Deployments at the default request rate. It fails if lite is

@@ -69,15 +69,18 @@ func newStock(b *testing.B) *cluster {
 		program("kube-apiserver", "--etcd-servers", clients, "--bind-address=127.0.0.1", "--secure-port", c.port,
 			"--advertise-address=127.0.0.1", "--endpoint-reconciler-type=none", "--service-cluster-ip-range=10.43.0.0/16",
 			"--tls-cert-file", keys.Serving, "--tls-private-key-file", keys.Serving, "--client-ca-file", keys.ClientCA.Cert,
-			"--authorization-mode=Node,RBAC", "--enable-admission-plugins=NodeRestriction", "--service-account-issuer=https://kubernetes.default.svc",
+			"--authorization-mode=Node,RBAC", "--enable-admission-plugins=NodeRestriction",
+			"--service-account-issuer=https://kubernetes.default.svc",
 			"--service-account-key-file", keys.ServiceAccountKey, "--service-account-signing-key-file", keys.ServiceAccountKey)
 		c.connect()
 		both := []string{"--kubeconfig", c.dir.Kubeconfig(), "--leader-elect=false", "--secure-port=0"}
 		if unthrottled {
 			both = append(both, "--kube-api-qps=100000", "--kube-api-burst=100000")
 		}
-		program("kube-controller-manager", slices.Concat(both, []string{"--root-ca-file", keys.ServerCA.Cert, "--flex-volume-plugin-dir", c.dir.VolumePlugins(),
-			"--service-account-private-key-file", keys.ServiceAccountKey, "--cluster-signing-cert-file", keys.ClientCA.Cert, "--cluster-signing-key-file", keys.ClientCA.Key})...)
+		program("kube-controller-manager",
+			slices.Concat(both, []string{"--root-ca-file", keys.ServerCA.Cert, "--flex-volume-plugin-dir", c.dir.VolumePlugins(),
+				"--service-account-private-key-file", keys.ServiceAccountKey, "--cluster-signing-cert-file",
+				keys.ClientCA.Cert, "--cluster-signing-key-file", keys.ClientCA.Key})...)
 		program("kube-scheduler", both...)
 	}
 	return c
@@ -99,7 +102,9 @@ func (c *cluster) connect() {
 func (c *cluster) start(unthrottled bool) time.Duration {
 	began, ctx := time.Now(), c.b.Context()
 	c.launch(unthrottled)
-	probe := h.Must(c.client.CoreV1().Namespaces().Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{GenerateName: "probe-"}}, metav1.CreateOptions{}))
+	probe := h.Must(c.client.CoreV1().Namespaces().Create(ctx, &corev1.Namespace{
+		ObjectMeta: metav1.ObjectMeta{GenerateName: "probe-"},
+	}, metav1.CreateOptions{}))
 	h.Eventually(c.b, "the controllers", func() error {
 		_, err := c.client.CoreV1().ServiceAccounts(probe.Name).Get(ctx, "default", metav1.GetOptions{})
 		return err

@@ -46,7 +46,8 @@ func TestFloodIsRefusedWhileTheClusterGoesOn(t *testing.T) {
 	s.Kubectl(t, "create", "rolebinding", "flooder", "--clusterrole=edit", "--serviceaccount=default:default")
 	s.KubectlShows(t, "yes", "auth", "can-i", "create", "secrets", "--as=system:serviceaccount:default:default")
 
-	token := h.Must(s.Client.CoreV1().ServiceAccounts("default").CreateToken(t.Context(), "default", &authenticationv1.TokenRequest{}, metav1.CreateOptions{}))
+	token := h.Must(s.Client.CoreV1().ServiceAccounts("default").CreateToken(t.Context(), "default",
+		&authenticationv1.TokenRequest{}, metav1.CreateOptions{}))
 	flooder := kubernetes.NewForConfigOrDie(s.WithToken(token.Status.Token)).CoreV1().RESTClient()
 	var refused atomic.Int64
 	for range 1200 {

@@ -59,7 +59,8 @@ func TestWorkqueueMetricsAreAskedFor(t *testing.T) {
 	}
 	// This is the goroutine that wakes for them.
 	s := h.Start(t, "--kube-apiserver-arg=profiling=true")
-	if stacks := s.Kubectl(t, "get", "--raw", "/debug/pprof/goroutine?debug=1"); strings.Contains(stacks, "updateUnfinishedWorkLoop") || !strings.Contains(stacks, "workqueue") {
+	if stacks := s.Kubectl(t, "get", "--raw", "/debug/pprof/goroutine?debug=1"); strings.Contains(stacks, "updateUnfinishedWorkLoop") ||
+		!strings.Contains(stacks, "workqueue") {
 		t.Error("by default, queues still wake for their metrics")
 	}
 }

@@ -58,7 +58,8 @@ func TestMemoryFollowsNeitherHistoryNorPayload(t *testing.T) {
 	if table := s.Kubectl(t, "get", "secrets", "--no-headers"); strings.Count(table, " Opaque   1 ") != count {
 		t.Errorf("kubectl shows\n%s", table)
 	}
-	table := s.Client.CoreV1().RESTClient().Get().Resource("secrets").Namespace("default").Param("includeObject", "Object").Param("limit", "1")
+	table := s.Client.CoreV1().RESTClient().Get().Resource("secrets").Namespace("default").Param("includeObject",
+		"Object").Param("limit", "1")
 	if body := h.Must(table.SetHeader("Accept", "application/json;as=Table;v=v1;g=meta.k8s.io").DoRaw(ctx)); len(body) < large {
 		t.Errorf("a table that includes its object has %d bytes", len(body))
 	}
@@ -88,7 +89,8 @@ kind: ValidatingAdmissionPolicyBinding
 metadata: {name: closed}
 spec: {policyName: closed, validationActions: [Deny], paramRef: {name: limits, namespace: default, parameterNotFoundAction: Deny}}`)
 	h.Eventually(t, "the policy to read the Secret", func() error {
-		if r := s.Lite(t, "kubectl", "create", "serviceaccount", "new", "--dry-run=server"); !strings.Contains(r.Stderr, "the Secret says eWVz") {
+		if r := s.Lite(t, "kubectl", "create", "serviceaccount", "new", "--dry-run=server"); !strings.Contains(r.Stderr,
+			"the Secret says eWVz") {
 			return fmt.Errorf("%v", r)
 		}
 		return nil
@@ -112,7 +114,9 @@ func TestAFullServerRefusesMoreAndStartsAgain(t *testing.T) {
 	// The garbage collector keeps these whole.
 	var err error
 	for i := 0; err == nil && i < 2000; i++ {
-		template := &corev1.PodTemplate{ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint("large-", i)}, Template: corev1.PodTemplateSpec{Spec: h.Pod("").Spec}}
+		template := &corev1.PodTemplate{
+			ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint("large-", i)}, Template: corev1.PodTemplateSpec{Spec: h.Pod("").Spec},
+		}
 		template.Template.Spec.Containers[0].Args = []string{strings.Repeat("x", large)}
 		err = core.RESTClient().Post().Namespace("full").Resource("podtemplates").MaxRetries(0).Body(template).Do(t.Context()).Error()
 	}

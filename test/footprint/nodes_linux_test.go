@@ -34,7 +34,8 @@ func BenchmarkCluster(b *testing.B) {
 	var running atomic.Int64
 	c.side(0, nodes, func(i int) error { return simulateNode(b.Context(), second.REST, fmt.Sprint("node-", i), &running) })
 	awaitRunning := func(want int64) {
-		if err := wait.PollUntilContextTimeout(b.Context(), 100*time.Millisecond, 20*time.Minute, true, func(context.Context) (bool, error) { return running.Load() >= want, nil }); err != nil {
+		if err := wait.PollUntilContextTimeout(b.Context(), 100*time.Millisecond, 20*time.Minute,
+			true, func(context.Context) (bool, error) { return running.Load() >= want, nil }); err != nil {
 			b.Fatal(running.Load(), "pods run:", err)
 		}
 	}
@@ -73,19 +74,25 @@ func simulateNode(ctx context.Context, config *rest.Config, name string, running
 	capacity := corev1.ResourceList{"pods": resource.MustParse("110"), "cpu": resource.MustParse("4"), "memory": resource.MustParse("8Gi")}
 	if _, err := client.CoreV1().Nodes().Create(ctx, &corev1.Node{
 		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{corev1.LabelHostname: name}},
-		Status:     corev1.NodeStatus{Capacity: capacity, Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue, LastHeartbeatTime: metav1.Now()}}},
+		Status: corev1.NodeStatus{
+			Capacity: capacity, Conditions: []corev1.NodeCondition{
+				{Type: corev1.NodeReady, Status: corev1.ConditionTrue, LastHeartbeatTime: metav1.Now()},
+			},
+		},
 	}, metav1.CreateOptions{}); err != nil {
 		return err
 	}
 	go lease.NewController(clock.RealClock{}, client, name, 40, nil, 10*time.Second, name, corev1.NamespaceNodeLease, nil).Run(ctx)
 	const started = `{"status": {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}}`
 	_, watcher := cache.NewInformerWithOptions(cache.InformerOptions{
-		ListerWatcher: cache.NewListWatchFromClient(client.CoreV1().RESTClient(), "pods", "", fields.OneTermEqualSelector("spec.nodeName", name)),
-		ObjectType:    &corev1.Pod{},
+		ListerWatcher: cache.NewListWatchFromClient(client.CoreV1().RESTClient(), "pods", "",
+			fields.OneTermEqualSelector("spec.nodeName", name)),
+		ObjectType: &corev1.Pod{},
 		Handler: cache.ResourceEventHandlerFuncs{AddFunc: func(object any) {
 			pod := object.(*corev1.Pod)
 			if wait.PollUntilContextCancel(ctx, time.Second, true, func(ctx context.Context) (bool, error) {
-				_, err := client.CoreV1().Pods(pod.Namespace).Patch(ctx, pod.Name, types.StrategicMergePatchType, []byte(started), metav1.PatchOptions{}, "status")
+				_, err := client.CoreV1().Pods(pod.Namespace).Patch(ctx, pod.Name, types.StrategicMergePatchType,
+					[]byte(started), metav1.PatchOptions{}, "status")
 				return err == nil, nil
 			}) == nil {
 				running.Add(1)

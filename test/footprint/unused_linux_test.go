@@ -97,7 +97,9 @@ func TestNothingIsLateForAKindsFirstObject(t *testing.T) {
 			ownerKind, kind := round*kindsEach+random.IntN(kindsEach), round*kindsEach+random.IntN(kindsEach)
 			policy := []metav1.DeletionPropagation{metav1.DeletePropagationBackground, metav1.DeletePropagationForeground}[random.IntN(2)]
 			name := fmt.Sprint("dependant-", chain)
-			events := h.Must(objects(kind).Watch(t.Context(), metav1.ListOptions{FieldSelector: "metadata.name=" + name, TimeoutSeconds: new(int64(60))}))
+			events := h.Must(objects(kind).Watch(t.Context(), metav1.ListOptions{
+				FieldSelector: "metadata.name=" + name, TimeoutSeconds: new(int64(60)),
+			}))
 			chains.Go(func() {
 				defer events.Stop()
 				owner := create(ownerKind, fmt.Sprint("owner-", chain))

@@ -44,9 +44,11 @@ func BenchmarkWasm(b *testing.B) {
 	port := int32(8000)
 	start := func(wasm bool) time.Duration {
 		port++
-		pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: "hello"}, Spec: corev1.PodSpec{TerminationGracePeriodSeconds: new(int64(1)), Containers: []corev1.Container{{
-			Name: "main", Image: "native:1", Command: []string{"httpd", "-f", "-h", "/www"}, Ports: []corev1.ContainerPort{{ContainerPort: 80, HostPort: port}},
-		}}}}
+		pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: "hello"},
+			Spec: corev1.PodSpec{TerminationGracePeriodSeconds: new(int64(1)), Containers: []corev1.Container{{
+				Name: "main", Image: "native:1", Command: []string{"httpd", "-f", "-h", "/www"},
+				Ports: []corev1.ContainerPort{{ContainerPort: 80, HostPort: port}},
+			}}}}
 		if c := &pod.Spec.Containers[0]; wasm {
 			pod.Spec.RuntimeClassName, c.Image, c.Command = new("wasm"), "localhost/hello", nil
 		}
@@ -100,10 +102,12 @@ func bareInstance(b *testing.B, code []byte) func() {
 	runtime := wazero.NewRuntime(b.Context())
 	wasi_snapshot_preview1.MustInstantiate(b.Context(), runtime)
 	compiled := h.Must(runtime.CompileModule(b.Context(), code))
-	config := wazero.NewModuleConfig().WithName("").WithArgs("hello").WithEnv("REQUEST_METHOD", "GET").WithEnv("SERVER_PROTOCOL", "HTTP/1.1").WithEnv("REQUEST_URI", "/")
+	config := wazero.NewModuleConfig().WithName("").WithArgs("hello").WithEnv("REQUEST_METHOD", "GET").WithEnv("SERVER_PROTOCOL",
+		"HTTP/1.1").WithEnv("REQUEST_URI", "/")
 	return func() {
 		var page strings.Builder
-		if err := h.Must(runtime.InstantiateModule(b.Context(), compiled, config.WithStdout(&page))).Close(b.Context()); err != nil || !strings.Contains(page.String(), "Hello") {
+		if err := h.Must(runtime.InstantiateModule(b.Context(), compiled, config.WithStdout(&page))).Close(b.Context()); err != nil ||
+			!strings.Contains(page.String(), "Hello") {
 			b.Fatal(err, page.String())
 		}
 	}

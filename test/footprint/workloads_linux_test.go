@@ -93,7 +93,9 @@ func (c *cluster) addCRDs(from, to int) {
 
 // create makes a ConfigMap of 1 KiB under a random name.
 func (c *cluster) create(namespace string) error {
-	object := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: strings.ToLower(rand.Text()[:16])}, BinaryData: map[string][]byte{"data": make([]byte, 1024)}}
+	object := &corev1.ConfigMap{
+		ObjectMeta: metav1.ObjectMeta{Name: strings.ToLower(rand.Text()[:16])}, BinaryData: map[string][]byte{"data": make([]byte, 1024)},
+	}
 	_, _ = rand.Read(object.BinaryData["data"]) // it cannot fail
 	_, err := c.client.CoreV1().ConfigMaps(namespace).Create(c.b.Context(), object, metav1.CreateOptions{})
 	return err
@@ -110,7 +112,8 @@ func (c *cluster) burst() (rate, bytes float64) {
 // listLatency is the median time to fetch all pods, undecoded.
 func (c *cluster) listLatency() time.Duration {
 	return medianTime(51, func() {
-		h.Must(c.client.CoreV1().RESTClient().Get().Resource("pods").SetHeader("Accept", "application/vnd.kubernetes.protobuf").DoRaw(c.b.Context()))
+		h.Must(c.client.CoreV1().RESTClient().Get().Resource("pods").SetHeader("Accept",
+			"application/vnd.kubernetes.protobuf").DoRaw(c.b.Context()))
 	})
 }
 

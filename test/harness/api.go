@@ -65,7 +65,8 @@ func (s *Server) Metric(t testing.TB, pattern string) (sum float64) {
 
 // WhoAmI returns the name that the API knows a client by, or else the error's text.
 func WhoAmI(t testing.TB, config *rest.Config) string {
-	review, err := kubernetes.NewForConfigOrDie(config).AuthenticationV1().SelfSubjectReviews().Create(t.Context(), &authenticationv1.SelfSubjectReview{}, metav1.CreateOptions{})
+	review, err := kubernetes.NewForConfigOrDie(config).AuthenticationV1().SelfSubjectReviews().Create(t.Context(),
+		&authenticationv1.SelfSubjectReview{}, metav1.CreateOptions{})
 	if err != nil {
 		return err.Error()
 	}

@@ -40,7 +40,8 @@ func Require(t testing.TB, programs ...string) {
 // RequireUserNamespaces is Require for those, which some distributions restrict.
 func RequireUserNamespaces(t testing.TB) {
 	t.Helper()
-	if Require(t, "unshare"); exec.Command("unshare", "--map-root-user", "--mount", "--net", "true").Run() != nil {
+	Require(t, "unshare")
+	if exec.Command("unshare", "--map-root-user", "--mount", "--net", "true").Run() != nil {
 		Lacking(t, "user namespaces")
 	}
 }

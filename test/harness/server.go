@@ -81,7 +81,8 @@ func LaunchUntil(t testing.TB, cmd *exec.Cmd, ending os.Signal) *Server {
 func LaunchThen(t testing.TB, dir datadir.Dir, cmd *exec.Cmd, started func()) *Server {
 	t.Helper()
 	s := &Server{Dir: dir, Cmd: cmd, exited: make(chan struct{}), ending: os.Kill}
-	if cmd.Stdout = &s.log; cmd.Stderr == nil {
+	cmd.Stdout = &s.log
+	if cmd.Stderr == nil {
 		cmd.Stderr = &s.log
 	}
 	if err := cmd.Start(); err != nil {
@@ -122,7 +123,8 @@ func (s *Server) WaitReady(t testing.TB) {
 func (s *Server) Connect(t testing.TB) {
 	t.Helper()
 	var err error
-	if s.REST, err = clientcmd.BuildConfigFromFlags("", s.Dir.Kubeconfig()); err != nil {
+	s.REST, err = clientcmd.BuildConfigFromFlags("", s.Dir.Kubeconfig())
+	if err != nil {
 		t.Fatal(err)
 	}
 	s.REST.QPS, s.REST.WarningHandler = -1, rest.NoWarnings{}

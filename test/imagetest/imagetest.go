@@ -40,7 +40,9 @@ func Write(w io.Writer, images ...Image) (err error) {
 	var manifest []entry
 	for _, image := range images {
 		e := entry{RepoTags: image.Names}
-		config := oci.Image{Platform: oci.Platform{OS: "linux", Architecture: runtime.GOARCH}, Config: image.Config, RootFS: oci.RootFS{Type: "layers"}}
+		config := oci.Image{
+			Platform: oci.Platform{OS: "linux", Architecture: runtime.GOARCH}, Config: image.Config, RootFS: oci.RootFS{Type: "layers"},
+		}
 		for _, layer := range image.Layers {
 			id := digest.FromBytes(layer)
 			config.RootFS.DiffIDs, e.Layers = append(config.RootFS.DiffIDs, id), append(e.Layers, add(id.Encoded()+".tar", layer))

@@ -33,6 +33,7 @@ func property(name string) string { return "systemctl show --value lite --proper
 // byHand starts a server as root outside the service, and returns a function that stops it.
 func byHand(t *testing.T, m *machine.Machine, dir string) (stop func()) {
 	t.Helper()
-	m.Must(t, "systemd-run --quiet --collect --unit=by-hand --service-type=notify "+download+" server --https-listen-port=0 --data-dir="+dir)
+	m.Must(t, "systemd-run --quiet --collect --unit=by-hand --service-type=notify "+download+
+		" server --https-listen-port=0 --data-dir="+dir)
 	return func() { m.Must(t, "systemctl stop by-hand") }
 }

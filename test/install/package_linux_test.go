@@ -14,7 +14,8 @@ func TestDebianPackage(t *testing.T) {
 	deb := filepath.Join(t.TempDir(), "lite.deb")
 	h.Run(t, exec.Command("make", "-C", h.Root(), "test-deb", "BINARY="+h.Binary(t), "DEB="+deb)).Expect(t, 0)
 	m.Copy(t, deb, "/opt/lite.deb")
-	running := "readlink /proc/$(" + property("MainPID") + ")/exe; " + property("FragmentPath") + " | xargs realpath; systemctl is-enabled lite"
+	running := "readlink /proc/$(" + property("MainPID") + ")/exe; " + property("FragmentPath") +
+		" | xargs realpath; systemctl is-enabled lite"
 	const packaged = "/usr/bin/lite\n/usr/lib/systemd/system/lite.service\nenabled"
 
 	m.Must(t, "dpkg -i /opt/lite.deb")

@@ -60,14 +60,18 @@ func TestTakeOverAndPurgeStayInside(t *testing.T) {
 	stop()
 
 	m.Run(t, "echo 'data-dri: /srv/x' >>/etc/lite/config.yaml; lite uninstall --purge").Expect(t, 2, "mend the settings first")
-	m.Run(t, "ln -s /var/lib/lite /mnt/link; echo 'data-dir: /mnt/link' >/etc/lite/config.yaml; lite uninstall --purge").Expect(t, 1, "follows no link")
+	m.Run(t, "ln -s /var/lib/lite /mnt/link; echo 'data-dir: /mnt/link' >/etc/lite/config.yaml; lite uninstall --purge").Expect(t,
+		1, "follows no link")
 	m.Run(t, "echo 'data-dir: /var' >/etc/lite/config.yaml; lite uninstall --purge").Expect(t, 1, "shared with other programs")
-	m.Must(t, "echo 'data-dir: /var/lib/lite' >/etc/lite/config.yaml; touch /var/lib/lite/notes /etc/lite/audit.yaml; lite uninstall --purge",
+	m.Must(t, "echo 'data-dir: /var/lib/lite' >/etc/lite/config.yaml; touch /var/lib/lite/notes /etc/lite/audit.yaml; "+
+		"lite uninstall --purge",
 		"backups/mounted, a mount point", "backups/single, a mount point", "notes, which lite did not write")
 	m.Prints(t, outside, before)
-	m.Prints(t, "cd /var/lib/lite; find . /etc/lite -type f | sort", "./backups/mounted/file\n./backups/single\n./notes\n/etc/lite/audit.yaml")
+	m.Prints(t, "cd /var/lib/lite; find . /etc/lite -type f | sort",
+		"./backups/mounted/file\n./backups/single\n./notes\n/etc/lite/audit.yaml")
 
 	t.Log("a data directory that is a mount point is emptied")
-	m.Must(t, "mkdir /mnt/data /srv/disk/lost+found; mount --bind /srv/disk /mnt/data; "+download+" install --data-dir=/mnt/data; lite uninstall --purge")
+	m.Must(t, "mkdir /mnt/data /srv/disk/lost+found; mount --bind /srv/disk /mnt/data; "+download+
+		" install --data-dir=/mnt/data; lite uninstall --purge")
 	m.Prints(t, "ls -A /mnt/data", "lost+found")
 }

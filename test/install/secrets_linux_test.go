@@ -23,7 +23,8 @@ func bootWithPostgres(t *testing.T) *machine.Machine {
 func TestPrivateFilesStayPrivate(t *testing.T) {
 	m := bootWithPostgres(t)
 	const modes = "stat -c '%U:%G %a' /etc/lite/cluster-secret /srv/client.key"
-	m.Must(t, "cd /srv; ln -s client.key link.key; cp -p client.key hard.key; ln hard.key twin.key; install -m 640 -g daemon client.key group.key")
+	m.Must(t, "cd /srv; ln -s client.key link.key; cp -p client.key hard.key; ln hard.key twin.key; "+
+		"install -m 640 -g daemon client.key group.key")
 	for file, why := range map[string]string{"link.key": "is a link", "hard.key": "hard links", "group.key": "shared with group"} {
 		m.Run(t, download+" install --datastore-keyfile=/srv/"+file).Expect(t, 2, why, "install -D -m 600")
 	}

@@ -26,12 +26,14 @@ func TestInstallUpgradeUninstall(t *testing.T) {
 		mkdir /etc/lite/config.yaml.d; echo 'https-listen-port: 7000 # for the firewall' >/etc/lite/config.yaml.d/port.yaml
 		echo newer >>`+download)
 	edited := m.Must(t, "cat /etc/lite/config.yaml")
-	m.Must(t, download+" install; cmp "+download+" /proc/$("+property("MainPID")+")/exe; lite kubectl -n demo get greeting hello; lite status", ":7000")
+	m.Must(t, download+" install; cmp "+download+" /proc/$("+property("MainPID")+")/exe; lite kubectl -n demo get greeting hello; "+
+		"lite status", ":7000")
 
 	t.Log("a flag beats a drop-in")
 	m.Must(t, "lite install --https-listen-port=7001; lite status", ":7001")
 	m.Prints(t, "cat /etc/lite/config.yaml", edited)
-	m.Prints(t, "cd /etc/lite/config.yaml.d; cat port.yaml; stat -c '%U:%G %a' port.yaml", "https-listen-port: 7001 # for the firewall\nroot:lite 640")
+	m.Prints(t, "cd /etc/lite/config.yaml.d; cat port.yaml; stat -c '%U:%G %a' port.yaml",
+		"https-listen-port: 7001 # for the firewall\nroot:lite 640")
 
 	t.Log("a binary that cannot read the data is not installed")
 	before := m.Must(t, "echo 99 >/var/lib/lite/format; "+snapshot+" | grep -v /db/")

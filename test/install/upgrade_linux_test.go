@@ -11,7 +11,8 @@ func TestInstallKeepsTheCluster(t *testing.T) {
 	t.Log("another data directory is refused, as a flag or in the file, and so is another range")
 	m.Run(t, "lite install --data-dir=/srv/lite").Expect(t, 2, "the cluster is in /var/lib/lite", "cp -aT /var/lib/lite /srv/lite")
 	m.Run(t, "sed -i s,/var/lib/lite,/srv/lite, /etc/lite/config.yaml; lite install").Expect(t, 2, "the cluster is in /var/lib/lite")
-	m.Run(t, "sed -i s,/srv/lite,/var/lib/lite, /etc/lite/config.yaml; lite install --service-cidr=10.50.0.0/16").Expect(t, 2, "service-cidr")
+	m.Run(t, "sed -i s,/srv/lite,/var/lib/lite, /etc/lite/config.yaml; lite install --service-cidr=10.50.0.0/16").Expect(t,
+		2, "service-cidr")
 
 	t.Log("an upgrade whose backup fails leaves the old version running")
 	m.Must(t, `cd /var/lib/lite; echo '{"version": "v0.0.1"}' >last-run.json; touch backups; echo newer >>`+download)

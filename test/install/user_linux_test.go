@@ -11,11 +11,13 @@ func TestUserService(t *testing.T) {
 	m.Must(t, `useradd --create-home --uid 4321 --home-dir '/home/al ice' alice; systemctl start user@4321
 		mkdir /etc/lite; echo 'data-dir: /var/lib/lite' >/etc/lite/config.yaml`)
 	alice := func(script string) string {
-		return "runuser -u alice -- sh -ec " + shell.Quote(`cd; export XDG_RUNTIME_DIR=/run/user/4321 PATH="$HOME/.local/bin:$PATH"; `+script)
+		return "runuser -u alice -- sh -ec " +
+			shell.Quote(`cd; export XDG_RUNTIME_DIR=/run/user/4321 PATH="$HOME/.local/bin:$PATH"; `+script)
 	}
 	m.Must(t, alice(download+" config print"), "data-dir: /var/lib/lite")
 	m.Run(t, alice(download+" install --user --https-listen-port=443")).Expect(t, 2, "may not listen on port 443")
-	m.Run(t, alice(download+" install --user --bind-address=192.0.2.7 --data-dir=cluster")).Expect(t, 1, "192.0.2.7 is not an address of this host")
+	m.Run(t, alice(download+" install --user --bind-address=192.0.2.7 --data-dir=cluster")).Expect(t,
+		1, "192.0.2.7 is not an address of this host")
 
 	m.Must(t, alice(download+" install --user --bind-address=127.0.0.1"), "loginctl enable-linger")
 	m.Must(t, alice("cd /; lite status; lite kubectl create configmap kept"), "/home/al ice/cluster/kubeconfig")
@@ -28,5 +30,6 @@ func TestUserService(t *testing.T) {
 	m.Prints(t, "find /home -name 'lite*' -o -name cluster", "")
 
 	t.Log("an XDG_CONFIG_HOME that the manager does not know")
-	m.Must(t, alice(`export XDG_CONFIG_HOME="$HOME/100% etc"; `+download+" install --user --https-listen-port=7000; lite status"), ":7000", ".local/share/lite")
+	m.Must(t, alice(`export XDG_CONFIG_HOME="$HOME/100% etc"; `+download+" install --user --https-listen-port=7000; lite status"),
+		":7000", ".local/share/lite")
 }

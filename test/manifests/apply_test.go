@@ -33,7 +33,8 @@ func TestFirstPassAndRestart(t *testing.T) {
 			object("v1", "Pod", "p, namespace: shop", "spec: {containers: [{name: c, image: i}]}"),
 		"roles.yaml": object("rbac.authorization.k8s.io/v1", "ClusterRole", "r, namespace: shop", "rules: []") +
 			object("rbac.authorization.k8s.io/v1", "ClusterRole", "all",
-				"rules: []\naggregationRule: {clusterRoleSelectors: [{matchLabels: {rbac.authorization.k8s.io/aggregate-to-view: 'true'}}]}"),
+				"rules: []\naggregationRule: {clusterRoleSelectors: [{matchLabels: "+
+					"{rbac.authorization.k8s.io/aggregate-to-view: 'true'}}]}"),
 
 		"a/ns.yaml": namespace("a"), "b/ns.yaml": namespace("b"),
 		"x.1.yaml": configMap("x1", ""), "x.2.yaml": configMap("x2", ""), "My_App.YML": configMap("upper", ""),
@@ -80,7 +81,8 @@ func TestFirstPassAndRestart(t *testing.T) {
 			list, err := c.Dynamic.Resource(resources[kind]).List(t.Context(), metav1.ListOptions{})
 			c.must(err)
 			for _, item := range list.Items {
-				if strings.Contains(field(&item, "metadata.managedFields"), "lite-manifests") && !strings.Contains(item.GetName(), "sentinel") {
+				if strings.Contains(field(&item, "metadata.managedFields"), "lite-manifests") &&
+					!strings.Contains(item.GetName(), "sentinel") {
 					versions[kind+"/"+item.GetName()] = item.GetResourceVersion()
 				}
 			}
@@ -123,7 +125,9 @@ func TestChanges(t *testing.T) {
 		c := server.in(t)
 		c.write(files{"2.yaml": configMap("second", "old")})
 		c.await("cm/second", "data.k", "old")
-		c.write(files{"1.yaml": configMap("first", "new"), "2.yaml": configMap("second", "new") + "oops: a: b\n", "3.yaml": configMap("third", "new")})
+		c.write(files{
+			"1.yaml": configMap("first", "new"), "2.yaml": configMap("second", "new") + "oops: a: b\n", "3.yaml": configMap("third", "new"),
+		})
 		c.await("cm/first", "data.k", "new")
 		c.await("cm/third", "data.k", "new")
 		c.awaitHeld("second FileUnreadable")
@@ -136,7 +140,8 @@ func TestChanges(t *testing.T) {
 	t.Run("misspelt fields are named", func(t *testing.T) {
 		c := server.in(t)
 		c.write(files{"typo.yaml": strings.Replace(deployment("typo"), "image:", "imge:", 1) + configMap("beside", "v")})
-		c.awaitFile("typo.yaml", manifests.StateFailed, `typo.yaml:11: Deployment.apps/default/typo: spec.template.spec.containers[name="web"].imge: unknown field`)
+		c.awaitFile("typo.yaml", manifests.StateFailed,
+			`typo.yaml:11: Deployment.apps/default/typo: spec.template.spec.containers[name="web"].imge: unknown field`)
 		c.exist("cm/beside")
 	})
 
@@ -209,7 +214,8 @@ func TestChanges(t *testing.T) {
 		first, volume := c.get("job/job").GetUID(), c.get("pvc/claim").GetUID()
 
 		c.write(files{"job.yaml": job("job", "", "two"), "claim.yaml": claim("claim"+replace, "ReadWriteMany")})
-		c.awaitFile("job.yaml", manifests.StateFailed, "job.yaml:6: Job.batch/default/job: spec.template: field is immutable", "lite.internal/replace")
+		c.awaitFile("job.yaml", manifests.StateFailed, "job.yaml:6: Job.batch/default/job: spec.template: field is immutable",
+			"lite.internal/replace")
 		c.awaitFile("claim.yaml", manifests.StateFailed, "never replaces this kind")
 		c.write(files{"job.yaml": job("job"+replace, "", "")})
 		c.awaitFile("job.yaml", manifests.StateFailed, "image: Required value")

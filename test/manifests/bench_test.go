@@ -51,7 +51,8 @@ func measure(b *testing.B, count int) {
 	}
 	b.ReportMetric(time.Since(began).Seconds(), "apply-s")
 	for records := 0; records < count; time.Sleep(time.Second) {
-		list, err := c.Client.CoreV1().ConfigMaps("kube-system").List(b.Context(), metav1.ListOptions{LabelSelector: "lite.internal/manifests"})
+		list, err := c.Client.CoreV1().ConfigMaps("kube-system").List(b.Context(),
+			metav1.ListOptions{LabelSelector: "lite.internal/manifests"})
 		c.must(err)
 		records = len(list.Items)
 	}

@@ -241,7 +241,8 @@ func (c *cluster) awaitHeld(want ...string) {
 		for _, held := range c.report().Held {
 			got = append(got, held.Name+" "+string(held.Reason))
 		}
-		if slices.Sort(got); !slices.Equal(got, want) {
+		slices.Sort(got)
+		if !slices.Equal(got, want) {
 			return fmt.Errorf("held are %q", got)
 		}
 		return nil

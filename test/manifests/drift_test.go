@@ -13,7 +13,8 @@ import (
 func TestDrift(t *testing.T) {
 	t.Parallel()
 	server := start(t, files{
-		"app.yaml":   configMap("edited", "v") + configMap("deleted", "v") + configMap("replaced", "v") + secret("s", "right") + deployment("web"),
+		"app.yaml": configMap("edited", "v") + configMap("deleted", "v") + configMap("replaced", "v") +
+			secret("s", "right") + deployment("web"),
 		"shop.yaml":  namespace("shop") + configMap("inside, namespace: shop", "v"),
 		"crd.yaml":   widgetCRD("") + widget("w", "size: 1"),
 		"fight.yaml": configMap("contested", "v"),

@@ -8,7 +8,8 @@ import (
 )
 
 func job(metadata, spec, image string) string {
-	return object("batch/v1", "Job", metadata, "spec:\n  template: {spec: {restartPolicy: Never, containers: [{name: c, image: '"+image+"'}]}}\n  "+spec)
+	return object("batch/v1", "Job", metadata,
+		"spec:\n  template: {spec: {restartPolicy: Never, containers: [{name: c, image: '"+image+"'}]}}\n  "+spec)
 }
 
 // startSimulated is start with a node.
@@ -24,9 +25,11 @@ func TestAnExportWorksInAnotherCluster(t *testing.T) {
 	t.Parallel()
 	user := strings.Replace(app("web", "", ""), "      containers:",
 		"      volumes: [{name: v, persistentVolumeClaim: {claimName: data}}]\n      containers:", 1)
-	old := startSimulated(t, files{"site.yaml": user + claim("data", "ReadWriteOnce") + service("web", "[{port: 80}]") + job("side", "", "a") +
-		object("v1", "ServiceAccount", "robot", "") +
-		object("v1", "Secret", "robot, annotations: {kubernetes.io/service-account.name: robot}", "type: kubernetes.io/service-account-token")})
+	old := startSimulated(t,
+		files{"site.yaml": user + claim("data", "ReadWriteOnce") + service("web", "[{port: 80}]") + job("side", "", "a") +
+			object("v1", "ServiceAccount", "robot", "") +
+			object("v1", "Secret", "robot, annotations: {kubernetes.io/service-account.name: robot}",
+				"type: kubernetes.io/service-account-token")})
 	old.await("deploy/web", "status.availableReplicas", "1")
 	old.await("job/side", "status.succeeded", "1")
 	old.patch("secret/robot", `{"metadata": {"ownerReferences": [{"apiVersion": "v1", "kind": "ServiceAccount", "name": "robot", "uid": "`+

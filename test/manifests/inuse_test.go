@@ -40,7 +40,10 @@ func TestPruningSparesWhatPodsNeed(t *testing.T) {
 
 func TestCustomObjectsGoBeforeTheirOperator(t *testing.T) {
 	t.Parallel()
-	c := start(t, files{"operator.yaml": widgetCRD("") + deployment("operator") + configMap("settings", "v") + widget("north", ""), "keep.yaml": "# stays\n"})
+	c := start(t, files{
+		"operator.yaml": widgetCRD("") + deployment("operator") + configMap("settings", "v") + widget("north", ""),
+		"keep.yaml":     "# stays\n",
+	})
 	c.patch("widget/north", `{"metadata": {"finalizers": ["example.com/drain"]}}`)
 	c.remove("operator.yaml")
 	c.awaitHeld("operator AwaitsFinalizers", "settings AwaitsFinalizers", "widgets.example.com ProtectedKind")
@@ -75,7 +78,9 @@ func TestAnEmergency(t *testing.T) {
 	}
 	const pause = "kubectl label -n default deployment.apps/web lite.internal/paused=1h"
 	const state = "{.spec.replicas} {..args[0]}"
-	for _, args := range []string{"scale deploy/web --replicas=0", "scale deploy/web --current-replicas=1 --replicas=0", "rollout undo deploy/web"} {
+	for _, args := range []string{
+		"scale deploy/web --replicas=0", "scale deploy/web --current-replicas=1 --replicas=0", "rollout undo deploy/web",
+	} {
 		kubectl(args, "Warning:", c.path("web.yaml"), pause)
 		c.shows("deploy/web", state, "1 bad")
 	}

@@ -178,7 +178,8 @@ func TestBundlesComeToRest(t *testing.T) {
 		const operations = `lite_manifests_operations_total`
 		before := c.metric(operations)
 		c.sync()
-		if n := c.metric(operations) - before; n != 1 || when != "at rest" && before != 0 || c.metric(operations+`\{operation="restore"`) != 0 {
+		if n := c.metric(operations) - before; n != 1 || when != "at rest" && before != 0 ||
+			c.metric(operations+`\{operation="restore"`) != 0 {
 			t.Errorf("%s, lite writes more than the one object that it was given: %v and then %v", when, before, n)
 		}
 		c.Lite(t, "manifests", "diff").Expect(t, 0, "Nothing would change")

@@ -82,7 +82,8 @@ func TestARemovedFieldGoes(t *testing.T) {
 			c.patch("deploy/"+name, `{"spec": {"template": {"metadata": {"annotations": {"injected": "yes"}}}}}`)
 			c.change(name+".yaml", app(name, "", before), "adopt")
 			c.change(name+".yaml", app(name, "", after), "-          privileged: true", "-        - name: DEBUG")
-			c.shows("deploy/"+name, container+".env[*].name} "+container+".securityContext} {.spec.template.metadata.annotations.injected}", "MODE  yes")
+			c.shows("deploy/"+name, container+".env[*].name} "+container+".securityContext} {.spec.template.metadata.annotations.injected}",
+				"MODE  yes")
 		})
 	}
 
@@ -111,15 +112,19 @@ func TestARemovedFieldGoes(t *testing.T) {
 
 	t.Run("a service account, which has two names", func(t *testing.T) {
 		c := server.in(t)
-		for _, step := range [][2]string{{"serviceAccountName: a", "a a"}, {"", " "}, {"serviceAccount: b", "b b"}, {"serviceAccount: c", "c c"}, {"", " "}} {
-			c.change("account.yaml", strings.Replace(app("account", "", ""), "      containers:", "      "+step[0]+"\n      containers:", 1))
+		for _, step := range [][2]string{
+			{"serviceAccountName: a", "a a"}, {"", " "}, {"serviceAccount: b", "b b"}, {"serviceAccount: c", "c c"}, {"", " "},
+		} {
+			c.change("account.yaml",
+				strings.Replace(app("account", "", ""), "      containers:", "      "+step[0]+"\n      containers:", 1))
 			c.shows("deploy/account", "{..serviceAccountName} {..serviceAccount}", step[1])
 		}
 	})
 
 	t.Run("a key of stringData", func(t *testing.T) {
 		c := server.in(t)
-		c.Kubectl(t, "apply", "--server-side", "-f", c.elsewhere("a.yaml", object("v1", "Secret", "keys", "stringData: {password: x, old: x}")))
+		c.Kubectl(t, "apply", "--server-side", "-f",
+			c.elsewhere("a.yaml", object("v1", "Secret", "keys", "stringData: {password: x, old: x}")))
 		c.change("keys.yaml", secret("keys", "x"))
 		c.shows("secret/keys", "{.data}", `{"password":"eA=="}`)
 	})
@@ -150,7 +155,8 @@ func TestWhatKubectlAppliesIsApplied(t *testing.T) {
 		c.shows("deploy/twice", lists, "UTC Oslo http metrics")
 		c.change("twice.yaml", twice("Rome"), "+          value: Rome")
 		c.shows("deploy/twice", lists, "UTC Rome http metrics")
-		c.Kubectl(t, "patch", "deploy/twice", "--type=json", "-p", `[{"op": "replace", "path": "/spec/template/spec/containers/0/env/1/value", "value": "x"}]`)
+		c.Kubectl(t, "patch", "deploy/twice", "--type=json", "-p",
+			`[{"op": "replace", "path": "/spec/template/spec/containers/0/env/1/value", "value": "x"}]`)
 		c.shows("deploy/twice", lists, "UTC Rome http metrics")
 		c.change("twice.yaml", app("twice", "", "env: [{name: TZ, value: Rome}]"))
 		c.shows("deploy/twice", lists, "Rome ")
@@ -167,7 +173,8 @@ func TestWhatKubectlAppliesIsApplied(t *testing.T) {
 			return strings.Replace(app("volume", "", ""), "      containers:", "      volumes: [{name: v"+volume+"}]\n      containers:", 1)
 		}
 		c.change("defaults.yaml", app("strategy", "", "")+set("")+pod(""))
-		c.change("defaults.yaml", app("strategy", "strategy: {type: Recreate}", "")+set("type: OnDelete")+pod(", configMap: {name: x}"), "+    type: Recreate")
+		c.change("defaults.yaml", app("strategy", "strategy: {type: Recreate}", "")+set("type: OnDelete")+pod(", configMap: {name: x}"),
+			"+    type: Recreate")
 		c.shows("deploy/strategy", "{.spec.strategy}", `{"type":"Recreate"}`)
 		c.shows("sts/set", "{.spec.updateStrategy}", `{"type":"OnDelete"}`)
 		c.shows("deploy/volume", "{..volumes[0].emptyDir}{..volumes[0].configMap.name}", "x")
@@ -298,7 +305,8 @@ func TestWhatOthersFillInStays(t *testing.T) {
 		c.Kubectl(t, "apply", "-f", c.elsewhere("a.yaml", app("lacks, labels: {a: b}", "",
 			"env: [{name: KEEP, value: a}, {name: GO, value: b}], securityContext: {privileged: true, runAsUser: 1}")))
 		const first = "spec.template.spec.containers[name=c]"
-		const name = `lacks, annotations: {lite.internal/ignore-fields: "metadata.labels ` + first + `.securityContext.privileged ` + first + `.env[name=KEEP]"}`
+		const name = `lacks, annotations: {lite.internal/ignore-fields: "metadata.labels ` + first +
+			`.securityContext.privileged ` + first + `.env[name=KEEP]"}`
 		for _, args := range []string{"args: [a]", "args: [b]"} {
 			c.change("lacks.yaml", app(name, "", args))
 			c.shows("deploy/lacks", container+".env[*].name} "+container+".securityContext} {.metadata.labels}",

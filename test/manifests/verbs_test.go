@@ -32,7 +32,8 @@ func TestVerbs(t *testing.T) {
 		var list struct{ Files []map[string]any }
 		c.must(json.Unmarshal([]byte(c.Lite(t, "manifests", "list", "-o", "json").Expect(t, 0).Stdout), &list))
 		bad := list.Files[1]
-		want := fmt.Sprintf("map[applied:0 directory:%s errors:[map[file:%s line:5 message:dta: unknown field object:ConfigMap/default/bad]] "+
+		want := fmt.Sprintf("map[applied:0 directory:%s errors:[map[file:%s line:5 message:dta: "+
+			"unknown field object:ConfigMap/default/bad]] "+
 			"lastChange:%s objects:1 path:sub/bad.yaml state:failed]", c.dir, c.path("sub/bad.yaml"), bad["lastChange"])
 		if got := fmt.Sprint(bad); got != want {
 			t.Errorf(" got %s\nwant %s", got, want)
@@ -61,7 +62,8 @@ func TestVerbs(t *testing.T) {
 		c.write(files{trial + "/app.yaml": configMap("a", "new") + deployment("web") + widgetCRD("") + widget("w", "size: 1")})
 		for _, path := range []string{trial, trial + "/app.yaml"} {
 			out := c.Lite(t, "manifests", "diff", path).Expect(t, 0,
-				"# update ConfigMap/default/a", "-  k: old\n+  k: new\n", "# delete ConfigMap/default/b", "# create Widget.example.com/default/w").Stdout
+				"# update ConfigMap/default/a", "-  k: old\n+  k: new\n", "# delete ConfigMap/default/b",
+				"# create Widget.example.com/default/w").Stdout
 			if strings.Contains(out, "Deployment") || strings.Contains(out, "lite.internal") {
 				t.Errorf("the diff shows what does not change:\n%s", out)
 			}

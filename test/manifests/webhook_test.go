@@ -73,10 +73,11 @@ func TestSecretValuesAreNeverShown(t *testing.T) {
 	c.boot()
 	c.restart(func() {
 		c.write(files{
-			"leaky.yaml":  secret("leaky", "hunter2"),
-			"type.yaml":   object("v1", "Secret", "type", "immutable: hunter2\nstringData: {password: hunter2}"),
-			"typo.yaml":   object("v1", "Secret", "typo", "stringdata: {password: hunter2}"),
-			"docker.yaml": object("v1", "Secret", "docker", "type: kubernetes.io/dockerconfigjson\nstringData: {.dockerconfigjson: hunter2}"),
+			"leaky.yaml": secret("leaky", "hunter2"),
+			"type.yaml":  object("v1", "Secret", "type", "immutable: hunter2\nstringData: {password: hunter2}"),
+			"typo.yaml":  object("v1", "Secret", "typo", "stringdata: {password: hunter2}"),
+			"docker.yaml": object("v1", "Secret", "docker",
+				"type: kubernetes.io/dockerconfigjson\nstringData: {.dockerconfigjson: hunter2}"),
 			"syntax.yaml": object("v1", "Secret", "syntax", "stringData: {password: *hunter2}"),
 		})
 	})
@@ -94,13 +95,14 @@ func TestSecretValuesAreNeverShown(t *testing.T) {
 		}
 	}
 	for name, output := range map[string]string{
-		"the log":    strings.Join(own, ""),
-		"status":     c.Lite(t, "status", "-o", "json").Expect(t, 3).String(),
-		"list":       c.Lite(t, "manifests", "list").Expect(t, 0).String(),
-		"check":      c.Lite(t, "manifests", "check", c.dir).Expect(t, 1).String(),
-		"diff":       c.Lite(t, "manifests", "diff").Expect(t, 1).String(),
-		"trial diff": c.Lite(t, "manifests", "diff", trial).Expect(t, 0, "+  password: '[redacted] (changed)'", "create Secret/new/fresh").String(),
-		"kubectl":    c.Kubectl(t, "get", "events,configmaps", "-A", "-o", "yaml"),
+		"the log": strings.Join(own, ""),
+		"status":  c.Lite(t, "status", "-o", "json").Expect(t, 3).String(),
+		"list":    c.Lite(t, "manifests", "list").Expect(t, 0).String(),
+		"check":   c.Lite(t, "manifests", "check", c.dir).Expect(t, 1).String(),
+		"diff":    c.Lite(t, "manifests", "diff").Expect(t, 1).String(),
+		"trial diff": c.Lite(t, "manifests", "diff", trial).Expect(t, 0, "+  password: '[redacted] (changed)'",
+			"create Secret/new/fresh").String(),
+		"kubectl": c.Kubectl(t, "get", "events,configmaps", "-A", "-o", "yaml"),
 	} {
 		for _, value := range []string{"hunter2", "aHVudGVyM"} {
 			if at := strings.Index(output, value); at >= 0 {

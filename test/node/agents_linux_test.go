@@ -53,15 +53,19 @@ func TestAnAgentJoinsASQLiteServer(t *testing.T) {
 	box.Sh(t, agent.On("lite status"), "ready")
 
 	t.Log("pods of both kinds reach each other, DNS and the API across the nodes")
-	const claim = "---\n{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: far}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Mi}}}}\n"
+	const claim = "---\n{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: far}, spec: {accessModes: [ReadWriteOnce], " +
+		"resources: {requests: {storage: 1Mi}}}}\n"
 	applyOn(t, server, pod("near", serve, on(server), "")+service("near", "selector: {app: near}, ports: [{port: 80}]")+claim+
-		pod("far", serve, on(agent)+"volumes: [{name: data, persistentVolumeClaim: {claimName: far}}]", "volumeMounts: [{name: data, mountPath: /tmp}]")+
+		pod("far", serve, on(agent)+"volumes: [{name: data, persistentVolumeClaim: {claimName: far}}]",
+			"volumeMounts: [{name: data, mountPath: /tmp}]")+
 		service("far", "type: LoadBalancer, selector: {app: far}, ports: [{port: 8080, targetPort: 80}]")+
 		module("module", "", on(agent), port80)+service("module", "selector: {app: module}, ports: [{port: 80}]"))
 	box.Await(t, server.On(ready+"pod near far module"))
-	across := server.On("kubectl exec near -- wget -qO- far:8080; kubectl exec far -- wget -qO- near; kubectl exec near -- wget -qO- module/say:module")
+	across := server.On("kubectl exec near -- wget -qO- far:8080; kubectl exec far -- wget -qO- near; " +
+		"kubectl exec near -- wget -qO- module/say:module")
 	expect(t, box.Await(t, across), "far\nnear\nmodule")
-	expect(t, box.Sh(t, server.On("kubectl exec far -- wget -qO- near/cgi-bin/peer")), box.Sh(t, server.On("kubectl get pod far -o jsonpath={.status.podIP}")))
+	expect(t, box.Sh(t, server.On("kubectl exec far -- wget -qO- near/cgi-bin/peer")),
+		box.Sh(t, server.On("kubectl get pod far -o jsonpath={.status.podIP}")))
 	box.Await(t, server.On("kubectl exec far -- nc -w 3 kubernetes.default 443 </dev/null"))
 	expect(t, box.Await(t, get+server.Address+":8080")+box.Await(t, get+agent.Address+":8080"), "farfar")
 	box.Sh(t, "test -e "+agent.Data+"/storage/pvc-*/index.html")
@@ -78,7 +82,8 @@ func TestAnAgentJoinsASQLiteServer(t *testing.T) {
 	join("--node-name=agent --token="+token).Expect(t, 2, "the node name agent")
 	join("--node-name=server --token="+token).Expect(t, 2, "the node name server")
 	parts := strings.Split(token, "-")
-	join("--node-name=other --token=lite1-"+strings.Repeat("0", len(parts[1]))+"-"+parts[2]).Expect(t, 1, "not a server of the token's cluster")
+	join("--node-name=other --token=lite1-"+strings.Repeat("0", len(parts[1]))+"-"+parts[2]).Expect(t,
+		1, "not a server of the token's cluster")
 	box.Sh(t, server.On("lite token delete "+token))
 	join("--node-name=other --token="+token).Expect(t, 2, "was deleted")
 	expect(t, box.Sh(t, server.On("kubectl get nodes -o name")), "node/agent\nnode/server")
@@ -117,7 +122,8 @@ func TestAnAgentFailsOverBetweenServers(t *testing.T) {
 	two.Start(t, append([]string{"server", "--node=local"}, flags...)...)
 	agent.Start(t, "agent", urlOf(one), "--token="+box.Sh(t, two.On("lite token create")))
 	box.Await(t, agent.On("lite status -o json | grep "+two.Address))
-	applyOn(t, one, pod("web", serve, on(two), "")+service("web", "selector: {app: web}, ports: [{port: 80}]")+pod("client", "sleep 1000", on(agent), ""))
+	applyOn(t, one, pod("web", serve, on(two), "")+service("web", "selector: {app: web}, ports: [{port: 80}]")+
+		pod("client", "sleep 1000", on(agent), ""))
 	expect(t, box.Await(t, one.On("kubectl exec client -- wget -qO- web")), "web")
 
 	t.Log("the leader, which is also the agent's only given server, loses power")

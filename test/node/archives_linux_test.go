@@ -32,7 +32,11 @@ func (l layout) add(kind string, blob []byte) oci.Descriptor {
 // image is one that prints a word.
 func (l layout) image(t *testing.T, arch, word string) oci.Descriptor {
 	layer, platform := l.add(oci.MediaTypeImageLayer, box.BusyboxLayer(t).Tar()), oci.Platform{OS: "linux", Architecture: arch}
-	config := oci.Image{Platform: platform, Config: oci.ImageConfig{Cmd: []string{"/bin/echo", word}}, RootFS: oci.RootFS{Type: "layers", DiffIDs: []digest.Digest{layer.Digest}}}
+	config := oci.Image{
+		Platform: platform, Config: oci.ImageConfig{Cmd: []string{"/bin/echo", word}}, RootFS: oci.RootFS{
+			Type: "layers", DiffIDs: []digest.Digest{layer.Digest},
+		},
+	}
 	d := l.add(oci.MediaTypeImageManifest, h.Must(json.Marshal(oci.Manifest{
 		Versioned: specs.Versioned{SchemaVersion: 2}, MediaType: oci.MediaTypeImageManifest,
 		Config: l.add(oci.MediaTypeImageConfig, h.Must(json.Marshal(config))), Layers: []oci.Descriptor{layer},
@@ -42,7 +46,9 @@ func (l layout) image(t *testing.T, arch, word string) oci.Descriptor {
 }
 
 func indexOf(manifests ...oci.Descriptor) []byte {
-	return h.Must(json.Marshal(oci.Index{Versioned: specs.Versioned{SchemaVersion: 2}, MediaType: oci.MediaTypeImageIndex, Manifests: manifests}))
+	return h.Must(json.Marshal(oci.Index{
+		Versioned: specs.Versioned{SchemaVersion: 2}, MediaType: oci.MediaTypeImageIndex, Manifests: manifests,
+	}))
 }
 
 func (l layout) save(t *testing.T, file, annotation, name string, top oci.Descriptor) string {
@@ -96,7 +102,8 @@ func TestArchivesAsToolsWriteThem(t *testing.T) {
 	expect(t, prints(t, "short:1"), "short")
 
 	l = newLayout()
-	box.Try(t, "lite images import "+l.save(t, "foreign.tar", wholeName, "docker.io/library/foreign:1", l.image(t, "s390x", ""))).Expect(t, 1, "only for linux/s390x")
+	box.Try(t, "lite images import "+l.save(t, "foreign.tar", wholeName, "docker.io/library/foreign:1", l.image(t, "s390x", ""))).Expect(t,
+		1, "only for linux/s390x")
 }
 
 func TestTwoArchivesOfOneTag(t *testing.T) {
@@ -126,7 +133,8 @@ func TestImagesOnAnOverlay(t *testing.T) {
 	if !alone(t) {
 		return
 	}
-	box.Sh(t, "cd /var/lib; mv lite lower; mkdir lite upper work; mount -t overlay -o lowerdir=lower,upperdir=upper,workdir=work overlay lite")
+	box.Sh(t, "cd /var/lib; mv lite lower; mkdir lite upper work; "+
+		"mount -t overlay -o lowerdir=lower,upperdir=upper,workdir=work overlay lite")
 	app := box.Busybox(t, "registry.example/app:1")
 	app.Config.Cmd = []string{"echo", "pulled"}
 	box.Mirror(t, app)

@@ -26,10 +26,13 @@ func TestHungNodesCostOnlyTheirOwnMetrics(t *testing.T) {
 	silent := h.Must(net.Listen("tcp", device+":0"))
 	defer func() { _ = silent.Close() }()
 	for i := range 30 {
-		h.Must(s.Client.CoreV1().Nodes().Create(t.Context(), &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint("hung-", i)}, Status: corev1.NodeStatus{
-			Addresses:       []corev1.NodeAddress{{Type: corev1.NodeInternalIP, Address: device}},
-			DaemonEndpoints: corev1.NodeDaemonEndpoints{KubeletEndpoint: corev1.DaemonEndpoint{Port: int32(silent.Addr().(*net.TCPAddr).Port)}},
-		}}, metav1.CreateOptions{}))
+		h.Must(s.Client.CoreV1().Nodes().Create(t.Context(),
+			&corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint("hung-", i)}, Status: corev1.NodeStatus{
+				Addresses: []corev1.NodeAddress{{Type: corev1.NodeInternalIP, Address: device}},
+				DaemonEndpoints: corev1.NodeDaemonEndpoints{
+					KubeletEndpoint: corev1.DaemonEndpoint{Port: int32(silent.Addr().(*net.TCPAddr).Port)},
+				},
+			}}, metav1.CreateOptions{}))
 	}
 	box.Sh(t, "kubectl get --raw /apis/metrics.k8s.io/v1beta1/nodes", `"name":"box"`)
 }
@@ -79,7 +82,8 @@ func TestTheWatchdogNoticesAHungKubelet(t *testing.T) {
 	const orphan = "/var/lib/lite/node/kubelet/pods/orphan"
 	defer func() { _ = fuse.Close() }()
 	box.Sh(t, "mkdir -p "+orphan+"/volumes; touch "+orphan+"/volumes/kept")
-	if err := unix.Mount("dead", orphan+"/volumes", "fuse", 0, fmt.Sprintf("fd=%d,rootmode=40000,user_id=0,group_id=0", fuse.Fd())); err != nil {
+	if err := unix.Mount("dead", orphan+"/volumes", "fuse", 0,
+		fmt.Sprintf("fd=%d,rootmode=40000,user_id=0,group_id=0", fuse.Fd())); err != nil {
 		t.Fatal(err)
 	}
 	if code := s.Wait(t).ExitCode(); code != 1 || !strings.Contains(s.Log(), "the kubelet has hung") {

@@ -11,8 +11,10 @@ func TestStatusSaysWhetherTheSiteWorks(t *testing.T) {
 		return
 	}
 	s := box.Start(t)
-	s.Apply(t, pod("fine", idle, "volumes: [{name: data, persistentVolumeClaim: {claimName: held}}]", "")+claimIn("default", "held", "1Mi", "")+
-		claimIn("default", "lost", "1Mi", "")+pod("user", "true", "restartPolicy: Never, volumes: [{name: data, persistentVolumeClaim: {claimName: lost}}]", ""))
+	s.Apply(t, pod("fine", idle, "volumes: [{name: data, persistentVolumeClaim: {claimName: held}}]", "")+
+		claimIn("default", "held", "1Mi", "")+
+		claimIn("default", "lost", "1Mi", "")+pod("user", "true", "restartPolicy: Never, volumes: [{name: data, persistentVolumeClaim: "+
+		"{claimName: lost}}]", ""))
 	awaitPods(t, "fine")
 	box.Await(t, "kubectl wait --timeout=5s --for=jsonpath={.status.phase}=Succeeded pod/user; lite status | grep 'Pods: *1 ready'")
 	box.Sh(t, `kubectl delete pvc held --wait=false; volume=$(kubectl get pvc lost -o jsonpath={.spec.volumeName})

@@ -33,7 +33,8 @@ func TestImages(t *testing.T) {
 
 	t.Log("an OCI archive with only a tag is named after its file")
 	box.Sh(t, "cd /run; "+ctr+`images export --skip-manifest-json oci.tar docker.io/library/early:1; mkdir oci; tar -xf oci.tar -C oci
-		sed -i 's/"io.containerd.image.name":"[^"]*",//' oci/index.json; tar -C oci -czf My_App.tar.gz .; lite images import My_App.tar.gz`, "imported localhost/my-app:1")
+		sed -i 's/"io.containerd.image.name":"[^"]*",//' oci/index.json; tar -C oci -czf My_App.tar.gz .; lite images import My_App.tar.gz`,
+		"imported localhost/my-app:1")
 	runs("tagged", "localhost/my-app:1")
 
 	t.Log("a broken archive is named, and holds nothing else up")
@@ -51,7 +52,8 @@ func TestImages(t *testing.T) {
 
 	t.Log("on a disk that seems full, the kubelet removes what it may")
 	s.Stop(t)
-	box.Start(t, "--kubelet-arg=eviction-hard=imagefs.available<99.99%,nodefs.available<99.99%", "--kubelet-arg=minimum-image-ttl-duration=1s")
+	box.Start(t, "--kubelet-arg=eviction-hard=imagefs.available<99.99%,nodefs.available<99.99%",
+		"--kubelet-arg=minimum-image-ttl-duration=1s")
 	box.Await(t, "! "+ctr+"images ls -q | grep pulled")
 	box.Sh(t, ctr+"images ls -q", "library/early:1", "library/dropped:1", "library/busybox:1.37", "lite.internal/sandbox:1")
 	box.Await(t, "lite status | grep 'has DiskPressure'")

@@ -82,7 +82,8 @@ func TestStartsDegradedAndRecovers(t *testing.T) {
 	s = box.Start(t)
 	box.Try(t, "lite status").Expect(t, 3, "last said: damaged", "10.42.0.0/24 on hotspot")
 	box.Sh(t, "ip route get 10.42.0.9", "dev hotspot")
-	box.Try(t, "cp /var/lib/lite/images/busybox.tar /run/copy.tar; lite images import /run/copy.tar").Expect(t, 1, "not imported yet", "damaged")
+	box.Try(t, "cp /var/lib/lite/images/busybox.tar /run/copy.tar; lite images import /run/copy.tar").Expect(t,
+		1, "not imported yet", "damaged")
 	drop(t)
 	box.Sh(t, "rm /run/bin/containerd; ip link delete hotspot")
 	page := box.Await(t, get+"10.42.0.1:8080")
@@ -105,7 +106,8 @@ func TestUninstallRemovesOnlyWhatLiteMade(t *testing.T) {
 	}
 	const host = `ip -o link | cut -d: -f2; ip route; nft list tables; cut -d' ' -f2 /proc/mounts | sort
 		ls /run /var/log/pods /var/log/containers; find /sys/fs/cgroup -type d -name 'kubepods*'; pidof containerd containerd-shim-runc-v2 httpd || true`
-	box.Sh(t, plugIn+"; ip link add docker0 type bridge; nft add table ip mine; mkdir -p /var/log/pods /var/log/containers /run/containerd /run/mount")
+	box.Sh(t, plugIn+"; ip link add docker0 type bridge; nft add table ip mine; "+
+		"mkdir -p /var/log/pods /var/log/containers /run/containerd /run/mount")
 	before := box.Sh(t, host)
 	s := box.Start(t)
 	drop(t)
@@ -129,8 +131,10 @@ func TestHostIsCheckedFirst(t *testing.T) {
 	box.Try(t, "PATH=/run/bin:/nowhere lite server --node=local --data-dir=/var/lib/a:b").
 		Expect(t, 1, "nft, mount, umount on", "apt install nftables mount`", "another --data-dir")
 	box.Try(t, "PATH=/run/bin:/nowhere lite server --node=local --disable=wasm").Expect(t, 1, "apt install containerd runc")
-	box.Try(t, "unshare --mount sh -c 'umount -R /sys/fs/cgroup; mount -t tmpfs tmpfs /sys/fs/cgroup; lite server --node=local'").Expect(t, 1, "cgroup_enable=memory")
-	box.Try(t, "ip link add hotspot type bridge; ip address add 10.42.0.1/24 dev hotspot; ip link set hotspot up; lite server --node=local").
+	box.Try(t, "unshare --mount sh -c 'umount -R /sys/fs/cgroup; mount -t tmpfs tmpfs /sys/fs/cgroup; lite server --node=local'").Expect(t,
+		1, "cgroup_enable=memory")
+	box.Try(t, "ip link add hotspot type bridge; ip address add 10.42.0.1/24 dev hotspot; ip link set hotspot up; "+
+		"lite server --node=local").
 		Expect(t, 1, "10.42.0.0/24 on hotspot", "--cluster-cidr")
 	box.Sh(t, "ip link delete hotspot; test ! -e /run/lite; test ! -e /var/lib/a:b; test ! -e /var/lib/lite/pki")
 
@@ -149,7 +153,9 @@ func TestHostIsCheckedFirst(t *testing.T) {
 	box.Try(t, "lite run --node=local -- true").Expect(t, 2, "would outlive")
 
 	t.Log("where the kubelet would exit, lite stops and says why")
-	box.Try(t, "echo 7 >/proc/sys/kernel/panic; lite server --node=local --kubelet-arg=protect-kernel-defaults").Expect(t, 1, "invalid kernel flag")
-	box.Try(t, "touch /run/empty; lite server --node=local --kubelet-arg=image-credential-provider-config=/run/empty --kubelet-arg=image-credential-provider-bin-dir=/run").
+	box.Try(t, "echo 7 >/proc/sys/kernel/panic; lite server --node=local --kubelet-arg=protect-kernel-defaults").Expect(t,
+		1, "invalid kernel flag")
+	box.Try(t, "touch /run/empty; lite server --node=local --kubelet-arg=image-credential-provider-config=/run/empty "+
+		"--kubelet-arg=image-credential-provider-bin-dir=/run").
 		Expect(t, 1, "Failed to register CRI auth plugins")
 }

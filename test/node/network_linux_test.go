@@ -16,7 +16,8 @@ func TestTraffic(t *testing.T) {
 		return
 	}
 	h.Require(t, "iptables")
-	box.Sh(t, plugIn+"; mkdir /run/www; cd /run/www; mkdir cgi-bin; printf '#!/bin/sh\\necho; echo $REMOTE_ADDR' >cgi-bin/peer; chmod +x cgi-bin/peer; echo host >index.html"+
+	box.Sh(t, plugIn+"; mkdir /run/www; cd /run/www; mkdir cgi-bin; printf '#!/bin/sh\\necho; echo $REMOTE_ADDR' >cgi-bin/peer; "+
+		"chmod +x cgi-bin/peer; echo host >index.html"+
 		"\n"+outside+"busybox httpd -p 0.0.0.0:80; busybox httpd -p 0.0.0.0:22; busybox httpd -p 127.0.0.1:7000")
 	s := box.Start(t)
 	t.Cleanup(func() {
@@ -24,7 +25,8 @@ func TestTraffic(t *testing.T) {
 			t.Log(box.Try(t, "kubectl get services; ip route; nft list table ip lite"))
 		}
 	})
-	s.Apply(t, pod("a", "(sleep 1; httpd -p 81 -h /tmp) & "+serve, "", "ports: [{containerPort: 80, hostPort: 8000}, {containerPort: 81, hostPort: 8001, hostIP: 127.0.0.1}]")+
+	s.Apply(t, pod("a", "(sleep 1; httpd -p 81 -h /tmp) & "+serve, "",
+		"ports: [{containerPort: 80, hostPort: 8000}, {containerPort: 81, hostPort: 8001, hostIP: 127.0.0.1}]")+
 		pod("b", serve, "", "securityContext: {capabilities: {add: [NET_ADMIN]}}")+
 		service("a", "type: NodePort, selector: {app: a}, ports: [{port: 80, nodePort: 30080}]")+
 		service("lb", "type: LoadBalancer, selector: {app: a}, ports: [{port: 80}]"))
@@ -69,7 +71,10 @@ func TestTraffic(t *testing.T) {
 		ip address add 203.0.113.1/24 dev eth1; ip link set eth1 up; ip -n plant address add 203.0.113.2/24 dev eth0; ip -n plant link set eth0 up
 		ip -n plant route add default via 203.0.113.1; ip netns exec plant busybox httpd -p 80 -h /run/www`)
 	expect(t, box.Await(t, inA+"203.0.113.2"), "host")
-	for _, closed := range []string{device + " 6443", device + " 10250", device + " 8001", "10.42.0.1 6443", "10.42.0.1 10250", "10.42.0.1 10053", "10.43.0.1 443", "10.43.0.10 53", a + " 80", clusterIP + " 80", "203.0.113.2 80"} {
+	for _, closed := range []string{
+		device + " 6443", device + " 10250", device + " 8001", "10.42.0.1 6443", "10.42.0.1 10250",
+		"10.42.0.1 10053", "10.43.0.1 443", "10.43.0.10 53", a + " 80", clusterIP + " 80", "203.0.113.2 80",
+	} {
 		if box.Try(t, outside+"busybox nc -w 1 "+closed+" </dev/null").Code == 0 {
 			t.Errorf("another host can connect to %s", closed)
 		}
@@ -77,11 +82,13 @@ func TestTraffic(t *testing.T) {
 	box.Sh(t, "kubectl exec b -- nc -w 1 "+device+" 10250 </dev/null")
 	t.Log("a pod does not reach the host's loopback")
 	inside := "nsenter --net --target $(for p in $(pidof httpd); do nsenter -u -t $p hostname | grep -qx b && echo $p; done | head -1) "
-	box.Sh(t, inside+"sh -ec 'ip address flush lo; echo 1 >/proc/sys/net/ipv4/conf/eth0/route_localnet; ip route get 127.0.0.1'", "via 10.42.0.1")
+	box.Sh(t, inside+"sh -ec 'ip address flush lo; echo 1 >/proc/sys/net/ipv4/conf/eth0/route_localnet; ip route get 127.0.0.1'",
+		"via 10.42.0.1")
 	box.Try(t, inside+"busybox nc -w 1 127.0.0.1 7000 </dev/null").Expect(t, 1, "timed out")
 
 	t.Log("a Service gets no port of the host's, nor another's")
-	s.Apply(t, service("ssh", "type: LoadBalancer, selector: {app: a}, ports: [{port: 22}]")+service("second", "type: LoadBalancer, selector: {app: b}, ports: [{port: 80}]"))
+	s.Apply(t, service("ssh", "type: LoadBalancer, selector: {app: a}, ports: [{port: 22}]")+service("second", "type: LoadBalancer, "+
+		"selector: {app: b}, ports: [{port: 80}]"))
 	box.Await(t, "lite status | grep -c 'listens on TCP port 22\\|port 80 belongs to the Service default/lb' | grep -x 2")
 	expect(t, box.Sh(t, outside+get+device+":22"), "host")
 	box.Sh(t, "kubectl delete service ssh second")

@@ -17,7 +17,8 @@ func TestDisabledPartsAreAbsent(t *testing.T) {
 	awaitPods(t, "a")
 	expect(t, box.Await(t, get+"$(kubectl get pod a -o jsonpath={.status.podIP})"), "a")
 	expect(t, box.Sh(t, `nft list tables; kubectl get storageclasses,nodes -o name; kubectl -n kube-system get services -o name
-		kubectl get service a -o jsonpath={.status.loadBalancer.ingress}; ss -Hlun; kubectl api-versions | grep metrics || true`), "table ip lite\nnode/chosen")
+		kubectl get service a -o jsonpath={.status.loadBalancer.ingress}; ss -Hlun; kubectl api-versions | grep metrics || true`),
+		"table ip lite\nnode/chosen")
 
 	t.Log("under a new name, the node takes the old one's place")
 	s.Stop(t)
@@ -48,7 +49,8 @@ cni.bin_dir = "/usr/lib/cni"
 
 	s := box.Start(t, "--container-runtime-endpoint=/run/theirs/containerd.sock")
 	box.Await(t, "lite status | grep -c 'cni plugin not initialized\\|lite imports no container images' | grep -x 2")
-	h.WriteFile(t, "/etc/cni/net.d/theirs.conflist", `{"cniVersion": "1.0.0", "name": "theirs", "plugins": [{"type": "bridge", "bridge": "cni0", "isDefaultGateway": true,
+	h.WriteFile(t, "/etc/cni/net.d/theirs.conflist",
+		`{"cniVersion": "1.0.0", "name": "theirs", "plugins": [{"type": "bridge", "bridge": "cni0", "isDefaultGateway": true,
 		"ipam": {"type": "host-local", "subnet": "10.42.0.0/24"}}]}`)
 	s.Apply(t, pod("a", serve, "", ""))
 	awaitPods(t, "a")

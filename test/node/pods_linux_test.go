@@ -29,9 +29,11 @@ func TestKubectlReachesPods(t *testing.T) {
 	expect(t, box.Await(t, get+"127.0.0.1:9000"), "a")
 	box.Await(t, "kubectl top node | grep '^box .*Mi'")
 	box.Await(t, "kubectl top pod -l app=a --no-headers | tr '\\n' ' ' | grep -x 'a  *[0-9]*m  *[0-9]*Mi *'")
-	box.Sh(t, "kubectl get --raw /apis/metrics.k8s.io/v1beta1/nodes/box; kubectl explain podmetrics.window; kubectl get --raw /openapi/v2 >/dev/null", `"memory"`)
+	box.Sh(t, "kubectl get --raw /apis/metrics.k8s.io/v1beta1/nodes/box; kubectl explain podmetrics.window; "+
+		"kubectl get --raw /openapi/v2 >/dev/null", `"memory"`)
 	box.Await(t, "kubectl get pod greedy -o jsonpath={..terminated.reason} | grep OOMKilled")
-	if processes := box.Await(t, "kubectl logs shared | grep -B9 done"); !strings.Contains(processes, "1 S    pause") || strings.Contains(processes, " Z ") {
+	if processes := box.Await(t, "kubectl logs shared | grep -B9 done"); !strings.Contains(processes, "1 S    pause") ||
+		strings.Contains(processes, " Z ") {
 		t.Errorf("want the sandbox as process 1, and no zombie:\n%s", processes)
 	}
 
@@ -56,8 +58,10 @@ func TestIdleNodeWritesNothingAndStaysReady(t *testing.T) {
 	}
 	// The heartbeat comes every second, and would be missed after eight.
 	settings := h.WriteFile(t, "/run/kubelet.yaml", "nodeLeaseDurationSeconds: 4\nmaxPods: 7\npodsPerCore: 50\n")
-	audit := h.WriteFile(t, "/run/audit.yaml", "apiVersion: audit.k8s.io/v1\nkind: Policy\nrules: [{level: Metadata, resources: [{resources: [nodes/status]}]}]")
-	box.Start(t, "--kubelet-arg=config="+settings, "--kubelet-arg=max-pods=9", "--kube-apiserver-arg=audit-policy-file="+audit, "--kube-apiserver-arg=audit-log-path=/run/audit.log",
+	audit := h.WriteFile(t, "/run/audit.yaml",
+		"apiVersion: audit.k8s.io/v1\nkind: Policy\nrules: [{level: Metadata, resources: [{resources: [nodes/status]}]}]")
+	box.Start(t, "--kubelet-arg=config="+settings, "--kubelet-arg=max-pods=9",
+		"--kube-apiserver-arg=audit-policy-file="+audit, "--kube-apiserver-arg=audit-log-path=/run/audit.log",
 		"--kube-controller-manager-arg=node-monitor-grace-period=8s", "--kube-controller-manager-arg=node-monitor-period=1s")
 	expect(t, box.Sh(t, "kubectl get node box -o jsonpath={.status.capacity.pods}"), "9")
 	box.Sh(t, "cat /run/audit.log", `"username":"system:node:box"`)
@@ -79,12 +83,15 @@ func TestVolumes(t *testing.T) {
 	}
 	s := box.Start(t)
 	claim := func(name, spec string) string {
-		return fmt.Sprintf("---\n{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: %s}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Mi}}, %s}}\n", name, spec)
+		return fmt.Sprintf("---\n{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: %s}, spec: {accessModes: "+
+			"[ReadWriteOnce], resources: {requests: {storage: 1Mi}}, %s}}\n", name, spec)
 	}
-	s.Apply(t, "{apiVersion: storage.k8s.io/v1, kind: StorageClass, metadata: {name: kept}, provisioner: lite.internal/local-path, reclaimPolicy: Retain}\n"+
+	s.Apply(t, "{apiVersion: storage.k8s.io/v1, kind: StorageClass, metadata: {name: kept}, provisioner: lite.internal/local-path, "+
+		"reclaimPolicy: Retain}\n"+
 		claim("scratch", "")+claim("kept", "storageClassName: kept")+claim("block", "storageClassName: kept, volumeMode: Block")+
 		pod("writer", "echo one >/a/file; echo two >/b/file; ln -s /var/lib/lite/images /a/link",
-			"restartPolicy: Never, securityContext: {runAsUser: 1234}, volumes: [{name: a, persistentVolumeClaim: {claimName: scratch}}, {name: b, persistentVolumeClaim: {claimName: kept}}]",
+			"restartPolicy: Never, securityContext: {runAsUser: 1234}, volumes: [{name: a, persistentVolumeClaim: {claimName: "+
+				"scratch}}, {name: b, persistentVolumeClaim: {claimName: kept}}]",
 			"volumeMounts: [{name: a, mountPath: /a}, {name: b, mountPath: /b}]"))
 	box.Await(t, "kubectl wait --timeout=5s --for=jsonpath={.status.phase}=Succeeded pod/writer")
 	expect(t, box.Sh(t, "cd /var/lib/lite/storage; cat *_default_scratch/file *_default_kept/file"), "one\ntwo")

@@ -20,13 +20,14 @@ func TestAResolvConfThatComesLate(t *testing.T) {
 	awaitPods(t, "early")
 
 	// It knows one name, and like a router with no uplink it fails for all others.
-	upstream := &dns.Server{PacketConn: h.Must(net.ListenPacket("udp", device+":53")), Handler: dns.HandlerFunc(func(w dns.ResponseWriter, request *dns.Msg) {
-		reply := new(dns.Msg).SetRcode(request, dns.RcodeServerFailure)
-		if request.Question[0].Name == "printer.lan." {
-			reply.Rcode, reply.Answer = dns.RcodeSuccess, []dns.RR{h.Must(dns.NewRR("printer.lan. A 192.0.2.9"))}
-		}
-		_ = w.WriteMsg(reply)
-	})}
+	upstream := &dns.Server{PacketConn: h.Must(net.ListenPacket("udp", device+":53")),
+		Handler: dns.HandlerFunc(func(w dns.ResponseWriter, request *dns.Msg) {
+			reply := new(dns.Msg).SetRcode(request, dns.RcodeServerFailure)
+			if request.Question[0].Name == "printer.lan." {
+				reply.Rcode, reply.Answer = dns.RcodeSuccess, []dns.RR{h.Must(dns.NewRR("printer.lan. A 192.0.2.9"))}
+			}
+			_ = w.WriteMsg(reply)
+		})}
 	go func() { _ = upstream.ActivateAndServe() }()
 	h.WriteFile(t, "/etc/resolv.conf", "search lan\nnameserver "+device+"\n")
 	box.Await(t, "kubectl exec early -- nslookup -type=a printer.lan. | grep 192.0.2.9")

@@ -96,7 +96,8 @@ func TestVerbsOnAnAgentSayThatTheyNeedAServer(t *testing.T) {
 			"kubectl get pods", "kubeconfig", "token create", "token list", "certificate rotate", "backup create", "backup list",
 			"restore x.tar.gz", "secrets-encrypt status", "manifests list", "manifests diff", "manifests prune",
 		} {
-			if r := box.Try(t, agent.On("lite "+verb)); r.Code != 1 || !strings.Contains(r.Stderr, "is an agent") || strings.Count(r.Stdout+r.Stderr, "\n") != 1 {
+			if r := box.Try(t, agent.On("lite "+verb)); r.Code != 1 || !strings.Contains(r.Stderr, "is an agent") ||
+				strings.Count(r.Stdout+r.Stderr, "\n") != 1 {
 				t.Errorf("lite %s: %v", verb, r)
 			}
 		}

@@ -154,7 +154,8 @@ func TestAnAgentErasesItsToken(t *testing.T) {
 	server, agent := hosts[0], hosts[1]
 	server.Start(t, "server", outward)
 	dir := t.TempDir()
-	settings := h.WriteFile(t, filepath.Join(dir, "config.yaml"), "# mine\ntoken: "+box.Sh(t, server.On("lite token create"))+"\nnode-name: field\n")
+	settings := h.WriteFile(t, filepath.Join(dir, "config.yaml"),
+		"# mine\ntoken: "+box.Sh(t, server.On("lite token create"))+"\nnode-name: field\n")
 	agent.Start(t, "agent", urlOf(server), "--config="+settings)
 	expect(t, box.Sh(t, "cat "+settings), "# mine\ntoken: \nnode-name: field")
 	for _, content := range []string{"server: https://server.test", "token-file: token"} {
@@ -186,8 +187,10 @@ func TestAnAgentJoinsAgainAfterNewKeys(t *testing.T) {
 	}
 	server.Start(t, "server", outward)
 	agent.Start(t, "agent", urlOf(server), "--token="+box.Sh(t, server.On("lite token create")))
-	applyOn(t, server, pod("a", "sleep 1000", "volumes: [{name: data, persistentVolumeClaim: {claimName: a}}]", "volumeMounts: [{name: data, mountPath: /tmp}]")+
-		"---\n{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: a}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Mi}}}}")
+	applyOn(t, server, pod("a", "sleep 1000", "volumes: [{name: data, persistentVolumeClaim: {claimName: a}}]",
+		"volumeMounts: [{name: data, mountPath: /tmp}]")+
+		"---\n{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: a}, spec: {accessModes: [ReadWriteOnce], resources: "+
+		"{requests: {storage: 1Mi}}}}")
 	box.Await(t, server.On("kubectl exec a -- touch /tmp/kept"))
 	identity := server.On("kubectl get node agent -o jsonpath='{.metadata.uid} {.metadata.labels}'")
 	before := box.Sh(t, identity)
@@ -221,9 +224,12 @@ func TestAnAgentsCertificateNamesNoOtherMachine(t *testing.T) {
 	token, second := newToken(t, s), newApplicant(s)
 	newApplicant(s).join(t, token, "first", "198.51.100.20", "granted")
 	node := second.join(t, token, "second", "198.51.100.21", "granted")
-	for address, want := range map[string]string{device: "a server's address", "10.43.0.1": "cannot be", "198.51.100.20": "the node first"} {
+	for address, want := range map[string]string{
+		device: "a server's address", "10.43.0.1": "cannot be", "198.51.100.20": "the node first",
+	} {
 		newApplicant(s).join(t, token, "at-"+address, address, want)
-		if _, got := second.ask(t, node, join.RenewPath, join.Request{Name: "second", Address: netip.MustParseAddr(address)}); !strings.Contains(got, want) {
+		if _, got := second.ask(t, node, join.RenewPath,
+			join.Request{Name: "second", Address: netip.MustParseAddr(address)}); !strings.Contains(got, want) {
 			t.Errorf("renewing for %s: got %q, want %q", address, got, want)
 		}
 	}
@@ -303,7 +309,8 @@ func TestOnlyAServerWritesLitesMarks(t *testing.T) {
 	node := newApplicant(s).join(t, token, "field", "198.51.100.20", "granted").CoreV1()
 	s.Apply(t, pod("a", "true", "nodeName: field", ""))
 	patch := func(resource, name, subresource, metadata string) error {
-		request := node.RESTClient().Patch(types.MergePatchType).Resource(resource).Name(name).NamespaceIfScoped("default", resource == "pods")
+		request := node.RESTClient().Patch(types.MergePatchType).Resource(resource).Name(name).NamespaceIfScoped("default",
+			resource == "pods")
 		if subresource != "" {
 			request.SubResource(subresource)
 		}
@@ -320,11 +327,14 @@ func TestOnlyAServerWritesLitesMarks(t *testing.T) {
 		{"nodes", "field", "", `"finalizers": ["example.com/stay"]`},
 		{"pods", "a", "status", `"annotations": {"lite.internal/prune": "false"}`},
 	} {
-		if err := patch(c[0], c[1], c[2], c[3]); err == nil || !strings.Contains(err.Error(), "only a server") && !strings.Contains(err.Error(), "may not change") {
+		if err := patch(c[0], c[1], c[2], c[3]); err == nil ||
+			!strings.Contains(err.Error(), "only a server") && !strings.Contains(err.Error(), "may not change") {
 			t.Errorf("%q: %v", c, err)
 		}
 	}
-	asked := join.Request{Name: "marked", Address: netip.MustParseAddr("198.51.100.21"), Labels: map[string]string{"lite.internal/simulated": "true"}}
+	asked := join.Request{
+		Name: "marked", Address: netip.MustParseAddr("198.51.100.21"), Labels: map[string]string{"lite.internal/simulated": "true"},
+	}
 	if _, got := newApplicant(s).ask(t, token, join.JoinPath, asked); !strings.Contains(got, "only a server") {
 		t.Errorf("joining with a mark: %s", got)
 	}
@@ -351,7 +361,8 @@ func TestOnlyPeersReachPods(t *testing.T) {
 		add chain ip seen input { type filter hook input priority 100; }; add rule ip seen input iifname != { lo, lite0 } tcp dport 10250 add @sources { ip saddr }'`)
 	send := func(host string, source netip.Addr) (passed bool) {
 		box.Sh(t, fmt.Sprintf(`ip -n %s address add %s/32 dev eth0; ip -n %[1]s route change $(ip -n %[1]s route show default | cut -d' ' -f1-3) src %[2]s
-			for target in '%[3]s 80' '10.42.0.1 10250'; do ip netns exec %[1]s busybox nc -w 1 $target </dev/null || true; done`, host, source, a))
+			for target in '%[3]s 80' '10.42.0.1 10250'; do ip netns exec %[1]s busybox nc -w 1 $target </dev/null || true; done`,
+			host, source, a))
 		return strings.Contains(box.Sh(t, "nft list set ip seen sources"), source.String())
 	}
 	if source := share.Addr().Next().Next(); !send("outside", source) {

@@ -50,7 +50,8 @@ func TestADatabaseOutlivesMistakes(t *testing.T) {
 		volumeClaimTemplates: [{metadata: {name: data}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Mi}}}}],`, "")
 	site := filepath.Join(box.Data.Manifests(), "shop.yaml")
 	h.WriteFile(t, site, shop+withClaim("db", idle, "1Mi", "")+withClaim("kept", idle, "1Mi", "storageClassName: kept")+set+
-		"---\n{apiVersion: storage.k8s.io/v1, kind: StorageClass, metadata: {name: kept}, provisioner: lite.internal/local-path, reclaimPolicy: Retain}\n")
+		"---\n{apiVersion: storage.k8s.io/v1, kind: StorageClass, metadata: {name: kept}, provisioner: lite.internal/local-path, "+
+		"reclaimPolicy: Retain}\n")
 	workloads := []string{"deploy/db", "deploy/kept", "sts/set"}
 	write := func(text string) {
 		for _, w := range workloads {
@@ -156,7 +157,8 @@ func TestTheTrash(t *testing.T) {
 	t.Log("the oldest goes first when the disk runs short, and no more than it takes")
 	s.Stop(t)
 	box.Sh(t, `sed -i 's/"ageNanoseconds":[0-9]*/"ageNanoseconds":3600000000000/' /var/lib/lite/storage/.trash/*.json`)
-	box.Sh(t, "cd /var/lib/lite/storage; for id in "+idOf("two")+" "+idOf("three")+"; do cd .trash/${id}_shop_db; fallocate -l 80M junk; cd ../..; done; fallocate -l 60M other")
+	box.Sh(t, "cd /var/lib/lite/storage; for id in "+idOf("two")+" "+idOf("three")+"; do cd .trash/${id}_shop_db; "+
+		"fallocate -l 80M junk; cd ../..; done; fallocate -l 60M other")
 	s = box.Start(t)
 	h.Eventually(t, "the trash to shrink", s.LogHas("from the trash early"))
 	box.Await(t, "cd /var/lib/lite/storage/.trash; test \"$(cat */file | sort | xargs)\" = 'one three'")
@@ -177,9 +179,11 @@ func TestDataSurvivesChangesToItsClaimAndItsDisk(t *testing.T) {
 	box.Sh(t, "mkdir /run/old; mount -t tmpfs -o size=256m tmpfs /run/old")
 	s := box.Start(t, "--default-local-storage-path=/run/old/v")
 	set := keeper("StatefulSet", "set", idle,
-		"volumeClaimTemplates: [{metadata: {name: data}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Mi}}}}],", "")
+		"volumeClaimTemplates: [{metadata: {name: data}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Mi}}}}],",
+		"")
 	declare := func(size string) {
-		h.WriteFile(t, filepath.Join(box.Data.Manifests(), "shop.yaml"), shop+withClaim("db", idle, size, "")+withClaim("kept", idle, size, "")+set)
+		h.WriteFile(t, filepath.Join(box.Data.Manifests(), "shop.yaml"),
+			shop+withClaim("db", idle, size, "")+withClaim("kept", idle, size, "")+set)
 	}
 	declare("1Mi")
 	for _, w := range []string{"deploy/db", "deploy/kept", "sts/set"} {
@@ -266,13 +270,15 @@ func TestARestoreStartsNoSecondWriterOnAnAgent(t *testing.T) {
 	server.Start(t, "server", outward)
 	agent.Start(t, "agent", urlOf(server), "--token="+box.Sh(t, server.On("lite token create")))
 	const writer = `trap 'sleep 4; echo end >>/data/log; exit' TERM; echo start >>/data/log; while :; do sleep 0.1; done`
-	applyOn(t, server, shop+strings.Replace(withClaim("db", writer, "1Mi", ""), "terminationGracePeriodSeconds: 0", "terminationGracePeriodSeconds: 30", 1))
+	applyOn(t, server, shop+
+		strings.Replace(withClaim("db", writer, "1Mi", ""), "terminationGracePeriodSeconds: 0", "terminationGracePeriodSeconds: 30", 1))
 	log := func(lines int) string {
 		return box.Await(t, fmt.Sprintf("cd %s/storage/pvc-*; test $(wc -l <log) -ge %d; xargs <log", agent.Data, lines))
 	}
 	log(1)
 	backup := filepath.Join(t.TempDir(), "backup.tar.gz")
-	box.Sh(t, server.On("lite backup create --output "+backup+"; kubectl -n shop scale deploy/db --replicas=0; kubectl -n shop wait --for=delete pods --all"))
+	box.Sh(t, server.On("lite backup create --output "+backup+"; kubectl -n shop scale deploy/db --replicas=0; "+
+		"kubectl -n shop wait --for=delete pods --all"))
 	box.Sh(t, server.On("kubectl -n shop scale deploy/db --replicas=1"))
 	log(3)
 	server.Kill(t)

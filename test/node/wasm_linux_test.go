@@ -45,7 +45,8 @@ func awaitEvent(t *testing.T, pod, phrase string) {
 // awaitEnd waits until a pod's first container has ended with a reason and a code.
 func awaitEnd(t *testing.T, pod, how string) {
 	t.Helper()
-	expect(t, box.Await(t, "kubectl get pod "+pod+" -o jsonpath='{range .status.containerStatuses[0].state.terminated}{.reason} {.exitCode}{end}' | grep '[0-9]'"), how)
+	expect(t, box.Await(t, "kubectl get pod "+pod+" -o jsonpath='{range .status.containerStatuses[0].state.terminated}{.reason} "+
+		"{.exitCode}{end}' | grep '[0-9]'"), how)
 }
 
 func podIP(t *testing.T, pod string) string {
@@ -58,7 +59,8 @@ func TestWasmOnABareHost(t *testing.T) {
 	t.Parallel()
 	disk := t.TempDir()
 	const greeting, processes = get + device + ":8081/?name=you", "pidof lite-wasm lite-wasm-monitor"
-	const host = `ip -o link | cut -d: -f2; cut -d' ' -f2 /proc/mounts | sort; find /sys/fs/cgroup -type d -name 'kubepods*'; ` + processes + ` || true`
+	const host = `ip -o link | cut -d: -f2; cut -d' ' -f2 /proc/mounts | sort; find /sys/fs/cgroup -type d -name 'kubepods*'; ` +
+		processes + ` || true`
 
 	t.Run("first boot", func(t *testing.T) {
 		if !enter(t, disk) {
@@ -70,7 +72,8 @@ func TestWasmOnABareHost(t *testing.T) {
 		box.Sh(t, "lite status", "ready", "no container runtime and wazero", "apt install containerd runc")
 		for _, name := range []string{"hello", "report"} {
 			h.BuildWasm(t, "manifests/examples/wasm/"+name, "/run/"+name+".wasm")
-			box.Sh(t, fmt.Sprintf("cp /run/%s.wasm %s; cp %q %s", name, box.Data.Images(), filepath.Join(h.Root(), "manifests/examples/wasm", name, name+".yaml"), box.Data.Manifests()))
+			box.Sh(t, fmt.Sprintf("cp /run/%s.wasm %s; cp %q %s", name, box.Data.Images(),
+				filepath.Join(h.Root(), "manifests/examples/wasm", name, name+".yaml"), box.Data.Manifests()))
 		}
 		page := box.Await(t, outside+greeting)
 		if !strings.HasPrefix(page, "Hello, you, from hello-") {
@@ -126,7 +129,8 @@ func TestWasmCommandsAreConfined(t *testing.T) {
 		{name: config, mountPath: /etc/config}],`
 	s.Apply(t, "{apiVersion: v1, kind: ConfigMap, metadata: {name: config}, data: {key: value}}\n"+
 		module("command", `"say:two words", "env:WORD", year, "cat:/scratch/file", "cat:/etc/config/key", "write:/tmp/x", "ls:/", "ls:/..",
-			"write:/shared/x", "write:/module.wasm", "cat:/shared/absolute", "cat:/shared/relative", "cat:/shared/zero", "exit:7"`, volumes, mounts)+
+			"write:/shared/x", "write:/module.wasm", "cat:/shared/absolute", "cat:/shared/relative", "cat:/shared/zero", "exit:7"`,
+			volumes, mounts)+
 		module("random-1", "random", "", "")+module("random-2", `random, "complain:no newline"`, "", "")+
 		module("hoarder", "hoard", "", "resources: {limits: {memory: 100Mi}}")+
 		module("looper", "loop", "securityContext: {runAsUser: 1000, fsGroup: 2000}", "resources: {limits: {cpu: 300m}}")+
@@ -160,7 +164,8 @@ open /module.wasm: Permission denied
 	expect(t, box.Sh(t, "grep -hE '^(Uid|Gid|Groups|Cap...|NoNewPrivs):' "+proc+"/task/*/status | sort -u | xargs"),
 		"CapAmb: 0000000000000000 CapBnd: 0000000000000000 CapEff: 0000000000000000 CapInh: 0000000000000000 CapPrm: 0000000000000000 "+
 			"Gid: 65534 65534 65534 65534 Groups: 2000 NoNewPrivs: 1 Uid: 1000 1000 1000 1000")
-	box.Sh(t, "for ns in net mnt pid ipc uts; do test $(readlink "+proc+"/ns/$ns) != $(readlink /proc/self/ns/$ns); done; test $(cat "+proc+"/oom_score_adj) -gt 900")
+	box.Sh(t, "for ns in net mnt pid ipc uts; do test $(readlink "+proc+
+		"/ns/$ns) != $(readlink /proc/self/ns/$ns); done; test $(cat "+proc+"/oom_score_adj) -gt 900")
 	box.Sh(t, "! ls -l "+proc+"/fd | grep -e /var/lib -e /run/lite")
 	box.Sh(t, "! find "+box.Data.Wasm()+"/images ! -type l '(' ! -user root -o -perm /022 ')' | grep .")
 	box.Sh(t, "cat $(find /sys/fs/cgroup -path '*wasm-*' '(' -name cpu.cfs_quota_us -o -name cpu.max ')')", "30000")
@@ -181,7 +186,8 @@ func TestWasmServesBesideContainers(t *testing.T) {
 	limited := strings.Replace(module("web", "", "", port80+`readinessProbe: {httpGet: {path: "/say:ready", port: 80}, periodSeconds: 1}`),
 		"metadata: {", "metadata: {annotations: {lite.internal/wasm-timeout: 8s, lite.internal/wasm-max-body: 2Mi}, ", 1)
 	s.Apply(t, limited+service("web", "selector: {app: web}, ports: [{port: 80}]")+pod("client", "sleep 1000", "", "")+
-		strings.Replace(module("shim", "", "", "ports: [{containerPort: 80, hostPort: 8099}]"), "ClassName: wasm", "ClassName: wasmtime", 1))
+		strings.Replace(module("shim", "", "", "ports: [{containerPort: 80, hostPort: 8099}]"),
+			"ClassName: wasm", "ClassName: wasmtime", 1))
 	awaitPods(t, "client", "shim")
 	web := podIP(t, "web")
 	expect(t, box.Await(t, "kubectl exec client -- wget -qO- web/say:hello"), "hello")
@@ -241,9 +247,11 @@ func TestWasmRefusalsAreEvents(t *testing.T) {
 	refuse("root", module("root", "", "securityContext: {runAsUser: 0}", ""), "never runs as root")
 	refuse("shell", module("shell", "", "", "command: [sh]"), "/sh of localhost/guest is not a file in the image")
 	refuse("udp", module("udp", "", "", "ports: [{containerPort: 53, protocol: UDP}]"), "port 53 is UDP")
-	refuse("classless", strings.Replace(module("classless", "", "", ""), "runtimeClassName: wasm,", "", 1), "give the pod `runtimeClassName: wasm`")
+	refuse("classless", strings.Replace(module("classless", "", "", ""), "runtimeClassName: wasm,", "", 1),
+		"give the pod `runtimeClassName: wasm`")
 	refuse("probed", module("probed", `"sleep:1h"`, "", "readinessProbe: {exec: {command: [cat]}, periodSeconds: 1}"), "has no shell")
-	refuse("limit", strings.Replace(module("limit", "", "", ""), "metadata: {", "metadata: {annotations: {lite.internal/wasm-timeout: '30'}, ", 1), "such as 30s")
+	refuse("limit", strings.Replace(module("limit", "", "", ""), "metadata: {",
+		"metadata: {annotations: {lite.internal/wasm-timeout: '30'}, ", 1), "such as 30s")
 	s := box.Start(t)
 	s.Apply(t, pods+module("sleeper", `"sleep:1h"`, "", ""))
 	for name, phrase := range refusals {

@@ -24,8 +24,10 @@ import (
 func newAggregatedServer(kubeconfig, certDir string) (*genericapiserver.GenericAPIServer, error) {
 	config := genericapiserver.NewConfig(sample.Codecs)
 	config.EffectiveVersion = compatibility.DefaultBuildEffectiveVersion()
-	config.OpenAPIConfig = genericapiserver.DefaultOpenAPIConfig(sampleopenapi.GetOpenAPIDefinitions, openapi.NewDefinitionNamer(sample.Scheme))
-	config.OpenAPIV3Config = genericapiserver.DefaultOpenAPIV3Config(sampleopenapi.GetOpenAPIDefinitions, openapi.NewDefinitionNamer(sample.Scheme))
+	config.OpenAPIConfig = genericapiserver.DefaultOpenAPIConfig(sampleopenapi.GetOpenAPIDefinitions,
+		openapi.NewDefinitionNamer(sample.Scheme))
+	config.OpenAPIV3Config = genericapiserver.DefaultOpenAPIV3Config(sampleopenapi.GetOpenAPIDefinitions,
+		openapi.NewDefinitionNamer(sample.Scheme))
 
 	serving := options.NewSecureServingOptions().WithLoopback()
 	serving.BindAddress, serving.BindPort = net.IPv4(127, 0, 0, 1), 8443
@@ -35,7 +37,8 @@ func newAggregatedServer(kubeconfig, certDir string) (*genericapiserver.GenericA
 	if err := serving.ApplyTo(&config.SecureServing, &config.LoopbackClientConfig); err != nil {
 		return nil, err
 	}
-	if err := errors.Join(authentication.ApplyTo(&config.Authentication, config.SecureServing, nil), authorization.ApplyTo(&config.Authorization)); err != nil {
+	if err := errors.Join(authentication.ApplyTo(&config.Authentication, config.SecureServing, nil),
+		authorization.ApplyTo(&config.Authorization)); err != nil {
 		return nil, err
 	}
 	server, err := config.Complete(nil).New("flunders", genericapiserver.NewEmptyDelegate())

@@ -101,7 +101,8 @@ func addGadgets(manager ctrl.Manager) error {
 	c := manager.GetClient()
 	return errors.Join(
 		ctrl.NewWebhookManagedBy(manager, &Gadget{}).WithDefaulter(gadgetRules{}).WithValidator(gadgetRules{}).Complete(),
-		ctrl.NewControllerManagedBy(manager).For(&Gadget{}).Owns(&corev1.ConfigMap{}).Complete(reconcile.AsReconciler(c, gadgetReconciler{c})),
+		ctrl.NewControllerManagedBy(manager).For(&Gadget{}).Owns(&corev1.ConfigMap{}).Complete(reconcile.AsReconciler(c,
+			gadgetReconciler{c})),
 	)
 }
 

@@ -89,7 +89,8 @@ func TestOperator(t *testing.T) {
 		// Called directly, it has lite check the token too.
 		direct := &rest.Config{Host: "https://127.0.0.1:8443", TLSClientConfig: rest.TLSClientConfig{Insecure: true}}
 		direct.BearerToken = strings.TrimSpace(s.Kubectl(t, "-n", "shop", "create", "token", "operator"))
-		err := kubernetes.NewForConfigOrDie(direct).RESTClient().Get().AbsPath("/apis/wardle.example.com/v1alpha1/namespaces/shop/flunders/any").Do(t.Context()).Error()
+		err := kubernetes.NewForConfigOrDie(direct).RESTClient().Get().AbsPath(
+			"/apis/wardle.example.com/v1alpha1/namespaces/shop/flunders/any").Do(t.Context()).Error()
 		if !apierrors.IsForbidden(err) || !strings.Contains(err.Error(), "system:serviceaccount:shop:operator") {
 			t.Errorf("a direct call gives %v", err)
 		}
@@ -123,7 +124,8 @@ func startOperator(t *testing.T, s *h.Server) ctrl.Manager {
 	}))))
 
 	installer := h.Must(client.New(config, client.Options{}))
-	install := strings.ReplaceAll(string(h.Must(os.ReadFile("testdata/install.yaml"))), "CA_BUNDLE", base64.StdEncoding.EncodeToString(cert))
+	install := strings.ReplaceAll(string(h.Must(os.ReadFile("testdata/install.yaml"))), "CA_BUNDLE",
+		base64.StdEncoding.EncodeToString(cert))
 	for document := range strings.SplitSeq(install, "\n---\n") {
 		var object unstructured.Unstructured
 		if err := errors.Join(yaml.Unmarshal([]byte(document), &object), installer.Create(t.Context(), &object)); err != nil {

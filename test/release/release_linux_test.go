@@ -82,7 +82,8 @@ func TestLinux(t *testing.T) {
 			deb, rpm := artifact(t, full, c.platform+".deb"), artifact(t, full, c.platform+".rpm")
 			expectStatic(t, dir+"/lite")
 			expectStatic(t, coreDir+"/lite")
-			if got := sh(t, `echo $(dpkg-deb --field "$1" Architecture) $(rpm --dbpath "$3/rpm" -qp --qf '%{ARCH}' "$2")`, deb, rpm, dir); got != c.arches {
+			if got := sh(t, `echo $(dpkg-deb --field "$1" Architecture) $(rpm --dbpath "$3/rpm" -qp --qf '%{ARCH}' "$2")`,
+				deb, rpm, dir); got != c.arches {
 				t.Errorf("the packages are for %s, want %s", got, c.arches)
 			}
 			sh(t, `cd "$3"; dpkg-deb --extract "$1" deb; cmp deb/usr/bin/lite lite; cmp deb/usr/share/lite/node.conf systemd/node.conf
@@ -182,6 +183,7 @@ func TestPackagesUnderSystemd(t *testing.T) {
 func TestMakeInstallFromAClone(t *testing.T) {
 	needRelease(t)
 	source, root := clone(t), t.TempDir()
-	sh(t, `make -C "$1" install DESTDIR="$2" PREFIX=/opt; cp "$1/manifests/examples/quickstart.yaml" "$2/opt/bin"; rm -rf "$1"`, source, root)
+	sh(t, `make -C "$1" install DESTDIR="$2" PREFIX=/opt; cp "$1/manifests/examples/quickstart.yaml" "$2/opt/bin"; rm -rf "$1"`,
+		source, root)
 	quickStart(t, root+"/opt/bin", root+"/opt/bin", "")
 }

@@ -87,7 +87,8 @@ func publishesPlaceholder(t *testing.T, s *h.Server) { expectEndpoint(t, s, "192
 func expectEndpoint(t *testing.T, s *h.Server, address string) {
 	t.Helper()
 	port := s.REST.Host[strings.LastIndexByte(s.REST.Host, ':'):]
-	s.KubectlShows(t, `["`+address+`"]`+port, "get", "endpointslice", "kubernetes", "-o", "jsonpath={.endpoints[*].addresses}:{.ports[*].port}")
+	s.KubectlShows(t, `["`+address+`"]`+port, "get", "endpointslice", "kubernetes", "-o",
+		"jsonpath={.endpoints[*].addresses}:{.ports[*].port}")
 }
 
 func get(t *testing.T, config *rest.Config, path string) *http.Response {
@@ -115,7 +116,8 @@ func limitsAnonymous(t *testing.T, s *h.Server) {
 			t.Errorf("anonymous GET %s gives %d, want %d", path, got, want)
 		}
 	}
-	token := h.Must(s.Client.CoreV1().ServiceAccounts("default").CreateToken(t.Context(), "default", &authenticationv1.TokenRequest{}, metav1.CreateOptions{}))
+	token := h.Must(s.Client.CoreV1().ServiceAccounts("default").CreateToken(t.Context(), "default",
+		&authenticationv1.TokenRequest{}, metav1.CreateOptions{}))
 	if got := get(t, s.WithToken(token.Status.Token), "/lite/status").StatusCode; got != 403 {
 		t.Errorf("a service account's GET /lite/status gives %d", got)
 	}
@@ -153,14 +155,17 @@ func restrictsNodes(t *testing.T, s *h.Server) {
 		Spec: certificatesv1.CertificateSigningRequestSpec{
 			SignerName: certificatesv1.KubeAPIServerClientKubeletSignerName,
 			Usages:     []certificatesv1.KeyUsage{certificatesv1.UsageDigitalSignature, certificatesv1.UsageClientAuth},
-			Request:    h.Must(certutil.MakeCSR(h.Must(keyutil.ParsePrivateKeyPEM(keyPEM)), &pkix.Name{CommonName: "system:node:one", Organization: []string{"system:nodes"}}, nil, nil)),
+			Request: h.Must(certutil.MakeCSR(h.Must(keyutil.ParsePrivateKeyPEM(keyPEM)), &pkix.Name{
+				CommonName: "system:node:one", Organization: []string{"system:nodes"},
+			}, nil, nil)),
 		},
 	}, metav1.CreateOptions{}))
 	s.Lite(t, "kubectl", "certificate", "approve", name)
 	config := s.WithToken("")
 	config.KeyData = keyPEM
 	h.Eventually(t, "the certificate", func() error {
-		if config.CertData = h.Must(requests.Get(ctx, name, metav1.GetOptions{})).Status.Certificate; config.CertData == nil {
+		config.CertData = h.Must(requests.Get(ctx, name, metav1.GetOptions{})).Status.Certificate
+		if config.CertData == nil {
 			return errors.New("not signed")
 		}
 		return nil
@@ -170,7 +175,8 @@ func restrictsNodes(t *testing.T, s *h.Server) {
 	if _, err := kubelet.Nodes().Create(ctx, &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "one"}}, dryRun); err != nil {
 		t.Errorf("a kubelet cannot register itself: %v", err)
 	}
-	if _, err := kubelet.Nodes().Create(ctx, &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "two"}}, dryRun); !apierrors.IsForbidden(err) {
+	if _, err := kubelet.Nodes().Create(ctx, &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "two"}},
+		dryRun); !apierrors.IsForbidden(err) {
 		t.Errorf("a kubelet registers another node: %v", err)
 	}
 	if _, err := kubelet.Secrets("kube-system").List(ctx, metav1.ListOptions{}); !apierrors.IsForbidden(err) {
@@ -186,7 +192,8 @@ type: kubernetes.io/service-account-token
 metadata: {name: legacy, annotations: {kubernetes.io/service-account.name: default}}`)
 	var data map[string][]byte
 	h.Eventually(t, "the token", func() error {
-		if data = h.Must(s.Client.CoreV1().Secrets("default").Get(t.Context(), "legacy", metav1.GetOptions{})).Data; data["token"] == nil {
+		data = h.Must(s.Client.CoreV1().Secrets("default").Get(t.Context(), "legacy", metav1.GetOptions{})).Data
+		if data["token"] == nil {
 			return errors.New("empty")
 		}
 		return nil

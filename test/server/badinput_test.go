@@ -54,7 +54,8 @@ func TestRefusedStarts(t *testing.T) {
 		taken := h.Must(net.Listen("tcp", "127.0.0.1:0"))
 		defer func() { _ = taken.Close() }()
 		port := strconv.Itoa(taken.Addr().(*net.TCPAddr).Port)
-		h.Run(t, h.ServerCommand(t, h.NewDir(t), "--https-listen-port", port)).Expect(t, 1, "port "+port+" is in use", "--https-listen-port")
+		h.Run(t, h.ServerCommand(t, h.NewDir(t), "--https-listen-port", port)).Expect(t, 1,
+			"port "+port+" is in use", "--https-listen-port")
 	})
 	t.Run("second server", func(t *testing.T) {
 		s := h.Start(t)
@@ -86,13 +87,16 @@ func TestRefusedStarts(t *testing.T) {
 
 func TestConfigVerbs(t *testing.T) {
 	dir := t.TempDir()
-	printed := h.Lite(t, "config", "print", "--data-dir", dir, "--tls-san=a.example,10.0.0.9", "--kube-apiserver-arg=feature-gates=A=true,B=false").
+	printed := h.Lite(t, "config", "print", "--data-dir", dir, "--tls-san=a.example,10.0.0.9",
+		"--kube-apiserver-arg=feature-gates=A=true,B=false").
 		Expect(t, 0, "- 10.0.0.9\n", "- feature-gates=A=true,B=false\n").Stdout
-	if again := h.Lite(t, "config", "print", "--config", h.WriteFile(t, filepath.Join(dir, "printed.yaml"), printed)).Expect(t, 0).Stdout; again != printed {
+	if again := h.Lite(t, "config", "print", "--config", h.WriteFile(t, filepath.Join(dir, "printed.yaml"), printed)).Expect(t,
+		0).Stdout; again != printed {
 		t.Errorf("printed:\n%s\nread back:\n%s", printed, again)
 	}
 	h.Lite(t, "config", "validate").Expect(t, 0, "is valid")
-	bad := h.WriteFile(t, filepath.Join(dir, "bad.yaml"), "loglevel: info\ncluster-cidr: x\nwrite-kubeconfig-mode: 644\nkube-scheduler-arg: nope=1")
+	bad := h.WriteFile(t, filepath.Join(dir, "bad.yaml"),
+		"loglevel: info\ncluster-cidr: x\nwrite-kubeconfig-mode: 644\nkube-scheduler-arg: nope=1")
 	h.Lite(t, "config", "validate", "--config", bad).Expect(t, 2,
 		"error: "+bad+":1: unknown key", "error: "+bad+":2: cluster-cidr", "error: kube-scheduler-arg", "warning: write-kubeconfig-mode")
 }
@@ -114,7 +118,8 @@ func TestCompletion(t *testing.T) {
 	for line, want := range map[string]string{
 		"ser": "server", "config pr": "print", "server --tls": "--tls-san", "kubectl rollo": "rollout", "run -- ser": "",
 	} {
-		bash := exec.Command("bash", "-c", script+`COMP_WORDS=("$0" `+line+`); COMP_CWORD=$((${#COMP_WORDS[@]} - 1)); _lite; echo "${COMPREPLY[*]}"`, h.Binary(t))
+		bash := exec.Command("bash", "-c",
+			script+`COMP_WORDS=("$0" `+line+`); COMP_CWORD=$((${#COMP_WORDS[@]} - 1)); _lite; echo "${COMPREPLY[*]}"`, h.Binary(t))
 		bash.Env = h.Command(t).Env
 		if got := strings.TrimSpace(h.Run(t, bash).Expect(t, 0).Stdout); got != want {
 			t.Errorf("%q completes to %q, want %q", line, got, want)

@@ -10,11 +10,13 @@ import (
 func TestStartMendsBuiltInRoles(t *testing.T) {
 	s := h.Start(t)
 	all := []string{"get", "clusterroles,clusterrolebindings,roles,rolebindings,priorityclasses", "--all-namespaces", "-o", "name"}
-	before := s.Lite(t, append([]string{"kubectl"}, all...)...).Expect(t, 0, "/cluster-admin", "/system-node-critical", "/system-cluster-critical").Stdout
+	before := s.Lite(t, append([]string{"kubectl"}, all...)...).Expect(t, 0, "/cluster-admin",
+		"/system-node-critical", "/system-cluster-critical").Stdout
 	s.Kubectl(t, "delete", "clusterrole,clusterrolebinding", "system:controller:job-controller")
 	s.Kubectl(t, "delete", "role,rolebinding", "system:controller:token-cleaner", "--namespace=kube-system")
 	s.Kubectl(t, "patch", "clusterrole", "system:heapster", "-p", `{"rules": []}`)
-	s.Kubectl(t, "patch", "clusterrole", "system:kube-dns", "-p", `{"rules": [], "metadata": {"annotations": {"rbac.authorization.kubernetes.io/autoupdate": "false"}}}`)
+	s.Kubectl(t, "patch", "clusterrole", "system:kube-dns", "-p",
+		`{"rules": [], "metadata": {"annotations": {"rbac.authorization.kubernetes.io/autoupdate": "false"}}}`)
 	s.Stop(t)
 
 	s = h.StartIn(t, s.Dir)
@@ -30,6 +32,7 @@ func TestStartMendsBuiltInRoles(t *testing.T) {
 }
 
 func TestStartsWithoutPriorityClasses(t *testing.T) {
-	s := h.Start(t, "--kube-apiserver-arg=runtime-config=scheduling.k8s.io/v1=false", "--kube-apiserver-arg=disable-admission-plugins=Priority")
+	s := h.Start(t, "--kube-apiserver-arg=runtime-config=scheduling.k8s.io/v1=false",
+		"--kube-apiserver-arg=disable-admission-plugins=Priority")
 	s.Lite(t, "kubectl", "get", "priorityclasses").Expect(t, 1, "doesn't have a resource type")
 }

@@ -32,8 +32,10 @@ import (
 func TestSettingsReachUpstream(t *testing.T) {
 	dir := t.TempDir()
 	issuer, idToken := startIssuer(t, filepath.Join(dir, "issuer.crt"))
-	h.WriteFile(t, filepath.Join(dir, "audit.yaml"), "apiVersion: audit.k8s.io/v1\nkind: Policy\nomitStages: [RequestReceived]\nrules: [{level: Metadata}]")
-	h.WriteFile(t, filepath.Join(dir, "scheduler.yaml"), "apiVersion: kubescheduler.config.k8s.io/v1\nkind: KubeSchedulerConfiguration\nprofiles: [{schedulerName: other}]")
+	h.WriteFile(t, filepath.Join(dir, "audit.yaml"),
+		"apiVersion: audit.k8s.io/v1\nkind: Policy\nomitStages: [RequestReceived]\nrules: [{level: Metadata}]")
+	h.WriteFile(t, filepath.Join(dir, "scheduler.yaml"),
+		"apiVersion: kubescheduler.config.k8s.io/v1\nkind: KubeSchedulerConfiguration\nprofiles: [{schedulerName: other}]")
 	h.WriteFile(t, filepath.Join(dir, "config.yaml.d", "oidc.yaml"), fmt.Sprintf(
 		"kube-apiserver-arg+: [oidc-issuer-url=%s, oidc-client-id=lite, oidc-ca-file=../issuer.crt, 'oidc-username-prefix=oidc:']", issuer))
 	s := h.Start(t, "--config", h.WriteFile(t, filepath.Join(dir, "config.yaml"), `
@@ -59,7 +61,8 @@ kube-scheduler-arg: [config=scheduler.yaml]
 	if _, err := s.Client.CoreV1().Pods("default").Create(ctx, privilegedPod("no"), metav1.CreateOptions{}); !apierrors.IsInvalid(err) {
 		t.Errorf("a privileged pod gives %v", err)
 	}
-	if running := s.Status(t).Controllers; slices.Contains(running, "cronjob-controller") || !slices.Contains(running, "token-cleaner-controller") {
+	if running := s.Status(t).Controllers; slices.Contains(running, "cronjob-controller") ||
+		!slices.Contains(running, "token-cleaner-controller") {
 		t.Errorf("controllers: %v", running)
 	}
 
@@ -82,7 +85,8 @@ kube-scheduler-arg: [config=scheduler.yaml]
 
 	pod := h.Pod("elsewhere")
 	pod.Spec.SchedulerName, pod.Spec.Containers[0].ImagePullPolicy = "other", "Never"
-	if pod = h.Must(s.Client.CoreV1().Pods("default").Create(ctx, pod, metav1.CreateOptions{})); pod.Spec.Containers[0].ImagePullPolicy != "Always" {
+	pod = h.Must(s.Client.CoreV1().Pods("default").Create(ctx, pod, metav1.CreateOptions{}))
+	if pod.Spec.Containers[0].ImagePullPolicy != "Always" {
 		t.Error("AlwaysPullImages is not on")
 	}
 	s.KubectlShows(t, "Unschedulable", "get", "pod", "elsewhere", "-o", "jsonpath={..reason}")

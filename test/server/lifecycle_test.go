@@ -29,7 +29,9 @@ func TestRestartKeepsEverything(t *testing.T) {
 	token := strings.TrimSpace(s.Kubectl(t, "create", "token", "default"))
 
 	for round, end := range []func(){func() { s.Stop(t) }, func() { s.Kill() }} {
-		made := h.Must(old.Create(t.Context(), &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: strconv.Itoa(round)}}, metav1.CreateOptions{}))
+		made := h.Must(old.Create(t.Context(), &corev1.ConfigMap{
+			ObjectMeta: metav1.ObjectMeta{Name: strconv.Itoa(round)},
+		}, metav1.CreateOptions{}))
 		watch := h.Must(old.Watch(t.Context(), metav1.ListOptions{ResourceVersion: made.ResourceVersion}))
 		end()
 		for range watch.ResultChan() {
@@ -115,7 +117,9 @@ func TestStopWithStuckRequest(t *testing.T) {
 			h.Eventually(t, "a stuck request", func() error {
 				done := make(chan error, 1)
 				go func() {
-					_, err := s.Client.CoreV1().Secrets("default").Create(t.Context(), &corev1.Secret{ObjectMeta: metav1.ObjectMeta{GenerateName: "s"}}, metav1.CreateOptions{})
+					_, err := s.Client.CoreV1().Secrets("default").Create(t.Context(), &corev1.Secret{
+						ObjectMeta: metav1.ObjectMeta{GenerateName: "s"},
+					}, metav1.CreateOptions{})
 					done <- fmt.Errorf("it ended: %v", err)
 				}()
 				select {
@@ -141,7 +145,8 @@ func TestStopWithStuckRequest(t *testing.T) {
 func TestStatusWaits(t *testing.T) {
 	dir := h.NewDir(t)
 	h.Lite(t, "status", "--data-dir", string(dir), "-o", "json").Expect(t, 1, `"state": "down"`)
-	h.Lite(t, "status", "--data-dir", string(dir), "--wait", "--timeout=100ms").Expect(t, 1, "no server is running", "not ready after 100ms")
+	h.Lite(t, "status", "--data-dir", string(dir), "--wait", "--timeout=100ms").Expect(t, 1,
+		"no server is running", "not ready after 100ms")
 	h.Lite(t, "kubectl", "--data-dir", string(dir), "get", "pods").Expect(t, 1, "no server is running")
 	h.Lite(t, "kubectl", "--data-dir", string(dir), "version", "--client").Expect(t, 0)
 

@@ -49,7 +49,8 @@ func TestOpenAPI(t *testing.T) {
 			// Clients keep what a URL gave for good.
 			old = current
 			h.Eventually(t, "a new URL", func() error {
-				if current = urlOf(s, "apis/example.com/v1"); current == old {
+				current = urlOf(s, "apis/example.com/v1")
+				if current == old {
 					return fmt.Errorf("it is still %q", old)
 				}
 				return nil
@@ -60,7 +61,8 @@ func TestOpenAPI(t *testing.T) {
 		}
 		s.Kubectl(t, "delete", "crd", "widgets.example.com")
 		h.Eventually(t, "the kind to go", func() error {
-			if url := urlOf(s, "apis/example.com/v1"); url != "" || strings.Contains(s.Kubectl(t, "get", "--raw", "/openapi/v2"), "com.example.v1.Widget") {
+			if url := urlOf(s, "apis/example.com/v1"); url != "" ||
+				strings.Contains(s.Kubectl(t, "get", "--raw", "/openapi/v2"), "com.example.v1.Widget") {
 				return fmt.Errorf("it is in version 2, or at %q", url)
 			}
 			return nil
@@ -81,7 +83,9 @@ func TestOpenAPI(t *testing.T) {
 	})
 	t.Run("version 2 honours headers", func(t *testing.T) {
 		etag := get(t, s.REST, "/openapi/v2").Header.Get("Etag")
-		for header, want := range map[[2]string]int{{"If-None-Match", etag}: 304, {"If-None-Match", `"other"`}: 200, {"Accept", "text/html"}: 406} {
+		for header, want := range map[[2]string]int{
+			{"If-None-Match", etag}: 304, {"If-None-Match", `"other"`}: 200, {"Accept", "text/html"}: 406,
+		} {
 			request := h.Must(http.NewRequest(http.MethodGet, s.REST.Host+"/openapi/v2", nil))
 			request.Header.Set(header[0], header[1])
 			response := h.Must(h.Must(rest.HTTPClientFor(s.REST)).Do(request))
@@ -98,7 +102,8 @@ metadata: {name: misspelt}
 spec:
   matchConstraints: {resourceRules: [{operations: [CREATE], apiGroups: [apps], apiVersions: [v1], resources: [deployments]}]}
   validations: [{expression: object.spec.replikas > 1}]`)
-		s.KubectlShows(t, "undefined field 'replikas'", "get", "validatingadmissionpolicy", "misspelt", "-o", "jsonpath={.status.typeChecking}")
+		s.KubectlShows(t, "undefined field 'replikas'", "get", "validatingadmissionpolicy", "misspelt",
+			"-o", "jsonpath={.status.typeChecking}")
 	})
 	t.Run("a URL outlives a restart, but not a change of flags", func(t *testing.T) {
 		url := urlOf(s, "api/v1")

@@ -31,7 +31,8 @@ func TestQuickStart(t *testing.T) {
 	// With no node, this condition shows that the scheduler has tried.
 	s.KubectlShows(t, "Unschedulable", "-n", "demo", "get", "pods", "-o", "jsonpath={..conditions[*].reason}")
 
-	token := h.Must(s.Client.CoreV1().ServiceAccounts("demo").CreateToken(ctx, "default", &authenticationv1.TokenRequest{}, metav1.CreateOptions{}))
+	token := h.Must(s.Client.CoreV1().ServiceAccounts("demo").CreateToken(ctx, "default",
+		&authenticationv1.TokenRequest{}, metav1.CreateOptions{}))
 	_, err := kubernetes.NewForConfigOrDie(s.WithToken(token.Status.Token)).CoreV1().Pods("demo").List(ctx, metav1.ListOptions{})
 	if !apierrors.IsForbidden(err) || !strings.Contains(err.Error(), "system:serviceaccount:demo:default") {
 		t.Errorf("a service account without a role lists pods: %v", err)

@@ -41,12 +41,14 @@ func check(t *testing.T, dir datadir.Dir, prefix string) {
 	uids := s.Kubectl(t, "get", "-A", strings.Join(kinds, ","), "-o", "jsonpath={.items[*].metadata.uid}")
 	for line := range strings.Lines(string(h.Must(os.ReadFile(prefix + "-objects.txt")))) {
 		// A file's status is named after its path, which is another here.
-		if uid, object, _ := strings.Cut(line, " "); !strings.Contains(uids, uid) && !strings.HasPrefix(object, "ConfigMap lite-manifest-") {
+		if uid, object, _ := strings.Cut(line, " "); !strings.Contains(uids, uid) &&
+			!strings.HasPrefix(object, "ConfigMap lite-manifest-") {
 			t.Errorf("gone or replaced: %s", object)
 		}
 	}
 	for name, want := range map[string]string{"login": "swordfish", "by-hand": "marlin"} {
-		if got := h.Must(s.Client.CoreV1().Secrets("demo").Get(t.Context(), name, metav1.GetOptions{})).Data["password"]; string(got) != want {
+		if got := h.Must(s.Client.CoreV1().Secrets("demo").Get(t.Context(), name, metav1.GetOptions{})).
+			Data["password"]; string(got) != want {
 			t.Errorf("the Secret %s holds %q", name, got)
 		}
 	}

@@ -34,8 +34,10 @@ func TestDevice(t *testing.T) {
 
 	var console h.Buffer
 	// On QEMU's default processor, which lacks SSE4.1, wazero would interpret.
-	cmd := exec.CommandContext(t.Context(), "qemu-system-x86_64", "-cpu", "Nehalem", "-m", "512", "-nic", "none", "-display", "none", "-serial", "stdio", "-rtc", "base=1970-01-02",
-		"-kernel", "vmlinuz", "-initrd", "initrd.img", "-append", "root=/dev/vda rw console=ttyS0 quiet systemd.show_status=no systemd.getty_auto=no systemd.mask=serial-getty@ttyS0.service",
+	cmd := exec.CommandContext(t.Context(), "qemu-system-x86_64", "-cpu", "Nehalem", "-m", "512",
+		"-nic", "none", "-display", "none", "-serial", "stdio", "-rtc", "base=1970-01-02",
+		"-kernel", "vmlinuz", "-initrd", "initrd.img", "-append",
+		"root=/dev/vda rw console=ttyS0 quiet systemd.show_status=no systemd.getty_auto=no systemd.mask=serial-getty@ttyS0.service",
 		"-drive", "file=root.img,format=raw,if=virtio,snapshot=on", "-drive", "file="+disk+",format=raw,if=virtio,readonly=on")
 	cmd.Dir, cmd.Stdout, cmd.Stderr = *machine, io.MultiWriter(&console, os.Stdout), os.Stderr
 	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}

@@ -82,7 +82,8 @@ func (c *Candidate) Run(ctx context.Context, lead func(context.Context)) error {
 		pause := c.times.RetryPeriod
 		if err := c.campaign(ctx, func(term context.Context) {
 			// One that gives up lets every other try first.
-			if lead(term); term.Err() == nil {
+			lead(term)
+			if term.Err() == nil {
 				pause = c.times.LeaseDuration
 			}
 		}); err != nil {
@@ -97,7 +98,8 @@ func (c *Candidate) Run(ctx context.Context, lead func(context.Context)) error {
 func (c *Candidate) campaign(ctx context.Context, lead func(context.Context)) error {
 	// Upstream waits up to 2.2 periods between tries for the Lease, which would add
 	// 13 s to a failover. So it is won at a shorter period, and then kept at the real one.
-	won, err := c.elect(ctx, &untilWon{Interface: c.lock}, time.Duration(float64(c.times.RetryPeriod)/(1+leaderelection.JitterFactor)), func(context.Context) {})
+	won, err := c.elect(ctx, &untilWon{Interface: c.lock}, time.Duration(float64(c.times.RetryPeriod)/(1+leaderelection.JitterFactor)),
+		func(context.Context) {})
 	if won && err == nil {
 		_, err = c.elect(ctx, c.lock, c.times.RetryPeriod, lead)
 		c.release(context.WithoutCancel(ctx))
@@ -106,12 +108,16 @@ func (c *Candidate) campaign(ctx context.Context, lead func(context.Context)) er
 }
 
 // elect calls lead once the Lease is had, and renews it until lead returns.
-func (c *Candidate) elect(ctx context.Context, lock resourcelock.Interface, period time.Duration, lead func(context.Context)) (won bool, err error) {
+func (c *Candidate) elect(
+	ctx context.Context, lock resourcelock.Interface, period time.Duration, lead func(context.Context),
+) (won bool, err error) {
 	terms := make(chan context.Context, 1)
 	elector, err := leaderelection.NewLeaderElector(leaderelection.LeaderElectionConfig{
 		Name: Lease, Lock: lock,
 		LeaseDuration: c.times.LeaseDuration, RenewDeadline: c.times.RenewDeadline, RetryPeriod: period,
-		Callbacks: leaderelection.LeaderCallbacks{OnStartedLeading: func(term context.Context) { terms <- term }, OnStoppedLeading: func() {}},
+		Callbacks: leaderelection.LeaderCallbacks{
+			OnStartedLeading: func(term context.Context) { terms <- term }, OnStoppedLeading: func() {},
+		},
 	})
 	if err != nil {
 		return false, err

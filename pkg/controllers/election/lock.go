@@ -31,7 +31,8 @@ func (l *watchedLock) Get(ctx context.Context) (*resourcelock.LeaderElectionReco
 		if record.HolderIdentity == l.deposed {
 			record.HolderIdentity = ""
 		}
-		if l.named = record.HolderIdentity; l.named != "" && l.named != l.Identity() {
+		l.named = record.HolderIdentity
+		if l.named != "" && l.named != l.Identity() {
 			l.other = l.named
 		}
 		if l.raw != nil && !bytes.Equal(raw, l.raw) {

@@ -32,7 +32,8 @@ type clientBuilder struct {
 func (b clientBuilder) Config(name string) (*rest.Config, error) { return b.ConfigOrDie(name), nil }
 
 func (b clientBuilder) ConfigOrDie(name string) *rest.Config {
-	c := clientConfig(b.api, b.rate, serviceaccount.MakeUsername(metav1.NamespaceSystem, name), serviceaccount.MakeGroupNames(metav1.NamespaceSystem)...)
+	c := clientConfig(b.api, b.rate, serviceaccount.MakeUsername(metav1.NamespaceSystem, name),
+		serviceaccount.MakeGroupNames(metav1.NamespaceSystem)...)
 	return withUserAgent(c, "kube-controller-manager", name)
 }
 

@@ -30,14 +30,17 @@ func TestBorrowedInformerIsSilentUntilStarted(t *testing.T) {
 		borrower := informers.NewSharedInformerFactory(nil, 0)
 		borrowInformers(borrower, owner)
 		seen := make(chan any, 1)
-		if _, err := borrower.Core().V1().Nodes().Informer().AddEventHandler(cache.ResourceEventHandlerFuncs{AddFunc: func(node any) { seen <- node }}); err != nil {
+		if _, err := borrower.Core().V1().Nodes().Informer().AddEventHandler(
+			cache.ResourceEventHandlerFuncs{AddFunc: func(node any) { seen <- node }}); err != nil {
 			t.Fatal(err)
 		}
-		if time.Sleep(time.Minute); len(seen) > 0 {
+		time.Sleep(time.Minute)
+		if len(seen) > 0 {
 			t.Error("an event came before the start")
 		}
 		borrower.StartWithContext(ctx)
-		if time.Sleep(time.Minute); len(seen) != 1 {
+		time.Sleep(time.Minute)
+		if len(seen) != 1 {
 			t.Error("the event was lost")
 		}
 	})
@@ -46,7 +49,8 @@ func TestBorrowedInformerIsSilentUntilStarted(t *testing.T) {
 func TestEachControllerHasItsOwnIdentityAndLimit(t *testing.T) {
 	naming := API{ClientConfig: func(user string, _ ...string) *rest.Config { return &rest.Config{Username: user} }}
 	builder := clientBuilder{naming, config.Default().ControllerRate()}
-	if c := builder.ConfigOrDie("job-controller"); c.Username != "system:serviceaccount:kube-system:job-controller" || c.QPS != 11 || c.Burst != 21 {
+	if c := builder.ConfigOrDie("job-controller"); c.Username != "system:serviceaccount:kube-system:job-controller" ||
+		c.QPS != 11 || c.Burst != 21 {
 		t.Errorf("got %s at %v and %d", c.Username, c.QPS, c.Burst)
 	}
 	limiter := func(name string) flowcontrol.RateLimiter {
@@ -64,7 +68,8 @@ func TestPacerFollowsChangesAndIsOtherwiseIdle(t *testing.T) {
 		expectWait := func(want time.Duration) {
 			t.Helper()
 			began := time.Now()
-			if pace.wait(t.Context()); time.Since(began) != want {
+			pace.wait(t.Context())
+			if time.Since(began) != want {
 				t.Errorf("waited %s, want %s", time.Since(began), want)
 			}
 		}

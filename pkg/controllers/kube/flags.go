@@ -137,5 +137,6 @@ func (o Options) componentConfig() (componentconfig.KubeControllerManagerConfigu
 // HasKeys reports whether the controllers can sign certificates and the tokens of Secrets.
 func (o Options) HasKeys() bool {
 	signing := o.upstream.CSRSigningController
-	return o.upstream.SAController.ServiceAccountKeyFile != "" && cmp.Or(signing.ClusterSigningKeyFile, signing.KubeAPIServerClientSignerConfiguration.KeyFile) != ""
+	return o.upstream.SAController.ServiceAccountKeyFile != "" &&
+		cmp.Or(signing.ClusterSigningKeyFile, signing.KubeAPIServerClientSignerConfiguration.KeyFile) != ""
 }

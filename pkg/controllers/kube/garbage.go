@@ -32,7 +32,8 @@ func (m *Manager) buildGraph(ctx context.Context, collector *app.ControllerDescr
 	for _, resource := range settings.GCIgnoredResources {
 		ignored[schema.GroupResource(resource)] = struct{}{}
 	}
-	c.GraphBuilder = garbagecollector.NewDependencyGraphBuilder(ctx, m.metadata, c.RESTMapper, ignored, c.ObjectOrMetadataInformerFactory, c.InformersStarted)
+	c.GraphBuilder = garbagecollector.NewDependencyGraphBuilder(ctx, m.metadata, c.RESTMapper, ignored,
+		c.ObjectOrMetadataInformerFactory, c.InformersStarted)
 }
 
 // newGarbageCollector builds upstream's collector, paced by changes of kinds

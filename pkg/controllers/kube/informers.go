@@ -49,11 +49,15 @@ func (b *borrowed) AddEventHandler(h cache.ResourceEventHandler) (cache.Resource
 	return b.SharedIndexInformer.AddEventHandler(heldHandler{h, b.started})
 }
 
-func (b *borrowed) AddEventHandlerWithResyncPeriod(h cache.ResourceEventHandler, period time.Duration) (cache.ResourceEventHandlerRegistration, error) {
+func (b *borrowed) AddEventHandlerWithResyncPeriod(
+	h cache.ResourceEventHandler, period time.Duration,
+) (cache.ResourceEventHandlerRegistration, error) {
 	return b.SharedIndexInformer.AddEventHandlerWithResyncPeriod(heldHandler{h, b.started}, period)
 }
 
-func (b *borrowed) AddEventHandlerWithOptions(h cache.ResourceEventHandler, options cache.HandlerOptions) (cache.ResourceEventHandlerRegistration, error) {
+func (b *borrowed) AddEventHandlerWithOptions(
+	h cache.ResourceEventHandler, options cache.HandlerOptions,
+) (cache.ResourceEventHandlerRegistration, error) {
 	return b.SharedIndexInformer.AddEventHandlerWithOptions(heldHandler{h, b.started}, options)
 }
 

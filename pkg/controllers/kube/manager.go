@@ -139,11 +139,13 @@ func (m *Manager) fillContext(o Options) error {
 		return err
 	}
 	m.root = withUserAgent(clientConfig(m.api, o.cfg.Rate(), user.KubeControllerManager), "kube-controller-manager", "shared")
-	if m.metadata, err = metadata.NewForConfig(m.root); err != nil {
+	m.metadata, err = metadata.NewForConfig(m.root)
+	if err != nil {
 		return err
 	}
 	metadataInformers := &ondemand.MetadataFactory{Kinds: m.api.kinds(), Client: m.metadata, Resync: resyncPeriod}
-	if m.kinds, err = watchKinds(metadataInformers); err != nil {
+	m.kinds, err = watchKinds(metadataInformers)
+	if err != nil {
 		return err
 	}
 	client, err := kubernetes.NewForConfig(m.root)

@@ -71,8 +71,9 @@ func (m *Manager) newNamespaceController(ctx context.Context) (runFunc, error) {
 		return kinds, err
 	}
 	c := &namespaceController{
-		only:    m.api.Only,
-		deleter: deletion.NewNamespacedResourcesDeleter(ctx, client.CoreV1().Namespaces(), metadataClient, client.CoreV1(), discover, corev1.FinalizerKubernetes),
+		only: m.api.Only,
+		deleter: deletion.NewNamespacedResourcesDeleter(ctx, client.CoreV1().Namespaces(), metadataClient,
+			client.CoreV1(), discover, corev1.FinalizerKubernetes),
 		queue: workqueue.NewTypedRateLimitingQueueWithConfig(
 			workqueue.NewTypedItemExponentialFailureRateLimiter[string](25*time.Millisecond, 30*time.Second),
 			workqueue.TypedRateLimitingQueueConfig[string]{Name: "namespace"}),

@@ -28,7 +28,8 @@ func (m *Manager) newQuotaController(ctx context.Context) (runFunc, error) {
 	if err != nil {
 		return nil, err
 	}
-	evaluators, err := quotainstall.NewQuotaConfigurationForControllers(generic.ListerFuncForResourceFunc(c.InformerFactory.ForResource), c.InformerFactory)
+	evaluators, err := quotainstall.NewQuotaConfigurationForControllers(generic.ListerFuncForResourceFunc(c.InformerFactory.ForResource),
+		c.InformerFactory)
 	if err != nil {
 		return nil, err
 	}
@@ -82,7 +83,9 @@ type quotaRecounter struct {
 	handler cache.ResourceEventHandler
 }
 
-func (r *quotaRecounter) AddEventHandlerWithResyncPeriod(handler cache.ResourceEventHandler, period time.Duration) (cache.ResourceEventHandlerRegistration, error) {
+func (r *quotaRecounter) AddEventHandlerWithResyncPeriod(
+	handler cache.ResourceEventHandler, period time.Duration,
+) (cache.ResourceEventHandlerRegistration, error) {
 	r.handler = handler
 	return r.SharedIndexInformer.AddEventHandlerWithResyncPeriod(handler, period)
 }

@@ -59,7 +59,8 @@ func (o SchedulerOptions) Validate() error {
 		return fmt.Errorf("config=%s: %w", o.upstream.ConfigFile, err)
 	}
 	if file.ClientConnection != defaults.ClientConnection {
-		return fmt.Errorf("config=%s: clientConnection cannot be honoured, as the scheduler runs in process: remove it, and use --kube-api-qps", o.upstream.ConfigFile)
+		return fmt.Errorf("config=%s: clientConnection cannot be honoured, as the scheduler runs in process: remove it, "+
+			"and use --kube-api-qps", o.upstream.ConfigFile)
 	}
 	o.upstream.ComponentConfig = file
 	return validation.ValidateKubeSchedulerConfiguration(file)
@@ -122,7 +123,10 @@ func NewScheduler(ctx context.Context, o SchedulerOptions, api API, running info
 // awaitFirstNode makes pods wait for a node to be added, as they do for any
 // other change. With no node at all, upstream tries each of them every ten seconds.
 func awaitFirstNode(next scheduler.FailureHandlerFn) scheduler.FailureHandlerFn {
-	return func(ctx context.Context, f framework.Framework, pod *framework.QueuedPodInfo, status *plugins.Status, nominated *plugins.NominatingInfo, began time.Time) {
+	return func(
+		ctx context.Context, f framework.Framework, pod *framework.QueuedPodInfo,
+		status *plugins.Status, nominated *plugins.NominatingInfo, began time.Time,
+	) {
 		// This plugin has a pod that it rejected tried again at every new node.
 		isWaker := func(p schedulerconfig.Plugin) bool { return p.Name == names.NodeName }
 		if err := status.AsError(); err == scheduler.ErrNoNodesAvailable && slices.ContainsFunc(f.ListPlugins().Filter.Enabled, isWaker) {

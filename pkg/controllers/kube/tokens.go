@@ -25,11 +25,14 @@ func (m *Manager) newTokenController(ctx context.Context) (runFunc, error) {
 		return nil, err
 	}
 	options := accountcontroller.TokensControllerOptions{}
-	if options.TokenGenerator, err = serviceaccount.JWTTokenGenerator(serviceaccount.LegacyIssuer, key); err != nil {
+	options.TokenGenerator, err = serviceaccount.JWTTokenGenerator(serviceaccount.LegacyIssuer, key)
+	if err != nil {
 		return nil, err
 	}
-	if options.RootCA = m.root.CAData; settings.RootCAFile != "" {
-		if options.RootCA, err = os.ReadFile(settings.RootCAFile); err != nil {
+	options.RootCA = m.root.CAData
+	if settings.RootCAFile != "" {
+		options.RootCA, err = os.ReadFile(settings.RootCAFile)
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -27,11 +27,15 @@ func (u unfinishedPods) AddEventHandler(h cache.ResourceEventHandler) (cache.Res
 	return u.borrowed.AddEventHandler(withoutFinished(h))
 }
 
-func (u unfinishedPods) AddEventHandlerWithResyncPeriod(h cache.ResourceEventHandler, period time.Duration) (cache.ResourceEventHandlerRegistration, error) {
+func (u unfinishedPods) AddEventHandlerWithResyncPeriod(
+	h cache.ResourceEventHandler, period time.Duration,
+) (cache.ResourceEventHandlerRegistration, error) {
 	return u.borrowed.AddEventHandlerWithResyncPeriod(withoutFinished(h), period)
 }
 
-func (u unfinishedPods) AddEventHandlerWithOptions(h cache.ResourceEventHandler, options cache.HandlerOptions) (cache.ResourceEventHandlerRegistration, error) {
+func (u unfinishedPods) AddEventHandlerWithOptions(
+	h cache.ResourceEventHandler, options cache.HandlerOptions,
+) (cache.ResourceEventHandlerRegistration, error) {
 	return u.borrowed.AddEventHandlerWithOptions(withoutFinished(h), options)
 }
 

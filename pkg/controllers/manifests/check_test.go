@@ -42,8 +42,14 @@ func TestCheck(t *testing.T) {
 		{text: widget("spec: {}") + role("'system:x'") + object("v1", "Service", "s", "spec: {ports: [{port: 80, targetPort: web}]}")},
 		{text: "", warning: "zero bytes"},
 		{text: object("other.io/v1", "Gadget", "g", ""), warning: "no valid CRD"},
-		{text: object("apps/v1", "Deployment", "d", "spec:\n  replcas: 1"), error: "x.yaml:6: Deployment.apps/default/d: spec.replcas: unknown field"},
-		{text: object("apps/v1", "Deployment", "d", "spec:\n  replicas: two"), error: "x.yaml:6: Deployment.apps/default/d: spec.replicas: expected int32, not string"},
+		{
+			text:  object("apps/v1", "Deployment", "d", "spec:\n  replcas: 1"),
+			error: "x.yaml:6: Deployment.apps/default/d: spec.replcas: unknown field",
+		},
+		{
+			text:  object("apps/v1", "Deployment", "d", "spec:\n  replicas: two"),
+			error: "x.yaml:6: Deployment.apps/default/d: spec.replicas: expected int32, not string",
+		},
 		{text: object("v1", "ConfigMap", "My_Map", ""), error: "x.yaml:4: ConfigMap/default/My_Map: metadata.name: Invalid value"},
 		{text: object("v1", "ConfigMpa", "c", ""), error: "x.yaml:3: ConfigMpa/default/c: Kubernetes has no kind"},
 		{text: object("app/v1", "Deployment", "d", ""), error: "no kind Deployment in app/v1"},
@@ -66,7 +72,8 @@ func TestCheck(t *testing.T) {
 			return (len(problems) == 0) == (want == "") && strings.Contains(fmt.Sprint(problems), want)
 		}
 		if !fits(result.Errors, test.error) || !fits(result.Warnings, test.warning) {
-			t.Errorf("%s gives errors %v and warnings %v, want %q and %q", test.text, result.Errors, result.Warnings, test.error, test.warning)
+			t.Errorf("%s gives errors %v and warnings %v, want %q and %q", test.text, result.Errors,
+				result.Warnings, test.error, test.warning)
 		}
 	}
 }

@@ -35,7 +35,8 @@ func (d Deleting) WaitsFor() string {
 }
 
 func (d Deleting) problem() string {
-	return fmt.Sprintf("%s: the deletion of %s is stuck, waiting for %s: `kubectl describe` it, and mend the controller that should act or, "+
+	return fmt.Sprintf("%s: the deletion of %s is stuck, waiting for %s: `kubectl describe` it, "+
+		"and mend the controller that should act or, "+
 		"if that is gone for good, remove those finalizers", d.File, d.Object, d.WaitsFor())
 }
 
@@ -46,7 +47,8 @@ func (l *loop) deleting(now time.Time) []Deleting {
 		if !live.Deleting || l.declared.ByKey[key] != nil {
 			continue
 		}
-		if since[key] = l.deletingSince[key]; since[key].IsZero() {
+		since[key] = l.deletingSince[key]
+		if since[key].IsZero() {
 			since[key] = now
 		}
 		deadline := since[key].Add(stuckAfter)

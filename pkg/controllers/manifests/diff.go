@@ -150,7 +150,9 @@ func (c *Controller) decideForDiff(ctx context.Context, in plan.Input, changes [
 	return p
 }
 
-func (c *Controller) preview(ctx context.Context, tracker *cluster.Tracker, declared *plan.Declared, t *plan.Target) (cluster.Preview, error) {
+func (c *Controller) preview(
+	ctx context.Context, tracker *cluster.Tracker, declared *plan.Declared, t *plan.Target,
+) (cluster.Preview, error) {
 	resource, failure := tracker.ResourceFor(t.Object)
 	if failure == nil {
 		preview, err := c.client.Preview(ctx, resource, t)
@@ -202,7 +204,8 @@ func placePath(dirs []source.Dir, o DiffOptions, result *DiffResult) (string, er
 	last.Err = nil
 	last.Files = slices.DeleteFunc(last.Files, func(f source.File) bool { return place == "." || hostfs.Within(f.Path, place) })
 	for _, f := range trial.Files {
-		if f.Path = path.Join(place, f.Path); isFile {
+		f.Path = path.Join(place, f.Path)
+		if isFile {
 			f.Path = place
 		}
 		last.Files = append(last.Files, f)

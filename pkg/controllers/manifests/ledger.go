@@ -131,7 +131,8 @@ func (m *ledgerState) save(ctx context.Context, client *cluster.Client, tracker 
 		if !m.retry.Due(began) {
 			return m.retry.At
 		}
-		if m.err = client.SaveLedger(ctx, m.stored, pages); m.err != nil {
+		m.err = client.SaveLedger(ctx, m.stored, pages)
+		if m.err != nil {
 			m.retry.FailAfter(began, time.Now())
 			return m.retry.At
 		}

@@ -135,7 +135,8 @@ func (l *loop) run(ctx context.Context) {
 			continue
 		}
 		l.step(ctx)
-		if timer.Stop(); !l.due.IsZero() {
+		timer.Stop()
+		if !l.due.IsZero() {
 			timer.Reset(time.Until(l.due))
 		}
 	}

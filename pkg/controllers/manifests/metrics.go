@@ -37,7 +37,9 @@ var (
 
 var registerMetrics = sync.OnceFunc(func() {
 	legacyregistry.MustRegister(filesGauge, objectsGauge, problemsGauge, operationsCounter)
-	for _, op := range []operation{operationApply, operationRestore, operationReplace, operationPrune, operationRelease, operationResume, operationFail} {
+	for _, op := range []operation{
+		operationApply, operationRestore, operationReplace, operationPrune, operationRelease, operationResume, operationFail,
+	} {
 		operationsCounter.WithLabelValues(string(op))
 	}
 })

@@ -105,7 +105,8 @@ func (o *object) checkDrift(live plan.Live, now time.Time) {
 		return
 	}
 	o.applied, o.repairing, o.deleted = false, true, live.UID != o.uid || live.Deleting
-	if o.repairs++; o.contested() {
+	o.repairs++
+	if o.contested() {
 		const maxShift = 16
 		o.repairAfter = now.Add(min(firstContestedWait<<min(o.repairs-freeRepairs-1, maxShift), maxContestedWait))
 	}
@@ -121,7 +122,9 @@ func (o *object) prior(live plan.Live) cluster.Prior {
 	if live.UID == "" {
 		return cluster.Prior{UID: o.uid, Created: o.created, Repair: o.repairing}
 	}
-	return cluster.Prior{UID: live.UID, Created: live.Created || live.UID == o.uid && o.created, Exists: true, Repair: o.repairing || o.edited}
+	return cluster.Prior{
+		UID: live.UID, Created: live.Created || live.UID == o.uid && o.created, Exists: true, Repair: o.repairing || o.edited,
+	}
 }
 
 // dependency returns what may call for another apply of the object, or "".

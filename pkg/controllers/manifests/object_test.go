@@ -28,7 +28,8 @@ func TestFightBacksOffAndEnds(t *testing.T) {
 	if want := []int{0, 0, 0, 0, 0, 2, 4, 8, 16, 32, 64, 128, 256, 300, 300}; !slices.Equal(waits, want) {
 		t.Errorf("waited %v seconds, want %v", waits, want)
 	}
-	if o.checkDrift(ours, now.Add(driftWindow)); o.contested() || !o.applied {
+	o.checkDrift(ours, now.Add(driftWindow))
+	if o.contested() || !o.applied {
 		t.Errorf("after a calm minute: %+v", o)
 	}
 }

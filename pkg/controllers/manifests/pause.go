@@ -26,7 +26,8 @@ func (p Paused) String() string {
 	if !p.Until.IsZero() {
 		until = " until " + p.Until.UTC().Format(time.RFC3339)
 	}
-	return fmt.Sprintf("%s is paused%s, so %s does not apply to it: resume with `%s-`", p.Object, until, cmp.Or(p.File, "its file"), p.pauseCommand())
+	return fmt.Sprintf("%s is paused%s, so %s does not apply to it: resume with `%s-`", p.Object,
+		until, cmp.Or(p.File, "its file"), p.pauseCommand())
 }
 
 func (o Object) pauseCommand() string {
@@ -75,7 +76,9 @@ func (l *loop) resumeTasks(now time.Time) (tasks []*task) {
 		case !p.retry.Due(now):
 			l.planBy(p.retry.At)
 		default:
-			tasks = append(tasks, &task{action: actionResume, key: key, resource: resource, prior: cluster.Prior{UID: live.UID}, retry: true})
+			tasks = append(tasks, &task{
+				action: actionResume, key: key, resource: resource, prior: cluster.Prior{UID: live.UID}, retry: true,
+			})
 		}
 	}
 	l.pauses = pauses

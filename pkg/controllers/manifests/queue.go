@@ -92,7 +92,8 @@ func (l *loop) applyTask(t *plan.Target, now time.Time) *task {
 	}
 	action := actionApply
 	if t.Object.Once && l.ledger.Once[t.Key.String()] == t.Object.Hash {
-		if o.applied = true; !exists || live.Origin == t.Origin {
+		o.applied = true
+		if !exists || live.Origin == t.Origin {
 			o.clearFailure()
 			return nil
 		}

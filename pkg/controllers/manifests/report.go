@@ -158,7 +158,9 @@ func (f File) Name() string { return filepath.Join(f.Directory, f.Path) }
 func (r *Report) Summary() status.Manifests {
 	s := status.Manifests{Files: len(r.Files), Held: len(r.Held), Errors: r.problems()}
 	for _, p := range r.Paused {
-		s.Paused = append(s.Paused, status.Paused{Group: p.Group, Kind: p.Kind, Namespace: p.Namespace, Name: p.Name, File: p.File, Until: p.Until})
+		s.Paused = append(s.Paused, status.Paused{
+			Group: p.Group, Kind: p.Kind, Namespace: p.Namespace, Name: p.Name, File: p.File, Until: p.Until,
+		})
 	}
 	for _, f := range r.Files {
 		if f.State != StateSkipped && f.State != StateIncluded {
@@ -205,7 +207,8 @@ func (r *Report) GeneralProblems() []string {
 	counts := map[group]int{}
 	for _, h := range r.Held {
 		if g := (group{h.Reason, h.Cause}); h.Reason.Confirmable() || h.Reason == plan.FileUnreadable {
-			if counts[g]++; counts[g] == 1 {
+			counts[g]++
+			if counts[g] == 1 {
 				groups = append(groups, g)
 			}
 		}

@@ -220,7 +220,8 @@ func (l *loop) logProblems(report *Report) {
 	logged, news := map[string]bool{}, 0
 	note := func(id, line string) {
 		if !l.published.logged[id] && !logged[id] {
-			if news++; news <= maxLines {
+			news++
+			if news <= maxLines {
 				l.log.Warn(line)
 			}
 		}

@@ -148,7 +148,8 @@ func (l *loop) finishApply(t *task) {
 	seen := t.applied.Seen
 	wrote := t.applied.Wrote
 	l.tracker.Record(seen)
-	if l.progressed = now; seen.Pause.On && !wrote {
+	l.progressed = now
+	if seen.Pause.On && !wrote {
 		return
 	}
 	o.autoscaled = t.applied.Autoscaled
@@ -159,7 +160,8 @@ func (l *loop) finishApply(t *task) {
 	case !wrote:
 		o.uncountRepair()
 	case t.applied.Replaced:
-		l.announce(t, seen.UID, operationReplace, "Replaced", "deleted and created again, because an immutable field changed in "+t.target.Place())
+		l.announce(t, seen.UID, operationReplace, "Replaced",
+			"deleted and created again, because an immutable field changed in "+t.target.Place())
 	case o.repairing && !o.contested():
 		l.announce(t, seen.UID, operationRestore, "Restored", "put back as declared in "+t.target.Place())
 	case o.repairing:

@@ -31,7 +31,8 @@ type usage struct {
 // decide is plan.Decide with the users that matter. It also returns when a new plan is needed, if one is.
 func (u *usage) decide(ctx context.Context, client *cluster.Client, in plan.Input) (p plan.Plan, again time.Time) {
 	p = plan.Decide(in)
-	if in.Finalized = u.finalized(ctx, client, in, p); len(in.Finalized) > 0 {
+	in.Finalized = u.finalized(ctx, client, in, p)
+	if len(in.Finalized) > 0 {
 		p, again = plan.Decide(in), u.listed.Add(finalizedGap)
 	}
 	due := map[string][]parse.Key{}
@@ -52,7 +53,8 @@ func (u *usage) decide(ctx context.Context, client *cluster.Client, in plan.Inpu
 	for namespace, keys := range due {
 		if u.byNamespace[namespace] == nil && u.retry.Due(time.Now()) {
 			users, err := client.Users(ctx, namespace)
-			if u.looked = time.Now(); err != nil {
+			u.looked = time.Now()
+			if err != nil {
 				u.retry.Fail(u.looked)
 			} else {
 				u.byNamespace[namespace], u.retry = users, cluster.Backoff{}
@@ -60,7 +62,8 @@ func (u *usage) decide(ctx context.Context, client *cluster.Client, in plan.Inpu
 		}
 		users, known := u.byNamespace[namespace]
 		for _, key := range keys {
-			if in.Users[key] = users[key]; !known {
+			in.Users[key] = users[key]
+			if !known {
 				in.Users[key], again = "the pods cannot be listed", cluster.Earliest(again, u.retry.At)
 			}
 		}

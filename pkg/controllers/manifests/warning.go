@@ -55,8 +55,10 @@ func (w DriftWarning) Admit(ctx context.Context, a admission.Attributes, _ admis
 	case after.GetAnnotations()[parse.LabelPaused] != before.GetAnnotations()[parse.LabelPaused]:
 		warning.AddWarning(ctx, "", parse.LabelPaused+" has no effect as an annotation: use `kubectl label`")
 	case isPaused(after):
-		if value := after.GetLabels()[parse.LabelPaused]; value != before.GetLabels()[parse.LabelPaused] && value != "true" && !isDuration(value) {
-			warning.AddWarning(ctx, "", fmt.Sprintf("%q is no duration such as 30m or 48h, so the object is paused until the label is removed", value))
+		if value := after.GetLabels()[parse.LabelPaused]; value != before.GetLabels()[parse.LabelPaused] &&
+			value != "true" && !isDuration(value) {
+			warning.AddWarning(ctx, "",
+				fmt.Sprintf("%q is no duration such as 30m or 48h, so the object is paused until the label is removed", value))
 		}
 	case changed:
 		w.warn(ctx, a.GetKind().GroupKind(), before, "undoes this change")
@@ -79,7 +81,9 @@ func byPerson(a admission.Attributes) bool {
 		return false
 	}
 	name := a.GetUserInfo().GetName()
-	return !slices.ContainsFunc([]string{"lite:manifests", "system:serviceaccount:kube-system:", "system:kube-", "system:node:", "system:apiserver"},
+	return !slices.ContainsFunc([]string{
+		"lite:manifests", "system:serviceaccount:kube-system:", "system:kube-", "system:node:", "system:apiserver",
+	},
 		func(prefix string) bool { return strings.HasPrefix(name, prefix) })
 }
 
@@ -110,7 +114,9 @@ func (w DriftWarning) keepsScale(ctx context.Context, parent *unstructured.Unstr
 	if wanted, _ := scale.(*autoscaling.Scale); err != nil || wanted != nil && wanted.Spec.Replicas == 0 {
 		return false
 	}
-	autoscaled, _ := client.Autoscaled(ctx, parse.Key{Kind: parse.Kind{Kind: parent.GetKind()}, Namespace: parent.GetNamespace(), Name: parent.GetName()})
+	autoscaled, _ := client.Autoscaled(ctx, parse.Key{
+		Kind: parse.Kind{Kind: parent.GetKind()}, Namespace: parent.GetNamespace(), Name: parent.GetName(),
+	})
 	return autoscaled
 }
 

@@ -62,7 +62,8 @@ func (p Prober) Sync(ctx context.Context) (waiting error) {
 				state = portOfKubelet
 			} else if hostListens(port.Protocol, netip.AddrPortFrom(p.Address(), uint16(port.Port))) {
 				state = portOfHost
-				waiting = fmt.Errorf("the Service %s/%s does not get this node's address, as a program listens on %s port %d", service.Namespace, service.Name, port.Protocol, port.Port)
+				waiting = fmt.Errorf("the Service %s/%s does not get this node's address, as a program listens on %s port %d",
+					service.Namespace, service.Name, port.Protocol, port.Port)
 			}
 			ports[portName(port)] = state
 		}

@@ -95,7 +95,8 @@ func place(service *corev1.Service, candidates []*corev1.Node, taken map[string]
 		free := address.IsValid()
 		for _, p := range service.Spec.Ports {
 			state := ports[portName(p)]
-			switch free = free && state == portFree; state {
+			free = free && state == portFree
+			switch state {
 			case portOfKubelet:
 				why = fmt.Sprintf("%s port %d belongs to the kubelet", p.Protocol, p.Port)
 			case portOfHost:

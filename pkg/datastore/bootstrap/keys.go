@@ -29,9 +29,11 @@ func CheckDir(cfg config.Config) error {
 	dir := cfg.DataDir
 	switch earlier := dir.SharedWith(); {
 	case earlier != "" && !cfg.Datastore.Shared():
-		return config.Errorf("datastore-endpoint: is not set, but the cluster of %s is in %s: set it, or give a new --data-dir", dir, earlier)
+		return config.Errorf("datastore-endpoint: is not set, but the cluster of %s is in %s: set it, or give a new --data-dir",
+			dir, earlier)
 	case earlier == "" && cfg.Datastore.Shared() && sqlite.Exists(backup.StoreOptions(dir)):
-		return config.Errorf("datastore-endpoint: %s holds a cluster in SQLite: move it there with `lite backup` and `lite restore --datastore-endpoint`, or give a new --data-dir", dir)
+		return config.Errorf("datastore-endpoint: %s holds a cluster in SQLite: "+
+			"move it there with `lite backup` and `lite restore --datastore-endpoint`, or give a new --data-dir", dir)
 	}
 	return nil
 }
@@ -70,7 +72,8 @@ func syncKeys(ctx context.Context, cfg config.Config, store datastore.Store, log
 	}
 	r, revision, err := get[record](ctx, client, recordKey)
 	if err == nil && revision == 0 {
-		if r, err = createKeys(cfg, used, log); err != nil {
+		r, err = createKeys(cfg, used, log)
+		if err != nil {
 			return err
 		}
 		if _, err = put(ctx, client, recordKey, r, 0); err == nil {
@@ -111,7 +114,8 @@ func beginEncryption(ctx context.Context, cfg config.Config, store datastore.Sto
 	if err := updateRecord(ctx, client, secret, secret, func(files map[string][]byte) (err error) {
 		if files[encryption.FileName] == nil {
 			var status encryption.Status
-			if status, err = encryption.Inspect(ctx, path, store); err == nil && status.Foreign > 0 {
+			status, err = encryption.Inspect(ctx, path, store)
+			if err == nil && status.Foreign > 0 {
 				err = config.Errorf("secrets-encryption: %d Secrets are encrypted with keys that are not lite's: decrypt them first",
 					status.Foreign)
 			} else if err == nil {
@@ -131,9 +135,11 @@ func createKeys(cfg config.Config, used bool, log *slog.Logger) (record, error) 
 	dir := cfg.DataDir
 	switch earlier := dir.SharedWith(); {
 	case used:
-		return record{}, config.Errorf("datastore-endpoint: %s holds a cluster that is not lite's: give an empty database", cfg.Datastore.Endpoint)
+		return record{}, config.Errorf("datastore-endpoint: %s holds a cluster that is not lite's: give an empty database",
+			cfg.Datastore.Endpoint)
 	case earlier != "":
-		return record{}, config.Errorf("datastore-endpoint: %s is empty, but the cluster of %s was in %s: check the URL or restore that database; for a new cluster, give a new --data-dir", cfg.Datastore.Endpoint, dir, earlier)
+		return record{}, config.Errorf("datastore-endpoint: %s is empty, but the cluster of %s was in %s: "+
+			"check the URL or restore that database; for a new cluster, give a new --data-dir", cfg.Datastore.Endpoint, dir, earlier)
 	}
 	if err := pki.In(dir.PKI()).EnsureRoots(time.Now(), log); err != nil {
 		return record{}, config.Errorf("%v", err)
@@ -163,7 +169,8 @@ func adopt(dir datadir.Dir, files map[string][]byte) error {
 			continue
 		// The keyring changes, and comes last: by then the cluster is known to be the same.
 		case established && path != encryption.Path(dir):
-			return config.Errorf("datastore-endpoint: the cluster there has another %s than %s: check the URL, or give a new --data-dir", filepath.Base(path), dir)
+			return config.Errorf("datastore-endpoint: the cluster there has another %s than %s: check the URL, or give a new --data-dir",
+				filepath.Base(path), dir)
 		default:
 			if err := os.Rename(path, path+".replaced"); err != nil {
 				return err
@@ -192,7 +199,8 @@ func checkSettings(ctx context.Context, client *kubernetes.Client, cfg config.Co
 	}
 	theirs, _, err := get[settings](ctx, client, settingsKey)
 	if err == nil && theirs != own {
-		return config.Errorf("every server needs the ranges and the domain of the first: pass --service-cidr=%s --cluster-cidr=%s --cluster-domain=%s", theirs.ServiceCIDR, theirs.ClusterCIDR, theirs.Domain)
+		return config.Errorf("every server needs the ranges and the domain of the first: "+
+			"pass --service-cidr=%s --cluster-cidr=%s --cluster-domain=%s", theirs.ServiceCIDR, theirs.ClusterCIDR, theirs.Domain)
 	}
 	return err
 }

@@ -64,7 +64,8 @@ func seal(files map[string][]byte, secret string) (record, error) {
 
 func (r record) unseal(secret string) (files map[string][]byte, err error) {
 	if r.Format != recordFormat {
-		return nil, config.Errorf("datastore-endpoint: the cluster there has format %d, and this lite knows only %d: upgrade it", r.Format, recordFormat)
+		return nil, config.Errorf("datastore-endpoint: the cluster there has format %d, and this lite knows only %d: upgrade it",
+			r.Format, recordFormat)
 	}
 	box, err := r.cipher(secret)
 	if err != nil {

@@ -89,7 +89,8 @@ func ReplaceKeys(ctx context.Context, cfg config.Config, newSecret string) error
 			}
 			files[formerName] = append(files[formerName], fingerprint(files[filepath.Base(fresh.ServiceAccountKey)])...)
 			for _, path := range fresh.Roots() {
-				if files[filepath.Base(path)], err = os.ReadFile(path); err != nil {
+				files[filepath.Base(path)], err = os.ReadFile(path)
+				if err != nil {
 					return err
 				}
 			}

@@ -37,7 +37,8 @@ func Restore(ctx context.Context, archive string, cfg config.Config) (restored b
 	}); err != nil {
 		return restored, 0, err
 	}
-	if restored, err = backup.Restore(ctx, archive, cfg.DataDir); err != nil {
+	restored, err = backup.Restore(ctx, archive, cfg.DataDir)
+	if err != nil {
 		return restored, 0, err
 	}
 	err = cfg.DataDir.AsOwner(func() (err error) {
@@ -120,9 +121,11 @@ func load(ctx context.Context, cfg config.Config, from, to *kubernetes.Client) (
 		ctx, cancel := context.WithTimeout(ctx, stepTimeout)
 		defer cancel()
 		revision, err := checkEmpty(ctx, to, cfg)
-		if r.Loading = loading; err == nil {
+		r.Loading = loading
+		if err == nil {
 			var written bool
-			if written, err = put(ctx, to, recordKey, r, revision); err == nil && !written {
+			written, err = put(ctx, to, recordKey, r, revision)
+			if err == nil && !written {
 				err = errors.New("another lite is using the datastore")
 			}
 		}
@@ -139,7 +142,7 @@ func load(ctx context.Context, cfg config.Config, from, to *kubernetes.Client) (
 	}
 	var mu sync.Mutex
 	var tooLarge []string
-	if objects, err = eachObject(ctx, from, func(ctx context.Context, kv *mvccpb.KeyValue) error {
+	objects, err = eachObject(ctx, from, func(ctx context.Context, kv *mvccpb.KeyValue) error {
 		name := strings.TrimPrefix(string(kv.Key), registryPrefix)
 		switch response, err := to.OptimisticPut(ctx, string(kv.Key), kv.Value, 0, kubernetes.PutOptions{}); {
 		case errors.Is(err, rpctypes.ErrRequestTooLarge) || status.Code(err) == codes.ResourceExhausted:
@@ -152,10 +155,12 @@ func load(ctx context.Context, cfg config.Config, from, to *kubernetes.Client) (
 			return fmt.Errorf("%s has appeared in the datastore meanwhile", name)
 		}
 		return nil
-	}); err != nil {
+	})
+	if err != nil {
 		return 0, err
 	}
-	if slices.Sort(tooLarge); len(tooLarge) > 0 {
+	slices.Sort(tooLarge)
+	if len(tooLarge) > 0 {
 		return 0, fmt.Errorf("too large for etcd: %s: raise its --max-request-bytes, or start lite without datastore-endpoint, "+
 			"shrink those, and take a new backup", strings.Join(tooLarge, ", "))
 	}
@@ -163,7 +168,9 @@ func load(ctx context.Context, cfg config.Config, from, to *kubernetes.Client) (
 }
 
 // eachObject leaves out the Events, which alone have a time to live.
-func eachObject(ctx context.Context, client *kubernetes.Client, visit func(context.Context, *mvccpb.KeyValue) error) (visited int, err error) {
+func eachObject(
+	ctx context.Context, client *kubernetes.Client, visit func(context.Context, *mvccpb.KeyValue) error,
+) (visited int, err error) {
 	err = datastore.EachPage(ctx, client, registryPrefix, func(page []*mvccpb.KeyValue) error {
 		work, ctx := errgroup.WithContext(ctx)
 		work.SetLimit(8)

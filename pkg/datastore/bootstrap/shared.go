@@ -75,7 +75,8 @@ func join(ctx context.Context, cfg config.Config, log *slog.Logger) (datastore.S
 		log.Warn("the datastore has gone back, as after a restore or a failover: moving its revision on, so that clients list afresh",
 			"revision", revision, "past", seen)
 		_ = store.Close()
-		if store, err = open(ctx, cfg.Datastore, max(seen, store.Stats().Revision+1), log); err != nil {
+		store, err = open(ctx, cfg.Datastore, max(seen, store.Stats().Revision+1), log)
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -144,7 +144,8 @@ func parseKeyring(data []byte) (r keyring, ok bool) {
 }
 
 func lostKeys(path, problem string) error {
-	return fmt.Errorf("%s %s, and Secrets cannot be read without it: copy pki/%s out of the newest backup, or restore that backup", path, problem, FileName)
+	return fmt.Errorf("%s %s, and Secrets cannot be read without it: copy pki/%s out of the newest backup, or restore that backup",
+		path, problem, FileName)
 }
 
 // Adopt lets the keyring at path read a database that comes from the time of

@@ -73,7 +73,8 @@ func Open(ctx context.Context, path string, store *sqlite.Store, enable bool) (*
 		if status, err := Inspect(ctx, path, store); err != nil {
 			return nil, err
 		} else if status.Foreign > 0 {
-			return nil, fmt.Errorf("%d Secrets are encrypted with keys that are not lite's: decrypt them with the encryption-provider-config that has those keys before you use --secrets-encryption", status.Foreign)
+			return nil, fmt.Errorf("%d Secrets are encrypted with keys that are not lite's: "+
+				"decrypt them with the encryption-provider-config that has those keys before you use --secrets-encryption", status.Foreign)
 		}
 		ring = keyring{keys: []key{newKey()}, plaintext: true}
 		if err := ring.write(path); err != nil {

@@ -60,14 +60,16 @@ func (f fixture) wantSettled() {
 	f.Helper()
 	e := f.open(false)
 	status, err := Inspect(f.Context(), f.path, f.store)
-	if f.must(err); len(status.Keys) != 1 || status.Keys[0].Secrets != count {
+	f.must(err)
+	if len(status.Keys) != 1 || status.Keys[0].Secrets != count {
 		f.Fatalf("got %+v", status)
 	}
 	for i := range count {
 		stored, err := f.client.Get(f.Context(), name(i), kubernetes.GetOptions{})
 		f.must(err)
 		plain, _, err := e.TransformFromStorage(f.Context(), stored.KV.Value, value.DefaultContext(name(i)))
-		if f.must(err); string(plain) != name(i) {
+		f.must(err)
+		if string(plain) != name(i) {
 			f.Fatalf("%s holds %q", name(i), plain)
 		}
 	}
@@ -134,7 +136,8 @@ func TestWritesDuringARotationAreKept(t *testing.T) {
 		for done := false; !done; {
 			stored, err := f.client.Get(t.Context(), name(i), kubernetes.GetOptions{})
 			f.must(err)
-			result, err := f.client.OptimisticPut(t.Context(), name(i), sealed[i], stored.KV.ModRevision, kubernetes.PutOptions{GetOnFailure: true})
+			result, err := f.client.OptimisticPut(t.Context(), name(i), sealed[i], stored.KV.ModRevision,
+				kubernetes.PutOptions{GetOnFailure: true})
 			f.must(err)
 			done = result.Succeeded
 		}
@@ -152,7 +155,9 @@ func TestAdoptReadsADatabaseFromBeforeEncryption(t *testing.T) {
 func TestLostKeysAreNeverReplaced(t *testing.T) {
 	f := newFixture(t)
 	f.open(true)
-	for _, content := range []string{"", "{}", `{"resources": [{"providers": [{"secretbox": {"keys": [{"name": "a", "secret": "c2hvcnQ="}]}}]}]}`} {
+	for _, content := range []string{
+		"", "{}", `{"resources": [{"providers": [{"secretbox": {"keys": [{"name": "a", "secret": "c2hvcnQ="}]}}]}]}`,
+	} {
 		f.must(os.WriteFile(f.path, []byte(content), 0o600))
 		_, err := Open(t.Context(), f.path, f.store, true)
 		if kept, _ := os.ReadFile(f.path); err == nil || !strings.Contains(err.Error(), "is damaged") || string(kept) != content {

@@ -62,11 +62,13 @@ func Open(ctx context.Context, d config.Datastore, floor int64, log *slog.Logger
 		DialKeepAliveTime: 10 * time.Second, DialKeepAliveTimeout: 5 * time.Second,
 		// gRPC's own pause grows to two minutes.
 		DialOptions: []grpc.DialOption{grpc.WithConnectParams(grpc.ConnectParams{
-			Backoff: backoff.Config{BaseDelay: 100 * time.Millisecond, Multiplier: 1.6, Jitter: 0.2, MaxDelay: 2 * time.Second}, MinConnectTimeout: 10 * time.Second,
+			Backoff:           backoff.Config{BaseDelay: 100 * time.Millisecond, Multiplier: 1.6, Jitter: 0.2, MaxDelay: 2 * time.Second},
+			MinConnectTimeout: 10 * time.Second,
 		})},
 	}}
 	if strings.HasPrefix(string(d.Endpoint), "https:") {
-		if s.config.TLS, err = (transport.TLSInfo{TrustedCAFile: d.CAFile, CertFile: d.CertFile, KeyFile: d.KeyFile}).ClientConfig(); err != nil {
+		s.config.TLS, err = (transport.TLSInfo{TrustedCAFile: d.CAFile, CertFile: d.CertFile, KeyFile: d.KeyFile}).ClientConfig()
+		if err != nil {
 			return nil, config.Errorf("datastore-cafile, -certfile or -keyfile: %v", err)
 		}
 	}
@@ -157,7 +159,10 @@ func (s *Store) Run(ctx context.Context) error {
 
 // Stats never waits for etcd.
 func (s *Store) Stats() status.Datastore {
-	return status.Datastore{Endpoint: s.availability.Endpoint, SizeBytes: s.size.Load(), Revision: s.revision.Load(), CompactRevision: s.CompactRevision(), Problem: s.availability.Problem()}
+	return status.Datastore{
+		Endpoint: s.availability.Endpoint, SizeBytes: s.size.Load(), Revision: s.revision.Load(),
+		CompactRevision: s.CompactRevision(), Problem: s.availability.Problem(),
+	}
 }
 
 // Close leaves the clients of NewClient to their owners.

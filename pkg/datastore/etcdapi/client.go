@@ -74,12 +74,15 @@ type call[Request, Response any] struct {
 	err       error         // set before responses is closed
 }
 
-func startCall[Request, Response any](ctx context.Context, f *Server, serve func(context.Context, *call[Request, Response]) error) *call[Request, Response] {
+func startCall[Request, Response any](
+	ctx context.Context, f *Server, serve func(context.Context, *call[Request, Response]) error,
+) *call[Request, Response] {
 	ctx, cancel := f.Bound(ctx)
 	c := &call[Request, Response]{ctx: ctx, requests: make(chan *Request), responses: make(chan *Response)}
 	go func() {
 		defer cancel()
-		if c.err = serve(ctx, c); c.err == nil {
+		c.err = serve(ctx, c)
+		if c.err == nil {
 			c.err = io.EOF
 		}
 		close(c.responses)

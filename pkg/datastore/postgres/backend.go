@@ -51,7 +51,8 @@ func (b backend) List(ctx context.Context, key, end string, limit, revision int6
 	// kine takes a connection that breaks among the rows for the end of them.
 	if err == nil && (limit <= 0 || int64(len(kvs)) < limit) {
 		var count int64
-		if _, count, err = b.Count(ctx, key, end, at); err == nil && count > int64(len(kvs)) {
+		_, count, err = b.Count(ctx, key, end, at)
+		if err == nil && count > int64(len(kvs)) {
 			err = errors.New("the connection to PostgreSQL broke during a list")
 		}
 	}

@@ -22,16 +22,20 @@ func (s *Store) Changes(ctx context.Context, start, end string, first, last int6
 	reached = min(last, first+changeRows-1)
 	// The bounds need not be text.
 	rows, err := s.db.QueryContext(ctx, `
-		SELECT id, name, created <> 0, deleted <> 0, coalesce(nullif(create_revision, 0), id), prev_revision, lease, value, old_value FROM kine
-		WHERE id BETWEEN $1 AND $2 AND name NOT LIKE 'gap-%' AND convert_to(name, 'UTF8') >= $3 AND convert_to(name, 'UTF8') < $4 ORDER BY id`,
+		SELECT id, name, created <> 0, deleted <> 0, coalesce(nullif(create_revision, 0), id), prev_revision, lease, value, old_value
+		FROM kine
+		WHERE id BETWEEN $1 AND $2 AND name NOT LIKE 'gap-%'
+			AND convert_to(name, 'UTF8') >= $3 AND convert_to(name, 'UTF8') < $4 ORDER BY id`,
 		first, reached, []byte(start), []byte(end))
 	if err != nil {
 		return nil, 0, err
 	}
 	for rows.Next() && err == nil {
 		e := &server.Event{KV: &server.KeyValue{}, PrevKV: &server.KeyValue{}}
-		err = rows.Scan(&e.KV.ModRevision, &e.KV.Key, &e.Create, &e.Delete, &e.KV.CreateRevision, &e.PrevKV.ModRevision, &e.KV.Lease, &e.KV.Value, &e.PrevKV.Value)
-		if e.PrevKV.Key, e.PrevKV.CreateRevision = e.KV.Key, e.KV.CreateRevision; e.Create {
+		err = rows.Scan(&e.KV.ModRevision, &e.KV.Key, &e.Create, &e.Delete, &e.KV.CreateRevision,
+			&e.PrevKV.ModRevision, &e.KV.Lease, &e.KV.Value, &e.PrevKV.Value)
+		e.PrevKV.Key, e.PrevKV.CreateRevision = e.KV.Key, e.KV.CreateRevision
+		if e.Create {
 			e.PrevKV = nil
 		}
 		events = append(events, e)
@@ -44,7 +48,8 @@ func (s *Store) Changes(ctx context.Context, start, end string, first, last int6
 	if err := s.db.QueryRowContext(ctx, `SELECT `+compactedSQL).Scan(&compacted); err != nil {
 		return nil, 0, err
 	}
-	if s.compacted.Store(compacted); first <= compacted {
+	s.compacted.Store(compacted)
+	if first <= compacted {
 		return nil, 0, server.ErrCompacted
 	}
 	return events, reached, nil
@@ -59,7 +64,8 @@ func (s *Store) compact(ctx context.Context, revision int64) error {
 		if err := s.db.QueryRowContext(ctx, `SELECT `+compactedSQL).Scan(&from); err != nil {
 			return err
 		}
-		if s.compacted.Store(from); from >= revision {
+		s.compacted.Store(from)
+		if from >= revision {
 			return nil
 		}
 		if _, err := s.db.ExecContext(ctx, `

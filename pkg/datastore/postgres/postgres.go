@@ -108,7 +108,8 @@ func open(ctx context.Context, d config.Datastore, floor int64, log *slog.Logger
 	if err := ensureTable(setUp, s.probe); err != nil {
 		return nil, err
 	}
-	if s.dialect, err = newDialect(life, stdlib.GetConnector(*parsed)); err != nil {
+	s.dialect, err = newDialect(life, stdlib.GetConnector(*parsed))
+	if err != nil {
 		return nil, err
 	}
 	s.db = s.dialect.DB

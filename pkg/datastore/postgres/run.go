@@ -73,7 +73,8 @@ func (s *Store) monitor(ctx context.Context) error {
 			if own > last || own >= highest {
 				last, movedAt = own, time.Now()
 			}
-			if s.lagging.Store(time.Since(owedAt) > lagLimit); s.lagging.Load() {
+			s.lagging.Store(time.Since(owedAt) > lagLimit)
+			if s.lagging.Load() {
 				err = fmt.Errorf("this server lags at revision %d of %d, as a transaction is left open or a connection hangs", own, highest)
 			}
 			if err != nil && time.Since(movedAt) > stuckLimit {

@@ -46,7 +46,9 @@ func (b backend) Get(ctx context.Context, key string, revision int64, keysOnly b
 	return current, kv, etcdapi.Quiet(err)
 }
 
-func (b backend) List(ctx context.Context, key, end string, limit, revision int64, keysOnly bool) (current int64, kvs []*server.KeyValue, err error) {
+func (b backend) List(
+	ctx context.Context, key, end string, limit, revision int64, keysOnly bool,
+) (current int64, kvs []*server.KeyValue, err error) {
 	current, err = b.at(revision, func(revision int64) error {
 		kvs = nil
 		return b.scan(ctx, etcdapi.Range(key, end), revision, limit, keysOnly, func(page []*server.KeyValue) error {
@@ -135,7 +137,9 @@ func (b backend) Delete(ctx context.Context, key string, revision int64) (int64,
 }
 
 // swap runs a conditional change to one key.
-func (b backend) swap(ctx context.Context, key string, change func(*tx, *row) (*server.KeyValue, bool, error)) (int64, *server.KeyValue, bool, error) {
+func (b backend) swap(
+	ctx context.Context, key string, change func(*tx, *row) (*server.KeyValue, bool, error),
+) (int64, *server.KeyValue, bool, error) {
 	var result struct {
 		revision int64
 		kv       *server.KeyValue

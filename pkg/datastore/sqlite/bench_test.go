@@ -57,7 +57,8 @@ func creates(b *testing.B, c *kubernetes.Client, pid int, flush func() error) {
 	b.ResetTimer()
 	inParallel(b, 16, func(int) error {
 		for started.Add(1) <= int64(b.N) {
-			if _, err := c.OptimisticPut(context.Background(), "/registry/configmaps/default/"+rand.Text()[:16], value, 0, kubernetes.PutOptions{}); err != nil {
+			if _, err := c.OptimisticPut(context.Background(), "/registry/configmaps/default/"+rand.Text()[:16],
+				value, 0, kubernetes.PutOptions{}); err != nil {
 				return err
 			}
 		}

@@ -35,7 +35,8 @@ func (w *writer) retryCheckpoint() error {
 
 func (w *writer) tryCheckpoint() {
 	err := w.checkpoint()
-	if w.failedAt = 0; err != nil {
+	w.failedAt = 0
+	if err != nil {
 		w.failedAt = fileSize(w.store.opts.path() + "-wal")
 	}
 	w.store.health.checkpointed(explain(w.store.opts.path(), err))

@@ -110,7 +110,8 @@ func TestLostCommitsAreReported(t *testing.T) {
 			if got := b.Stats().Recovery; !strings.Contains(got, c.recovery) || (got == "") != (c.recovery == "") {
 				t.Errorf("recovery is %q, want %q", got, c.recovery)
 			}
-			if kept, _ := os.ReadFile(fmt.Sprintf("%s.damaged-%08x", wal, crc32.ChecksumIEEE(harmed))); c.kept && !bytes.Equal(kept, harmed) {
+			if kept, _ := os.ReadFile(fmt.Sprintf("%s.damaged-%08x", wal, crc32.ChecksumIEEE(harmed))); c.kept &&
+				!bytes.Equal(kept, harmed) {
 				t.Error("the damaged WAL was not kept")
 			}
 			notice := b.Stats().Recovery
@@ -125,7 +126,8 @@ func TestLostCommitsAreReported(t *testing.T) {
 			if loss, err := b.Acknowledge(); err != nil || loss != notice || open(t, crashImage(t, o.Dir)).Stats().Loss != "" {
 				t.Errorf("acknowledging gives %q, %v", loss, err)
 			}
-			if _, _, err := b.List(t.Context(), "/", "0", 0, revision, true); c.recovery != "" && !errors.Is(etcdapi.Unquiet(err), server.ErrCompacted) {
+			if _, _, err := b.List(t.Context(), "/", "0", 0, revision, true); c.recovery != "" &&
+				!errors.Is(etcdapi.Unquiet(err), server.ErrCompacted) {
 				t.Errorf("a list at a lost revision gives %v", err)
 			}
 		})

@@ -148,7 +148,8 @@ func linearizableRound(t *testing.T, round int) {
 			if in.verb == "delete" {
 				in.value = ""
 			}
-			got := fmt.Sprintln(e.Kv.ModRevision, string(e.Kv.Key), e.Type == mvccpb.DELETE, string(e.PrevKv.GetValue()), string(e.Kv.Value))
+			got := fmt.Sprintln(e.Kv.ModRevision, string(e.Kv.Key), e.Type == mvccpb.DELETE,
+				string(e.PrevKv.GetValue()), string(e.Kv.Value))
 			if want := fmt.Sprintln(revision(changes[next]), modelKey(in.key), in.verb == "delete", values[in.key], in.value); got != want {
 				t.Fatalf("event %d is %q, want %q", next, got, want)
 			}
@@ -159,7 +160,9 @@ func linearizableRound(t *testing.T, round int) {
 
 	// One stale read is enough for the check to fail.
 	late := int64(time.Since(began))
-	stale := porcupine.Operation{Input: modelInput{verb: "list"}, Output: modelOutput{seen: modelState{revision: 1}}, Call: late, Return: late + 1}
+	stale := porcupine.Operation{
+		Input: modelInput{verb: "list"}, Output: modelOutput{seen: modelState{revision: 1}}, Call: late, Return: late + 1,
+	}
 	if porcupine.CheckOperationsTimeout(model, append(history, stale), 200*time.Millisecond) == porcupine.Ok {
 		t.Fatal("the model accepts a stale read")
 	}

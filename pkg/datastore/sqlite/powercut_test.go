@@ -184,7 +184,8 @@ func powerCut(t *testing.T, dir string, mode Sync, round int) map[string]int64 {
 		disk.Lock()
 		defer disk.Unlock()
 		acknowledged[key] = max(acknowledged[key], revision)
-		if writes++; mode == SyncOff && writes >= due {
+		writes++
+		if mode == SyncOff && writes >= due {
 			cut()
 		}
 	})
@@ -234,7 +235,8 @@ func TestPowerCutWithoutSyncLosesWrites(t *testing.T) {
 		}
 		must(t, s.Close())
 	}
-	if t.Logf("%d of %d power cuts lost acknowledged writes", harmed, rounds); harmed == 0 {
+	t.Logf("%d of %d power cuts lost acknowledged writes", harmed, rounds)
+	if harmed == 0 {
 		t.Fail()
 	}
 }

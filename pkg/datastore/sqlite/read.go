@@ -175,7 +175,9 @@ func (s *Store) get(ctx context.Context, key string, revision int64) (kv *server
 
 // scan hands the keys in a range to visit, in order, one page at a time. No
 // query is open while visit runs. A limit of zero means all.
-func (s *Store) scan(ctx context.Context, keys etcdapi.KeyRange, revision, limit int64, keysOnly bool, visit func([]*server.KeyValue) error) error {
+func (s *Store) scan(
+	ctx context.Context, keys etcdapi.KeyRange, revision, limit int64, keysOnly bool, visit func([]*server.KeyValue) error,
+) error {
 	for seen := int64(0); ; {
 		want := int64(pageRows)
 		if limit > 0 {
@@ -210,7 +212,8 @@ func (s *Store) count(ctx context.Context, keys etcdapi.KeyRange, revision int64
 		err := s.readAt(ctx, revision, func() error {
 			return s.reader.count.QueryRow(keys.Start, keys.End, revision, countRows).Scan(&n, &last)
 		})
-		if total += n; err != nil || n < countRows {
+		total += n
+		if err != nil || n < countRows {
 			return total, err
 		}
 		keys.Start = etcdapi.Successor(last)
@@ -234,7 +237,8 @@ func (s *Store) Changes(ctx context.Context, start, end string, first, last int6
 				}
 			}
 			events = append(events, event)
-			if size += etcdapi.EventSize(event); size >= pageBytes {
+			size += etcdapi.EventSize(event)
+			if size >= pageBytes {
 				reached = r.ModRevision
 			}
 			return size < pageBytes, err

@@ -57,7 +57,8 @@ func TestEveryRevisionReadsAsItWas(t *testing.T) {
 			revision, err := b.Snapshot(t.Context(), filepath.Join(copied.Dir, FileName), func(float64) {})
 			must(t, err)
 			snapshot := open(t, copied)
-			if got, err := contents(t, snapshot, 0); err != nil || !maps.Equal(got, current) || snapshot.Revision() != revision || rowCount(t, snapshot) > len(current)+2 {
+			if got, err := contents(t, snapshot, 0); err != nil || !maps.Equal(got, current) ||
+				snapshot.Revision() != revision || rowCount(t, snapshot) > len(current)+2 {
 				t.Fatalf("the snapshot at %d holds %v, %v, want %v", revision, got, err, current)
 			}
 			must(t, snapshot.Close())
@@ -74,7 +75,8 @@ func TestEveryRevisionReadsAsItWas(t *testing.T) {
 			continue
 		}
 		_, count, countErr := b.Count(t.Context(), "/", "0", revision)
-		if must(t, errors.Join(err, countErr)); !maps.Equal(got, states[revision]) || int(count) != len(got) {
+		must(t, errors.Join(err, countErr))
+		if !maps.Equal(got, states[revision]) || int(count) != len(got) {
 			t.Fatalf("revision %d holds %d keys, %v, want %v", revision, count, got, states[revision])
 		}
 	}

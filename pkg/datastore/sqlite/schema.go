@@ -149,15 +149,18 @@ func readState(ctx context.Context, db *sql.DB, path string, thorough bool) (st 
 	case id != applicationID:
 		return st, &DamageError{Path: path, Reason: "is not a database that lite made"}
 	case version > layoutVersion:
-		return st, fmt.Errorf("%s has layout %d, and this lite knows only %d: use the newer lite that wrote it", path, version, layoutVersion)
+		return st, fmt.Errorf("%s has layout %d, and this lite knows only %d: use the newer lite that wrote it",
+			path, version, layoutVersion)
 	}
-	if st.layout = version; thorough {
+	st.layout = version
+	if thorough {
 		var verdict string
 		if err := db.QueryRowContext(ctx, `PRAGMA integrity_check(1)`).Scan(&verdict); err != nil {
 			return st, err
 		}
 		if failed := unreadPage.FindStringSubmatch(verdict); failed != nil && failed[1] != strconv.Itoa(sqlite3.SQLITE_CORRUPT) {
-			return st, fmt.Errorf("cannot read %s to check it (%q): see the kernel's log for a failing disk or a lack of memory", path, verdict)
+			return st, fmt.Errorf("cannot read %s to check it (%q): see the kernel's log for a failing disk or a lack of memory",
+				path, verdict)
 		}
 		if verdict != "ok" {
 			return st, &DamageError{Path: path, Reason: fmt.Sprintf("is damaged (%q)", verdict)}

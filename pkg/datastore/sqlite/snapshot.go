@@ -46,7 +46,8 @@ func (s *Store) Snapshot(ctx context.Context, path string, progress func(float64
 		copied := 0
 		for next := int64(2); next <= revision; {
 			var page []*row
-			if page, next, readErr = s.snapshotPage(ctx, next, revision); readErr != nil {
+			page, next, readErr = s.snapshotPage(ctx, next, revision)
+			if readErr != nil {
 				return readErr
 			}
 			for _, r := range page {

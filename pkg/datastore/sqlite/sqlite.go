@@ -123,7 +123,8 @@ func explain(path string, err error) error {
 // prepare compiles statements into the variables that are their keys.
 func prepare(compile func(string) (*sql.Stmt, error), statements map[**sql.Stmt]string) (err error) {
 	for stmt, text := range statements {
-		if *stmt, err = compile(text); err != nil {
+		*stmt, err = compile(text)
+		if err != nil {
 			return err
 		}
 	}

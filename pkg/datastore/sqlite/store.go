@@ -153,7 +153,8 @@ func start(ctx context.Context, o Options, found inspection) (*Store, error) {
 }
 
 func (s *Store) connect(ctx context.Context, found inspection) (err error) {
-	if s.file, err = locate(s.opts.path(), s.opts.vfs); err != nil {
+	s.file, err = locate(s.opts.path(), s.opts.vfs)
+	if err != nil {
 		return err
 	}
 	// With no WAL to read, SQLite would leave an empty one behind.
@@ -164,7 +165,8 @@ func (s *Store) connect(ctx context.Context, found inspection) (err error) {
 	}
 	s.Server = etcdapi.New(backend{s}, s, state.revision, s.opts.progressInterval)
 	s.history.init(state.compacted)
-	if s.reader, err = newReader(s.file); err != nil {
+	s.reader, err = newReader(s.file)
+	if err != nil {
 		return err
 	}
 	s.layout = state.layout
@@ -174,7 +176,8 @@ func (s *Store) connect(ctx context.Context, found inspection) (err error) {
 		close(s.writer.stopped)
 		return nil
 	}
-	if s.writer, err = newWriter(s, clock); err != nil {
+	s.writer, err = newWriter(s, clock)
+	if err != nil {
 		return err
 	}
 	go s.writer.run(s.Context())

@@ -135,7 +135,8 @@ func TestWALStaysBoundedUnderLoad(t *testing.T) {
 			}
 			ctx, cancel := context.WithTimeout(t.Context(), []time.Duration{time.Hour, time.Millisecond}[id%2])
 			r, err := c.KV.Get(ctx, "/keys/", clientv3.WithPrefix())
-			if cancel(); errors.Is(err, context.DeadlineExceeded) {
+			cancel()
+			if errors.Is(err, context.DeadlineExceeded) {
 				cancelled.Add(1)
 			} else if err != nil || len(r.Kvs) != 5000 {
 				t.Errorf("a list gives %v", err)
@@ -180,7 +181,8 @@ func TestPurgeLeavesNoReplacedValue(t *testing.T) {
 	image := crashImage(t, b.opts.Dir)
 	for _, path := range []string{image.path(), image.path() + "-wal"} {
 		data, err := os.ReadFile(path)
-		if must(t, err); bytes.Contains(data, []byte("password")) {
+		must(t, err)
+		if bytes.Contains(data, []byte("password")) {
 			t.Errorf("%s still holds a replaced value", path)
 		}
 	}

@@ -76,7 +76,8 @@ func inspectWAL(path string) (walCondition, error) {
 		case sum != want || !bytes.Equal(frame[8:16], salt):
 			broken, commits = true, 0
 		case broken && isCommit:
-			if commits++; commits == 2 {
+			commits++
+			if commits == 2 {
 				return walDamaged, nil
 			}
 		}

@@ -46,7 +46,8 @@ func TestEventsComeOnceInOrderAndProgressNeverOvertakes(t *testing.T) {
 					notices++
 				}
 				for _, e := range r.Events {
-					if seen++; e.Kv.ModRevision != seen {
+					seen++
+					if e.Kv.ModRevision != seen {
 						cancel()
 						return fmt.Errorf("got revision %d, want %d", e.Kv.ModRevision, seen)
 					}
@@ -69,7 +70,9 @@ func TestSlowWatchMissesNothingAndHoldsNoOneUp(t *testing.T) {
 	fill(t, b, writes, make([]byte, 128<<10), func(i int) string { return numbered(i % 2) })
 	for seen := int64(1); seen <= writes; {
 		for _, e := range (<-watch.Eventc).Events {
-			if seen++; e.KV.ModRevision != seen || e.Create != (seen < 4) || !e.Create && (e.PrevKV.ModRevision != seen-2 || len(e.PrevKV.Value) != 128<<10) {
+			seen++
+			if e.KV.ModRevision != seen || e.Create != (seen < 4) ||
+				!e.Create && (e.PrevKV.ModRevision != seen-2 || len(e.PrevKV.Value) != 128<<10) {
 				t.Fatalf("event %d is %v", seen, e)
 			}
 		}
@@ -91,7 +94,8 @@ func TestWatchFromCompactedRevision(t *testing.T) {
 	must(t, b.compact(t.Context(), 5))
 	c := b.NewClient()
 	defer func() { _ = c.Close() }()
-	if r := <-c.Watch(t.Context(), "/keys/", clientv3.WithPrefix(), clientv3.WithRev(5)); !errors.Is(r.Err(), rpctypes.ErrCompacted) || r.CompactRevision != 5 {
+	if r := <-c.Watch(t.Context(), "/keys/", clientv3.WithPrefix(), clientv3.WithRev(5)); !errors.Is(r.Err(), rpctypes.ErrCompacted) ||
+		r.CompactRevision != 5 {
 		t.Errorf("got %+v", r)
 	}
 	if r := <-c.Watch(t.Context(), "/keys/", clientv3.WithPrefix(), clientv3.WithRev(6)); len(r.Events) != 6 {

@@ -149,7 +149,8 @@ func (w *writer) run(ctx context.Context) {
 			continue
 		}
 		var wrote bool
-		if next, wrote = w.batch(next); wrote {
+		next, wrote = w.batch(next)
+		if wrote {
 			w.limitWAL()
 		}
 		if w.writtenSinceReclaim > fullBytes {
@@ -173,7 +174,8 @@ func (w *writer) batch(first *request) (next *request, wrote bool) {
 			if len(members) == batchRequests || tx.bytes >= batchBytes {
 				return nil
 			}
-			if r = w.waiting(len(members), deadline); r == nil || r.alone != nil {
+			r = w.waiting(len(members), deadline)
+			if r == nil || r.alone != nil {
 				next = r
 				return nil
 			}
@@ -212,7 +214,8 @@ func (w *writer) batch(first *request) (next *request, wrote bool) {
 // apply runs again if the commit finds the disk full.
 func (r *request) apply(t *tx) error {
 	// Nobody waits for a request that has timed out in the queue.
-	if r.refusal = nil; r.ctx.Err() != nil {
+	r.refusal = nil
+	if r.ctx.Err() != nil {
 		return nil
 	}
 	err := r.change(t)

@@ -74,7 +74,8 @@ func Open(o Options) (m *Member, err error) {
 	if err := atomicfile.MkdirAll(o.Dir, 0o700); err != nil {
 		return nil, err
 	}
-	if m.key, err = pki.OwnKey(m.keyFile()); err != nil {
+	m.key, err = pki.OwnKey(m.keyFile())
+	if err != nil {
 		return nil, err
 	}
 	public, err := x509.MarshalPKIXPublicKey(m.key.Public())
@@ -155,7 +156,10 @@ func (m *Member) joinOnce(ctx context.Context) error {
 	}
 	switch err := m.request(ctx, client, join.JoinPath, m.Token.Bearer()); codeOf(err) {
 	case http.StatusUnauthorized:
-		return answer{http.StatusUnauthorized, fmt.Sprintf("the token %s has expired, was deleted or is mistyped: make a new one with `lite token create`", m.Token.ID)}
+		return answer{
+			http.StatusUnauthorized,
+			fmt.Sprintf("the token %s has expired, was deleted or is mistyped: make a new one with `lite token create`", m.Token.ID),
+		}
 	case http.StatusGone:
 		return answer{http.StatusGone, "the token is another cluster's than the one that this agent has joined, or its Node was deleted: " +
 			"to join as a new node, give it a new --data-dir, or delete " + m.recordFile()}
@@ -169,7 +173,8 @@ func (m *Member) joinOnce(ctx context.Context) error {
 func (m *Member) request(ctx context.Context, client *http.Client, path, bearer string) (err error) {
 	asked := join.Request{Name: m.Name, Rejoin: bearer != "" && m.tokenIsForeign()}
 	m.Describe(&asked)
-	if asked.CSR, err = x509.CreateCertificateRequest(rand.Reader, &x509.CertificateRequest{}, m.key); err != nil {
+	asked.CSR, err = x509.CreateCertificateRequest(rand.Reader, &x509.CertificateRequest{}, m.key)
+	if err != nil {
 		return err
 	}
 	var grant join.Grant
@@ -262,9 +267,11 @@ func (m *Member) Report() (certificates []status.Certificate, problems []string)
 	defer m.mu.Unlock()
 	if isOtherAuthority(m.unreachable) {
 		problems = append(problems, fmt.Sprintf("a server has another authority than the one that this agent knows: "+
-			"if the cluster's keys were replaced, start the agent with a new token, and else check --server: %v", cmp.Or(m.failure, m.unreachable)))
+			"if the cluster's keys were replaced, start the agent with a new token, and else check --server: %v",
+			cmp.Or(m.failure, m.unreachable)))
 	} else if m.unreachable != nil {
-		problems = append(problems, fmt.Sprintf("no server answers, and the pods run on as they are: %v: check the network and the servers", m.unreachable))
+		problems = append(problems,
+			fmt.Sprintf("no server answers, and the pods run on as they are: %v: check the network and the servers", m.unreachable))
 	} else if m.failure != nil {
 		problems = append(problems, m.failure.Error())
 	} else if cert, err := m.leaf(m.clientFile()); err == nil && m.justGranted() && pki.RenewalDue(cert, time.Now()) {

@@ -42,7 +42,8 @@ func TestASkewedClockCausesNoLoop(t *testing.T) {
 		}
 		grants.Add(1)
 		template := &x509.Certificate{NotAfter: time.Now().AddDate(1, 0, 0), IPAddresses: []net.IP{address.AsSlice()}}
-		signed := must(x509.CreateCertificate(rand.Reader, template, authority.Leaf, must(x509.ParseCertificateRequest(asked.CSR)).PublicKey, authority.PrivateKey))
+		signed := must(x509.CreateCertificate(rand.Reader, template, authority.Leaf,
+			must(x509.ParseCertificateRequest(asked.CSR)).PublicKey, authority.PrivateKey))
 		cert := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: signed})
 		_ = json.NewEncoder(w).Encode(join.Grant{Client: cert, Serving: cert, ServerCA: authorityText, ClientCA: authorityText})
 	}))
@@ -51,8 +52,10 @@ func TestASkewedClockCausesNoLoop(t *testing.T) {
 	defer server.Close()
 
 	m := must(Open(Options{
-		Agent: config.Agent{Servers: []string{server.Listener.Addr().String()}, Token: join.Token{Pin: must(keys.Pin()), ID: "id", Secret: "secret"}},
-		Dir:   t.TempDir(), Name: "field", Describe: func(r *join.Request) { r.Address = address }, Log: log,
+		Agent: config.Agent{
+			Servers: []string{server.Listener.Addr().String()}, Token: join.Token{Pin: must(keys.Pin()), ID: "id", Secret: "secret"},
+		},
+		Dir: t.TempDir(), Name: "field", Describe: func(r *join.Request) { r.Address = address }, Log: log,
 	}))
 	must(m.Join(t.Context(), func(err error) { t.Fatal(err) }))
 	for range 5 {

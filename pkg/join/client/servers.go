@@ -72,7 +72,8 @@ func (s *servers) dial(ctx context.Context, prepare func(net.Conn) (net.Conn, er
 		raw, err := s.dialer.DialContext(ctx, "tcp", server)
 		if err == nil {
 			var conn net.Conn
-			if conn, err = prepare(raw); err == nil {
+			conn, err = prepare(raw)
+			if err == nil {
 				s.use(server)
 				return conn, nil
 			}

@@ -34,7 +34,11 @@ func Policy() (roles []rbacv1.ClusterRole, bindings []rbacv1.ClusterRoleBinding)
 	grant("lite:agent", join.AgentGroup,
 		rbacv1.PolicyRule{Verbs: []string{"post"}, NonResourceURLs: []string{join.RenewPath, join.VolumesPath}},
 		rbacv1.PolicyRule{Verbs: []string{"delete"}, NonResourceURLs: []string{join.VolumesPath + "/*"}},
-		rbacv1.PolicyRule{Verbs: []string{"get", "list", "watch"}, APIGroups: []string{""}, Resources: []string{"persistentvolumes", "persistentvolumeclaims"}},
+		rbacv1.PolicyRule{
+			Verbs: []string{"get", "list", "watch"}, APIGroups: []string{""}, Resources: []string{
+				"persistentvolumes", "persistentvolumeclaims",
+			},
+		},
 	)
 	bind("lite:agent-proxier", "system:node-proxier", join.AgentGroup)
 	return roles, bindings

@@ -89,7 +89,9 @@ func (g Registrar) Serve(mux *http.ServeMux) {
 }
 
 // granting answers with certificates, if admit lets the key speak for the name.
-func (g Registrar) granting(admit func(r *http.Request, asked join.Request, key string) error) func(http.ResponseWriter, *http.Request) error {
+func (g Registrar) granting(
+	admit func(r *http.Request, asked join.Request, key string) error,
+) func(http.ResponseWriter, *http.Request) error {
 	return func(w http.ResponseWriter, r *http.Request) error {
 		var asked join.Request
 		var csr *x509.CertificateRequest
@@ -111,7 +113,9 @@ func (g Registrar) granting(admit func(r *http.Request, asked join.Request, key 
 		if err != nil {
 			return err
 		}
-		return json.NewEncoder(w).Encode(join.Grant{Client: c.Client, Serving: c.Serving, ServerCA: c.ServerCA, ClientCA: c.ClientCA, Cluster: g.Cluster})
+		return json.NewEncoder(w).Encode(join.Grant{
+			Client: c.Client, Serving: c.Serving, ServerCA: c.ServerCA, ClientCA: c.ClientCA, Cluster: g.Cluster,
+		})
 	}
 }
 
@@ -121,7 +125,8 @@ func (g Registrar) checkAddress(asked join.Request, key string) error {
 	address := asked.Address
 	switch {
 	case !address.Is4() || !address.IsGlobalUnicast() || g.Cluster.Pods.Contains(address) || g.Cluster.Services.Contains(address):
-		return fmt.Errorf("%s cannot be a node's address: pass a --node-ip that is IPv4, and outside %s and %s", address, g.Cluster.Pods, g.Cluster.Services)
+		return fmt.Errorf("%s cannot be a node's address: pass a --node-ip that is IPv4, and outside %s and %s",
+			address, g.Cluster.Pods, g.Cluster.Services)
 	case g.IsServer(address):
 		return fmt.Errorf("%s is a server's address: pass another --node-ip or, "+
 			"to run pods on the server's own machine, start it with --node=local", address)
@@ -130,8 +135,10 @@ func (g Registrar) checkAddress(asked join.Request, key string) error {
 	for _, other := range all {
 		if other.Name != asked.Name && speaker(other) != key &&
 			slices.ContainsFunc(other.Status.Addresses, func(a corev1.NodeAddress) bool { return a.Address == address.String() }) {
-			return fmt.Errorf("%s is the address of the node %s: pass another --node-ip or, if that machine is off and has lost the address, "+
-				`run on a server: lite kubectl patch node %[2]s --subresource=status -p '{"status":{"addresses":null}}'`, address, other.Name)
+			return fmt.Errorf("%s is the address of the node %s: pass another --node-ip or, "+
+				"if that machine is off and has lost the address, "+
+				`run on a server: lite kubectl patch node %[2]s --subresource=status -p '{"status":{"addresses":null}}'`,
+				address, other.Name)
 		}
 	}
 	return nil

@@ -48,7 +48,8 @@ type lineSplitter struct {
 func (s *lineSplitter) split(data []byte, atEOF bool) (advance int, line []byte, err error) {
 	end := bytes.IndexAny(data[s.searched:], "\r\n")
 	if end < 0 {
-		if s.searched = len(data); atEOF && len(data) > 0 {
+		s.searched = len(data)
+		if atEOF && len(data) > 0 {
 			s.searched = 0
 			return len(data), data, nil
 		}
@@ -197,7 +198,8 @@ func (l *longList) add(line []byte, yield func(chunk, *Error) bool) bool {
 	default:
 		l.inItems, into = false, &l.rest
 	}
-	if into.text = append(into.text, line...); len(into.text) > maxDocumentSize {
+	into.text = append(into.text, line...)
+	if len(into.text) > maxDocumentSize {
 		yield(chunk{}, l.refusal(into.firstLine))
 		return false
 	}

@@ -16,7 +16,9 @@ var derivedKinds = []Kind{Pod, Job, {"apps", "ReplicaSet"}, {"apps", "Controller
 // isGenerated reports whether the cluster makes an exported object by itself, as it does much of `kubectl get all`.
 func isGenerated(key Key, fields map[string]any) bool {
 	owners, _ := lookup(fields, "metadata", "ownerReferences").([]any)
-	if slices.Contains(derivedKinds, key.Kind) && slices.ContainsFunc(owners, func(owner any) bool { return lookup(owner, "controller") == true }) {
+	if slices.Contains(derivedKinds, key.Kind) && slices.ContainsFunc(owners, func(owner any) bool {
+		return lookup(owner, "controller") == true
+	}) {
 		return true
 	}
 	if key.Namespace == "default" && key.Name == "kubernetes" && (key.Kind == Service || strings.HasPrefix(key.Kind.Kind, "Endpoint")) {
@@ -63,7 +65,8 @@ func dropStale(kind Kind, fields map[string]any, exported bool) (dropped bool) {
 		drop(lookup(spec, "volumeSnapshotRef"), "uid", "resourceVersion")
 	case Job:
 		const uid, oldUID = "batch.kubernetes.io/controller-uid", "controller-uid"
-		if selected := lookup(spec, "selector", "matchLabels"); lookup(spec, "manualSelector") != true && text(selected, uid)+text(selected, oldUID) != "" {
+		if selected := lookup(spec, "selector", "matchLabels"); lookup(spec, "manualSelector") != true &&
+			text(selected, uid)+text(selected, oldUID) != "" {
 			drop(spec, "selector")
 		}
 		if lookup(spec, "selector") == nil {

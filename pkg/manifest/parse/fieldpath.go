@@ -34,7 +34,8 @@ func ParseFieldPaths(list string) ([]FieldPath, error) {
 		}
 		if first := path[0].Name; first == "*" || first == "apiVersion" || first == "kind" ||
 			first == "metadata" && (len(path) == 1 || !slices.Contains([]string{"labels", "annotations", "finalizers"}, path[1].Name)) {
-			return nil, errors.New("cannot name the fields that identify an object: to leave all of it alone, use " + AnnotationApply + ": once")
+			return nil, errors.New("cannot name the fields that identify an object: to leave all of it alone, use " +
+				AnnotationApply + ": once")
 		}
 		paths = append(paths, path)
 	}

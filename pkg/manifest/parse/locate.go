@@ -36,7 +36,8 @@ func Locate(r io.Reader, objectLine int, path string) int {
 func descend(node *yaml.Node, line int, path string) int {
 	for path != "" {
 		var key *yaml.Node
-		if key, node, path = step(resolved(node), strings.TrimPrefix(path, ".")); key == nil {
+		key, node, path = step(resolved(node), strings.TrimPrefix(path, "."))
+		if key == nil {
 			break
 		}
 		line = key.Line

@@ -113,7 +113,8 @@ func appendObjects(objects []Object, value any, node *yaml.Node) ([]Object, *Err
 			at = nodes.Content[i]
 		}
 		var err *Error
-		if objects, err = appendObjects(objects, item, at); err != nil {
+		objects, err = appendObjects(objects, item, at)
+		if err != nil {
 			return objects, err
 		}
 	}
@@ -155,10 +156,12 @@ func newObject(fields map[string]any, node *yaml.Node) (Object, *Error) {
 		}
 	}
 	var err error
-	if object.JSON, err = json.Marshal(fields); err != nil {
+	object.JSON, err = json.Marshal(fields)
+	if err != nil {
 		return Object{}, errorAt(node.Line, "%s has a value that JSON cannot hold", object.Key)
 	}
-	if object.Size = len(object.JSON); object.Size > maxObjectSize {
+	object.Size = len(object.JSON)
+	if object.Size > maxObjectSize {
 		return Object{}, limitAt(node.Line, "%s is larger than the %d MiB that the API takes: keep large data in a volume or an image",
 			object.Key, maxObjectSize>>20)
 	}

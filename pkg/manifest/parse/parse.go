@@ -83,7 +83,8 @@ func Stream(r io.Reader, budget int) ([]Object, []*Error) {
 			objects, err = appendDocument(objects, &values, root)
 		}
 		for i := known; i < len(objects); i++ {
-			if budget -= len(objects[i].JSON); budget < 0 {
+			budget -= len(objects[i].JSON)
+			if budget < 0 {
 				objects[i].JSON = nil
 			}
 		}

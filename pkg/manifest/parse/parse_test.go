@@ -346,14 +346,17 @@ func TestLargeFilesAreStreamed(t *testing.T) {
 	asYAML, _ := kubectlyaml.Marshal(list)
 	asJSON, _ := json.MarshalIndent(list, "", "    ")
 	want := mustParse(t, strings.Join(documents, "---\n"))
-	for name, text := range map[string]string{"documents": strings.Join(documents, "---\n"), "List": string(asYAML), "JSON": string(asJSON)} {
+	for name, text := range map[string]string{
+		"documents": strings.Join(documents, "---\n"), "List": string(asYAML), "JSON": string(asJSON),
+	} {
 		objects, faults := Stream(strings.NewReader(text), budget)
 		if len(objects) != count {
 			t.Fatalf("%s: %d objects and errors %v", name, len(objects), faults)
 		}
 		kept := 0
 		for i, o := range objects {
-			if kept += len(o.JSON); o.Hash != want[i].Hash || kept > budget {
+			kept += len(o.JSON)
+			if o.Hash != want[i].Hash || kept > budget {
 				t.Fatalf("%s: object %d differs, or %d bytes are kept", name, i, kept)
 			}
 		}

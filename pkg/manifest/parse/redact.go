@@ -47,7 +47,8 @@ func Redact(message string, secrets []string) string {
 		// A value such as "a" is hidden only where it stands alone: blanking it
 		// inside every word would garble the message and spell the value out.
 		const short = 4
-		if word, err := regexp.Compile(`(^|\W)` + regexp.QuoteMeta(form[:min(len(form), short)]) + `($|\W)`); len(form) < short && err == nil {
+		if word, err := regexp.Compile(`(^|\W)` + regexp.QuoteMeta(form[:min(len(form), short)]) + `($|\W)`); len(form) < short &&
+			err == nil {
 			message = word.ReplaceAllString(message, "${1}"+Redacted+"${2}")
 		} else {
 			message = strings.ReplaceAll(message, form, Redacted)

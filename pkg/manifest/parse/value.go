@@ -55,7 +55,8 @@ func (c *converter) value(node *yaml.Node, depth int) (any, *Error) {
 		list := make([]any, len(node.Content))
 		for i, item := range node.Content {
 			var err *Error
-			if list[i], err = c.value(item, depth+1); err != nil {
+			list[i], err = c.value(item, depth+1)
+			if err != nil {
 				return nil, err
 			}
 		}

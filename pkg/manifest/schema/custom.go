@@ -27,7 +27,8 @@ func (c *Checker) define(crd *apiextensionsv1.CustomResourceDefinition) []Fault 
 	crd.Status = apiextensionsv1.CustomResourceDefinitionStatus{}
 	apiextensionsv1.SetObjectDefaults_CustomResourceDefinition(crd)
 	var internal apiextensions.CustomResourceDefinition
-	if err := apiextensionsv1.Convert_v1_CustomResourceDefinition_To_apiextensions_CustomResourceDefinition(crd, &internal, nil); err != nil {
+	if err := apiextensionsv1.Convert_v1_CustomResourceDefinition_To_apiextensions_CustomResourceDefinition(crd,
+		&internal, nil); err != nil {
 		return []Fault{{Message: err.Error()}}
 	}
 	faults := faultsOf(crdvalidation.ValidateCustomResourceDefinition(context.Background(), &internal))
@@ -55,7 +56,8 @@ func newValidator(crd *apiextensionsv1.CustomResourceDefinition, version string)
 		return nil, err
 	}
 	var props apiextensions.JSONSchemaProps
-	if err := apiextensionsv1.Convert_v1_JSONSchemaProps_To_apiextensions_JSONSchemaProps(external.OpenAPIV3Schema, &props, nil); err != nil {
+	if err := apiextensionsv1.Convert_v1_JSONSchemaProps_To_apiextensions_JSONSchemaProps(external.OpenAPIV3Schema,
+		&props, nil); err != nil {
 		return nil, err
 	}
 	subresources, err := apihelpers.GetSubresourcesForVersion(crd, version)
@@ -63,7 +65,8 @@ func newValidator(crd *apiextensionsv1.CustomResourceDefinition, version string)
 		return nil, err
 	}
 	v := &validator{hasStatus: subresources != nil && subresources.Status != nil}
-	if v.structure, err = structural.NewStructural(&props); err != nil {
+	v.structure, err = structural.NewStructural(&props)
+	if err != nil {
 		return nil, err
 	}
 	v.rules = cel.NewValidator(v.structure, true, celconfig.PerCallLimit)
@@ -75,7 +78,8 @@ func (c *Checker) checkCustom(crd *apiextensionsv1.CustomResourceDefinition, gvk
 	v := c.validators[gvk]
 	if v == nil {
 		var err error
-		if v, err = newValidator(crd, gvk.Version); err != nil {
+		v, err = newValidator(crd, gvk.Version)
+		if err != nil {
 			return []Fault{{"apiVersion", err.Error()}}
 		}
 		c.validators[gvk] = v
@@ -89,7 +93,8 @@ func (c *Checker) checkCustom(crd *apiextensionsv1.CustomResourceDefinition, gvk
 		return []Fault{{"metadata", err.Error()}}
 	}
 	faults := checkMetadata(metadata, crd.Spec.Scope == apiextensionsv1.NamespaceScoped, apivalidation.NameIsDNSSubdomain)
-	unknown = append(unknown, pruning.PruneWithOptions(object, v.structure, true, structural.UnknownFieldPathOptions{TrackUnknownFieldPaths: true})...)
+	unknown = append(unknown,
+		pruning.PruneWithOptions(object, v.structure, true, structural.UnknownFieldPathOptions{TrackUnknownFieldPaths: true})...)
 	for _, path := range unknown {
 		faults = append(faults, unknownField(path))
 	}

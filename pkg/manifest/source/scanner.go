@@ -119,7 +119,8 @@ func (u *unit) unchanged(h hints) bool {
 		if _, touched := h.touched[in.real]; now == in.stamp && !touched && !h.byContent {
 			continue
 		}
-		if digestOf(name) != in.digest || in.digest == (digest{}) && now != in.stamp || now.id != in.stamp.id && hostfs.Resolve(name) != in.real {
+		if digestOf(name) != in.digest || in.digest == (digest{}) && now != in.stamp ||
+			now.id != in.stamp.id && hostfs.Resolve(name) != in.real {
 			return false
 		}
 		in.stamp = now
@@ -158,7 +159,8 @@ func (u *unit) stream(name string, use func(io.Reader)) error {
 		abandoned := u.writers != nil && u.writers.gaveUp(in.real)
 		u.content.EndSigns += end.signs()
 		u.content.Abandoned = u.content.Abandoned || abandoned
-		if other := u.inputs[u.content.LastCutInput]; (abandoned || end.signs() > 0) && (other == nil || other.stamp.changed < in.stamp.changed) {
+		if other := u.inputs[u.content.LastCutInput]; (abandoned || end.signs() > 0) &&
+			(other == nil || other.stamp.changed < in.stamp.changed) {
 			u.content.LastCutInput = name
 		}
 	}

@@ -73,11 +73,16 @@ func TestRead(t *testing.T) {
 		want  string
 	}{
 		"similar names": {
-			map[string]string{"m/a/ns.yaml": configMap("a"), "m/b/ns.yaml": configMap("b"), "m/x.1.yaml": configMap("c"), "m/My_App.YML": configMap("d")},
+			map[string]string{
+				"m/a/ns.yaml": configMap("a"), "m/b/ns.yaml": configMap("b"), "m/x.1.yaml": configMap("c"), "m/My_App.YML": configMap("d"),
+			},
 			"My_App.YML=d a/ns.yaml=a b/ns.yaml=b x.1.yaml=c",
 		},
 		"litter": {
-			map[string]string{"m/.x.yaml.swp": "?", "m/x.yaml~": "?", "m/#x.yaml#": "?", "m/README.md": "?", "m/._x.yaml": "?", "m/.#x.yaml": "-> nowhere", "m/.git/a.json": "?"},
+			map[string]string{
+				"m/.x.yaml.swp": "?", "m/x.yaml~": "?", "m/#x.yaml#": "?", "m/README.md": "?",
+				"m/._x.yaml": "?", "m/.#x.yaml": "-> nowhere", "m/.git/a.json": "?",
+			},
 			"",
 		},
 		"mounted ConfigMap": {
@@ -99,7 +104,9 @@ func TestRead(t *testing.T) {
 			"a.yaml=EMPTY,OPAQUE b.yaml=ERROR,OPAQUE c.yaml=",
 		},
 		"markers": {
-			map[string]string{"m/a.yaml": configMap("a"), "m/a.yaml.skip": "", "m/gone.yaml.skip": "", "m/sub/b.yaml": configMap("b"), "m/sub.skip": ""},
+			map[string]string{
+				"m/a.yaml": configMap("a"), "m/a.yaml.skip": "", "m/gone.yaml.skip": "", "m/sub/b.yaml": configMap("b"), "m/sub.skip": "",
+			},
 			"a.yaml=a,SKIPPED gone.yaml=SKIPPED sub/b.yaml=b,SKIPPED sub=SKIPPED",
 		},
 	} {

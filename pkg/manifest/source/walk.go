@@ -148,7 +148,8 @@ func (w *walk) file(rel, real string, skipped bool, read func(string, *writers) 
 	}
 	if !busy && !writing && (u == nil || !u.unchanged(w.hints)) {
 		fresh := read(name, w.writers)
-		if writing = fresh.writing && w.writers != nil; !writing {
+		writing = fresh.writing && w.writers != nil
+		if !writing {
 			u = fresh
 		}
 	}

@@ -85,7 +85,8 @@ func (w *Watcher) Run(ctx context.Context, out chan<- Snapshot) {
 		failures <-chan error
 		err      error
 	)
-	if w.notify, err = fsnotify.NewWatcher(); err != nil {
+	w.notify, err = fsnotify.NewWatcher()
+	if err != nil {
 		w.warn(err)
 	} else {
 		defer func() { _ = w.notify.Close() }()

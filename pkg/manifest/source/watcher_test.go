@@ -21,7 +21,8 @@ func watch(t *testing.T, root string) func(want string) Snapshot {
 		for timeout := time.After(30 * time.Second); ; {
 			select {
 			case s := <-snapshots:
-				if got = show(s.Dirs[0]); got == want {
+				got = show(s.Dirs[0])
+				if got == want {
 					return s
 				}
 			case <-timeout:

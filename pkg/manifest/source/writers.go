@@ -41,7 +41,8 @@ func (w *writers) has(real string) bool {
 		w.open[real] = file
 		return true
 	}
-	if delete(w.open, real); known && file.stalled {
+	delete(w.open, real)
+	if known && file.stalled {
 		w.abandoned[real] = now
 	} else if w.abandoned[real] != now {
 		delete(w.abandoned, real)

@@ -17,10 +17,12 @@ func TestEventsTellOfAnOpenFile(t *testing.T) {
 	_, err = file.WriteString("half")
 	must(t, err)
 	_, err = os.ReadFile(name)
-	if must(t, err); !events.unclosed(name) {
+	must(t, err)
+	if !events.unclosed(name) {
 		t.Error("a reader has ended the write")
 	}
-	if must(t, file.Close()); events.unclosed(name) {
+	must(t, file.Close())
+	if events.unclosed(name) {
 		t.Error("it still counts as open")
 	}
 }

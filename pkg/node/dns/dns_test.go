@@ -36,7 +36,9 @@ func testZone(t *testing.T) Zone {
 	slice := func(name string, endpoints ...discoveryv1.Endpoint) *discoveryv1.EndpointSlice {
 		return &discoveryv1.EndpointSlice{
 			ObjectMeta: metav1.ObjectMeta{Namespace: "app", Name: name, Labels: map[string]string{discoveryv1.LabelServiceName: name}},
-			Ports:      []discoveryv1.EndpointPort{{Name: new("sql"), Protocol: new(corev1.ProtocolTCP), Port: new(int32(5432))}}, Endpoints: endpoints,
+			Ports: []discoveryv1.EndpointPort{
+				{Name: new("sql"), Protocol: new(corev1.ProtocolTCP), Port: new(int32(5432))},
+			}, Endpoints: endpoints,
 		}
 	}
 	headless := corev1.ServiceSpec{ClusterIP: corev1.ClusterIPNone}
@@ -50,14 +52,18 @@ func testZone(t *testing.T) Zone {
 	return Zone{
 		Domain: "cluster.local", Ranges: []netip.Prefix{netip.MustParsePrefix("10.42.0.0/15")},
 		Services: corelisters.NewServiceLister(indexer(t,
-			service("web", corev1.ServiceSpec{ClusterIPs: []string{"10.43.0.5"}, Ports: []corev1.ServicePort{{Name: "http", Protocol: corev1.ProtocolTCP, Port: 80}}}),
+			service("web", corev1.ServiceSpec{
+				ClusterIPs: []string{"10.43.0.5"}, Ports: []corev1.ServicePort{{Name: "http", Protocol: corev1.ProtocolTCP, Port: 80}},
+			}),
 			service("db", headless), service("empty", headless), service("many", headless),
 			service("inner", alias("web"+suffix)), service("outer", alias("example.com")), service("loop", alias("loop"+suffix)),
 		)),
 		Slices: discoverylisters.NewEndpointSliceLister(indexer(t, slice("many", many...), slice("db",
 			discoveryv1.Endpoint{Addresses: []string{"10.42.0.2"}, Hostname: new("db-0")},
 			discoveryv1.Endpoint{Addresses: []string{"10.42.0.3"}},
-			discoveryv1.Endpoint{Addresses: []string{"10.42.0.4"}, Hostname: new("db-2"), Conditions: discoveryv1.EndpointConditions{Ready: new(false)}},
+			discoveryv1.Endpoint{
+				Addresses: []string{"10.42.0.4"}, Hostname: new("db-2"), Conditions: discoveryv1.EndpointConditions{Ready: new(false)},
+			},
 		))),
 	}
 }
@@ -136,13 +142,16 @@ func TestAnswers(t *testing.T) {
 			}
 		}
 	}
-	if udp, tcp := ask(t, server, "udp", "A", "many"+suffix), ask(t, server, "tcp", "A", "many"+suffix); udp != "truncated" || strings.Count(tcp, ";") != 100 {
+	if udp, tcp := ask(t, server, "udp", "A", "many"+suffix), ask(t, server, "tcp", "A", "many"+suffix); udp != "truncated" ||
+		strings.Count(tcp, ";") != 100 {
 		t.Errorf("a long answer is %q over UDP, and %q over TCP", udp, tcp)
 	}
 }
 
 func TestAnswersWithNoUplink(t *testing.T) {
-	server := serve(t, &Server{Zone: testZone(t), MayForward: func(netip.Addr) bool { return true }, Upstreams: func() []netip.AddrPort { return nil }})
+	server := serve(t, &Server{
+		Zone: testZone(t), MayForward: func(netip.Addr) bool { return true }, Upstreams: func() []netip.AddrPort { return nil },
+	})
 	for name, want := range map[string]string{
 		"web" + suffix + "lan.":                "NXDOMAIN",
 		"10-42-0-9.app.pod.cluster.local.lan.": "NXDOMAIN",
@@ -171,7 +180,11 @@ func TestADeadUpstreamIsAskedLast(t *testing.T) {
 	}()
 	other := testZone(t)
 	other.Domain = "other.test"
-	upstreams := []netip.AddrPort{netip.MustParseAddrPort(dead.LocalAddr().String()), serve(t, &Server{Zone: other, MayForward: func(netip.Addr) bool { return false }})}
+	upstreams := []netip.AddrPort{
+		netip.MustParseAddrPort(dead.LocalAddr().String()), serve(t, &Server{
+			Zone: other, MayForward: func(netip.Addr) bool { return false },
+		}),
+	}
 	s := &Server{Zone: testZone(t), Upstreams: func() []netip.AddrPort { return upstreams }, forwards: make(chan struct{}, 1)}
 	for range 3 {
 		if reply := s.forward(new(dns.Msg).SetQuestion("web.app.svc.other.test.", dns.TypeA), "udp"); len(reply.Answer) != 1 {

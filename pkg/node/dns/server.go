@@ -75,7 +75,8 @@ func (s *Server) ServeDNS(w dns.ResponseWriter, request *dns.Msg) {
 	reply := s.answer(request, network, s.MayForward(client.Addr().Unmap()), maxAliases)
 	size := dns.MinMsgSize
 	if offered := request.IsEdns0(); offered != nil {
-		if size = min(int(offered.UDPSize()), udpSize); reply.IsEdns0() == nil {
+		size = min(int(offered.UDPSize()), udpSize)
+		if reply.IsEdns0() == nil {
 			reply.SetEdns0(udpSize, false)
 		}
 	}
@@ -108,7 +109,8 @@ func (s *Server) answer(request *dns.Msg, network string, mayForward bool, alias
 	// Most clients take the first.
 	rand.Shuffle(len(reply.Answer), func(i, j int) { reply.Answer[i], reply.Answer[j] = reply.Answer[j], reply.Answer[i] })
 	if len(reply.Answer) == 0 {
-		if reply.Ns = []dns.RR{s.Zone.authority()}; !exists {
+		reply.Ns = []dns.RR{s.Zone.authority()}
+		if !exists {
 			reply.Rcode = dns.RcodeNameError
 		}
 	} else if alias, ok := reply.Answer[0].(*dns.CNAME); ok && question.Qtype != dns.TypeCNAME && aliases > 0 {
@@ -131,7 +133,9 @@ func (s *Server) elsewhere(request *dns.Msg, network string) *dns.Msg {
 	if !extended {
 		return s.forward(request, network)
 	}
-	if s.Searched == nil || !slices.ContainsFunc(s.Searched(), func(searched string) bool { return dns.CanonicalName(searched) == domain }) {
+	if s.Searched == nil || !slices.ContainsFunc(s.Searched(), func(searched string) bool {
+		return dns.CanonicalName(searched) == domain
+	}) {
 		// It may be a name of another cluster's.
 		if reply := s.forward(request, network); reply.Rcode != dns.RcodeServerFailure {
 			return reply

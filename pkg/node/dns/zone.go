@@ -34,7 +34,9 @@ type Zone struct {
 func (z Zone) lookup(name string) (records []dns.RR, exists, ours bool) {
 	if addr, ok := reversed(name); ok {
 		records = z.pointers(name, addr)
-		return records, records != nil, records != nil || slices.ContainsFunc(z.Ranges, func(r netip.Prefix) bool { return r.Contains(addr) })
+		return records, records != nil, records != nil || slices.ContainsFunc(z.Ranges, func(r netip.Prefix) bool {
+			return r.Contains(addr)
+		})
 	}
 	if !dns.IsSubDomain(z.origin(), name) {
 		return nil, false, false
@@ -68,7 +70,8 @@ func (z Zone) lookup(name string) (records []dns.RR, exists, ours bool) {
 // searchedUnder returns the domain that follows, if a name begins with the full name of a Service or a pod.
 func (z Zone) searchedUnder(name string) (domain string, found bool) {
 	for _, kind := range []string{".svc.", ".pod."} {
-		if _, domain, found = strings.Cut(name, kind+z.origin()); found {
+		_, domain, found = strings.Cut(name, kind+z.origin())
+		if found {
 			break
 		}
 	}
@@ -92,7 +95,8 @@ func (z Zone) below(service *corev1.Service, name string, further []string) (rec
 			records = append(records, addressRecord(name, h.addr))
 		}
 		for _, p := range h.ports {
-			if len(further) == 0 || len(further) == 2 && p.name != "" && further[0] == "_"+strings.ToLower(string(p.protocol)) && further[1] == "_"+p.name {
+			if len(further) == 0 ||
+				len(further) == 2 && p.name != "" && further[0] == "_"+strings.ToLower(string(p.protocol)) && further[1] == "_"+p.name {
 				records = append(records, &dns.SRV{Hdr: header(name, dns.TypeSRV), Weight: 100, Port: uint16(p.number), Target: h.name})
 			}
 		}
@@ -144,7 +148,8 @@ func (z Zone) hostsOf(service *corev1.Service) (hosts []host) {
 
 // endpointsOf lists the ready ones. With publishNotReadyAddresses, the slices call all of them ready.
 func (z Zone) endpointsOf(service *corev1.Service) (hosts []host) {
-	all, _ := z.Slices.EndpointSlices(service.Namespace).List(labels.SelectorFromValidatedSet(labels.Set{discoveryv1.LabelServiceName: service.Name}))
+	all, _ := z.Slices.EndpointSlices(service.Namespace).List(
+		labels.SelectorFromValidatedSet(labels.Set{discoveryv1.LabelServiceName: service.Name}))
 	for _, slice := range all {
 		var ports []port
 		for _, p := range slice.Ports {

@@ -29,18 +29,22 @@ func Check(cfg config.Config) error {
 	} else {
 		lacks = lackingDirs()
 	}
-	lacks = slices.Concat(lacks, lackingPrograms(need{"nft", "nftables"}, need{"mount", "mount"}, need{"umount", "mount"}), lackingCgroups())
+	lacks = slices.Concat(lacks, lackingPrograms(need{"nft", "nftables"}, need{"mount", "mount"}, need{"umount", "mount"}),
+		lackingCgroups())
 	if cfg.Local.RuntimeEndpoint == "" && !cfg.Runs(config.FeatureWasm) {
 		lacks = append(lacks, LackingForContainers()...)
 	}
-	if running, err := kernel.GetVersion(); err == nil && (cfg.Runs(config.FeatureProxy) || cfg.Runs(config.FeatureWasm)) && running.LessThan(version.MajorMinor(5, 13)) {
+	if running, err := kernel.GetVersion(); err == nil && (cfg.Runs(config.FeatureProxy) || cfg.Runs(config.FeatureWasm)) &&
+		running.LessThan(version.MajorMinor(5, 13)) {
 		lacks = append(lacks, fmt.Sprintf("Linux 5.13 or later, not %s: upgrade the kernel", running))
 	}
 	if _, err := os.Stat("/dev/kmsg"); err != nil {
 		lacks = append(lacks, "/dev/kmsg, from which the kubelet learns of OOM kills: in a container, pass that device in")
 	}
 	if dir := string(cfg.DataDir); len(dir) > longestDataDir || strings.ContainsAny(dir, ",:\\") {
-		lacks = append(lacks, fmt.Sprintf(`a data directory of at most %d bytes and without , : or \, for its sockets and mounts: pass another --data-dir`, longestDataDir))
+		lacks = append(lacks, fmt.Sprintf(
+			`a data directory of at most %d bytes and without , : or \, for its sockets and mounts: pass another --data-dir`,
+			longestDataDir))
 	}
 	if len(lacks) == 0 {
 		return nil
@@ -64,7 +68,8 @@ func lackingDirs() (lacks []string) {
 
 // LackingForContainers lists what keeps lite from running a containerd of its own. WebAssembly needs none of it.
 func LackingForContainers() []string {
-	lacks := lackingPrograms(need{"containerd", "containerd"}, need{"containerd-shim-runc-v2", "containerd"}, need{"ctr", "containerd"}, need{"runc", "runc"})
+	lacks := lackingPrograms(need{"containerd", "containerd"}, need{"containerd-shim-runc-v2", "containerd"},
+		need{"ctr", "containerd"}, need{"runc", "runc"})
 	if _, err := os.Stat("/etc/hosts"); err != nil {
 		lacks = append(lacks, "/etc/hosts, which containerd copies for each pod: run `echo 127.0.0.1 localhost >/etc/hosts`")
 	}
@@ -83,7 +88,9 @@ func lackingPrograms(needs ...need) []string {
 	if programs == nil {
 		return nil
 	}
-	return []string{fmt.Sprintf("%s on the PATH: run `%s %s`", strings.Join(programs, ", "), installer(), strings.Join(slices.Compact(packages), " "))}
+	return []string{
+		fmt.Sprintf("%s on the PATH: run `%s %s`", strings.Join(programs, ", "), installer(), strings.Join(slices.Compact(packages), " ")),
+	}
 }
 
 func installer() string {
@@ -113,7 +120,8 @@ func lackingCgroups() []string {
 	if len(needed) == 0 {
 		return nil
 	}
-	return []string{fmt.Sprintf("the cgroup controllers %s: add cgroup_enable=%s to the kernel's command line (on a Raspberry Pi, /boot/firmware/cmdline.txt), and reboot",
+	return []string{fmt.Sprintf("the cgroup controllers %s: add cgroup_enable=%s to the kernel's command line (on a Raspberry Pi, "+
+		"/boot/firmware/cmdline.txt), and reboot",
 		strings.Join(needed, ", "), strings.Join(needed, " cgroup_enable="))}
 }
 

@@ -90,7 +90,8 @@ func (r Record) Claim() error {
 	case err != nil:
 		return err
 	case found && earlier.DataDir != r.DataDir:
-		return fmt.Errorf("this host may still run the pods of another node, from %s: reboot, or end them with `lite uninstall`, which keeps the data", earlier.DataDir)
+		return fmt.Errorf("this host may still run the pods of another node, from %s: reboot, or end them with `lite uninstall`, "+
+			"which keeps the data", earlier.DataDir)
 	}
 	return atomicfile.WriteJSON(recordFile, r)
 }

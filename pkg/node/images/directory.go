@@ -84,8 +84,9 @@ func Clashes(archives []Archive) (clashes []string) {
 	for _, a := range archives {
 		for _, ref := range a.Refs {
 			if ref.ReplacedBy != "" {
-				clashes = append(clashes, fmt.Sprintf("%s and %s give the name %s to different images, and pods get that of %[2]s, which came later: "+
-					"remove the one that you do not want", a.File, ref.ReplacedBy, ref.Name))
+				clashes = append(clashes,
+					fmt.Sprintf("%s and %s give the name %s to different images, and pods get that of %[2]s, which came later: "+
+						"remove the one that you do not want", a.File, ref.ReplacedBy, ref.Name))
 			}
 		}
 	}

@@ -42,7 +42,8 @@ func TestPauseProgram(t *testing.T) {
 			t.Cleanup(func() { _ = cmd.Wait() }) // it is killed
 			first, _ := trace.ReadString('\n')
 			second, _ := trace.ReadString('(')
-			if !strings.Contains(first, "rt_sigaction(SIGCHLD") || !strings.HasSuffix(first, "= 0\n") || !strings.HasSuffix(second, c.sleep) {
+			if !strings.Contains(first, "rt_sigaction(SIGCHLD") || !strings.HasSuffix(first, "= 0\n") ||
+				!strings.HasSuffix(second, c.sleep) {
 				t.Errorf("it made these calls:\n%s%s", first, second)
 			}
 			// QEMU passes SIG_IGN on to the kernel. SIGCHLD is bit 16.

@@ -175,7 +175,8 @@ var errNoContainerd = errors.New("containerd takes no images now")
 func (m *Importer) load(ctx context.Context, a *Archive, later []*Archive, containerdFails bool) error {
 	file := filepath.Join(m.Dir.Images(), a.File)
 	contents, err := oci.Inspect(file)
-	if a.Images, a.Refs, a.Wasm = contents.Names, contents.Refs, contents.Wasm; err != nil {
+	a.Images, a.Refs, a.Wasm = contents.Names, contents.Refs, contents.Wasm
+	if err != nil {
 		return err
 	}
 	a.markReplaced(later)

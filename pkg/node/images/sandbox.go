@@ -127,7 +127,9 @@ func executable64(machine elf.Machine, entry int, body []byte) ([]byte, error) {
 			Ident: ident(elf.ELFCLASS64), Type: uint16(elf.ET_EXEC), Machine: uint16(machine), Version: 1,
 			Entry: uint64(loadAt + header + segment + entry), Phoff: header, Ehsize: header, Phentsize: segment, Phnum: 1,
 		},
-		elf.Prog64{Type: uint32(elf.PT_LOAD), Flags: uint32(elf.PF_R | elf.PF_X), Vaddr: loadAt, Filesz: size, Memsz: size, Align: alignment},
+		elf.Prog64{
+			Type: uint32(elf.PT_LOAD), Flags: uint32(elf.PF_R | elf.PF_X), Vaddr: loadAt, Filesz: size, Memsz: size, Align: alignment,
+		},
 	})
 	return append(file, body...), err
 }
@@ -143,7 +145,9 @@ func executableARM(entry int, body []byte) ([]byte, error) {
 			Ident: ident(elf.ELFCLASS32), Type: uint16(elf.ET_EXEC), Machine: uint16(elf.EM_ARM), Version: 1, Flags: eabi5,
 			Entry: uint32(loadAt + header + segment + entry), Phoff: header, Ehsize: header, Phentsize: segment, Phnum: 1,
 		},
-		elf.Prog32{Type: uint32(elf.PT_LOAD), Flags: uint32(elf.PF_R | elf.PF_X), Vaddr: loadAt, Filesz: size, Memsz: size, Align: alignment},
+		elf.Prog32{
+			Type: uint32(elf.PT_LOAD), Flags: uint32(elf.PF_R | elf.PF_X), Vaddr: loadAt, Filesz: size, Memsz: size, Align: alignment,
+		},
 	})
 	return append(file, body...), err
 }

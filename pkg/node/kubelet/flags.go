@@ -63,7 +63,10 @@ func component(cfg config.Config, keys pki.Files, host Host) upstream.Component 
 			// Small devices have swap, old kernels, and less memory than upstream keeps free.
 			{Name: "fail-swap-on", Value: "false"},
 			{Name: "fail-cgroupv1", Value: "false"},
-			{Name: "eviction-hard", Value: "memory.available<24Mi,nodefs.available<5%,nodefs.inodesFree<5%,imagefs.available<5%,imagefs.inodesFree<5%"},
+			{
+				Name:  "eviction-hard",
+				Value: "memory.available<24Mi,nodefs.available<5%,nodefs.inodesFree<5%,imagefs.available<5%,imagefs.inodesFree<5%",
+			},
 			// A lone node has nowhere else to run its pods while it waits out a pressure that is over.
 			{Name: "eviction-pressure-transition-period", Value: "30s"},
 			{Name: "kube-reserved", Value: "memory=192Mi"},
@@ -147,8 +150,10 @@ func overlay(c *kubeletconfig.KubeletConfiguration, file string) error {
 	if err := yaml.UnmarshalStrict(text, &versioned); err != nil {
 		return err
 	}
-	if len(versioned.FeatureGates) > 0 || versioned.RotateCertificates || versioned.ServerTLSBootstrap || versioned.ContainerRuntimeEndpoint != c.ContainerRuntimeEndpoint {
-		return errors.New("lite sets featureGates, rotateCertificates, serverTLSBootstrap and containerRuntimeEndpoint itself: leave them out")
+	if len(versioned.FeatureGates) > 0 || versioned.RotateCertificates || versioned.ServerTLSBootstrap ||
+		versioned.ContainerRuntimeEndpoint != c.ContainerRuntimeEndpoint {
+		return errors.New("lite sets featureGates, rotateCertificates, serverTLSBootstrap and containerRuntimeEndpoint itself: " +
+			"leave them out")
 	}
 	return conversion.Convert_v1beta1_KubeletConfiguration_To_config_KubeletConfiguration(&versioned, c, nil)
 }

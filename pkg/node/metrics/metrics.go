@@ -64,7 +64,8 @@ func (s source) each(ctx context.Context, visit func(*corev1.Node, stats.Summary
 			visit(node, summary)
 		})
 	}
-	if asking.Wait(); answered {
+	asking.Wait()
+	if answered {
 		return nil
 	}
 	return failure
@@ -91,7 +92,9 @@ func (s source) ask(ctx context.Context, node string) (summary stats.Summary, er
 func (s source) nodes(ctx context.Context) (found []runtime.Object, err error) {
 	err = s.each(ctx, func(node *corev1.Node, summary stats.Summary) {
 		if used, ok := usage(summary.Node.CPU, summary.Node.Memory); ok {
-			found = append(found, &metrics.NodeMetrics{ObjectMeta: metaOf(node), Timestamp: summary.Node.CPU.Time, Window: metav1.Duration{Duration: window}, Usage: used})
+			found = append(found, &metrics.NodeMetrics{
+				ObjectMeta: metaOf(node), Timestamp: summary.Node.CPU.Time, Window: metav1.Duration{Duration: window}, Usage: used,
+			})
 		}
 	})
 	return found, err
@@ -108,7 +111,8 @@ func (s source) pods(ctx context.Context) (found []runtime.Object, err error) {
 			m := &metrics.PodMetrics{ObjectMeta: metaOf(pod), Window: metav1.Duration{Duration: window}}
 			for _, container := range measured.Containers {
 				if used, ok := usage(container.CPU, container.Memory); ok {
-					m.Timestamp, m.Containers = container.CPU.Time, append(m.Containers, metrics.ContainerMetrics{Name: container.Name, Usage: used})
+					m.Timestamp, m.Containers = container.CPU.Time,
+						append(m.Containers, metrics.ContainerMetrics{Name: container.Name, Usage: used})
 				}
 			}
 			// An autoscaler would take a part for the whole.
@@ -121,7 +125,9 @@ func (s source) pods(ctx context.Context) (found []runtime.Object, err error) {
 }
 
 func metaOf(object metav1.Object) metav1.ObjectMeta {
-	return metav1.ObjectMeta{Namespace: object.GetNamespace(), Name: object.GetName(), Labels: object.GetLabels(), CreationTimestamp: metav1.Now()}
+	return metav1.ObjectMeta{
+		Namespace: object.GetNamespace(), Name: object.GetName(), Labels: object.GetLabels(), CreationTimestamp: metav1.Now(),
+	}
 }
 
 func usage(cpu *stats.CPUStats, memory *stats.MemoryStats) (corev1.ResourceList, bool) {

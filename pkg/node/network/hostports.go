@@ -45,7 +45,8 @@ func (n Network) addHostPorts(id string, pod netip.Addr, mappings []portMapping)
 			return fmt.Errorf("host port %d has the unknown protocol %q", m.HostPort, m.Protocol)
 		}
 		if m.HostIP != "" && m.HostIP != "0.0.0.0" {
-			if port.HostIP, _ = netip.ParseAddr(m.HostIP); !port.HostIP.Is4() {
+			port.HostIP, _ = netip.ParseAddr(m.HostIP)
+			if !port.HostIP.Is4() {
 				return fmt.Errorf("host port %d asks for %q: give an IPv4 address, or none", m.HostPort, m.HostIP)
 			}
 		}
@@ -63,7 +64,8 @@ func (n Network) addHostPorts(id string, pod netip.Addr, mappings []portMapping)
 	// A sensor that has been sending all along would stay bound to where its first packet went.
 	for _, port := range ports {
 		var stale netlink.ConntrackFilter
-		if port.Protocol == "udp" && errors.Join(stale.AddProtocol(unix.IPPROTO_UDP), stale.AddPort(netlink.ConntrackOrigDstPort, port.Port)) == nil {
+		if port.Protocol == "udp" &&
+			errors.Join(stale.AddProtocol(unix.IPPROTO_UDP), stale.AddPort(netlink.ConntrackOrigDstPort, port.Port)) == nil {
 			_, _ = netlink.ConntrackDeleteFilters(netlink.ConntrackTable, unix.AF_INET, &stale) // no reason to refuse the pod
 		}
 	}

@@ -58,12 +58,18 @@ func routePeers(peers []Peer) (unroutable []Peer, err error) {
 		if !peer.PodCIDR.IsValid() {
 			continue
 		}
-		if !slices.ContainsFunc(assigned, func(a netlink.Addr) bool { return a.Contains(peer.Address.AsSlice()) && toAddr(a.IP) != peer.Address }) {
+		if !slices.ContainsFunc(assigned, func(a netlink.Addr) bool {
+			return a.Contains(peer.Address.AsSlice()) && toAddr(a.IP) != peer.Address
+		}) {
 			unroutable = append(unroutable, peer)
-		} else if i := slices.IndexFunc(stale, func(r netlink.Route) bool { return toPrefix(r.Dst) == peer.PodCIDR && toAddr(r.Gw) == peer.Address }); i >= 0 {
+		} else if i := slices.IndexFunc(stale, func(r netlink.Route) bool {
+			return toPrefix(r.Dst) == peer.PodCIDR && toAddr(r.Gw) == peer.Address
+		}); i >= 0 {
 			stale = slices.Delete(stale, i, i+1)
 		} else {
-			missing = append(missing, netlink.Route{Dst: toIPNet(peer.PodCIDR), Gw: peer.Address.AsSlice(), Protocol: peerRoute, Priority: routeMetric})
+			missing = append(missing, netlink.Route{
+				Dst: toIPNet(peer.PodCIDR), Gw: peer.Address.AsSlice(), Protocol: peerRoute, Priority: routeMetric,
+			})
 		}
 	}
 	for _, route := range stale {

@@ -81,7 +81,8 @@ func (m *Manager) Follow(l Layout) error {
 	if now := m.network.Layout(); now.PodCIDR == l.PodCIDR && slices.Equal(now.Peers, l.Peers) && m.failure == nil {
 		return nil
 	}
-	if m.failure = atomicfile.WriteJSON(m.network.layoutFile(), l); m.failure == nil {
+	m.failure = atomicfile.WriteJSON(m.network.layoutFile(), l)
+	if m.failure == nil {
 		m.failure = errors.Join(m.network.SetUp(), m.route(l.Peers))
 	}
 	return m.failure
@@ -94,7 +95,8 @@ func (m *Manager) route(peers []Peer) (err error) {
 	}
 	now, failure := peerLinks(peers)
 	if failure == nil && !slices.EqualFunc(now, m.peerLinks, peerLink.equal) {
-		if failure = m.network.applyRules(); failure == nil {
+		failure = m.network.applyRules()
+		if failure == nil {
 			m.peerLinks = now
 		}
 	}
@@ -124,7 +126,8 @@ func (m *Manager) reconcile() []func() {
 	}
 	// Docker may start long after lite.
 	if m.failure == nil && m.network.OwnCNI && time.Since(m.opened) >= iptablesInterval && filtersWithIptables() {
-		if m.failure = openIptables(); m.failure == nil {
+		m.failure = openIptables()
+		if m.failure == nil {
 			m.opened = time.Now()
 		}
 	}
@@ -136,7 +139,8 @@ func (m *Manager) reconcile() []func() {
 		m.log.Error("cannot set up the pods' network", "err", m.failure)
 	}
 	before := m.address
-	if m.address = m.fixed; !m.fixed.IsValid() {
+	m.address = m.fixed
+	if !m.fixed.IsValid() {
 		m.address = m.network.HostAddress()
 	}
 	if before.IsValid() && before != m.address {

@@ -76,10 +76,12 @@ func (n Network) CheckRoutes() error {
 		// A wider route, such as a VPN's, just loses a part.
 		clash := func(own netip.Prefix) bool { return to.Overlaps(own) && bits >= own.Bits() }
 		if n.OwnCNI && (clash(pods) || to.Overlaps(pods) && route.Gw == nil && bits >= 16) {
-			return fmt.Errorf("the pods' range %s overlaps the route to %s on %s: pass another --cluster-cidr, or remove that link if it is left from another cluster", pods, to, link.Attrs().Name)
+			return fmt.Errorf("the pods' range %s overlaps the route to %s on %s: pass another --cluster-cidr, "+
+				"or remove that link if it is left from another cluster", pods, to, link.Attrs().Name)
 		}
 		if clash(n.Services) {
-			return fmt.Errorf("the Services' range %s overlaps the route to %s on %s: pass another --service-cidr", n.Services, to, link.Attrs().Name)
+			return fmt.Errorf("the Services' range %s overlaps the route to %s on %s: pass another --service-cidr",
+				n.Services, to, link.Attrs().Name)
 		}
 	}
 	return nil
@@ -128,13 +130,16 @@ func (n Network) ensureBridge() error {
 	routed := n.routed()
 	earlier, failure := netlinksafe.RouteList(bridge, netlink.FAMILY_V4)
 	for _, route := range earlier {
-		if route.Flags = 0; !slices.Contains(routed, toPrefix(route.Dst)) {
+		route.Flags = 0
+		if !slices.Contains(routed, toPrefix(route.Dst)) {
 			failure = errors.Join(failure, netlink.RouteDel(&route))
 		}
 	}
 	err = errors.Join(err, failure)
 	for _, to := range routed {
-		route := netlink.Route{LinkIndex: bridge.Attrs().Index, Dst: toIPNet(to), Src: n.Address().AsSlice(), Scope: netlink.SCOPE_LINK, Priority: routeMetric}
+		route := netlink.Route{
+			LinkIndex: bridge.Attrs().Index, Dst: toIPNet(to), Src: n.Address().AsSlice(), Scope: netlink.SCOPE_LINK, Priority: routeMetric,
+		}
 		err = errors.Join(err, netlink.RouteReplace(&route))
 	}
 	// If the bridge was deleted, its pods are still there.
@@ -188,7 +193,8 @@ func (n Network) HostAddress() netip.Addr {
 	// The kernel lists the preferred route first.
 	for _, route := range routes {
 		for _, addr := range assigned {
-			if isDefault := route.Dst == nil || net.IP(route.Dst.Mask).IsUnspecified(); isDefault && addr.LinkIndex == route.LinkIndex && (route.Src == nil || route.Src.Equal(addr.IP)) {
+			if isDefault := route.Dst == nil || net.IP(route.Dst.Mask).IsUnspecified(); isDefault &&
+				addr.LinkIndex == route.LinkIndex && (route.Src == nil || route.Src.Equal(addr.IP)) {
 				candidates = append(candidates, addr)
 			}
 		}

@@ -51,7 +51,9 @@ func connect(args *skel.CmdArgs, c pluginConfig, result *cni.Result) error {
 		return err
 	}
 	given.Interface, given.Gateway = new(0), n.Address().AsSlice()
-	result.Interfaces, result.IPs = []*cni.Interface{{Name: args.IfName, Mac: macOf(addr).String(), Sandbox: args.Netns}}, []*cni.IPConfig{given}
+	result.Interfaces, result.IPs = []*cni.Interface{
+		{Name: args.IfName, Mac: macOf(addr).String(), Sandbox: args.Netns},
+	}, []*cni.IPConfig{given}
 	return n.addHostPorts(args.ContainerID, addr, c.RuntimeConfig.PortMappings)
 }
 
@@ -98,7 +100,8 @@ func hostEnd(args *skel.CmdArgs) string {
 func (n Network) allocate(args *skel.CmdArgs) (given *cni.IPConfig, err error) {
 	podCIDR := n.Layout().PodCIDR
 	if !podCIDR.IsValid() {
-		return nil, errors.New("the node has no range for pods yet: it gets one from the node-ipam-controller, if cluster-cidr has one left")
+		return nil, errors.New("the node has no range for pods yet: it gets one from the node-ipam-controller, " +
+			"if cluster-cidr has one left")
 	}
 	ranges := allocator.RangeSet{{Subnet: types.IPNet(*toIPNet(podCIDR))}}
 	if err := ranges.Canonicalize(); err != nil {

@@ -90,14 +90,19 @@ type Proxy struct {
 }
 
 // Start returns once the watchers run, which they do until ctx ends. The rules outlast that.
-func Start(ctx context.Context, o Options, name string, address netip.Addr, client kubernetes.Interface, nodes listers.NodeLister) (*Proxy, error) {
+func Start(
+	ctx context.Context, o Options, name string, address netip.Addr, client kubernetes.Interface, nodes listers.NodeLister,
+) (*Proxy, error) {
 	metrics.RegisterMetrics(proxyconfig.ProxyModeNFTables)
 	// It is never served, only asked.
-	p := &Proxy{health: healthcheck.NewProxyHealthServer("", 30*time.Second, nil), node: func() (*corev1.Node, error) { return nodes.Get(name) }}
+	p := &Proxy{
+		health: healthcheck.NewProxyHealthServer("", 30*time.Second, nil), node: func() (*corev1.Node, error) { return nodes.Get(name) },
+	}
 	var err error
 	// Its one event is about a port that is taken, which it also logs.
-	if p.proxier, err = nftables.NewProxier(ctx, &o.config, corev1.IPv4Protocol, proxyutil.NewDetectLocalByCIDR(o.cluster.String()),
-		name, address.AsSlice(), &events.FakeRecorder{}, p.health, false); err != nil {
+	p.proxier, err = nftables.NewProxier(ctx, &o.config, corev1.IPv4Protocol, proxyutil.NewDetectLocalByCIDR(o.cluster.String()),
+		name, address.AsSlice(), &events.FakeRecorder{}, p.health, false)
+	if err != nil {
 		return nil, fmt.Errorf("starting the proxy: %w: it needs nft 1.0.1 or later", err)
 	}
 	p.setTopology(false)

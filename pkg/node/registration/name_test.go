@@ -21,7 +21,8 @@ func TestAChosenNameIsRememberedAndTheIDStays(t *testing.T) {
 	file, ids := filepath.Join(t.TempDir(), "node"), map[string]bool{}
 	for _, step := range [][2]string{{"first", "first"}, {"", "first"}, {"second", "second"}} {
 		name, id, err := Identity(step[0], file)
-		if ids[id] = true; name != step[1] || id == "" || len(ids) != 1 || err != nil {
+		ids[id] = true
+		if name != step[1] || id == "" || len(ids) != 1 || err != nil {
 			t.Errorf("with %q chosen: %q, %v, %v", step[0], name, ids, err)
 		}
 	}

@@ -60,13 +60,15 @@ func (n Node) Sync(ctx context.Context) error {
 	// The kubelet adds the first if it gets to register. Admission adds the
 	// second, and the controller that would remove it may not be selected.
 	stale := func(t corev1.Taint) bool {
-		return t.Key == cloud.TaintExternalCloudProvider || t.Key == corev1.TaintNodeNotReady && t.Effect == corev1.TaintEffectNoSchedule && nodes.IsReady(node)
+		return t.Key == cloud.TaintExternalCloudProvider ||
+			t.Key == corev1.TaintNodeNotReady && t.Effect == corev1.TaintEffectNoSchedule && nodes.IsReady(node)
 	}
 	if slices.ContainsFunc(node.Spec.Taints, stale) || node.Labels[nodes.Label] != n.ID {
 		node = node.DeepCopy()
 		node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, stale)
 		metav1.SetMetaDataLabel(&node.ObjectMeta, nodes.Label, n.ID)
-		if node, err = n.Client.Update(ctx, node, metav1.UpdateOptions{}); err != nil {
+		node, err = n.Client.Update(ctx, node, metav1.UpdateOptions{})
+		if err != nil {
 			return err
 		}
 	}
@@ -92,12 +94,16 @@ func (n Node) setAddress(ctx context.Context, node *corev1.Node) (err error) {
 
 func (n Node) register(ctx context.Context) (*corev1.Node, error) {
 	// Under an earlier name, the node would keep the range and its pods.
-	if err := n.Client.DeleteCollection(ctx, metav1.DeleteOptions{}, metav1.ListOptions{LabelSelector: nodes.Label + "=" + n.ID, FieldSelector: "metadata.name!=" + n.Name}); err != nil {
+	if err := n.Client.DeleteCollection(ctx, metav1.DeleteOptions{}, metav1.ListOptions{
+		LabelSelector: nodes.Label + "=" + n.ID, FieldSelector: "metadata.name!=" + n.Name,
+	}); err != nil {
 		return nil, err
 	}
 	labels := Platform(n.Labels)
 	labels["node-role.kubernetes.io/control-plane"] = ""
-	wanted := nodes.Description{Name: n.Name, ID: n.ID, Address: n.Address(), Share: n.Share(), Labels: labels, Taints: n.Taints, Capacity: n.Capacity()}
+	wanted := nodes.Description{
+		Name: n.Name, ID: n.ID, Address: n.Address(), Share: n.Share(), Labels: labels, Taints: n.Taints, Capacity: n.Capacity(),
+	}
 	node, err := n.Client.Create(ctx, wanted.Object(n.Cache), metav1.CreateOptions{})
 	if apierrors.IsAlreadyExists(err) {
 		node, err = n.Client.Get(ctx, n.Name, metav1.GetOptions{})
@@ -118,7 +124,8 @@ func (n Node) Problems() (problems []string) {
 	for _, c := range node.Status.Conditions {
 		switch c.Type {
 		case corev1.NodeReady:
-			if reported = true; c.Status != corev1.ConditionTrue {
+			reported = true
+			if c.Status != corev1.ConditionTrue {
 				problems = append(problems, fmt.Sprintf("the node %s is not ready: %s", n.Name, c.Message))
 			}
 		case corev1.NodeMemoryPressure, corev1.NodeDiskPressure, corev1.NodePIDPressure:

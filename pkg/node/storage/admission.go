@@ -72,7 +72,8 @@ func (m ClaimAdmission) Admit(ctx context.Context, a admission.Attributes, _ adm
 	}
 	annotations := claim.GetAnnotations()
 	delete(annotations, annotationSent)
-	if delete(annotations, AnnotationOwner); owner == "" {
+	delete(annotations, AnnotationOwner)
+	if owner == "" {
 		return nil
 	}
 	annotations = labels.Merge(annotations, labels.Set{AnnotationOwner: owner})
@@ -98,7 +99,8 @@ func (m ClaimAdmission) owner(ctx context.Context, claim metav1.Object, creator 
 }
 
 func isAboutClaim(a admission.Attributes, operation admission.Operation) bool {
-	return a.GetOperation() == operation && a.GetResource().GroupResource() == corev1.Resource("persistentvolumeclaims") && a.GetUserInfo() != nil
+	return a.GetOperation() == operation && a.GetResource().GroupResource() == corev1.Resource("persistentvolumeclaims") &&
+		a.GetUserInfo() != nil
 }
 
 const callTimeout = 5 * time.Second
@@ -124,8 +126,11 @@ func (m ClaimAdmission) Validate(ctx context.Context, a admission.Attributes, _ 
 	owner := ownerManifests
 	if !m.Declared("", "PersistentVolumeClaim", claim) {
 		set, _ := m.owningStatefulSet(ctx, claim)
-		if set == nil || time.Since(set.CreationTimestamp.Time) < recreatedWithin && set.CreationTimestamp.After(all[i].CreationTimestamp.Time) ||
-			slices.ContainsFunc(claim.GetOwnerReferences(), func(o metav1.OwnerReference) bool { return o.Kind == "StatefulSet" && o.UID != set.UID }) {
+		if set == nil || time.Since(set.CreationTimestamp.Time) < recreatedWithin &&
+			set.CreationTimestamp.After(all[i].CreationTimestamp.Time) ||
+			slices.ContainsFunc(claim.GetOwnerReferences(), func(o metav1.OwnerReference) bool {
+				return o.Kind == "StatefulSet" && o.UID != set.UID
+			}) {
 			return nil
 		}
 		owner = string(set.UID)

@@ -23,7 +23,8 @@ func (p *Provisioner) expire() (err error) {
 	for _, t := range slices.Clone(p.trash) {
 		before := t.Age
 		// A new entry has not been there since the last look.
-		switch t.Age += min(passed, max(time.Since(t.added), 0)); {
+		t.Age += min(passed, max(time.Since(t.added), 0))
+		switch {
 		case t.Age >= p.Retention:
 			p.Log.Info("erasing the data of the claim " + t.dir.claimName() + ", as its time in the trash is over")
 			err, expired = cmp.Or(p.trash.markForErase(t), err), true
@@ -31,7 +32,8 @@ func (p *Provisioner) expire() (err error) {
 			_ = t.save() // then it is kept for longer
 		}
 	}
-	if unlock(); expired {
+	unlock()
+	if expired {
 		return cmp.Or(err, eraseMarked(p.roots()))
 	}
 	return err
@@ -57,9 +59,11 @@ func (p *Provisioner) evict(root string, disk space) (erased bool, err error) {
 		unlock()
 		return false, nil
 	}
-	news := fmt.Sprintf("the data of the claim %s was erased from the trash early, as the disk had only %s free", oldest.dir.claimName(), size(disk.free))
+	news := fmt.Sprintf("the data of the claim %s was erased from the trash early, as the disk had only %s free",
+		oldest.dir.claimName(), size(disk.free))
 	err = p.trash.markForErase(oldest)
-	if unlock(); err != nil {
+	unlock()
+	if err != nil {
 		return false, err
 	}
 	p.Log.Warn(news)

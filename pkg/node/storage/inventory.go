@@ -61,7 +61,8 @@ func (p *Provisioner) entries(known bool) []Entry {
 	if known {
 		for _, v := range p.own() {
 			e := entryOf(directoryOf(v), InUse)
-			switch e.ID, e.CapacityBytes = v.Name, capacityOf(v); {
+			e.ID, e.CapacityBytes = v.Name, capacityOf(v)
+			switch {
 			case directoryOf(v).missing():
 				e.State = Missing
 			case v.Status.Phase == corev1.VolumeReleased && !p.Node.mayReclaim(v) && isProvisioned(v):
@@ -97,7 +98,9 @@ func (p *Provisioner) List(known bool) []Entry {
 // find takes the ID of a directory that no claim has, or the name of a claim that has just one such.
 func (p *Provisioner) find(name string, known bool) (Entry, error) {
 	all := slices.DeleteFunc(p.entries(known), func(e Entry) bool { return e.ID != name && e.Claim != name })
-	loose := slices.DeleteFunc(slices.Clone(all), func(e Entry) bool { return e.State != Trashed && e.State != Orphaned && e.State != Kept })
+	loose := slices.DeleteFunc(slices.Clone(all), func(e Entry) bool {
+		return e.State != Trashed && e.State != Orphaned && e.State != Kept
+	})
 	switch {
 	case len(loose) == 1:
 		return loose[0], nil
@@ -106,7 +109,8 @@ func (p *Provisioner) find(name string, known bool) (Entry, error) {
 	case len(all) > 0:
 		return Entry{}, fmt.Errorf("%s has its volume, and nothing in the trash: its data goes there when you delete the claim", name)
 	}
-	return Entry{}, fmt.Errorf("this node has no data of %s: give an ID or a NAMESPACE/CLAIM that `lite volumes list` shows, on the volume's own node", name)
+	return Entry{}, fmt.Errorf("this node has no data of %s: give an ID or a NAMESPACE/CLAIM that `lite volumes list` shows, "+
+		"on the volume's own node", name)
 }
 
 // Discard erases a directory that no claim has, and says what it has done.
@@ -121,7 +125,8 @@ func (p *Provisioner) Discard(name string, known bool) (string, error) {
 	if err == nil {
 		err = p.trash.markForErase(t)
 	}
-	if unlock(); err != nil {
+	unlock()
+	if err != nil {
 		return "", err
 	}
 	p.Log.Info("erasing the data of the claim " + e.Claim + ", as asked")
@@ -245,8 +250,9 @@ func (p *Provisioner) Report() (problems, warnings []string) {
 		if t := trash.newest(func(t *trashed) bool { return t.dir.claim() == claimOf(v) }); t != nil {
 			remedy = "take its claim's data from the trash with `lite volumes restore " + t.dir.id() + "`"
 		}
-		problems = append(problems, fmt.Sprintf("the directory of the volume %s is missing: %s, or start it empty with `install -d -m 777 %s`",
-			v.Name, remedy, shell.Quote(string(dir))))
+		problems = append(problems,
+			fmt.Sprintf("the directory of the volume %s is missing: %s, or start it empty with `install -d -m 777 %s`",
+				v.Name, remedy, shell.Quote(string(dir))))
 	}
 	for _, claim := range slices.Sorted(maps.Keys(orphans)) {
 		for _, dir := range orphans[claim] {

@@ -89,7 +89,9 @@ func (p *Provisioner) checkDisks(ctx context.Context, first bool) (gap time.Dura
 		if err != nil {
 			continue
 		}
-		p.relievePressure(ctx, root, disk, slices.DeleteFunc(slices.Clone(volumes), func(v *corev1.PersistentVolume) bool { return directoryOf(v).root() != root }))
+		p.relievePressure(ctx, root, disk, slices.DeleteFunc(slices.Clone(volumes), func(v *corev1.PersistentVolume) bool {
+			return directoryOf(v).root() != root
+		}))
 		gap = min(gap, max(time.Duration((disk.free-disk.threshold(shortThreshold))/(fastestWrite/1000))*time.Millisecond, shortestGap))
 	}
 	p.monitor.update(func(s *monitorState) {
@@ -110,7 +112,8 @@ func (s monitorState) report() (problems, warnings []string) {
 	}
 	for _, root := range slices.Sorted(maps.Keys(s.measured)) {
 		m := s.measured[root]
-		line := fmt.Sprintf("the disk of the volumes in %s has only %s free, and the claim %s holds the most (%s): make room, or see `lite volumes list`",
+		line := fmt.Sprintf("the disk of the volumes in %s has only %s free, and the claim %s holds the most (%s): make room, "+
+			"or see `lite volumes list`",
 			root, size(m.disk.free), directoryOf(m.largest).claimName(), size(m.used[m.largest.Name]))
 		if m.disk.below(criticalThreshold) {
 			problems = append(problems, line)

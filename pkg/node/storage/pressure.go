@@ -32,7 +32,8 @@ type measurement struct {
 func measure(disk space, volumes []*corev1.PersistentVolume) measurement {
 	m := measurement{time.Now(), disk, map[string]int64{}, volumes[0]}
 	for _, v := range volumes {
-		if m.used[v.Name] = directoryOf(v).usage(); m.used[v.Name] > m.used[m.largest.Name] {
+		m.used[v.Name] = directoryOf(v).usage()
+		if m.used[v.Name] > m.used[m.largest.Name] {
 			m.largest = v
 		}
 	}
@@ -53,7 +54,8 @@ func (p *Provisioner) relievePressure(ctx context.Context, root string, disk spa
 		return
 	}
 	now := last
-	if moved := max(disk.free-last.disk.free, last.disk.free-disk.free); !measured || time.Since(last.at) >= measureEvery || moved >= disk.threshold(1)/2 {
+	if moved := max(disk.free-last.disk.free, last.disk.free-disk.free); !measured ||
+		time.Since(last.at) >= measureEvery || moved >= disk.threshold(1)/2 {
 		now = measure(disk, volumes)
 		p.monitor.update(func(s *monitorState) { s.measured[root] = now })
 	}
@@ -69,7 +71,9 @@ func (p *Provisioner) relievePressure(ctx context.Context, root string, disk spa
 
 // volumeToStop picks the volume to stop, if any: the one that is furthest over its size or, as a claim may well ask for more
 // than the disk has, the one that grows fastest.
-func volumeToStop(volumes []*corev1.PersistentVolume, disk space, last, now measurement, stopped map[string]stop) (worst *corev1.PersistentVolume) {
+func volumeToStop(
+	volumes []*corev1.PersistentVolume, disk space, last, now measurement, stopped map[string]stop,
+) (worst *corev1.PersistentVolume) {
 	anyStopped := slices.ContainsFunc(volumes, func(v *corev1.PersistentVolume) bool { return stopped[v.Name].why != "" })
 	excess := func(v *corev1.PersistentVolume) int64 { return now.used[v.Name] - capacityOf(v) }
 	growth := func(v *corev1.PersistentVolume) int64 {

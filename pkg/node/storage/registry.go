@@ -43,11 +43,13 @@ func (n Node) isWantedBy(claim *corev1.PersistentVolumeClaim) bool {
 }
 
 func (n Node) has(v *corev1.PersistentVolume) bool {
-	return v.Annotations[volumes.AnnDynamicallyProvisioned] == Name && v.Spec.Local != nil && equality.Semantic.DeepEqual(v.Spec.NodeAffinity, n.affinity())
+	return v.Annotations[volumes.AnnDynamicallyProvisioned] == Name && v.Spec.Local != nil &&
+		equality.Semantic.DeepEqual(v.Spec.NodeAffinity, n.affinity())
 }
 
 func (n Node) mayReclaim(v *corev1.PersistentVolume) bool {
-	return v.Status.Phase == corev1.VolumeReleased && v.Spec.PersistentVolumeReclaimPolicy == corev1.PersistentVolumeReclaimDelete && v.Spec.ClaimRef != nil && n.has(v)
+	return v.Status.Phase == corev1.VolumeReleased && v.Spec.PersistentVolumeReclaimPolicy == corev1.PersistentVolumeReclaimDelete &&
+		v.Spec.ClaimRef != nil && n.has(v)
 }
 
 func volumeName(claim *corev1.PersistentVolumeClaim) string { return "pvc-" + string(claim.UID) }
@@ -90,8 +92,10 @@ func (r APIRegistry) Create(ctx context.Context, claim *corev1.PersistentVolumeC
 			MountOptions:                  class.MountOptions,
 			PersistentVolumeReclaimPolicy: *class.ReclaimPolicy,
 			PersistentVolumeSource:        corev1.PersistentVolumeSource{Local: &corev1.LocalVolumeSource{Path: dir}},
-			ClaimRef:                      &corev1.ObjectReference{APIVersion: "v1", Kind: "PersistentVolumeClaim", Namespace: claim.Namespace, Name: claim.Name, UID: claim.UID},
-			NodeAffinity:                  r.Node.affinity(),
+			ClaimRef: &corev1.ObjectReference{
+				APIVersion: "v1", Kind: "PersistentVolumeClaim", Namespace: claim.Namespace, Name: claim.Name, UID: claim.UID,
+			},
+			NodeAffinity: r.Node.affinity(),
 		},
 	}, metav1.CreateOptions{})
 	return utilerrors.FilterOut(err, apierrors.IsAlreadyExists)

@@ -33,7 +33,8 @@ func (s space) threshold(percent int64) int64 {
 	return threshold
 }
 
-// Below lowThreshold, the trash is emptied. Below shortThreshold, a volume over its size is stopped, and below criticalThreshold one that grows.
+// Below lowThreshold, the trash is emptied.
+// Below shortThreshold, a volume over its size is stopped, and below criticalThreshold one that grows.
 const lowThreshold, shortThreshold, criticalThreshold = 10, 8, 6
 
 func (s space) below(percent int64) bool { return s.free < s.threshold(percent) }

@@ -128,7 +128,8 @@ func (p *Provisioner) Sync(ctx context.Context) (err error) {
 	}
 	for _, claim := range p.waiting() {
 		if why := unsupported(claim); why != "" {
-			p.Events.Event(claim, corev1.EventTypeWarning, "ProvisioningFailed", "a local directory cannot "+why+": leave that out of the claim")
+			p.Events.Event(claim, corev1.EventTypeWarning, "ProvisioningFailed",
+				"a local directory cannot "+why+": leave that out of the claim")
 		} else if failure := p.provision(ctx, claim, volumes); failure != nil {
 			p.Events.Event(claim, corev1.EventTypeWarning, "ProvisioningFailed", failure.Error())
 			err = errors.Join(err, failure)
@@ -227,9 +228,11 @@ func (p *Provisioner) recoverDirectory(v *corev1.PersistentVolume) error {
 	}
 	switch orphans, own := p.orphansOf(claimOf(v)), p.trash.newest(func(t *trashed) bool { return t.Volume == v.Name }); {
 	case len(orphans) == 1 && own == nil:
-		return p.announce(claim, orphans[0].moveTo(directoryOf(v)), "Adopted", "takes the data of "+string(orphans[0])+", which had no volume")
+		return p.announce(claim, orphans[0].moveTo(directoryOf(v)), "Adopted",
+			"takes the data of "+string(orphans[0])+", which had no volume")
 	case len(orphans) == 0 && own != nil:
-		return p.announce(claim, p.trash.take(own, directoryOf(v)), "Restored", "has its volume again, and gets its data back from the trash")
+		return p.announce(claim, p.trash.take(own, directoryOf(v)), "Restored",
+			"has its volume again, and gets its data back from the trash")
 	}
 	return nil
 }

@@ -67,11 +67,13 @@ func TestWhatAShortDiskTakesFromTheTrash(t *testing.T) {
 		disk  space
 		want  bool
 	}{
-		"an old entry":                   {trashed{trashMetadata: trashMetadata{Age: time.Hour}, used: 9 * mib}, low, true},
-		"a new one":                      {trashed{trashMetadata: trashMetadata{Age: 3 * time.Minute}, used: 9 * mib}, low, false},
-		"a new one, in need":             {trashed{trashMetadata: trashMetadata{Age: 3 * time.Minute}, used: 9 * mib}, critical, true},
-		"one whose claim is coming back": {trashed{trashMetadata: trashMetadata{Age: 3 * time.Minute, Owner: ownerManifests}, used: 9 * mib}, critical, false},
-		"one that would gain nothing":    {trashed{trashMetadata: trashMetadata{Age: time.Hour}, used: 12 << 10}, critical, false},
+		"an old entry":       {trashed{trashMetadata: trashMetadata{Age: time.Hour}, used: 9 * mib}, low, true},
+		"a new one":          {trashed{trashMetadata: trashMetadata{Age: 3 * time.Minute}, used: 9 * mib}, low, false},
+		"a new one, in need": {trashed{trashMetadata: trashMetadata{Age: 3 * time.Minute}, used: 9 * mib}, critical, true},
+		"one whose claim is coming back": {
+			trashed{trashMetadata: trashMetadata{Age: 3 * time.Minute, Owner: ownerManifests}, used: 9 * mib}, critical, false,
+		},
+		"one that would gain nothing": {trashed{trashMetadata: trashMetadata{Age: time.Hour}, used: 12 << 10}, critical, false},
 	} {
 		root := t.TempDir()
 		test.entry.dir = directoryIn(filepath.Join(root, trashName), "id", "shop_db")
@@ -94,7 +96,9 @@ func TestWhoIsStopped(t *testing.T) {
 	}
 	volumes := []*corev1.PersistentVolume{volume("small", "1Mi"), volume("large", "10Gi")}
 	at := func(free, small, large int64) measurement {
-		return measurement{disk: space{free: free * mib, total: 1000 * mib}, used: map[string]int64{"small": small * mib, "large": large * mib}}
+		return measurement{
+			disk: space{free: free * mib, total: 1000 * mib}, used: map[string]int64{"small": small * mib, "large": large * mib},
+		}
 	}
 	for name, test := range map[string]struct {
 		last, now measurement

@@ -64,7 +64,8 @@ func Replace(ctx context.Context, client kubernetes.Interface, namespace, name s
 		})
 	}
 	if err != nil {
-		return fmt.Errorf("the claim is being deleted, but has not been made anew: delete the pods that `kubectl describe pvc` names, and create it again: %w", err)
+		return fmt.Errorf("the claim is being deleted, but has not been made anew: delete the pods that `kubectl describe pvc` names, "+
+			"and create it again: %w", err)
 	}
 	return nil
 }
@@ -86,7 +87,8 @@ func dropVolume(ctx context.Context, client kubernetes.Interface, claim *corev1.
 		nodes = append(nodes, &list.Items[i])
 	}
 	if !Stranded(volume, nodes) {
-		return fmt.Errorf("its volume %s is not on a machine that has left the cluster: if one is gone for good, delete its Node first", volume.Name)
+		return fmt.Errorf("its volume %s is not on a machine that has left the cluster: if one is gone for good, delete its Node first",
+			volume.Name)
 	}
 	return client.CoreV1().PersistentVolumes().Delete(ctx, volume.Name, metav1.DeleteOptions{})
 }

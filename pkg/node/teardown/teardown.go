@@ -96,7 +96,10 @@ func removeChosen(ctx context.Context, record host.Record, chosen func(*runtimea
 		defer func() { _ = containers.Close() }()
 	}
 	if _, err := os.Stat(host.WasmDir); err == nil {
-		if router.Wasm, err = wasm.Open(wasm.Options{Dir: record.DataDir.Wasm(), RunDir: host.WasmDir, CNIBin: record.WasmCNI, Log: slog.New(slog.DiscardHandler)}); err != nil {
+		router.Wasm, err = wasm.Open(wasm.Options{
+			Dir: record.DataDir.Wasm(), RunDir: host.WasmDir, CNIBin: record.WasmCNI, Log: slog.New(slog.DiscardHandler),
+		})
+		if err != nil {
 			return err
 		}
 	} else if containers == nil {
@@ -160,7 +163,9 @@ func connect(ctx context.Context, record host.Record, running *sync.WaitGroup) (
 }
 
 func removePod(ctx context.Context, runtime runtimeapi.RuntimeServiceClient, pod *runtimeapi.PodSandbox, logs string) error {
-	containers, err := runtime.ListContainers(ctx, &runtimeapi.ListContainersRequest{Filter: &runtimeapi.ContainerFilter{PodSandboxId: pod.Id}})
+	containers, err := runtime.ListContainers(ctx, &runtimeapi.ListContainersRequest{
+		Filter: &runtimeapi.ContainerFilter{PodSandboxId: pod.Id},
+	})
 	if err != nil {
 		return err
 	}
@@ -172,7 +177,9 @@ func removePod(ctx context.Context, runtime runtimeapi.RuntimeServiceClient, pod
 		}
 		// Whatever is left is killed with the sandbox.
 		stopping.Go(func() {
-			_, _ = runtime.StopContainer(ctx, &runtimeapi.StopContainerRequest{ContainerId: container.Id, Timeout: min(grace, longestGrace)})
+			_, _ = runtime.StopContainer(ctx, &runtimeapi.StopContainerRequest{
+				ContainerId: container.Id, Timeout: min(grace, longestGrace),
+			})
 		})
 		links, _ := filepath.Glob("/var/log/containers/*-" + container.Id + ".log")
 		for _, link := range links {
@@ -202,13 +209,15 @@ func unmountBelow(dir string) error {
 		// The kubelet binds its directory onto itself where the mount above is not shared.
 		bound := m.Mountpoint == real && m.Root != "/" && strings.HasSuffix(m.Root, "/"+filepath.Base(real)) &&
 			slices.ContainsFunc(mounts, func(above *mountinfo.Info) bool {
-				return above.ID == m.Parent && above.Major == m.Major && above.Minor == m.Minor && filepath.Join(above.Root, strings.TrimPrefix(real, above.Mountpoint)) == m.Root
+				return above.ID == m.Parent && above.Major == m.Major && above.Minor == m.Minor &&
+					filepath.Join(above.Root, strings.TrimPrefix(real, above.Mountpoint)) == m.Root
 			})
 		if !bound && !strings.HasPrefix(m.Mountpoint, real+"/") {
 			continue
 		}
 		// Propagation may have taken it along with another.
-		if failure := unix.Unmount(m.Mountpoint, unix.MNT_DETACH|unix.UMOUNT_NOFOLLOW); failure != nil && failure != unix.EINVAL && failure != unix.ENOENT {
+		if failure := unix.Unmount(m.Mountpoint, unix.MNT_DETACH|unix.UMOUNT_NOFOLLOW); failure != nil &&
+			failure != unix.EINVAL && failure != unix.ENOENT {
 			err = errors.Join(err, &fs.PathError{Op: "unmount", Path: m.Mountpoint, Err: failure})
 		}
 	}

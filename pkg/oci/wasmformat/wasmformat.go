@@ -18,7 +18,8 @@ const Magic = "\x00asm"
 const HeaderSize = 8
 
 // ErrSpin continues a sentence about a module or an image, as Check's errors do.
-var ErrSpin = errors.New("is a Spin application, and lite has none of Spin's interfaces: build it as a wasip1 program that speaks WAGI, or run it with containerd's Spin shim")
+var ErrSpin = errors.New("is a Spin application, and lite has none of Spin's interfaces: build it as a wasip1 program that speaks WAGI, " +
+	"or run it with containerd's Spin shim")
 
 // Check returns an error unless code starts as a module does.
 func Check(code []byte) error {

@@ -36,19 +36,23 @@ const bootstrapWriters = 16
 // replaceBootstrap stands in for upstream's hooks EnsureRBACPolicy and
 // AddSystemPriorityClasses. Each of those sleeps a second before it begins,
 // writes one object at a time, and ends the process if it is not done in thirty.
-func replaceBootstrap(c *genericapiserver.Config, client kubernetes.Interface, cached informers.SharedInformerFactory, added Extensions) error {
+func replaceBootstrap(
+	c *genericapiserver.Config, client kubernetes.Interface, cached informers.SharedInformerFactory, added Extensions,
+) error {
 	for _, step := range []struct {
 		name     string
 		resource schema.GroupVersionResource
 		ensure   func(context.Context, kubernetes.Interface) error
 	}{
-		{rbacrest.PostStartHookName, rbacv1.SchemeGroupVersion.WithResource("clusterroles"), func(ctx context.Context, client kubernetes.Interface) error {
-			return added.ensureRoles(ctx, client, cached.Rbac().V1())
-		}},
+		{rbacrest.PostStartHookName, rbacv1.SchemeGroupVersion.WithResource("clusterroles"),
+			func(ctx context.Context, client kubernetes.Interface) error {
+				return added.ensureRoles(ctx, client, cached.Rbac().V1())
+			}},
 		{schedulingrest.PostStartHookName, schedulingv1.SchemeGroupVersion.WithResource("priorityclasses"), ensurePriorityClasses},
 	} {
 		wanted := !c.DisabledPostStartHooks.Has(step.name) && c.MergedResourceConfig.ResourceEnabled(step.resource)
-		if c.DisabledPostStartHooks.Insert(step.name); !wanted {
+		c.DisabledPostStartHooks.Insert(step.name)
+		if !wanted {
 			continue
 		}
 		var done atomic.Bool
@@ -106,19 +110,23 @@ func (e Extensions) ensureRoles(ctx context.Context, client kubernetes.Interface
 
 	rbac, namespaces := client.RbacV1(), client.CoreV1().Namespaces()
 	for _, r := range slices.Concat(bootstrappolicy.ClusterRoles(), bootstrappolicy.ControllerRoles(), e.Roles) {
-		role(reconciliation.ClusterRoleRuleOwner{ClusterRole: &r}, reconciliation.ClusterRoleModifier{Client: rbac.ClusterRoles()}, cached.ClusterRoles().Informer())
+		role(reconciliation.ClusterRoleRuleOwner{ClusterRole: &r}, reconciliation.ClusterRoleModifier{Client: rbac.ClusterRoles()},
+			cached.ClusterRoles().Informer())
 	}
 	for _, b := range slices.Concat(bootstrappolicy.ClusterRoleBindings(), bootstrappolicy.ControllerRoleBindings(), e.Bindings) {
-		binding(reconciliation.ClusterRoleBindingAdapter{ClusterRoleBinding: &b}, reconciliation.ClusterRoleBindingClientAdapter{Client: rbac.ClusterRoleBindings()}, cached.ClusterRoleBindings().Informer())
+		binding(reconciliation.ClusterRoleBindingAdapter{ClusterRoleBinding: &b},
+			reconciliation.ClusterRoleBindingClientAdapter{Client: rbac.ClusterRoleBindings()}, cached.ClusterRoleBindings().Informer())
 	}
 	for _, roles := range bootstrappolicy.NamespaceRoles() {
 		for _, r := range roles {
-			role(reconciliation.RoleRuleOwner{Role: &r}, reconciliation.RoleModifier{Client: rbac, NamespaceClient: namespaces}, cached.Roles().Informer())
+			role(reconciliation.RoleRuleOwner{Role: &r}, reconciliation.RoleModifier{Client: rbac, NamespaceClient: namespaces},
+				cached.Roles().Informer())
 		}
 	}
 	for _, bindings := range bootstrappolicy.NamespaceRoleBindings() {
 		for _, b := range bindings {
-			binding(reconciliation.RoleBindingAdapter{RoleBinding: &b}, reconciliation.RoleBindingClientAdapter{Client: rbac, NamespaceClient: namespaces}, cached.RoleBindings().Informer())
+			binding(reconciliation.RoleBindingAdapter{RoleBinding: &b},
+				reconciliation.RoleBindingClientAdapter{Client: rbac, NamespaceClient: namespaces}, cached.RoleBindings().Informer())
 		}
 	}
 	if err := work.Wait(); err != nil {

@@ -65,7 +65,8 @@ func (s *Server) chainConfig(o options.CompletedOptions, cfg config.Config, deps
 	if err != nil {
 		return nil, err
 	}
-	controlPlane, initializers, err := controlplaneapiserver.CreateConfig(o.CompletedOptions, generic, s.informers, endpointSlices, storageFactory, resolver, kubeInitializers)
+	controlPlane, initializers, err := controlplaneapiserver.CreateConfig(o.CompletedOptions, generic,
+		s.informers, endpointSlices, storageFactory, resolver, kubeInitializers)
 	if err != nil {
 		return nil, wrongArgs(err)
 	}
@@ -95,12 +96,15 @@ func (s *Server) chainConfig(o options.CompletedOptions, cfg config.Config, deps
 		}
 	}
 
-	webhookAuth := webhook.NewDefaultAuthenticationInfoResolverWrapper(transport, generic.EgressSelector, generic.LoopbackClientConfig, generic.TracerProvider)
-	extensions, err := controlplaneapiserver.CreateAPIExtensionsConfig(*generic, s.informers, initializers, o.CompletedOptions, 1, resolver, webhookAuth)
+	webhookAuth := webhook.NewDefaultAuthenticationInfoResolverWrapper(transport, generic.EgressSelector,
+		generic.LoopbackClientConfig, generic.TracerProvider)
+	extensions, err := controlplaneapiserver.CreateAPIExtensionsConfig(*generic, s.informers,
+		initializers, o.CompletedOptions, 1, resolver, webhookAuth)
 	if err != nil {
 		return nil, err
 	}
-	aggregator, err := controlplaneapiserver.CreateAggregatorConfig(*generic, o.CompletedOptions, s.informers, resolver, transport, nil, initializers)
+	aggregator, err := controlplaneapiserver.CreateAggregatorConfig(*generic, o.CompletedOptions,
+		s.informers, resolver, transport, nil, initializers)
 	if err != nil {
 		return nil, err
 	}
@@ -114,7 +118,9 @@ func (s *Server) chainConfig(o options.CompletedOptions, cfg config.Config, deps
 			*chain = admission.NewChainHandler(*chain, admission.NewChainHandler(s.Admission...))
 		}
 	}
-	for _, getter := range []*registry.RESTOptionsGetter{&generic.RESTOptionsGetter, &extensions.GenericConfig.RESTOptionsGetter, &aggregator.GenericConfig.RESTOptionsGetter} {
+	for _, getter := range []*registry.RESTOptionsGetter{
+		&generic.RESTOptionsGetter, &extensions.GenericConfig.RESTOptionsGetter, &aggregator.GenericConfig.RESTOptionsGetter,
+	} {
 		*getter = s.inProcess(*getter, deps.Datastore, 0)
 	}
 	// A custom resource's storage is made by its first request. If that is a

@@ -16,7 +16,9 @@ import (
 
 // newEndpointReconciler keeps the servers' current addresses behind the
 // kubernetes Service. Upstream's keep the one that each had at its start.
-func newEndpointReconciler(client kubernetes.Interface, address func() netip.Addr, stores serverstorage.StorageFactory, peers bool) (reconcilers.EndpointReconciler, error) {
+func newEndpointReconciler(
+	client kubernetes.Interface, address func() netip.Addr, stores serverstorage.StorageFactory, peers bool,
+) (reconcilers.EndpointReconciler, error) {
 	adapter := reconcilers.NewEndpointsAdapter(client.CoreV1(), client.DiscoveryV1())
 	if !peers {
 		return onlyEndpoint{reconcilers.NewMasterCountEndpointReconciler(1, adapter), address}, nil

@@ -41,7 +41,10 @@ func component(cfg config.Config, keys pki.Files) upstream.Component {
 			{Name: "kubelet-certificate-authority", Value: keys.KubeletCAs},
 			{Name: "kubelet-client-certificate", Value: keys.KubeletClient},
 			{Name: "kubelet-client-key", Value: keys.KubeletClient},
-			{Name: "service-account-key-file", Value: keys.ServiceAccountKey, Keep: true, Unless: []string{"service-account-signing-endpoint"}},
+			{
+				Name: "service-account-key-file", Value: keys.ServiceAccountKey, Keep: true,
+				Unless: []string{"service-account-signing-endpoint"},
+			},
 			{Name: "service-account-signing-key-file", Value: keys.ServiceAccountKey, Unless: []string{"service-account-signing-endpoint"}},
 			{Name: "service-account-issuer", Value: issuer},
 			{Name: "service-account-jwks-uri", Value: issuer + "/openid/v1/jwks", Unless: []string{"service-account-issuer"}},
@@ -61,7 +64,10 @@ func component(cfg config.Config, keys pki.Files) upstream.Component {
 			// Small devices seldom have their host names in DNS.
 			{Name: "kubelet-preferred-address-types", Value: "InternalIP,ExternalIP,Hostname"},
 			// Each renews a lease every 10 s. The first is for peers, and the second for peers of another version.
-			{Name: "feature-gates", Value: fmt.Sprintf("APIServerIdentity=%t,UnknownVersionInteroperabilityProxy=false", cfg.Datastore.Shared()), Keep: true},
+			{
+				Name: "feature-gates", Value: fmt.Sprintf("APIServerIdentity=%t,UnknownVersionInteroperabilityProxy=false",
+					cfg.Datastore.Shared()), Keep: true,
+			},
 			// Open watches must not hold up a stop.
 			{Name: "shutdown-watch-termination-grace-period", Value: watchGrace.String()},
 			// SQLite is in this process, and has the objects and their history already: see package direct.
@@ -74,9 +80,11 @@ func component(cfg config.Config, keys pki.Files) upstream.Component {
 			"secure-port":              "use --https-listen-port",
 			"advertise-address":        "use --advertise-address",
 			"service-cluster-ip-range": "use --service-cidr",
-			"tls-cert-file":            "the kubeconfig trusts only lite's authority: use --tls-san, or tls-sni-cert-key for a certificate of your own",
-			"tls-private-key-file":     "use tls-sni-cert-key",
-			"client-ca-file":           "the kubeconfig depends on lite's authority: append your own to pki/client-ca.crt in the data directory",
+			"tls-cert-file": "the kubeconfig trusts only lite's authority: use --tls-san, " +
+				"or tls-sni-cert-key for a certificate of your own",
+			"tls-private-key-file": "use tls-sni-cert-key",
+			"client-ca-file": "the kubeconfig depends on lite's authority: " +
+				"append your own to pki/client-ca.crt in the data directory",
 			"cert-dir":                 "keys are kept in the data directory",
 			"permit-*":                 "lite opens the listener itself",
 			"shutdown-*":               "lite stops within two seconds",
@@ -107,7 +115,8 @@ func ParseOptions(cfg config.Config, keys pki.Files) (Options, error) {
 		flags = forEnvtest(flags)
 	}
 	err := flags.Apply(o.upstream.Flags(), cfg.APIServerArgs)
-	if i := slices.Index(admission.EnablePlugins, noderestriction.PluginName); i >= 0 && slices.Contains(admission.DisablePlugins, noderestriction.PluginName) {
+	if i := slices.Index(admission.EnablePlugins, noderestriction.PluginName); i >= 0 &&
+		slices.Contains(admission.DisablePlugins, noderestriction.PluginName) {
 		admission.EnablePlugins = slices.Delete(admission.EnablePlugins, i, i+1)
 	}
 	return o, err

@@ -35,13 +35,16 @@ const informerResync = 12 * time.Hour
 
 // genericConfig stands in for upstream's BuildGenericConfig, which builds its
 // clients on a TLS loopback connection and offers no hook to change that.
-func (s *Server) genericConfig(o options.CompletedOptions, cfg config.Config, deps Dependencies) (*genericapiserver.Config, *serverstorage.DefaultStorageFactory, error) {
+func (s *Server) genericConfig(
+	o options.CompletedOptions, cfg config.Config, deps Dependencies,
+) (*genericapiserver.Config, *serverstorage.DefaultStorageFactory, error) {
 	c := genericapiserver.NewConfig(codecs())
 	c.MergedResourceConfig = controlplane.DefaultAPIResourceConfigSource()
 	c.AggregatedDiscoveryGroupManager = aggregated.NewResourceManager("apis")
 	c.LongRunningFunc = longRunning
 	c.ResourceTransformers = deps.Transformers
-	s.openAPI = openapi.New(c, fmt.Sprint(version.Lite(), version.Kubernetes, cfg.APIServerArgs, cfg.ControllerManagerArgs, cfg.SchedulerArgs))
+	s.openAPI = openapi.New(c,
+		fmt.Sprint(version.Lite(), version.Kubernetes, cfg.APIServerArgs, cfg.ControllerManagerArgs, cfg.SchedulerArgs))
 
 	c.LoopbackClientConfig = s.self
 
@@ -72,7 +75,8 @@ func codecs() serializer.CodecFactory {
 	return legacyscheme.Codecs
 }
 
-var streams = filters.BasicLongRunningRequestCheck(sets.NewString("watch", "proxy"), sets.NewString("attach", "exec", "proxy", "log", "portforward"))
+var streams = filters.BasicLongRunningRequestCheck(sets.NewString("watch", "proxy"),
+	sets.NewString("attach", "exec", "proxy", "log", "portforward"))
 
 func longRunning(r *http.Request, info *request.RequestInfo) bool {
 	return streams(r, info) || strings.HasPrefix(info.Path, OwnPrefix)

@@ -19,7 +19,9 @@ type serviceResolver struct {
 	toEndpoint bool
 }
 
-func newServiceResolver(factory informers.SharedInformerFactory, slices proxy.EndpointSliceGetter, self *url.URL, toEndpoint bool) aggregator.ServiceResolver {
+func newServiceResolver(
+	factory informers.SharedInformerFactory, slices proxy.EndpointSliceGetter, self *url.URL, toEndpoint bool,
+) aggregator.ServiceResolver {
 	return aggregator.NewLoopbackServiceResolver(serviceResolver{factory.Core().V1().Services().Lister(), slices, toEndpoint}, self)
 }
 

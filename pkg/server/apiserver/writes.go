@@ -23,7 +23,8 @@ func (t *writeTracker) filter(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		info, ok := request.RequestInfoFrom(r.Context())
 		// Apply and update can create too.
-		if ok && info.Namespace != "" && info.Subresource == "" && (info.Verb == "create" || info.Verb == "patch" || info.Verb == "update") {
+		if ok && info.Namespace != "" && info.Subresource == "" &&
+			(info.Verb == "create" || info.Verb == "patch" || info.Verb == "update") {
 			defer t.begin(info.Namespace)()
 		}
 		next.ServeHTTP(w, r)

@@ -31,7 +31,8 @@ func (w *written) add(object runtime.Object, informer cache.SharedInformer) {
 		if !found {
 			return false
 		}
-		order, err := resourceversion.CompareResourceVersion(known.(metav1.Object).GetResourceVersion(), object.(metav1.Object).GetResourceVersion())
+		order, err := resourceversion.CompareResourceVersion(known.(metav1.Object).GetResourceVersion(),
+			object.(metav1.Object).GetResourceVersion())
 		return err != nil || order >= 0
 	})
 }

@@ -94,7 +94,9 @@ type listDecoder struct {
 	storage *Storage
 }
 
-func (d listDecoder) DecodeListItem(ctx context.Context, data []byte, revision uint64, newItem func() runtime.Object) (runtime.Object, error) {
+func (d listDecoder) DecodeListItem(
+	ctx context.Context, data []byte, revision uint64, newItem func() runtime.Object,
+) (runtime.Object, error) {
 	l, config := ctx.Value(listingKey{}).(*listing), &d.storage.config
 	if items := meta.LenList(l.list); items > l.items {
 		l.items, l.bytes = items, l.bytes+l.last

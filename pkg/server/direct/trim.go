@@ -33,7 +33,8 @@ func NoteView(next http.Handler) http.Handler {
 		accept := r.Header.Get("Accept")
 		first, _, _ := strings.Cut(accept, ",")
 		isTable := first == acceptTable && r.URL.Query().Get("includeObject") != "Object"
-		if info, ok := request.RequestInfoFrom(r.Context()); ok && (isTable || first == upstream.AcceptMetadata) && !strings.Contains(accept, "q=") {
+		if info, ok := request.RequestInfoFrom(r.Context()); ok && (isTable || first == upstream.AcceptMetadata) &&
+			!strings.Contains(accept, "q=") {
 			r = r.WithContext(context.WithValue(r.Context(), viewKey{}, view{request: info, isTable: isTable}))
 		}
 		next.ServeHTTP(w, r)
@@ -55,7 +56,9 @@ func (s *Storage) trimmer(ctx context.Context, predicate storage.SelectionPredic
 
 func keepMetadata(object runtime.Object) {
 	if custom, ok := object.(*unstructured.Unstructured); ok {
-		maps.DeleteFunc(custom.Object, func(field string, _ any) bool { return field != "apiVersion" && field != "kind" && field != "metadata" })
+		maps.DeleteFunc(custom.Object, func(field string, _ any) bool {
+			return field != "apiVersion" && field != "kind" && field != "metadata"
+		})
 		return
 	}
 	for field, value := range reflect.ValueOf(object).Elem().Fields() {

@@ -40,7 +40,8 @@ func TestRoundTrip(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if body, err := io.ReadAll(response.Body); err != nil || string(body) != "body" || response.StatusCode != http.StatusTeapot || response.Header.Get("Uri") != "/path?q=1" {
+	if body, err := io.ReadAll(response.Body); err != nil || string(body) != "body" ||
+		response.StatusCode != http.StatusTeapot || response.Header.Get("Uri") != "/path?q=1" {
 		t.Errorf("got %v, %q, %v", response, body, err)
 	}
 }
@@ -93,7 +94,8 @@ func TestPanicIsAnErrorNotAShortAnswer(t *testing.T) {
 
 func TestTokens(t *testing.T) {
 	l := New("")
-	if response, ok, _ := l.AuthenticateToken(t.Context(), l.Config("someone", "group").BearerToken); !ok || response.User.GetName() != "someone" {
+	if response, ok, _ := l.AuthenticateToken(t.Context(), l.Config("someone", "group").BearerToken); !ok ||
+		response.User.GetName() != "someone" {
 		t.Errorf("got %v", response)
 	}
 	for _, token := range []string{"", New("").Config("someone").BearerToken} {

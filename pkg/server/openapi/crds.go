@@ -50,10 +50,11 @@ func watchCRDs(server *genericapiserver.GenericAPIServer) (*crds, error) {
 	if err := informer.SetTransform(toOutline); err != nil {
 		return nil, err
 	}
-	return &crds{client, informer.GetStore()}, server.AddPostStartHook("lite/openapi-crds", func(ctx genericapiserver.PostStartHookContext) error {
-		go informer.RunWithContext(ctx)
-		return nil
-	})
+	return &crds{client, informer.GetStore()},
+		server.AddPostStartHook("lite/openapi-crds", func(ctx genericapiserver.PostStartHookContext) error {
+			go informer.RunWithContext(ctx)
+			return nil
+		})
 }
 
 func toOutline(object any) (any, error) {
@@ -65,7 +66,10 @@ func toOutline(object any) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	o := &outline{ObjectMeta: metav1.ObjectMeta{Name: crd.Name, ResourceVersion: crd.ResourceVersion}, group: crd.Spec.Group, spec: sha256.Sum256(spec)}
+	o := &outline{
+		ObjectMeta: metav1.ObjectMeta{Name: crd.Name, ResourceVersion: crd.ResourceVersion},
+		group:      crd.Spec.Group, spec: sha256.Sum256(spec),
+	}
 	for _, version := range crd.Spec.Versions {
 		if version.Served && apihelpers.IsCRDConditionTrue(crd, extensionsv1.Established) {
 			o.versions = append(o.versions, version.Name)

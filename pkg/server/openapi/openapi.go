@@ -64,7 +64,8 @@ func (d *Documents) Install(chain *aggregator.APIAggregator) (err error) {
 	builtIn := d.aggregator.NextDelegate().(*genericapiserver.GenericAPIServer)
 	extensions := builtIn.NextDelegate().(*genericapiserver.GenericAPIServer)
 	d.servers = []*genericapiserver.GenericAPIServer{builtIn, extensions}
-	if d.crds, err = watchCRDs(d.aggregator); err != nil {
+	d.crds, err = watchCRDs(d.aggregator)
+	if err != nil {
 		return err
 	}
 	d.installV3(builtIn, nil)

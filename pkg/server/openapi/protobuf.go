@@ -21,7 +21,11 @@ func toProtobuf(whole *spec.Swagger) (message []byte, err error) {
 	pieces := []spec.Swagger{head}
 
 	// These are the fields that every document must have.
-	least := spec.SwaggerProps{Swagger: whole.Swagger, Info: &spec.Info{InfoProps: spec.InfoProps{Title: whole.Info.Title, Version: whole.Info.Version}}, Paths: &spec.Paths{}}
+	least := spec.SwaggerProps{
+		Swagger: whole.Swagger, Info: &spec.Info{
+			InfoProps: spec.InfoProps{Title: whole.Info.Title, Version: whole.Info.Version},
+		}, Paths: &spec.Paths{},
+	}
 	for _, paths := range split(whole.Paths.Paths) {
 		next := least
 		next.Paths = &spec.Paths{Paths: paths}

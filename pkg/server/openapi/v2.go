@@ -45,7 +45,8 @@ func (d *Documents) serveV2(w http.ResponseWriter, r *http.Request) {
 	if contentType == "" {
 		return
 	}
-	aggregated, etag, err := downloader.NewCacheableDownloader("aggregator", &downloader.Downloader{}, d.aggregator.Handler.NonGoRestfulMux).Get()
+	aggregated, etag, err := downloader.NewCacheableDownloader("aggregator", &downloader.Downloader{},
+		d.aggregator.Handler.NonGoRestfulMux).Get()
 	if err != nil {
 		responsewriters.InternalError(w, r, err)
 		return

@@ -111,11 +111,14 @@ func (a *API) check(ctx context.Context, problems *config.Problems) error {
 		return err
 	}
 	if own := utilversion.MustParseGeneric(version.Kubernetes); !supports(own, info.GitVersion) {
-		problems.Errorf("kubeconfig: %s runs Kubernetes %s, and these controllers need %d.%d or %[3]d.%[5]d: use a lite of that server's version", a.URL(), info.GitVersion, own.Major(), own.Minor(), own.Minor()+1)
+		problems.Errorf("kubeconfig: %s runs Kubernetes %s, and these controllers need %d.%d or %[3]d.%[5]d: "+
+			"use a lite of that server's version", a.URL(), info.GitVersion, own.Major(), own.Minor(), own.Minor()+1)
 	}
 	everything := &authorizationv1.ResourceAttributes{Verb: "*", Group: "*", Resource: "*"}
 	review, err := a.client.AuthorizationV1().SelfSubjectAccessReviews().Create(ctx,
-		&authorizationv1.SelfSubjectAccessReview{Spec: authorizationv1.SelfSubjectAccessReviewSpec{ResourceAttributes: everything}}, metav1.CreateOptions{})
+		&authorizationv1.SelfSubjectAccessReview{
+			Spec: authorizationv1.SelfSubjectAccessReviewSpec{ResourceAttributes: everything},
+		}, metav1.CreateOptions{})
 	if err != nil {
 		return err
 	}
@@ -124,7 +127,8 @@ func (a *API) check(ctx context.Context, problems *config.Problems) error {
 	}
 	// Only lite has this path.
 	var report status.Report
-	if text, err := a.get(ctx, status.Path); err == nil && json.Unmarshal(text, &report) == nil && report.Role == string(config.RoleAll) && report.Election == nil {
+	if text, err := a.get(ctx, status.Path); err == nil && json.Unmarshal(text, &report) == nil &&
+		report.Role == string(config.RoleAll) && report.Election == nil {
 		problems.Errorf("kubeconfig: the lite at %s runs the controllers itself, and holds no election: start it with --role=api", a.URL())
 	}
 	return nil
@@ -148,5 +152,7 @@ func newProxy(c *rest.Config) (http.Handler, error) {
 	c = rest.CopyConfig(c)
 	c.NextProtos = []string{"http/1.1"}
 	transport, err := rest.TransportFor(c)
-	return &httputil.ReverseProxy{Transport: transport, FlushInterval: -1, Rewrite: func(r *httputil.ProxyRequest) { r.SetURL(target) }}, err
+	return &httputil.ReverseProxy{
+		Transport: transport, FlushInterval: -1, Rewrite: func(r *httputil.ProxyRequest) { r.SetURL(target) },
+	}, err
 }

@@ -218,7 +218,9 @@ type failingCodec struct {
 	failing atomic.Bool
 }
 
-func (c *failingCodec) Decode(data []byte, kind *schema.GroupVersionKind, into runtime.Object) (runtime.Object, *schema.GroupVersionKind, error) {
+func (c *failingCodec) Decode(
+	data []byte, kind *schema.GroupVersionKind, into runtime.Object,
+) (runtime.Object, *schema.GroupVersionKind, error) {
 	if c.failing.Load() {
 		return nil, nil, errors.New("undecodable")
 	}

@@ -56,7 +56,8 @@ func newStore(t testing.TB, o Options, endpoint, data string, start, stop func()
 	s := &Store{Endpoint: endpoint, Data: data, start: start, stop: stop}
 	s.Flags = []string{"--datastore-endpoint=" + endpoint, "--cluster-secret=" + Secret}
 	if o.TLS != nil {
-		s.Flags = append(s.Flags, "--datastore-cafile="+o.TLS.ServerCA.Cert, "--datastore-certfile="+o.TLS.Admin, "--datastore-keyfile="+o.TLS.Admin)
+		s.Flags = append(s.Flags, "--datastore-cafile="+o.TLS.ServerCA.Cert, "--datastore-certfile="+o.TLS.Admin,
+			"--datastore-keyfile="+o.TLS.Admin)
 	}
 	t.Cleanup(s.Stop)
 	return s
@@ -117,14 +118,16 @@ func Postgres(t testing.TB, o Options) *Store {
 		return cmd
 	}
 	data := filepath.Join(own(dir), "data")
-	h.Run(t, command("initdb", "--no-sync", "--locale=C", "--encoding=UTF8", "--username=lite", "--pwfile="+file("password", Password), data)).Expect(t, 0)
+	h.Run(t, command("initdb", "--no-sync", "--locale=C", "--encoding=UTF8", "--username=lite",
+		"--pwfile="+file("password", Password), data)).Expect(t, 0)
 
 	host, port := o.address(t)
 	access, args := "host all all all scram-sha-256", []string{"-D", data, "-h", host, "-p", port, "-k", ""}
 	if o.TLS != nil {
 		access = "hostssl all all all scram-sha-256 clientcert=verify-ca"
 		serving := file("serving.pem", string(h.Must(os.ReadFile(o.TLS.Serving))))
-		args = append(args, "--ssl=on", "--ssl_cert_file="+serving, "--ssl_key_file="+serving, "--ssl_ca_file="+file("ca.crt", string(h.Must(os.ReadFile(o.TLS.ClientCA.Cert)))))
+		args = append(args, "--ssl=on", "--ssl_cert_file="+serving, "--ssl_key_file="+serving,
+			"--ssl_ca_file="+file("ca.crt", string(h.Must(os.ReadFile(o.TLS.ClientCA.Cert)))))
 	}
 	args = append(args, "--hba_file="+file("access", access+"\n"))
 	endpoint := fmt.Sprintf("postgres://%s@%s/lite", url.UserPassword("lite", Password), net.JoinHostPort(host, port))
@@ -145,7 +148,9 @@ func Etcd(t testing.TB, o Options) *Store {
 	clients := url.URL{Scheme: "http", Host: net.JoinHostPort(o.address(t))}
 	if o.TLS != nil {
 		clients.Scheme = "https"
-		c.ClientTLSInfo = transport.TLSInfo{CertFile: o.TLS.Serving, KeyFile: o.TLS.Serving, TrustedCAFile: o.TLS.ClientCA.Cert, ClientCertAuth: true}
+		c.ClientTLSInfo = transport.TLSInfo{
+			CertFile: o.TLS.Serving, KeyFile: o.TLS.Serving, TrustedCAFile: o.TLS.ClientCA.Cert, ClientCertAuth: true,
+		}
 	}
 	peers := []url.URL{{Scheme: "http", Host: "127.0.0.1:0"}}
 	c.Dir, c.EnableGRPCGateway, c.ZapLoggerBuilder = t.TempDir(), false, embed.NewZapLoggerBuilder(zap.NewNop())

@@ -28,7 +28,9 @@ func Boot(t *testing.T) *Machine {
 	h.RequireRoot(t, "systemd-nspawn", "dbus-daemon", "nsenter", "unshare")
 	scratch, cgroup := t.TempDir(), h.NewCgroup(t, h.UnifiedCgroups())
 	var console h.Buffer
-	cmd := exec.Command("sh", "-c", `echo 0 >"$1/cgroup.procs" && exec unshare --mount --cgroup --pid --mount-proc --kill-child sh -c "$2" boot "$3"`, "sh", cgroup, boot, scratch)
+	cmd := exec.Command("sh", "-c",
+		`echo 0 >"$1/cgroup.procs" && exec unshare --mount --cgroup --pid --mount-proc --kill-child sh -c "$2" boot "$3"`,
+		"sh", cgroup, boot, scratch)
 	cmd.Stdout, cmd.Stderr = &console, &console
 	// The whole PID namespace ends with unshare.
 	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
@@ -131,6 +133,7 @@ func (m *Machine) Copy(t *testing.T, from, to string) {
 func (m *Machine) QuickStart(t *testing.T, example string) {
 	t.Helper()
 	m.Must(t, "lite status --wait; cp "+example+" /var/lib/lite/manifests/", "ready")
-	m.Await(t, `lite kubectl -n demo get greetings,pods,endpointslices -o name | tr '\n' ' ' | grep 'greeting.*/hello.*pod/web-.*endpointslice'`)
+	m.Await(t, `lite kubectl -n demo get greetings,pods,endpointslices -o name | tr '\n' ' ' |
+		grep 'greeting.*/hello.*pod/web-.*endpointslice'`)
 	m.Must(t, "lite manifests list", "quickstart.yaml")
 }

@@ -57,7 +57,10 @@ func Enter(t testing.TB, disk string) bool {
 // bootCommand runs a program on a new machine.
 func bootCommand(cgroups []string, disk string, program []string) *exec.Cmd {
 	cmd := exec.Command("sh", slices.Concat(
-		[]string{"-ec", joinScript(cgroups), "sh", "unshare", "--net", "--mount", "--uts", "--ipc", "--cgroup", "--pid", "--mount-proc", "--kill-child"},
+		[]string{
+			"-ec", joinScript(cgroups), "sh", "unshare", "--net", "--mount", "--uts", "--ipc",
+			"--cgroup", "--pid", "--mount-proc", "--kill-child",
+		},
 		[]string{"sh", "-c", boot, "boot", disk}, program)...)
 	// Everything inside ends with unshare.
 	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
@@ -66,7 +69,8 @@ func bootCommand(cgroups []string, disk string, program []string) *exec.Cmd {
 
 // joinScript runs its arguments in cgroups. One of v2 that has been booted in takes processes only below itself.
 func joinScript(cgroups []string) string {
-	return fmt.Sprintf(`for c in %s; do if [ -d $c/init ]; then c=$c/init; fi; echo 0 >$c/cgroup.procs; done; exec "$@"`, strings.Join(cgroups, " "))
+	return fmt.Sprintf(`for c in %s; do if [ -d $c/init ]; then c=$c/init; fi; echo 0 >$c/cgroup.procs; done; exec "$@"`,
+		strings.Join(cgroups, " "))
 }
 
 // newCgroups makes the cgroups that the box sees as its roots.
@@ -112,7 +116,8 @@ func Await(t testing.TB, script string) (output string) {
 	t.Helper()
 	h.Eventually(t, script, func() error {
 		r := Try(t, script)
-		if output = strings.TrimSpace(r.Stdout); r.Code != 0 {
+		output = strings.TrimSpace(r.Stdout)
+		if r.Code != 0 {
 			return fmt.Errorf("%v", r)
 		}
 		return nil

@@ -5,7 +5,8 @@ import "testing"
 func TestASkipInsideIsASkip(t *testing.T) {
 	var inner *testing.T
 	t.Run("inner", func(t *testing.T) {
-		if inner = t; Enter(t, t.TempDir()) {
+		inner = t
+		if Enter(t, t.TempDir()) {
 			t.SkipNow()
 		}
 	})

@@ -35,9 +35,12 @@ func NewHost(t testing.TB, name string, number int) *Host {
 	first := Sh(t, fmt.Sprint("pgrep -P ", machine.Cmd.Process.Pid))
 	host := &Host{
 		Name: name, Address: fmt.Sprint("198.51.100.", number), Data: filepath.Join(disk, "lib", "lite"),
-		enter: []string{"sh", "-ec", joinScript(cgroups), "sh", "nsenter", "--all", "--target", first, "env", "PATH=/run/bin:" + os.Getenv("PATH")},
+		enter: []string{
+			"sh", "-ec", joinScript(cgroups), "sh", "nsenter", "--all", "--target", first, "env", "PATH=/run/bin:" + os.Getenv("PATH"),
+		},
 	}
-	Sh(t, fmt.Sprintf(`test -e /sys/class/net/lan || { ip link add lan address 02:00:00:00:00:01 up type bridge; ip address add %s/24 dev lan; }
+	Sh(t, fmt.Sprintf(`test -e /sys/class/net/lan || { ip link add lan address 02:00:00:00:00:01 up type bridge
+			ip address add %s/24 dev lan; }
 		ip link add %s up master lan type veth peer name eth0 netns %s`, Gateway, name, first))
 	Sh(t, host.On(fmt.Sprintf(`hostname %s; ip address add %s/24 dev eth0; ip link set eth0 up; ip route add default via %s
 		mkdir /run/bin; ln -s %q /run/bin/lite; ln -s lite /run/bin/kubectl`, name, host.Address, Gateway, h.Binary(t))))

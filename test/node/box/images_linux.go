@@ -79,7 +79,10 @@ func BusyboxLayer(t testing.TB) Layer {
 
 // Busybox is an image of that layer.
 func Busybox(t testing.TB, names ...string) imagetest.Image {
-	return imagetest.Image{Names: names, Config: oci.ImageConfig{Cmd: []string{"sh"}, Env: []string{"PATH=/usr/local/bin:/usr/bin:/bin"}}, Layers: [][]byte{BusyboxLayer(t).Tar()}}
+	return imagetest.Image{
+		Names: names, Config: oci.ImageConfig{Cmd: []string{"sh"}, Env: []string{"PATH=/usr/local/bin:/usr/bin:/bin"}},
+		Layers: [][]byte{BusyboxLayer(t).Tar()},
+	}
 }
 
 // WriteArchive writes images to a file, and returns its path.

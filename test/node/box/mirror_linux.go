@@ -41,7 +41,9 @@ func Mirror(t testing.TB, all ...imagetest.Image) {
 		http.NotFound(w, r)
 	}))
 	for _, image := range all {
-		config := oci.Image{Platform: oci.Platform{OS: "linux", Architecture: runtime.GOARCH}, Config: image.Config, RootFS: oci.RootFS{Type: "layers"}}
+		config := oci.Image{
+			Platform: oci.Platform{OS: "linux", Architecture: runtime.GOARCH}, Config: image.Config, RootFS: oci.RootFS{Type: "layers"},
+		}
 		manifest := oci.Manifest{MediaType: oci.MediaTypeImageManifest}
 		for _, blob := range image.Layers {
 			layer := describe(oci.MediaTypeImageLayer, blob)

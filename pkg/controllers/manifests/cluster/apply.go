@@ -75,7 +75,8 @@ func (w *write) mayReplace() bool {
 // isFinishedJob reports whether the object is only the record of a run, which a new one may take the place of.
 func (w *write) isFinishedJob() bool {
 	var job batchv1.Job
-	return w.replacesWhenFinished() && runtime.DefaultUnstructuredConverter.FromUnstructured(w.before.Object, &job) == nil && hasFinished(&job)
+	return w.replacesWhenFinished() && runtime.DefaultUnstructuredConverter.FromUnstructured(w.before.Object, &job) == nil &&
+		hasFinished(&job)
 }
 
 func (d *draft) replacesWhenFinished() bool {

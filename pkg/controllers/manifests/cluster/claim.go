@@ -19,8 +19,9 @@ func (w *write) checkVolume(ctx context.Context) error {
 	}
 	volume, err := w.client.core.PersistentVolumes().Get(ctx, name, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
-		return &Failure{Waits: OnVolume, Message: fmt.Sprintf("it waits for the volume %s, which does not exist: add that to a manifest or, "+
-			"for a new volume, take volumeName out of the file and delete the claim", name)}
+		return &Failure{Waits: OnVolume,
+			Message: fmt.Sprintf("it waits for the volume %s, which does not exist: add that to a manifest or, "+
+				"for a new volume, take volumeName out of the file and delete the claim", name)}
 	} else if err != nil {
 		return err
 	}

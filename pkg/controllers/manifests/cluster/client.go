@@ -52,17 +52,21 @@ func New(config *rest.Config, log *slog.Logger) (*Client, error) {
 		c   Client
 		err error
 	)
-	if c.metadata, err = metadata.NewForConfig(config); err != nil {
+	c.metadata, err = metadata.NewForConfig(config)
+	if err != nil {
 		return nil, err
 	}
-	if c.dynamic, err = dynamic.NewForConfig(config); err != nil {
+	c.dynamic, err = dynamic.NewForConfig(config)
+	if err != nil {
 		return nil, err
 	}
-	if c.core, err = corev1.NewForConfig(config); err != nil {
+	c.core, err = corev1.NewForConfig(config)
+	if err != nil {
 		return nil, err
 	}
 	// These cannot fail where that one has not.
-	c.apps, c.batch, c.autoscaling = appsv1.NewForConfigOrDie(config), batchv1.NewForConfigOrDie(config), autoscalingv2.NewForConfigOrDie(config)
+	c.apps, c.batch, c.autoscaling = appsv1.NewForConfigOrDie(config), batchv1.NewForConfigOrDie(config),
+		autoscalingv2.NewForConfigOrDie(config)
 	return &c, nil
 }
 

@@ -60,7 +60,9 @@ func (d *draft) mark(created bool) {
 
 // keepingMarks lets change do anything to the draft but to lite's own labels and annotations.
 func (d *draft) keepingMarks(change func()) {
-	before := map[string]map[string]any{"labels": maps.Clone(child(d.metadata, "labels")), "annotations": maps.Clone(child(d.metadata, "annotations"))}
+	before := map[string]map[string]any{
+		"labels": maps.Clone(child(d.metadata, "labels")), "annotations": maps.Clone(child(d.metadata, "annotations")),
+	}
 	change()
 	for field, entries := range before {
 		now := child(d.metadata, field)

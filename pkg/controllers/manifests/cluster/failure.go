@@ -145,7 +145,8 @@ func (d *draft) explainImmutable(err error) error {
 		f.Message += ": undo the change, or delete the object by hand, as lite never replaces this kind"
 	case d.replacesWhenFinished():
 		f.CuredBy = OnJob
-		f.Message += `: the new Job runs once this one has finished; to end this one now, annotate it ` + parse.AnnotationReplace + `: "true"`
+		f.Message += `: the new Job runs once this one has finished; to end this one now, annotate it ` +
+			parse.AnnotationReplace + `: "true"`
 	default:
 		f.Message += `: undo the change, or annotate the object ` + parse.AnnotationReplace + `: "true" to delete and re-create it`
 	}

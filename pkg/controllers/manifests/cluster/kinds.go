@@ -104,7 +104,8 @@ func (t *Tracker) lookUp(ctx context.Context, gvk schema.GroupVersionKind) *serv
 	}
 	var kinds map[string]Resource
 	began := time.Now()
-	if kinds, served.err = t.client.discover(ctx, gvk.GroupVersion()); served.err == nil {
+	kinds, served.err = t.client.discover(ctx, gvk.GroupVersion())
+	if served.err == nil {
 		served.kinds = kinds
 	}
 	if _, found := served.kinds[gvk.Kind]; !found {

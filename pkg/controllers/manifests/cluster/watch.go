@@ -29,7 +29,8 @@ func (c *Client) list(ctx context.Context, r Resource) ([]Seen, string, error) {
 				all = append(all, seen)
 			}
 		}
-		if options.Continue = page.Continue; page.Continue == "" {
+		options.Continue = page.Continue
+		if page.Continue == "" {
 			return all, page.ResourceVersion, nil
 		}
 	}

@@ -47,15 +47,18 @@ const maxTries = 8
 
 func (w *write) run(ctx context.Context, prior Prior) (err error) {
 	for try := range maxTries {
-		if w.draft, err = newDraft(w.target, w.anyAddress); err != nil {
+		w.draft, err = newDraft(w.target, w.anyAddress)
+		if err != nil {
 			return err
 		}
 		if err := w.dropStaleOwners(ctx); err != nil {
 			return err
 		}
 		// Most objects that lite does not know are new, and need no look first.
-		if w.before = nil; prior.Exists || w.dryRun != nil || try > 0 {
-			if w.before, err = w.objects().Get(ctx, w.target.Key.Name, metav1.GetOptions{}); err != nil && !apierrors.IsNotFound(err) {
+		w.before = nil
+		if prior.Exists || w.dryRun != nil || try > 0 {
+			w.before, err = w.objects().Get(ctx, w.target.Key.Name, metav1.GetOptions{})
+			if err != nil && !apierrors.IsNotFound(err) {
 				return err
 			}
 		}
@@ -103,7 +106,8 @@ func (w *write) update(ctx context.Context, prior Prior) (err error) {
 		return errRunAgain
 	}
 	w.mark(met.Created || met.UID == prior.UID && prior.Created)
-	if w.autoscaled, err = w.hasAutoscaler(ctx); err != nil {
+	w.autoscaled, err = w.hasAutoscaler(ctx)
+	if err != nil {
 		return err
 	}
 	repair := prior.Repair || met.Owned && met.Hash == w.target.Object.Hash
@@ -138,12 +142,15 @@ func (w *write) update(ctx context.Context, prior Prior) (err error) {
 func (w *write) apply(ctx context.Context, field, value string) error {
 	w.metadata[field] = value
 	data, err := json.Marshal(w.object)
-	if delete(w.metadata, field); err != nil {
+	delete(w.metadata, field)
+	if err != nil {
 		return err
 	}
 	data = escapeForYAML(data)
 	key := w.target.Key
-	options := metav1.PatchOptions{DryRun: w.dryRun, FieldManager: FieldManager, Force: new(true), FieldValidation: metav1.FieldValidationStrict}
+	options := metav1.PatchOptions{
+		DryRun: w.dryRun, FieldManager: FieldManager, Force: new(true), FieldValidation: metav1.FieldValidationStrict,
+	}
 	if w.dryRun != nil {
 		w.after, err = w.objects().Patch(ctx, key.Name, types.ApplyYAMLPatchType, data, options)
 	} else {

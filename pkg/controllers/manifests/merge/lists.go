@@ -64,7 +64,9 @@ func fits(item any, step fieldpath.PathElement, exact bool) bool {
 		return false
 	}
 	return len(*own.Key) > 0 && !slices.ContainsFunc(*own.Key, func(field value.Field) bool {
-		return !slices.ContainsFunc(*step.Key, func(f value.Field) bool { return f.Name == field.Name && value.Equals(f.Value, field.Value) })
+		return !slices.ContainsFunc(*step.Key, func(f value.Field) bool {
+			return f.Name == field.Name && value.Equals(f.Value, field.Value)
+		})
 	})
 }
 

@@ -117,7 +117,8 @@ func (m *merger) list(path fieldpath.Path, want, have []any, o owners) []any {
 			continue
 		}
 		itemPath := append(slices.Clip(path), p.steps[j])
-		if m.owned.Insert(itemPath); p.repeated(j) {
+		m.owned.Insert(itemPath)
+		if p.repeated(j) {
 			m.needsUpdate = true
 		} else {
 			merged[i] = m.value(itemPath, want[i], have[j], o.at(p.steps[j]))

@@ -20,7 +20,8 @@ func IsKubectlApply(entry metav1.ManagedFieldsEntry) bool {
 	case "kubectl-client-side-apply", "kubectl-last-applied", "kubectl-replace":
 		return entry.Subresource == ""
 	case "kubectl":
-		return entry.Subresource == "" && (entry.Operation == metav1.ManagedFieldsOperationApply || strings.HasPrefix(entry.APIVersion, "apps/"))
+		return entry.Subresource == "" &&
+			(entry.Operation == metav1.ManagedFieldsOperationApply || strings.HasPrefix(entry.APIVersion, "apps/"))
 	}
 	return false
 }
@@ -48,13 +49,15 @@ func ownersOf(entries []metav1.ManagedFieldsEntry, named *fieldpath.Set) (o owne
 		}
 		switch {
 		case entry.Manager == Manager:
-			if o.lite.add(set); entry.Operation != metav1.ManagedFieldsOperationApply {
+			o.lite.add(set)
+			if entry.Operation != metav1.ManagedFieldsOperationApply {
 				o.updated.add(set)
 			}
 		case IsKubectlApply(entry):
 			o.kubectl.add(set)
 		default:
-			if o.others.add(set); strings.HasPrefix(entry.Manager, "kubectl") {
+			o.others.add(set)
+			if strings.HasPrefix(entry.Manager, "kubectl") {
 				o.people.add(set)
 			}
 			if entry.Subresource != "" || entry.Manager == "kube-controller-manager" || entry.Manager == "kube-scheduler" {
@@ -91,7 +94,8 @@ func setOf(entry metav1.ManagedFieldsEntry) *fieldpath.Set {
 
 func (o owners) at(step fieldpath.PathElement) owners {
 	return owners{
-		o.lite.at(step), o.updated.at(step), o.kubectl.at(step), o.others.at(step), o.people.at(step), o.builtIn.at(step), o.ignored.at(step),
+		o.lite.at(step), o.updated.at(step), o.kubectl.at(step), o.others.at(step), o.people.at(step),
+		o.builtIn.at(step), o.ignored.at(step),
 	}
 }
 

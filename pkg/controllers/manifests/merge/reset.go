@@ -17,7 +17,8 @@ var errorStep = regexp.MustCompile(`\[([^\]]*)\]|[^.\[]+`)
 func (r Result) Reset(field string) bool {
 	var path []string
 	for _, match := range errorStep.FindAllStringSubmatch(field, -1) {
-		if path = append(path, match[0]); match[0][0] == '[' {
+		path = append(path, match[0])
+		if match[0][0] == '[' {
 			path[len(path)-1] = match[1]
 		}
 	}
@@ -37,7 +38,8 @@ func reset(want, have any, path []string, mayReplace bool, reach int) (any, bool
 		case map[string]any:
 			fields, _ := want.(map[string]any)
 			if child, changed := reset(fields[path[0]], have[path[0]], path[1:], true, reach); changed {
-				if have[path[0]] = child; child == nil {
+				have[path[0]] = child
+				if child == nil {
 					delete(have, path[0])
 				}
 				return have, true

@@ -21,7 +21,9 @@ func Undone(before, after metav1.Object) bool {
 	judge := func(path fieldpath.Path) {
 		undone = undone || !slices.ContainsFunc(ignored, func(p parse.FieldPath) bool { return covers(p, path) })
 	}
-	ignored = slices.Concat(ignored, caBundles, []parse.FieldPath{{{Name: "metadata"}, {Name: "annotations"}, {Name: parse.AnnotationLastApplied}}})
+	ignored = slices.Concat(ignored, caBundles, []parse.FieldPath{
+		{{Name: "metadata"}, {Name: "annotations"}, {Name: parse.AnnotationLastApplied}},
+	})
 	if data := "data"; owned.WithPrefix(fieldpath.PathElement{FieldName: &data}).Empty() {
 		// It may be a placeholder.
 		ignored = append(ignored, parse.FieldPath{{Name: data}}, parse.FieldPath{{Name: "stringData"}}, parse.FieldPath{{Name: "type"}})

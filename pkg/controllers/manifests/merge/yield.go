@@ -61,7 +61,8 @@ func holdsValidCertificate(bundle any, now time.Time) bool {
 	rest, _ := base64.StdEncoding.DecodeString(encoded) // Then it holds none.
 	for {
 		var block *pem.Block
-		if block, rest = pem.Decode(rest); block == nil {
+		block, rest = pem.Decode(rest)
+		if block == nil {
 			return false
 		}
 		if c, err := x509.ParseCertificate(block.Bytes); err == nil && now.After(c.NotBefore) && now.Before(c.NotAfter) {
@@ -94,7 +95,8 @@ func (p place) leave(name string) {
 	if !p.inWhole {
 		kept = applied(kept, p.owners.field(name))
 	}
-	if p.want[name] = kept; kept == nil {
+	p.want[name] = kept
+	if kept == nil {
 		delete(p.want, name)
 	}
 }
@@ -110,7 +112,8 @@ func applied(have any, o owners) any {
 	}
 	kept := map[string]any{}
 	for name, v := range fields {
-		if v = applied(v, o.field(name)); v != nil {
+		v = applied(v, o.field(name))
+		if v != nil {
 			kept[name] = v
 		}
 	}

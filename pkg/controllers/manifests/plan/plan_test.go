@@ -115,7 +115,11 @@ func TestDecide(t *testing.T) {
 			"seen since the hold", one(other),
 			Input{Live: a, Holds: map[string]Reason{"/m": DirEmpty}, Vouched: map[parse.Key]bool{cm("a"): true}}, "delete a",
 		},
-		{"left the bundle", []source.Dir{dir(source.Bundled)}, Input{Live: lives{cm("a"): created(source.Bundled, "a.yaml")}, Quiet: QuietPeriod}, "delete a"},
+		{
+			"left the bundle", []source.Dir{dir(source.Bundled)}, Input{
+				Live: lives{cm("a"): created(source.Bundled, "a.yaml")}, Quiet: QuietPeriod,
+			}, "delete a",
+		},
 		{
 			"marked to keep", one(other),
 			Input{Live: lives{cm("a"): marked(a[cm("a")], "false")}, Confirmed: true, ConfirmedProtected: true}, "MarkedKeep a",
@@ -134,10 +138,19 @@ func TestDecide(t *testing.T) {
 			Input{Live: lives{crd: marked(a[cm("a")], "true")}, Defined: map[string]parse.Kind{crd.Name: widgetKind}},
 			"apply w from /m/w.yaml, InUse widgets.x.io",
 		},
-		{"later directory wins", []source.Dir{dir("/l", file("a.yaml", cm("a"))), dir("/m", file("a.yaml", cm("a")))}, Input{}, "apply a from /m/a.yaml"},
+		{
+			"later directory wins", []source.Dir{dir("/l", file("a.yaml", cm("a"))), dir("/m", file("a.yaml", cm("a")))},
+			Input{}, "apply a from /m/a.yaml",
+		},
 		{"override removed", []source.Dir{dir("/l", file("a.yaml", cm("a"))), dir("/m", other)}, Input{Live: a}, "apply a from /l/a.yaml"},
-		{"override just removed", []source.Dir{dir("/l", file("a.yaml", cm("a"))), dir("/m", other)}, Input{Live: a, Quiet: time.Second}, "wait 4s"},
-		{"override broken", []source.Dir{dir("/l", file("a.yaml", cm("a"))), dir("/m", broken("a.yaml"))}, Input{Live: a}, "FileUnreadable a"},
+		{
+			"override just removed", []source.Dir{dir("/l", file("a.yaml", cm("a"))), dir("/m", other)},
+			Input{Live: a, Quiet: time.Second}, "wait 4s",
+		},
+		{
+			"override broken", []source.Dir{dir("/l", file("a.yaml", cm("a"))), dir("/m", broken("a.yaml"))},
+			Input{Live: a}, "FileUnreadable a",
+		},
 	} {
 		t.Run(test.name, func(t *testing.T) {
 			test.in.Declared = Declare(test.dirs, scope)

@@ -44,7 +44,8 @@ func world(seed uint64) ([]source.Dir, Input, *rand.Rand) {
 			} else if chance(3) {
 				f.Content = source.FromBytes(nil)
 			}
-			if f.Skipped = chance(8); chance(60) {
+			f.Skipped = chance(8)
+			if chance(60) {
 				dirs[i].Files = append(dirs[i].Files, f)
 			}
 		}
@@ -76,7 +77,9 @@ func whyNot(key parse.Key, dirs []source.Dir, in Input) string {
 			switch {
 			case slices.ContainsFunc(f.Objects, func(o parse.Object) bool { return o.Key == key }):
 				return "a file has it"
-			case key.Kind == parse.Namespace && slices.ContainsFunc(f.Objects, func(o parse.Object) bool { return o.Key.Namespace == key.Name }):
+			case key.Kind == parse.Namespace && slices.ContainsFunc(f.Objects, func(o parse.Object) bool {
+				return o.Key.Namespace == key.Name
+			}):
 				return "a file has an object in it"
 			case (Origin{d.Path, f.Path}) == live.Origin && (f.Skipped || f.Opaque):
 				return "its file cannot be trusted"

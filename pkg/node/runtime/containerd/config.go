@@ -57,7 +57,8 @@ func (c Config) Write() error {
 		return string(quoted), err
 	}
 	var text strings.Builder
-	if err := template.Must(template.New("").Funcs(template.FuncMap{"path": path, "socket": Socket}).Parse(configText)).Execute(&text, c); err != nil {
+	if err := template.Must(template.New("").Funcs(template.FuncMap{"path": path, "socket": Socket}).Parse(configText)).Execute(&text,
+		c); err != nil {
 		return err
 	}
 	return atomicfile.Write(ConfigFile(c.RunDir), []byte(text.String()), 0o600)

@@ -95,7 +95,8 @@ func (d *Daemon) relay(output io.Reader) string {
 	last := "nothing"
 	for lines := bufio.NewReader(output); ; {
 		line, err := lines.ReadString('\n')
-		if line = strings.TrimSpace(line); line != "" {
+		line = strings.TrimSpace(line)
+		if line != "" {
 			last = line
 			d.Log.Debug(line, "logger", "containerd")
 		}

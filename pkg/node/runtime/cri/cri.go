@@ -38,7 +38,9 @@ func (c *Client) Close() error { return c.conn.Close() }
 func Dial(endpoint string) (*Client, error) {
 	conn, err := grpc.NewClient(endpoint, grpc.WithTransportCredentials(insecure.NewCredentials()),
 		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(MaxMessage)), grpc.WithStaticStreamWindowSize(window),
-		grpc.WithConnectParams(grpc.ConnectParams{Backoff: backoff.Config{BaseDelay: askEvery, Multiplier: 1.3, MaxDelay: time.Second}, MinConnectTimeout: answerTimeout}))
+		grpc.WithConnectParams(grpc.ConnectParams{
+			Backoff: backoff.Config{BaseDelay: askEvery, Multiplier: 1.3, MaxDelay: time.Second}, MinConnectTimeout: answerTimeout,
+		}))
 	if err != nil {
 		return nil, err
 	}
@@ -61,7 +63,8 @@ func (c *Client) Await(ctx context.Context, giveUp func(cause error) error) erro
 	var cause error
 	pauses := wait.Backoff{Duration: askEvery, Factor: 1.125, Cap: time.Second, Steps: math.MaxInt}
 	err := pauses.DelayFunc().Until(ctx, true, true, func(ctx context.Context) (bool, error) {
-		if _, cause = c.Version(ctx); cause != nil {
+		_, cause = c.Version(ctx)
+		if cause != nil {
 			return false, giveUp(cause)
 		}
 		return true, nil

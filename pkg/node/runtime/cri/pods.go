@@ -43,7 +43,9 @@ func (c *Client) UsersOf(ctx context.Context, match func(hostPath string) bool) 
 		state, _ := c.Runtime.ContainerStatus(ctx, &runtimeapi.ContainerStatusRequest{ContainerId: container.Id})
 		if slices.ContainsFunc(state.GetStatus().GetMounts(), func(m *runtimeapi.Mount) bool { return match(m.HostPath) }) {
 			l := container.Labels
-			users = append(users, User{container.Id, l[kubelet.KubernetesPodNamespaceLabel], l[kubelet.KubernetesPodNameLabel], l[kubelet.KubernetesPodUIDLabel]})
+			users = append(users, User{
+				container.Id, l[kubelet.KubernetesPodNamespaceLabel], l[kubelet.KubernetesPodNameLabel], l[kubelet.KubernetesPodUIDLabel],
+			})
 		}
 	}
 	return users, err

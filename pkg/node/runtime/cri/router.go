@@ -153,7 +153,8 @@ func (r Router) route(c call) (proto.Message, error) {
 		return c.toWasm()
 	}
 	switch request := c.request.(type) {
-	case *runtimeapi.ListPodSandboxRequest, *runtimeapi.ListContainersRequest, *runtimeapi.ListContainerStatsRequest, *runtimeapi.ListPodSandboxStatsRequest:
+	case *runtimeapi.ListPodSandboxRequest, *runtimeapi.ListContainersRequest, *runtimeapi.ListContainerStatsRequest,
+		*runtimeapi.ListPodSandboxStatsRequest:
 		return r.list(c)
 	case *runtimeapi.StatusRequest:
 		return r.status(c)
@@ -222,7 +223,8 @@ func (r Router) runSandbox(c call, handler string) (proto.Message, error) {
 	}
 	reply, err := c.toContainers()
 	// These are containerd's and CRI-O's words. The older ones cannot be asked for their handlers.
-	if refusal := status.Convert(err).Message(); fallback && (strings.Contains(refusal, fmt.Sprintf("no runtime for %q", handler)) || strings.Contains(refusal, "failed to find runtime handler")) {
+	if refusal := status.Convert(err).Message(); fallback && (strings.Contains(refusal, fmt.Sprintf("no runtime for %q", handler)) ||
+		strings.Contains(refusal, "failed to find runtime handler")) {
 		return c.toWasm()
 	}
 	return reply, err
@@ -234,7 +236,9 @@ func (r Router) status(c call) (proto.Message, error) {
 	if s, _ := reply.(*runtimeapi.StatusResponse); err == nil && r.hasWasm() && len(s.RuntimeHandlers) > 0 {
 		for _, name := range append([]string{wasmHandler}, fallbackHandlers...) {
 			if !slices.ContainsFunc(s.RuntimeHandlers, func(h *runtimeapi.RuntimeHandler) bool { return h.Name == name }) {
-				s.RuntimeHandlers = append(s.RuntimeHandlers, &runtimeapi.RuntimeHandler{Name: name, Features: &runtimeapi.RuntimeHandlerFeatures{RecursiveReadOnlyMounts: true}})
+				s.RuntimeHandlers = append(s.RuntimeHandlers, &runtimeapi.RuntimeHandler{
+					Name: name, Features: &runtimeapi.RuntimeHandlerFeatures{RecursiveReadOnlyMounts: true},
+				})
 			}
 		}
 	}

@@ -20,7 +20,8 @@ func forgetHandler(image *runtimeapi.ImageSpec) {
 
 func (r Router) imageStatus(c call, image *runtimeapi.ImageSpec) (proto.Message, error) {
 	// A pod has its sandbox before its images.
-	if handler := image.GetRuntimeHandler(); isWasm(image.GetImage()) || handler != "" && r.Wasm.Runs(func(s *runtimeapi.PodSandboxStatus) bool { return s.RuntimeHandler == handler }) {
+	if handler := image.GetRuntimeHandler(); isWasm(image.GetImage()) ||
+		handler != "" && r.Wasm.Runs(func(s *runtimeapi.PodSandboxStatus) bool { return s.RuntimeHandler == handler }) {
 		return c.toWasm()
 	}
 	forgetHandler(image)
@@ -33,7 +34,9 @@ func (r Router) imageStatus(c call, image *runtimeapi.ImageSpec) (proto.Message,
 }
 
 func (r Router) pull(c call, request *runtimeapi.PullImageRequest) (proto.Message, error) {
-	if pod := request.GetSandboxConfig().GetMetadata().GetUid(); r.Wasm.Runs(func(s *runtimeapi.PodSandboxStatus) bool { return s.Metadata.Uid == pod }) {
+	if pod := request.GetSandboxConfig().GetMetadata().GetUid(); r.Wasm.Runs(func(s *runtimeapi.PodSandboxStatus) bool {
+		return s.Metadata.Uid == pod
+	}) {
 		return c.toWasm()
 	}
 	forgetHandler(request.Image)

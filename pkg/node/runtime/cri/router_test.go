@@ -50,7 +50,9 @@ func listen(t *testing.T, r Router) *Client {
 // both routes between two sides. The container runtime is a second router, which passes everything to its one side.
 func both(t *testing.T, containers, wasm side) runtimeapi.RuntimeServiceClient {
 	containers.id, wasm.id = "container", "module"
-	return listen(t, Router{Containers: listen(t, Router{Wasm: containers, NoContainers: errors.New("no such handler")}), Wasm: wasm}).Runtime
+	return listen(t, Router{
+		Containers: listen(t, Router{Wasm: containers, NoContainers: errors.New("no such handler")}), Wasm: wasm,
+	}).Runtime
 }
 
 func TestAListIsWholeOrAnError(t *testing.T) {
@@ -65,7 +67,8 @@ func TestAListIsWholeOrAnError(t *testing.T) {
 func TestTheHostsOwnShimWins(t *testing.T) {
 	runtime := both(t, side{handlers: "wasm wasmedge"}, side{handlers: "wasm wasmedge wasmtime"})
 	for handler, want := range map[string]string{"wasm": "module", "wasmtime": "module", "wasmedge": "container", "kata": ""} {
-		if sandbox, err := runtime.RunPodSandbox(t.Context(), &runtimeapi.RunPodSandboxRequest{RuntimeHandler: handler}); sandbox.GetPodSandboxId() != want {
+		if sandbox, err := runtime.RunPodSandbox(t.Context(),
+			&runtimeapi.RunPodSandboxRequest{RuntimeHandler: handler}); sandbox.GetPodSandboxId() != want {
 			t.Errorf("%s: got %v, %v, want %q", handler, sandbox, err, want)
 		}
 	}

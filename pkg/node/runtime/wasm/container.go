@@ -83,7 +83,9 @@ func (r *Runtime) update(c *container, change func(*runtimeapi.ContainerStatus))
 }
 
 // CreateContainer compiles the module if need be, and refuses what could not run.
-func (r *Runtime) CreateContainer(ctx context.Context, req *runtimeapi.CreateContainerRequest) (*runtimeapi.CreateContainerResponse, error) {
+func (r *Runtime) CreateContainer(
+	ctx context.Context, req *runtimeapi.CreateContainerRequest,
+) (*runtimeapi.CreateContainerResponse, error) {
 	config, id := req.GetConfig(), newID()
 	image, found := r.Images.Get(config.GetImage().GetImage())
 	if !found {
@@ -115,7 +117,12 @@ func (r *Runtime) CreateContainer(ctx context.Context, req *runtimeapi.CreateCon
 		Image: &runtimeapi.ImageSpec{Image: cmp.Or(config.Image.UserSpecifiedImage, image.ID)}, ImageId: image.ID, ImageRef: refOf(image),
 		Labels: config.Labels, Annotations: config.Annotations, Mounts: config.Mounts, LogPath: spec.Log,
 		Resources: &runtimeapi.ContainerResources{Linux: config.GetLinux().GetResources()},
-		User:      &runtimeapi.ContainerUser{Linux: &runtimeapi.LinuxContainerUser{Uid: int64(spec.UID), Gid: int64(spec.GID), SupplementalGroups: config.GetLinux().GetSecurityContext().GetSupplementalGroups()}},
+		User: &runtimeapi.ContainerUser{
+			Linux: &runtimeapi.LinuxContainerUser{
+				Uid: int64(spec.UID), Gid: int64(spec.GID),
+				SupplementalGroups: config.GetLinux().GetSecurityContext().GetSupplementalGroups(),
+			},
+		},
 	}})
 	c.spec = &spec
 	// It is first saved when it starts: without its spec, there would be nothing to take up.
@@ -139,7 +146,8 @@ func (r *Runtime) StartContainer(ctx context.Context, req *runtimeapi.StartConta
 	c.busy.Lock()
 	defer c.busy.Unlock()
 	spec := c.spec
-	if c.spec = nil; spec == nil {
+	c.spec = nil
+	if spec == nil {
 		return nil, errors.New("a container can be started only once")
 	}
 	running := func(s *runtimeapi.ContainerStatus) {
@@ -198,7 +206,9 @@ func (r *Runtime) await(c *container, failure error) {
 }
 
 // StopContainer gives requests under way the grace period to finish.
-func (r *Runtime) StopContainer(ctx context.Context, req *runtimeapi.StopContainerRequest) (_ *runtimeapi.StopContainerResponse, err error) {
+func (r *Runtime) StopContainer(
+	ctx context.Context, req *runtimeapi.StopContainerRequest,
+) (_ *runtimeapi.StopContainerResponse, err error) {
 	if c, _ := r.container(req.ContainerId); c != nil {
 		err = r.stop(ctx, c, time.Duration(req.Timeout)*time.Second)
 	}
@@ -222,7 +232,9 @@ func (r *Runtime) stop(ctx context.Context, c *container, grace time.Duration) e
 }
 
 // RemoveContainer kills one if need be, and forgets it.
-func (r *Runtime) RemoveContainer(ctx context.Context, req *runtimeapi.RemoveContainerRequest) (*runtimeapi.RemoveContainerResponse, error) {
+func (r *Runtime) RemoveContainer(
+	ctx context.Context, req *runtimeapi.RemoveContainerRequest,
+) (*runtimeapi.RemoveContainerResponse, error) {
 	c, _ := r.container(req.ContainerId)
 	if c == nil {
 		return &runtimeapi.RemoveContainerResponse{}, nil
@@ -264,20 +276,25 @@ func (r *Runtime) ListContainers(_ context.Context, req *runtimeapi.ListContaine
 }
 
 // ReopenContainerLog returns when the new file is there.
-func (r *Runtime) ReopenContainerLog(ctx context.Context, req *runtimeapi.ReopenContainerLogRequest) (*runtimeapi.ReopenContainerLogResponse, error) {
+func (r *Runtime) ReopenContainerLog(
+	ctx context.Context, req *runtimeapi.ReopenContainerLogRequest,
+) (*runtimeapi.ReopenContainerLogResponse, error) {
 	c, record := r.container(req.ContainerId)
 	if record.Status.GetState() != runtimeapi.ContainerState_CONTAINER_RUNNING {
 		return nil, notFound("running container", req.ContainerId)
 	}
 	c.process.ReopenLog()
-	return &runtimeapi.ReopenContainerLogResponse{}, wait.PollUntilContextTimeout(ctx, 5*time.Millisecond, 10*time.Second, true, func(context.Context) (bool, error) {
-		_, err := os.Stat(record.Status.LogPath)
-		return err == nil, nil
-	})
+	return &runtimeapi.ReopenContainerLogResponse{},
+		wait.PollUntilContextTimeout(ctx, 5*time.Millisecond, 10*time.Second, true, func(context.Context) (bool, error) {
+			_, err := os.Stat(record.Status.LogPath)
+			return err == nil, nil
+		})
 }
 
 // UpdateContainerResources resizes one in place.
-func (r *Runtime) UpdateContainerResources(_ context.Context, req *runtimeapi.UpdateContainerResourcesRequest) (*runtimeapi.UpdateContainerResourcesResponse, error) {
+func (r *Runtime) UpdateContainerResources(
+	_ context.Context, req *runtimeapi.UpdateContainerResourcesRequest,
+) (*runtimeapi.UpdateContainerResourcesResponse, error) {
 	c, record := r.container(req.ContainerId)
 	if c == nil {
 		return nil, notFound("container", req.ContainerId)
@@ -288,5 +305,7 @@ func (r *Runtime) UpdateContainerResources(_ context.Context, req *runtimeapi.Up
 			return nil, err
 		}
 	}
-	return &runtimeapi.UpdateContainerResourcesResponse{}, r.update(c, func(s *runtimeapi.ContainerStatus) { s.Resources.Linux = resources })
+	return &runtimeapi.UpdateContainerResourcesResponse{}, r.update(c, func(s *runtimeapi.ContainerStatus) {
+		s.Resources.Linux = resources
+	})
 }

@@ -58,7 +58,8 @@ func (r *Runtime) PullImage(ctx context.Context, req *runtimeapi.PullImageReques
 		return &runtimeapi.PullImageResponse{ImageRef: image.ID}, nil
 	}
 	image, err := r.Images.Pull(ctx, name, authn.AuthConfig{
-		Username: auth.GetUsername(), Password: auth.GetPassword(), Auth: auth.GetAuth(), IdentityToken: auth.GetIdentityToken(), RegistryToken: auth.GetRegistryToken(),
+		Username: auth.GetUsername(), Password: auth.GetPassword(), Auth: auth.GetAuth(),
+		IdentityToken: auth.GetIdentityToken(), RegistryToken: auth.GetRegistryToken(),
 	})
 	return &runtimeapi.PullImageResponse{ImageRef: image.ID}, err
 }
@@ -70,7 +71,10 @@ func (r *Runtime) RemoveImage(_ context.Context, req *runtimeapi.RemoveImageRequ
 
 // ImageFsInfo is for a node with no other runtime.
 func (r *Runtime) ImageFsInfo(context.Context, *runtimeapi.ImageFsInfoRequest) (*runtimeapi.ImageFsInfoResponse, error) {
-	usage := &runtimeapi.FilesystemUsage{Timestamp: time.Now().UnixNano(), FsId: &runtimeapi.FilesystemIdentifier{Mountpoint: r.Images.Dir()}, UsedBytes: value(0), InodesUsed: value(0)}
+	usage := &runtimeapi.FilesystemUsage{
+		Timestamp: time.Now().UnixNano(), FsId: &runtimeapi.FilesystemIdentifier{Mountpoint: r.Images.Dir()},
+		UsedBytes: value(0), InodesUsed: value(0),
+	}
 	for _, image := range r.Images.List() {
 		usage.UsedBytes.Value += image.Size
 		usage.InodesUsed.Value += image.Inodes

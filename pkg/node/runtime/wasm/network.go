@@ -72,7 +72,8 @@ func (r *Runtime) attachmentFor(pod *runtimeapi.PodSandboxConfig) (*attachment, 
 func (r *Runtime) plugins(s sandboxRecord) (*libcni.CNIConfig, *libcni.NetworkConfigList, *libcni.RuntimeConf, error) {
 	id, pod := s.Status.Id, s.Status.Metadata
 	call := &libcni.RuntimeConf{ContainerID: id, NetNS: r.namespaceFile(id), IfName: "eth0", Args: [][2]string{
-		{"IgnoreUnknown", "1"}, {"K8S_POD_NAMESPACE", pod.Namespace}, {"K8S_POD_NAME", pod.Name}, {"K8S_POD_UID", pod.Uid}, {"K8S_POD_INFRA_CONTAINER_ID", id},
+		{"IgnoreUnknown", "1"}, {"K8S_POD_NAMESPACE", pod.Namespace}, {"K8S_POD_NAME", pod.Name},
+		{"K8S_POD_UID", pod.Uid}, {"K8S_POD_INFRA_CONTAINER_ID", id},
 	}}
 	if ports := s.Network.Ports; ports != nil {
 		call.CapabilityArgs = map[string]any{"portMappings": ports}

@@ -100,7 +100,8 @@ func (r *Runtime) recover() error {
 			return false
 		}
 		c := newContainer(record)
-		if r.containers[c.id] = c; record.Status.State == runtimeapi.ContainerState_CONTAINER_EXITED {
+		r.containers[c.id] = c
+		if record.Status.State == runtimeapi.ContainerState_CONTAINER_EXITED {
 			close(c.ended)
 		} else {
 			unfinished = append(unfinished, c)
@@ -108,7 +109,8 @@ func (r *Runtime) recover() error {
 		return true
 	})
 	for _, c := range unfinished {
-		if c.process = guest.Find(r.runDir(c.id)); c.process.Running() {
+		c.process = guest.Find(r.runDir(c.id))
+		if c.process.Running() {
 			go r.await(c, nil)
 		} else {
 			r.await(c, nil)

@@ -52,7 +52,8 @@ type Runtime struct {
 func Open(o Options) (*Runtime, error) {
 	r := &Runtime{Options: o, sandboxes: map[string]*sandbox{}, containers: map[string]*container{}}
 	var err error
-	if r.Images, err = store.Open(filepath.Join(o.Dir, "images")); err == nil {
+	r.Images, err = store.Open(filepath.Join(o.Dir, "images"))
+	if err == nil {
 		err = r.recover()
 	}
 	if err != nil {
@@ -69,7 +70,9 @@ func Name() string { return "wazero " + guest.EngineVersion() }
 
 // Version and the next three are for a node with no other runtime.
 func (r *Runtime) Version(context.Context, *runtimeapi.VersionRequest) (*runtimeapi.VersionResponse, error) {
-	return &runtimeapi.VersionResponse{Version: "0.1.0", RuntimeName: "wazero", RuntimeVersion: guest.EngineVersion(), RuntimeApiVersion: "v1"}, nil
+	return &runtimeapi.VersionResponse{
+		Version: "0.1.0", RuntimeName: "wazero", RuntimeVersion: guest.EngineVersion(), RuntimeApiVersion: "v1",
+	}, nil
 }
 
 // Status says whether there is a network for pods.
@@ -78,7 +81,11 @@ func (r *Runtime) Status(context.Context, *runtimeapi.StatusRequest) (*runtimeap
 	if _, err := r.networkConfig(); err != nil {
 		network.Status, network.Reason, network.Message = false, "NetworkPluginNotReady", err.Error()
 	}
-	return &runtimeapi.StatusResponse{Status: &runtimeapi.RuntimeStatus{Conditions: []*runtimeapi.RuntimeCondition{{Type: runtimeapi.RuntimeReady, Status: true}, network}}}, nil
+	return &runtimeapi.StatusResponse{
+		Status: &runtimeapi.RuntimeStatus{
+			Conditions: []*runtimeapi.RuntimeCondition{{Type: runtimeapi.RuntimeReady, Status: true}, network},
+		},
+	}, nil
 }
 
 // RuntimeConfig names the cgroup driver.
@@ -91,7 +98,9 @@ func (r *Runtime) RuntimeConfig(context.Context, *runtimeapi.RuntimeConfigReques
 }
 
 // UpdateRuntimeConfig brings the node's range, which a CNI plugin learns by itself.
-func (r *Runtime) UpdateRuntimeConfig(context.Context, *runtimeapi.UpdateRuntimeConfigRequest) (*runtimeapi.UpdateRuntimeConfigResponse, error) {
+func (r *Runtime) UpdateRuntimeConfig(
+	context.Context, *runtimeapi.UpdateRuntimeConfigRequest,
+) (*runtimeapi.UpdateRuntimeConfigResponse, error) {
 	return &runtimeapi.UpdateRuntimeConfigResponse{}, nil
 }
 

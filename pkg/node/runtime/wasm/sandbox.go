@@ -63,7 +63,9 @@ func (r *Runtime) holdReady(id string) (record sandboxRecord, release func(), er
 }
 
 // RunPodSandbox gives a pod its network.
-func (r *Runtime) RunPodSandbox(ctx context.Context, req *runtimeapi.RunPodSandboxRequest) (_ *runtimeapi.RunPodSandboxResponse, err error) {
+func (r *Runtime) RunPodSandbox(
+	ctx context.Context, req *runtimeapi.RunPodSandboxRequest,
+) (_ *runtimeapi.RunPodSandboxResponse, err error) {
 	config, id := req.GetConfig(), newID()
 	namespaces := config.GetLinux().GetSecurityContext().GetNamespaceOptions()
 	s := &sandbox{record: sandboxRecord{Cgroup: config.GetLinux().GetCgroupParent(), Status: &runtimeapi.PodSandboxStatus{
@@ -75,7 +77,8 @@ func (r *Runtime) RunPodSandbox(ctx context.Context, req *runtimeapi.RunPodSandb
 		return nil, err
 	}
 	if namespaces.GetNetwork() != runtimeapi.NamespaceMode_NODE {
-		if s.record.Network, err = r.attachmentFor(config); err != nil {
+		s.record.Network, err = r.attachmentFor(config)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -130,7 +133,9 @@ func (r *Runtime) StopPodSandbox(ctx context.Context, req *runtimeapi.StopPodSan
 }
 
 // RemovePodSandbox forgets a pod and its containers.
-func (r *Runtime) RemovePodSandbox(ctx context.Context, req *runtimeapi.RemovePodSandboxRequest) (*runtimeapi.RemovePodSandboxResponse, error) {
+func (r *Runtime) RemovePodSandbox(
+	ctx context.Context, req *runtimeapi.RemovePodSandboxRequest,
+) (*runtimeapi.RemovePodSandboxResponse, error) {
 	id := req.PodSandboxId
 	if s, _ := r.sandbox(id); s == nil {
 		return &runtimeapi.RemovePodSandboxResponse{}, nil
@@ -153,7 +158,9 @@ func (r *Runtime) RemovePodSandbox(ctx context.Context, req *runtimeapi.RemovePo
 }
 
 // PodSandboxStatus describes one.
-func (r *Runtime) PodSandboxStatus(_ context.Context, req *runtimeapi.PodSandboxStatusRequest) (*runtimeapi.PodSandboxStatusResponse, error) {
+func (r *Runtime) PodSandboxStatus(
+	_ context.Context, req *runtimeapi.PodSandboxStatusRequest,
+) (*runtimeapi.PodSandboxStatusResponse, error) {
 	s, record := r.sandbox(req.PodSandboxId)
 	if s == nil {
 		return nil, notFound("sandbox", req.PodSandboxId)
@@ -165,9 +172,11 @@ func (r *Runtime) PodSandboxStatus(_ context.Context, req *runtimeapi.PodSandbox
 func (r *Runtime) ListPodSandbox(_ context.Context, req *runtimeapi.ListPodSandboxRequest) (*runtimeapi.ListPodSandboxResponse, error) {
 	list, f := &runtimeapi.ListPodSandboxResponse{}, req.GetFilter()
 	for _, record := range r.sandboxRecords() {
-		if s := record.Status; matches(f.GetId(), s.Id) && (f.GetState() == nil || f.State.State == s.State) && hasLabels(s.Labels, f.GetLabelSelector()) {
+		if s := record.Status; matches(f.GetId(), s.Id) && (f.GetState() == nil || f.State.State == s.State) &&
+			hasLabels(s.Labels, f.GetLabelSelector()) {
 			list.Items = append(list.Items, &runtimeapi.PodSandbox{
-				Id: s.Id, Metadata: s.Metadata, State: s.State, CreatedAt: s.CreatedAt, Labels: s.Labels, Annotations: s.Annotations, RuntimeHandler: s.RuntimeHandler,
+				Id: s.Id, Metadata: s.Metadata, State: s.State, CreatedAt: s.CreatedAt, Labels: s.Labels,
+				Annotations: s.Annotations, RuntimeHandler: s.RuntimeHandler,
 			})
 		}
 	}
@@ -175,6 +184,8 @@ func (r *Runtime) ListPodSandbox(_ context.Context, req *runtimeapi.ListPodSandb
 }
 
 // UpdatePodSandboxResources has nothing to do, as the pod's cgroup is the kubelet's.
-func (r *Runtime) UpdatePodSandboxResources(context.Context, *runtimeapi.UpdatePodSandboxResourcesRequest) (*runtimeapi.UpdatePodSandboxResourcesResponse, error) {
+func (r *Runtime) UpdatePodSandboxResources(
+	context.Context, *runtimeapi.UpdatePodSandboxResourcesRequest,
+) (*runtimeapi.UpdatePodSandboxResourcesResponse, error) {
 	return &runtimeapi.UpdatePodSandboxResourcesResponse{}, nil
 }

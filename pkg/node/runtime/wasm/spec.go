@@ -38,18 +38,21 @@ func limitsOf(annotations map[string]string) (l wagi.Limits, err error) {
 		return fmt.Errorf("the annotation %s is %q: give %s", name, annotations[name], want)
 	}
 	if text, ok := annotations[timeoutAnnotation]; ok {
-		if l.Timeout, err = time.ParseDuration(text); err != nil || l.Timeout <= 0 || l.Timeout > 24*time.Hour {
+		l.Timeout, err = time.ParseDuration(text)
+		if err != nil || l.Timeout <= 0 || l.Timeout > 24*time.Hour {
 			return l, refuse(timeoutAnnotation, "a time of up to a day, such as 30s")
 		}
 	}
 	if text, ok := annotations[maxBodyAnnotation]; ok {
 		size, err := resource.ParseQuantity(text)
-		if l.MaxBody = size.Value(); err != nil || l.MaxBody < 0 {
+		l.MaxBody = size.Value()
+		if err != nil || l.MaxBody < 0 {
 			return l, refuse(maxBodyAnnotation, "a size such as 32Mi")
 		}
 	}
 	if text, ok := annotations[concurrencyAnnotation]; ok {
-		if l.Concurrency, err = strconv.Atoi(text); err != nil || l.Concurrency < 1 || l.Concurrency > guest.MaxConcurrency {
+		l.Concurrency, err = strconv.Atoi(text)
+		if err != nil || l.Concurrency < 1 || l.Concurrency > guest.MaxConcurrency {
 			return l, refuse(concurrencyAnnotation, fmt.Sprint("a number from 1 to ", guest.MaxConcurrency))
 		}
 	}
@@ -75,7 +78,8 @@ func specOf(pod *runtimeapi.PodSandboxConfig, c *runtimeapi.ContainerConfig, ima
 		Hostname: pod.GetHostname(), Log: filepath.Join(pod.GetLogDirectory(), c.LogPath), Env: slices.Clone(image.Config.Env),
 		ReadOnlyRoot: security.GetReadonlyRootfs(), OOMScore: c.GetLinux().GetResources().GetOomScoreAdj(),
 	}
-	switch s.Args = slices.Concat(c.Command, c.Args); {
+	s.Args = slices.Concat(c.Command, c.Args)
+	switch {
 	case len(c.Command) > 0:
 	case len(c.Args) > 0:
 		s.Args = slices.Concat(image.Config.Entrypoint, c.Args)
@@ -93,7 +97,8 @@ func specOf(pod *runtimeapi.PodSandboxConfig, c *runtimeapi.ContainerConfig, ima
 	for _, variable := range c.Envs {
 		s.Env = append(s.Env, variable.Key+"="+string(variable.Value))
 	}
-	if s.Limits, err = limitsOf(pod.GetAnnotations()); err != nil {
+	s.Limits, err = limitsOf(pod.GetAnnotations())
+	if err != nil {
 		return s, err
 	}
 	return s, errors.Join(setUser(&s, security, image), setMounts(&s, c.Mounts), setPorts(&s, c.Annotations[portsAnnotation]))
@@ -111,7 +116,8 @@ func setUser(s *guest.Spec, security *runtimeapi.LinuxContainerSecurityContext, 
 		s.Groups = append(s.Groups, int(group))
 	}
 	if s.UID == 0 || security.GetPrivileged() || len(security.GetCapabilities().GetAddCapabilities()) > 0 {
-		return errors.New("WebAssembly never runs as root, privileged or with capabilities: take that out of the securityContext, and use fsGroup for volumes")
+		return errors.New("WebAssembly never runs as root, privileged or with capabilities: take that out of the securityContext, " +
+			"and use fsGroup for volumes")
 	}
 	return nil
 }
@@ -119,9 +125,13 @@ func setUser(s *guest.Spec, security *runtimeapi.LinuxContainerSecurityContext, 
 func setMounts(s *guest.Spec, mounts []*runtimeapi.Mount) error {
 	for _, m := range mounts {
 		if m.Image != nil {
-			return fmt.Errorf("the volume at %s is an image, which WebAssembly pods cannot mount: put its files into the module's image", m.ContainerPath)
+			return fmt.Errorf("the volume at %s is an image, which WebAssembly pods cannot mount: put its files into the module's image",
+				m.ContainerPath)
 		}
-		s.Mounts = append(s.Mounts, guest.Mount{From: m.HostPath, To: m.ContainerPath, ReadOnly: m.Readonly, Follow: m.Propagation != runtimeapi.MountPropagation_PROPAGATION_PRIVATE})
+		s.Mounts = append(s.Mounts, guest.Mount{
+			From: m.HostPath, To: m.ContainerPath, ReadOnly: m.Readonly,
+			Follow: m.Propagation != runtimeapi.MountPropagation_PROPAGATION_PRIVATE,
+		})
 	}
 	return nil
 }
@@ -136,7 +146,8 @@ func setPorts(s *guest.Spec, annotation string) error {
 	}
 	for _, port := range ports {
 		if port.Protocol != corev1.ProtocolTCP {
-			return fmt.Errorf("port %d is %s, and a module can only be served over HTTP: declare it as TCP, or not at all", port.ContainerPort, port.Protocol)
+			return fmt.Errorf("port %d is %s, and a module can only be served over HTTP: declare it as TCP, or not at all",
+				port.ContainerPort, port.Protocol)
 		}
 		if !slices.Contains(s.Ports, port.ContainerPort) {
 			s.Ports = append(s.Ports, port.ContainerPort)

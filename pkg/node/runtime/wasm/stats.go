@@ -28,22 +28,30 @@ func usageOf(m cgroups.Manager, err error) (*runtimeapi.CpuUsage, *runtimeapi.Me
 		inactive, anonymous = detail["inactive_file"], detail["anon"]
 	}
 	return &runtimeapi.CpuUsage{Timestamp: now, UsageCoreNanoSeconds: value(stats.CpuStats.CpuUsage.TotalUsage)},
-		&runtimeapi.MemoryUsage{Timestamp: now, UsageBytes: value(used), WorkingSetBytes: value(used - min(inactive, used)), RssBytes: value(anonymous)}
+		&runtimeapi.MemoryUsage{
+			Timestamp: now, UsageBytes: value(used), WorkingSetBytes: value(used - min(inactive, used)), RssBytes: value(anonymous),
+		}
 }
 
 // ListContainerStats covers the running ones.
-func (r *Runtime) ListContainerStats(_ context.Context, req *runtimeapi.ListContainerStatsRequest) (*runtimeapi.ListContainerStatsResponse, error) {
+func (r *Runtime) ListContainerStats(
+	_ context.Context, req *runtimeapi.ListContainerStatsRequest,
+) (*runtimeapi.ListContainerStatsResponse, error) {
 	return &runtimeapi.ListContainerStatsResponse{Stats: r.containerStats(req.GetFilter())}, nil
 }
 
 func (r *Runtime) containerStats(f *runtimeapi.ContainerStatsFilter) (list []*runtimeapi.ContainerStats) {
 	for _, record := range r.containerRecords() {
 		s := record.Status
-		if s.State != runtimeapi.ContainerState_CONTAINER_RUNNING || !matches(f.GetId(), s.Id) || !matches(f.GetPodSandboxId(), record.Sandbox) || !hasLabels(s.Labels, f.GetLabelSelector()) {
+		if s.State != runtimeapi.ContainerState_CONTAINER_RUNNING || !matches(f.GetId(), s.Id) ||
+			!matches(f.GetPodSandboxId(), record.Sandbox) || !hasLabels(s.Labels, f.GetLabelSelector()) {
 			continue
 		}
-		stats := &runtimeapi.ContainerStats{Attributes: &runtimeapi.ContainerAttributes{Id: s.Id, Metadata: s.Metadata, Labels: s.Labels, Annotations: s.Annotations}}
-		if stats.Cpu, stats.Memory = usageOf(record.cgroup()); stats.Cpu != nil {
+		stats := &runtimeapi.ContainerStats{
+			Attributes: &runtimeapi.ContainerAttributes{Id: s.Id, Metadata: s.Metadata, Labels: s.Labels, Annotations: s.Annotations},
+		}
+		stats.Cpu, stats.Memory = usageOf(record.cgroup())
+		if stats.Cpu != nil {
 			list = append(list, stats)
 		}
 	}
@@ -59,7 +67,9 @@ func (r *Runtime) ContainerStats(_ context.Context, req *runtimeapi.ContainerSta
 }
 
 // ListPodSandboxStats covers the ready ones.
-func (r *Runtime) ListPodSandboxStats(_ context.Context, req *runtimeapi.ListPodSandboxStatsRequest) (*runtimeapi.ListPodSandboxStatsResponse, error) {
+func (r *Runtime) ListPodSandboxStats(
+	_ context.Context, req *runtimeapi.ListPodSandboxStatsRequest,
+) (*runtimeapi.ListPodSandboxStatsResponse, error) {
 	list, f := &runtimeapi.ListPodSandboxStatsResponse{}, req.GetFilter()
 	for _, record := range r.sandboxRecords() {
 		s := record.Status
@@ -67,9 +77,12 @@ func (r *Runtime) ListPodSandboxStats(_ context.Context, req *runtimeapi.ListPod
 			continue
 		}
 		usage := &runtimeapi.LinuxPodSandboxStats{Containers: r.containerStats(&runtimeapi.ContainerStatsFilter{PodSandboxId: s.Id})}
-		if usage.Cpu, usage.Memory = usageOf(manager.New(&cgroups.Cgroup{Path: record.Cgroup, Resources: &cgroups.Resources{}})); usage.Cpu != nil {
+		usage.Cpu, usage.Memory = usageOf(manager.New(&cgroups.Cgroup{Path: record.Cgroup, Resources: &cgroups.Resources{}}))
+		if usage.Cpu != nil {
 			list.Stats = append(list.Stats, &runtimeapi.PodSandboxStats{
-				Attributes: &runtimeapi.PodSandboxAttributes{Id: s.Id, Metadata: s.Metadata, Labels: s.Labels, Annotations: s.Annotations}, Linux: usage,
+				Attributes: &runtimeapi.PodSandboxAttributes{
+					Id: s.Id, Metadata: s.Metadata, Labels: s.Labels, Annotations: s.Annotations,
+				}, Linux: usage,
 			})
 		}
 	}

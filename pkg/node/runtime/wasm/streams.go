@@ -37,7 +37,8 @@ func (s *streams) get(r *Runtime) (streaming.Server, error) {
 	}
 	config := streaming.DefaultConfig
 	config.BaseURL = &url.URL{Scheme: "http", Host: listener.Addr().String()}
-	if s.tokens, err = streaming.NewServer(config, forwarder{runtime: r}); err != nil {
+	s.tokens, err = streaming.NewServer(config, forwarder{runtime: r})
+	if err != nil {
 		return nil, errors.Join(err, listener.Close())
 	}
 	s.server = &http.Server{Handler: s.tokens, ReadHeaderTimeout: time.Minute}
@@ -96,7 +97,8 @@ func (f forwarder) PortForward(ctx context.Context, id string, port int32, strea
 	return err
 }
 
-var errExec = errors.New("a WebAssembly container has no shell or other program to run or attach to: use logs or port-forward, and HTTP or TCP probes")
+var errExec = errors.New("a WebAssembly container has no shell or other program to run or attach to: use logs or port-forward, " +
+	"and HTTP or TCP probes")
 
 // ExecSync is refused. The kubelet makes an event of that.
 func (r *Runtime) ExecSync(context.Context, *runtimeapi.ExecSyncRequest) (*runtimeapi.ExecSyncResponse, error) {

@@ -16,7 +16,8 @@ var hoard [][]byte
 func main() {
 	words := os.Args[1:]
 	if path := os.Getenv("PATH_INFO"); path != "" {
-		if words = strings.Split(path[1:], ","); words[0] != "loop" && words[0] != "panic" {
+		words = strings.Split(path[1:], ",")
+		if words[0] != "loop" && words[0] != "panic" {
 			fmt.Print("Content-Type: text/plain\n\n")
 		}
 	}

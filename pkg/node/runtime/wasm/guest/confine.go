@@ -25,14 +25,17 @@ func detach(path string, readOnly, follow bool) (*os.File, error) {
 	if err != nil {
 		return nil, &os.PathError{Op: "mount", Path: path, Err: err}
 	}
-	attributes := unix.MountAttr{Attr_set: unix.MOUNT_ATTR_NODEV | unix.MOUNT_ATTR_NOSUID | unix.MOUNT_ATTR_NOEXEC, Propagation: unix.MS_PRIVATE}
+	attributes := unix.MountAttr{
+		Attr_set: unix.MOUNT_ATTR_NODEV | unix.MOUNT_ATTR_NOSUID | unix.MOUNT_ATTR_NOEXEC, Propagation: unix.MS_PRIVATE,
+	}
 	if readOnly {
 		attributes.Attr_set |= unix.MOUNT_ATTR_RDONLY
 	}
 	if follow {
 		attributes.Propagation = unix.MS_SLAVE
 	}
-	return os.NewFile(uintptr(fd), path), os.NewSyscallError("mount_setattr", unix.MountSetattr(fd, "", unix.AT_EMPTY_PATH|unix.AT_RECURSIVE, &attributes))
+	return os.NewFile(uintptr(fd), path),
+		os.NewSyscallError("mount_setattr", unix.MountSetattr(fd, "", unix.AT_EMPTY_PATH|unix.AT_RECURSIVE, &attributes))
 }
 
 // attach mounts what detach returned, and closes it: an open one would be a way out.
@@ -62,7 +65,8 @@ func enterRoot(s Spec) error {
 	trees := make([]*os.File, len(s.Mounts))
 	for i, m := range s.Mounts {
 		var err error
-		if trees[i], err = detach(m.From, m.ReadOnly, m.Follow); err != nil {
+		trees[i], err = detach(m.From, m.ReadOnly, m.Follow)
+		if err != nil {
 			return err
 		}
 	}
@@ -81,7 +85,8 @@ func enterRoot(s Spec) error {
 }
 
 func readOnly(mount string) error {
-	return os.NewSyscallError("mount_setattr", unix.MountSetattr(unix.AT_FDCWD, mount, 0, &unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY}))
+	return os.NewSyscallError("mount_setattr",
+		unix.MountSetattr(unix.AT_FDCWD, mount, 0, &unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY}))
 }
 
 // pivot makes the image the root. What is written to it stays in memory, and counts towards the container's limit.
@@ -90,7 +95,8 @@ func pivot(s Spec) error {
 	if err := unix.Mount("tmpfs", s.Dir, "tmpfs", flags, "mode=755"); err != nil {
 		return os.NewSyscallError("mounting a tmpfs", err)
 	}
-	if err := errors.Join(os.Chdir(s.Dir), os.MkdirAll("upper/tmp", 0o755), os.Chmod("upper/tmp", os.ModeSticky|0o777), os.Mkdir("work", 0o755), os.Mkdir("root", 0o755)); err != nil {
+	if err := errors.Join(os.Chdir(s.Dir), os.MkdirAll("upper/tmp", 0o755), os.Chmod("upper/tmp", os.ModeSticky|0o777),
+		os.Mkdir("work", 0o755), os.Mkdir("root", 0o755)); err != nil {
 		return err
 	}
 	if err := unix.Mount("overlay", "root", "overlay", flags, "upperdir=upper,workdir=work,lowerdir="+s.Root); err != nil {

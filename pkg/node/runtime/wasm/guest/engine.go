@@ -59,7 +59,8 @@ func load(code []byte, cache string) (p program, err error) {
 	if err != nil {
 		return p, err
 	}
-	p.runtime = wazero.NewRuntimeWithConfig(ctx, wazero.NewRuntimeConfig().WithCompilationCache(compiled).WithCoreFeatures(features).WithDebugInfoEnabled(false))
+	p.runtime = wazero.NewRuntimeWithConfig(ctx,
+		wazero.NewRuntimeConfig().WithCompilationCache(compiled).WithCoreFeatures(features).WithDebugInfoEnabled(false))
 	if _, err := wasi_snapshot_preview1.Instantiate(ctx, p.runtime); err != nil {
 		return p, err
 	}
@@ -138,7 +139,9 @@ func (m *mapped) use(ctx context.Context) context.Context {
 	}
 	return experimental.WithMemoryAllocator(ctx, experimental.MemoryAllocatorFunc(func(_, limit uint64) experimental.LinearMemory {
 		var err error
-		if m.all, err = unix.Mmap(-1, 0, int(max(limit, 1)), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS|unix.MAP_NORESERVE); err != nil {
+		m.all, err = unix.Mmap(-1, 0, int(max(limit, 1)), unix.PROT_READ|unix.PROT_WRITE,
+			unix.MAP_PRIVATE|unix.MAP_ANONYMOUS|unix.MAP_NORESERVE)
+		if err != nil {
 			panic(fmt.Errorf("reserving addresses for the module's memory: %w", err))
 		}
 		return m

@@ -87,7 +87,8 @@ func prepare(s Spec) (p program, err error) {
 	}
 	// The peak while loading is what a memory limit has to allow for.
 	defer debug.SetGCPercent(debug.SetGCPercent(25))
-	if p, err = load(code, s.Compiled); err != nil {
+	p, err = load(code, s.Compiled)
+	if err != nil {
 		return p, fmt.Errorf("%w: %w", errCompiled, err)
 	}
 	_ = shareCode(s.Compiled) // it only saves memory

@@ -15,7 +15,8 @@ func TestOnlyPagesThatAreTheSameAreShared(t *testing.T) {
 		{"xxaabbccyy", "zzzzaabbcczz", "aabbcc"}, {"aabb", "aabb", "aabb"}, {"xaabbx", "aabb", ""}, {"aaXXcc", "aabbcc", ""},
 		{"aabbccddXX", "aabbccdde", "aabbccdd"}, {"", "aa", ""}, {"aa", "", ""},
 	} {
-		if a, b, size := sameRun([]byte(c[0]), []byte(c[1]), 2); size != len(c[2]) || size > 0 && (c[0][a:a+size] != c[2] || c[1][b:b+size] != c[2]) {
+		if a, b, size := sameRun([]byte(c[0]), []byte(c[1]), 2); size != len(c[2]) ||
+			size > 0 && (c[0][a:a+size] != c[2] || c[1][b:b+size] != c[2]) {
 			t.Errorf("%q: got %d, %d and %d", c, a, b, size)
 		}
 	}
@@ -41,7 +42,8 @@ func TestTheLogHasEveryByteHoweverItIsWritten(t *testing.T) {
 	text, _ := os.ReadFile(path)
 	for line := range strings.Lines(string(text)) {
 		entry := strings.SplitN(line, " ", 4)
-		if got += entry[3]; entry[2] == "P" {
+		got += entry[3]
+		if entry[2] == "P" {
 			got = strings.TrimSuffix(got, "\n")
 		}
 		if len(entry[3]) > maxLogLine+1 {

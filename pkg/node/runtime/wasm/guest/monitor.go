@@ -65,7 +65,8 @@ func runMonitor(s Spec) int {
 }
 
 func (m *monitor) run() (exit Exit, err error) {
-	if m.log, err = openLog(m.Log); err != nil {
+	m.log, err = openLog(m.Log)
+	if err != nil {
 		return exit, err
 	}
 	if err := m.listen(); err != nil {
@@ -129,7 +130,8 @@ func (m *monitor) watchGuest() (exit Exit, stuck bool, err error) {
 		select {
 		case <-late:
 			stuck = true
-			_, _ = fmt.Fprintf(m.log.stream("stderr"), "lite: a request has not ended after %s: starting afresh, without the others under way\n", m.Limits.Timeout)
+			_, _ = fmt.Fprintf(m.log.stream("stderr"),
+				"lite: a request has not ended after %s: starting afresh, without the others under way\n", m.Limits.Timeout)
 			_ = cmd.Process.Kill()
 		case received := <-m.signals:
 			if received == syscall.SIGHUP {

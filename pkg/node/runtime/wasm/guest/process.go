@@ -59,7 +59,8 @@ func Start(ctx context.Context, spec *Spec, place func(pid int) error) (*Process
 	}
 	p := &Process{dir: spec.Dir, monitor: cmd.Process}
 	p.alive, err = os.OpenFile(fifo, os.O_RDONLY|unix.O_NONBLOCK, 0)
-	if err = errors.Join(err, os.WriteFile(filepath.Join(spec.Dir, pidFile), []byte(strconv.Itoa(cmd.Process.Pid)), 0o600), place(cmd.Process.Pid)); err == nil {
+	if err = errors.Join(err, os.WriteFile(filepath.Join(spec.Dir, pidFile), []byte(strconv.Itoa(cmd.Process.Pid)), 0o600),
+		place(cmd.Process.Pid)); err == nil {
 		err = json.NewEncoder(stdin).Encode(spec)
 	}
 	// Without a spec the monitor ends by itself.

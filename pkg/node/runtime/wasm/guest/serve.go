@@ -87,7 +87,8 @@ func collect() *collector {
 			case <-c.ended:
 				rest.Reset(quiet)
 				metrics.Read(allocated)
-				if since := allocated[0].Value.Uint64() - collected; since > collectBusyAfter || since > collectIdleAfter && c.running.Load() == 0 {
+				if since := allocated[0].Value.Uint64() - collected; since > collectBusyAfter ||
+					since > collectIdleAfter && c.running.Load() == 0 {
 					collected += since
 					runtime.GC()
 				}

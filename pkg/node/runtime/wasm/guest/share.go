@@ -58,7 +58,8 @@ func shareCode(dir string) error {
 	}
 	loaded := machineCode(maps)
 	if at, from, size := sameRun(loaded, saved, os.Getpagesize()); size > 0 {
-		_, err = unix.MmapPtr(int(file.Fd()), int64(from), unsafe.Pointer(&loaded[at]), uintptr(size), unix.PROT_READ|unix.PROT_EXEC, unix.MAP_PRIVATE|unix.MAP_FIXED)
+		_, err = unix.MmapPtr(int(file.Fd()), int64(from), unsafe.Pointer(&loaded[at]), uintptr(size),
+			unix.PROT_READ|unix.PROT_EXEC, unix.MAP_PRIVATE|unix.MAP_FIXED)
 	}
 	return errors.Join(err, unix.Munmap(saved))
 }

@@ -40,7 +40,9 @@ func (s *Store) Module(ctx context.Context, image Image, path string) (Module, e
 		return Module{}, errors.New("is not a file in the image: a container's command must start with the module's path there")
 	}
 	key := guest.EngineKey()
-	m := Module{file, filepath.Join(s.dirOf(image), fmt.Sprintf("compiled-%s-%.8x", key, sha256.Sum256([]byte(strings.TrimPrefix(file, root)))))}
+	m := Module{
+		file, filepath.Join(s.dirOf(image), fmt.Sprintf("compiled-%s-%.8x", key, sha256.Sum256([]byte(strings.TrimPrefix(file, root))))),
+	}
 	select {
 	case <-ctx.Done():
 		return m, ctx.Err()

@@ -45,7 +45,8 @@ func (s *Store) Pull(ctx context.Context, image string, credentials authn.AuthCo
 	manifest, err := manifestOf(ctx, func(ctx context.Context, d ocispec.Descriptor) (io.ReadCloser, error) {
 		found, err := top, error(nil)
 		if d.Digest != id {
-			if found, err = puller.Get(ctx, ref.Context().Digest(d.Digest.String())); err != nil {
+			found, err = puller.Get(ctx, ref.Context().Digest(d.Digest.String()))
+			if err != nil {
 				return nil, err
 			}
 		}

@@ -86,7 +86,8 @@ func (l *layout) image(platform, entrypoint string, layers ...[]byte) ocispec.De
 	config.OS, config.Architecture, _ = strings.Cut(platform, "/")
 	var described []ocispec.Descriptor
 	for _, layer := range layers {
-		config.RootFS.DiffIDs, described = append(config.RootFS.DiffIDs, digest.FromBytes(layer)), append(described, l.add(ocispec.MediaTypeImageLayerGzip, zip(layer)))
+		config.RootFS.DiffIDs, described = append(config.RootFS.DiffIDs, digest.FromBytes(layer)),
+			append(described, l.add(ocispec.MediaTypeImageLayerGzip, zip(layer)))
 	}
 	d := l.manifest(l.add(ocispec.MediaTypeImageConfig, must(json.Marshal(config))), described...)
 	d.Platform = &config.Platform
@@ -109,22 +110,36 @@ func examples() (*layout, map[string]example) {
 	plain := pack("app.wasm=" + module)
 	container := l.image("linux/amd64", "/bin/sh", pack("bin/sh=ELF"))
 	return l, map[string]example{
-		"artifact": {top: l.manifest(l.add("application/vnd.wasm.config.v0+json", []byte(`{"architecture":"wasm","os":"wasip1"}`)), l.add("application/wasm", []byte(module))), files: "module.wasm"},
-		"older":    {top: l.manifest(l.add("application/vnd.wasm.config.v1+json", []byte("{}")), l.add("application/vnd.wasm.content.layer.v1+wasm", []byte(module))), files: "module.wasm"},
-		"wasip1":   {top: l.image("wasip1/wasm", "/app.wasm", plain), files: "app.wasm"},
-		"built":    {top: l.image("linux/amd64", "/app.wasm", plain), files: "app.wasm"},
-		"several":  {top: l.index(container, l.image("wasip2/wasm", "/other", pack("other=")), l.image("wasi/wasm", "/app.wasm", plain)), files: "app.wasm"},
+		"artifact": {
+			top: l.manifest(l.add("application/vnd.wasm.config.v0+json", []byte(`{"architecture":"wasm","os":"wasip1"}`)),
+				l.add("application/wasm", []byte(module))), files: "module.wasm",
+		},
+		"older": {
+			top: l.manifest(l.add("application/vnd.wasm.config.v1+json", []byte("{}")),
+				l.add("application/vnd.wasm.content.layer.v1+wasm", []byte(module))), files: "module.wasm",
+		},
+		"wasip1": {top: l.image("wasip1/wasm", "/app.wasm", plain), files: "app.wasm"},
+		"built":  {top: l.image("linux/amd64", "/app.wasm", plain), files: "app.wasm"},
+		"several": {
+			top:   l.index(container, l.image("wasip2/wasm", "/other", pack("other=")), l.image("wasi/wasm", "/app.wasm", plain)),
+			files: "app.wasm",
+		},
 		"layers": {
-			top:   l.image("wasip1/wasm", "/app.wasm", pack("gone=", "dir/old=", "../../up=", "app.wasm->/etc/passwd"), pack(".wh.gone=", "dir/new=", "dir/.wh..wh..opq=", "app.wasm="+module)),
+			top: l.image("wasip1/wasm", "/app.wasm", pack("gone=", "dir/old=", "../../up=", "app.wasm->/etc/passwd"),
+				pack(".wh.gone=", "dir/new=", "dir/.wh..wh..opq=", "app.wasm="+module)),
 			files: "app.wasm dir/new up",
 		},
 		"whiteouts": {
-			top:   l.image("wasip1/wasm", "/app.wasm", pack("a/b/c/bar=", "d/old="), pack("a/b/c/foo=", "a/.wh..wh..opq=", "d/new=", ".wh.d=", "app.wasm="+module)),
+			top: l.image("wasip1/wasm", "/app.wasm", pack("a/b/c/bar=", "d/old="),
+				pack("a/b/c/foo=", "a/.wh..wh..opq=", "d/new=", ".wh.d=", "app.wasm="+module)),
 			files: "a/b/c/foo app.wasm d/new",
 		},
 		"escape":    {top: l.image("wasip1/wasm", "/app.wasm", pack("out->../..", "out/file=")), refusal: "escapes"},
 		"container": {top: container, refusal: "not WebAssembly, but for linux/amd64"},
-		"spin":      {top: l.manifest(l.add("application/vnd.fermyon.spin.application.v1+config", []byte("{}")), l.add("application/vnd.wasm.content.layer.v1+wasm", []byte(module))), refusal: "is a Spin application"},
+		"spin": {
+			top: l.manifest(l.add("application/vnd.fermyon.spin.application.v1+config", []byte("{}")),
+				l.add("application/vnd.wasm.content.layer.v1+wasm", []byte(module))), refusal: "is a Spin application",
+		},
 	}
 }
 
@@ -147,7 +162,8 @@ func (e example) check(t *testing.T, s *Store, name string, err error) {
 		}
 		return err
 	}))
-	if got := string(must(os.ReadFile(filepath.Join(s.Root(image), image.Config.Entrypoint[0])))); strings.Join(files, " ") != e.files || got != module {
+	if got := string(must(os.ReadFile(filepath.Join(s.Root(image), image.Config.Entrypoint[0])))); strings.Join(files, " ") != e.files ||
+		got != module {
 		t.Errorf("%s has %q, and the module %q", name, files, got)
 	}
 }
@@ -170,7 +186,8 @@ func TestPull(t *testing.T) {
 	put := func(method, path string, d ocispec.Descriptor) {
 		request, answer := httptest.NewRequest(method, "/v2/app/"+path, bytes.NewReader(l.blobs[d.Digest])), httptest.NewRecorder()
 		request.Header.Set("Content-Type", d.MediaType)
-		if real.ServeHTTP(answer, request); answer.Code != http.StatusCreated {
+		real.ServeHTTP(answer, request)
+		if answer.Code != http.StatusCreated {
 			t.Fatal(path, answer.Body)
 		}
 	}
@@ -213,7 +230,8 @@ func TestPull(t *testing.T) {
 }
 
 func TestPlainHTTPIsOnlyForThisHost(t *testing.T) {
-	response, err := onlyTLS{}.RoundTrip(httptest.NewRequest(http.MethodGet, "http://registry.invalid/v2/", nil)) //nolint:bodyclose // there must be none
+	response, err := onlyTLS{}.RoundTrip(httptest.NewRequest(http.MethodGet, "http://registry.invalid/v2/",
+		nil)) //nolint:bodyclose // there must be none
 	if response != nil || !strings.Contains(err.Error(), "a certificate") {
 		t.Error(err)
 	}
@@ -250,7 +268,8 @@ func TestImport(t *testing.T) {
 	all["several"] = example{top: all["several"].top, refusal: "an archive of its own"}
 	for tag, e := range all {
 		e.top.Annotations = map[string]string{ocispec.AnnotationRefName: tag}
-		archive := pack(append(reach(e.top), "index.json="+string(must(json.Marshal(ocispec.Index{Manifests: []ocispec.Descriptor{e.top}}))))...)
+		archive := pack(append(reach(e.top),
+			"index.json="+string(must(json.Marshal(ocispec.Index{Manifests: []ocispec.Descriptor{e.top}}))))...)
 		e.check(t, s, "localhost/app:"+tag, importFile(t, s, "app.tar.gz", zip(archive)))
 		if e.refusal == "" {
 			e.check(t, s, "localhost/app@"+e.top.Digest.String(), nil)
@@ -262,7 +281,11 @@ func TestImport(t *testing.T) {
 	example{refusal: "is not WebAssembly"}.check(t, s, "localhost/empty", importFile(t, s, "empty.wasm", nil))
 
 	var saved bytes.Buffer
-	must(0, imagetest.Write(&saved, imagetest.Image{Names: []string{"saved:1"}, Config: ocispec.ImageConfig{Entrypoint: []string{"/a.wasm"}}, Layers: [][]byte{pack("a.wasm="+module, "note=sound")}}))
-	example{refusal: "does not have that digest"}.check(t, s, "saved:1", importFile(t, s, "saved.tar", bytes.Replace(saved.Bytes(), []byte("sound"), []byte("wrong"), 1)))
+	must(0, imagetest.Write(&saved, imagetest.Image{
+		Names: []string{"saved:1"}, Config: ocispec.ImageConfig{Entrypoint: []string{"/a.wasm"}},
+		Layers: [][]byte{pack("a.wasm="+module, "note=sound")},
+	}))
+	example{refusal: "does not have that digest"}.check(t, s, "saved:1",
+		importFile(t, s, "saved.tar", bytes.Replace(saved.Bytes(), []byte("sound"), []byte("wrong"), 1)))
 	example{files: "a.wasm note"}.check(t, s, "saved:1", importFile(t, s, "saved.tar", saved.Bytes()))
 }

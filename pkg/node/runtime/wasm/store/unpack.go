@@ -66,7 +66,9 @@ func manifestOf(ctx context.Context, from source, d ocispec.Descriptor) (ocispec
 		return document.Manifest, err
 	}
 	var platforms []string
-	candidates := slices.DeleteFunc(document.Manifests, func(d ocispec.Descriptor) bool { return d.Platform != nil && d.Platform.OS == "unknown" }) // attestations
+	candidates := slices.DeleteFunc(document.Manifests, func(d ocispec.Descriptor) bool {
+		return d.Platform != nil && d.Platform.OS == "unknown"
+	}) // attestations
 	// Where there is a choice, a component comes last.
 	for _, anyOS := range []bool{false, true} {
 		for _, c := range candidates {
@@ -82,7 +84,8 @@ func manifestOf(ctx context.Context, from source, d ocispec.Descriptor) (ocispec
 }
 
 func notWasm(platform string) error {
-	return fmt.Errorf("the image is not WebAssembly, but for %s: build it for wasip1/wasm, or take runtimeClassName out of the pod", platform)
+	return fmt.Errorf("the image is not WebAssembly, but for %s: build it for wasip1/wasm, or take runtimeClassName out of the pod",
+		platform)
 }
 
 // add unpacks the image of a manifest, unless the store has it.
@@ -114,7 +117,8 @@ func (s *Store) add(ctx context.Context, from source, manifest ocispec.Manifest,
 		return Image{}, err
 	}
 	image := Image{ID: id, Config: config.Config}
-	if image.Size, image.Inodes, err = settle(temp); err != nil {
+	image.Size, image.Inodes, err = settle(temp)
+	if err != nil {
 		return image, err
 	}
 	return image, s.commit(image, temp, names)
@@ -246,7 +250,8 @@ func writeFile(root *os.Root, name string, content io.Reader) error {
 // settle makes a tree durable, and readable whatever the umask was, and measures it.
 func settle(dir string) (size, inodes uint64, err error) {
 	err = filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
-		if inodes++; err != nil || entry.Type() == fs.ModeSymlink {
+		inodes++
+		if err != nil || entry.Type() == fs.ModeSymlink {
 			return err
 		}
 		file, err := os.Open(path)

@@ -89,7 +89,8 @@ func relayHeader(w http.ResponseWriter, output *bufio.Reader) error {
 	header := http.Header{}
 	for size := 0; ; {
 		raw, err := output.ReadSlice('\n')
-		switch size += len(raw); {
+		size += len(raw)
+		switch {
 		case errors.Is(err, io.EOF):
 			return errors.New("the output ended early: " + form)
 		case errors.Is(err, bufio.ErrBufferFull) || size > maxHeaderBytes:
@@ -109,7 +110,8 @@ func relayHeader(w http.ResponseWriter, output *bufio.Reader) error {
 	}
 	code := http.StatusOK
 	if status := header.Get("Status"); status != "" {
-		if code, _ = strconv.Atoi(strings.Fields(status)[0]); code < 200 || code > 599 {
+		code, _ = strconv.Atoi(strings.Fields(status)[0])
+		if code < 200 || code > 599 {
 			return fmt.Errorf("the status %q does not start with a number from 200 to 599", status)
 		}
 	} else if header.Get("Location") != "" {

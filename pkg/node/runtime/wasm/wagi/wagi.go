@@ -94,7 +94,8 @@ func (h *Handler) serve(w http.ResponseWriter, r *http.Request) (began bool, err
 	deadline, _ := ctx.Deadline()
 	connection := http.NewResponseController(w)
 	// These fail only on a connection that has closed. The extra second is for the answer to a timeout.
-	_, _, _ = connection.EnableFullDuplex(), connection.SetReadDeadline(deadline.Add(time.Second/2)), connection.SetWriteDeadline(deadline.Add(time.Second))
+	_, _, _ = connection.EnableFullDuplex(), connection.SetReadDeadline(deadline.Add(time.Second/2)),
+		connection.SetWriteDeadline(deadline.Add(time.Second))
 
 	call, err := h.prepare(r)
 	if err != nil {
@@ -131,19 +132,23 @@ func (h *Handler) awaitTurn(ctx context.Context) (int, error) {
 	case <-ctx.Done():
 		return 0, ctx.Err()
 	case <-patience.C:
-		return 0, refusal{http.StatusServiceUnavailable, fmt.Sprintf("busy with %d other requests for %s", h.limits.Concurrency, h.limits.Timeout)}
+		return 0, refusal{
+			http.StatusServiceUnavailable, fmt.Sprintf("busy with %d other requests for %s", h.limits.Concurrency, h.limits.Timeout),
+		}
 	}
 }
 
 func (h *Handler) prepare(r *http.Request) (call Call, err error) {
 	length := r.ContentLength
-	if call.Stdin = r.Body; length < 0 {
+	call.Stdin = r.Body
+	if length < 0 {
 		limit := min(h.limits.MaxBody, maxUnsized)
 		whole, err := io.ReadAll(io.LimitReader(r.Body, limit+1))
 		if err != nil {
 			return call, refusal{http.StatusBadRequest, "the body broke off"}
 		}
-		if call.Stdin, length = bytes.NewReader(whole), int64(len(whole)); length > limit {
+		call.Stdin, length = bytes.NewReader(whole), int64(len(whole))
+		if length > limit {
 			return call, tooLarge(limit)
 		}
 	}

@@ -35,7 +35,8 @@ func send(t *testing.T, server *httptest.Server, request string) (response *http
 	if _, err := io.WriteString(conn, strings.ReplaceAll(request, "\n", "\r\n")); err != nil {
 		t.Fatal(err)
 	}
-	if response, err = http.ReadResponse(bufio.NewReader(conn), nil); err != nil {
+	response, err = http.ReadResponse(bufio.NewReader(conn), nil)
+	if err != nil {
 		t.Fatal(err)
 	}
 	text, err := io.ReadAll(response.Body)
@@ -49,9 +50,13 @@ func TestAHeaderBecomesOnlyItsOwnVariable(t *testing.T) {
 		_, err := fmt.Fprint(c.Stdout, "\n", strings.Join(c.Env, "\n"))
 		return err
 	})
-	_, body, _ := send(t, server, "GET /a%20b?c=d HTTP/1.1\nHost: x\nproxy: forged\nToken: forged\nX_User: forged\nX.User: forged\nX-User: real\nOwn: header\nCookie: a\nCookie: b\n\n")
+	_, body, _ := send(t, server, "GET /a%20b?c=d HTTP/1.1\nHost: x\nproxy: forged\nToken: forged\nX_User: forged\nX.User: "+
+		"forged\nX-User: real\nOwn: header\nCookie: a\nCookie: b\n\n")
 	env := strings.Split(body, "\n")
-	for _, want := range []string{"HTTP_TOKEN=pod", "HTTP_X_USER=real", "OWN=pod", "HTTP_OWN=header", "HTTP_COOKIE=a; b", "PATH_INFO=/a b", "QUERY_STRING=c=d", "CONTENT_LENGTH=0"} {
+	for _, want := range []string{
+		"HTTP_TOKEN=pod", "HTTP_X_USER=real", "OWN=pod", "HTTP_OWN=header", "HTTP_COOKIE=a; b",
+		"PATH_INFO=/a b", "QUERY_STRING=c=d", "CONTENT_LENGTH=0",
+	} {
 		if !slices.Contains(env, want) {
 			t.Errorf("%q is missing from %q", want, env)
 		}
@@ -108,7 +113,8 @@ func TestOutputBecomesTheResponse(t *testing.T) {
 			_, _ = io.WriteString(call.Stdout, c.output)
 			return c.failure
 		}), plainGet)
-		if response.StatusCode != c.code || c.code != 500 && body != c.body || (err != nil) != c.broken || response.Header.Get("Status") != "" {
+		if response.StatusCode != c.code || c.code != 500 && body != c.body || (err != nil) != c.broken ||
+			response.Header.Get("Status") != "" {
 			t.Errorf("%.40q gives %s, %q, %v", c.output, response.Status, body, err)
 		}
 	}
