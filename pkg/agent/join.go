@@ -96,7 +96,7 @@ func (o options) describe(r *join.Request) {
 		r.Address = o.network.HostAddress()
 	}
 	r.Labels, r.Taints = registration.Platform(o.kubelet.NodeLabels), o.kubelet.RegisterWithTaints
-	r.Share, r.Capacity = o.network.Layout().PodCIDR, o.kubelet.Capacity()
+	r.PodCIDR, r.Capacity = o.network.Layout().PodCIDR, o.kubelet.Capacity()
 }
 
 // startRelay serves pods at the bridge's address, which an only server with a node publishes for the API.

@@ -43,7 +43,7 @@ func newKubelet(env env) *nodeKubelet {
 	cached := env.Informers.Core().V1().Nodes()
 	k := &nodeKubelet{env: env, peers: newPeers(env)}
 	k.node = registration.Node{
-		Name: env.Name, ID: env.ID, Address: env.Network.HostAddress, Share: k.wantedShare, Peers: env.cfg.Elects(),
+		Name: env.Name, ID: env.ID, Address: env.Network.HostAddress, PodCIDR: k.wantedPodCIDR, Peers: env.cfg.Elects(),
 		Labels: env.kubelet.NodeLabels, Taints: env.kubelet.RegisterWithTaints, Capacity: env.kubelet.Capacity,
 		Client: env.Clients.Admin("node").CoreV1().Nodes(), Cache: cached.Lister(),
 	}
@@ -56,10 +56,10 @@ func newKubelet(env env) *nodeKubelet {
 	return k
 }
 
-// wantedShare keeps the addresses of the pods that run. A node that is alone needs no allocator.
-func (k *nodeKubelet) wantedShare() netip.Prefix {
-	if share := k.env.network.Layout().PodCIDR; share.IsValid() || k.env.cfg.Elects() {
-		return share
+// wantedPodCIDR keeps the addresses of the pods that run. A node that is alone needs no allocator.
+func (k *nodeKubelet) wantedPodCIDR() netip.Prefix {
+	if podCIDR := k.env.network.Layout().PodCIDR; podCIDR.IsValid() || k.env.cfg.Elects() {
+		return podCIDR
 	}
 	return k.env.network.FirstPodCIDR()
 }

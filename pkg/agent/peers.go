@@ -19,14 +19,14 @@ func newPeers(env env) func(context.Context) error {
 		earlier := env.network.Layout().PodCIDR
 		layout := network.Layout{PodCIDR: earlier}
 		for _, node := range nodes.List(members.Lister()) {
-			share, address := nodes.ShareOf(node), nodes.AddressOf(node)
+			podCIDR, address := nodes.PodCIDROf(node), nodes.AddressOf(node)
 			switch {
-			case !env.network.Cluster.Contains(share.Addr()):
+			case !env.network.Cluster.Contains(podCIDR.Addr()):
 			case node.Name == env.Name:
-				layout.PodCIDR = share
+				layout.PodCIDR = podCIDR
 			// A node with no uplink has the bridge's address.
 			case address.Is4() && !env.network.Cluster.Contains(address):
-				layout.Peers = append(layout.Peers, network.Peer{Name: node.Name, Address: address, PodCIDR: share})
+				layout.Peers = append(layout.Peers, network.Peer{Name: node.Name, Address: address, PodCIDR: podCIDR})
 			}
 		}
 		var servers []string

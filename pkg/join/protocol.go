@@ -40,10 +40,10 @@ type Request struct {
 	// takes it: that is its own, with new keys. Any other answers 410.
 	Rejoin bool `json:"rejoin,omitempty"`
 
-	// These count only for a Node that does not exist yet. Share is the pods' range that it last had.
+	// These count only for a Node that does not exist yet. PodCIDR is the pods' range that it last had.
 	Labels   map[string]string   `json:"labels,omitempty"`
 	Taints   []corev1.Taint      `json:"taints,omitempty"`
-	Share    netip.Prefix        `json:"share,omitzero"`
+	PodCIDR  netip.Prefix        `json:"share,omitzero"`
 	Capacity corev1.ResourceList `json:"capacity,omitempty"`
 }
 

@@ -1,9 +1,12 @@
 package memory
 
 import (
+	"context"
 	"fmt"
 	"runtime"
 	"time"
+
+	"github.com/lite/lite/pkg/status"
 )
 
 // refusalShown is how long status tells of a refusal. At the ceiling, what fits changes with every request.
@@ -35,21 +38,21 @@ func (t *Tuner) Fits(percent int64) bool {
 	if t.needed.Load() <= limit {
 		return true
 	}
-	if percent == 100 {
+	if percent >= 100 {
 		t.refused = time.Now()
 	}
 	return false
 }
 
-// Problem says so if lite is at its ceiling, or has just been. Otherwise it is empty.
-func (t *Tuner) Problem() string {
+// Check has a problem if lite is at its ceiling, or has just been.
+func (t *Tuner) Check(context.Context, *status.Report) []string {
 	fits := t.Fits(100)
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if fits && time.Since(t.refused) > refusalShown {
-		return ""
+		return nil
 	}
-	return fmt.Sprintf("lite is short of memory, and refuses new objects and lists without a limit: it needs %d MiB, "+
+	return []string{fmt.Sprintf("lite is short of memory, and refuses new data and lists without a limit: it needs %d MiB, "+
 		"and may take %d of the %d MiB "+
-		"that the machine or its cgroup allows: delete objects, or give it more", t.needed.Load()/mib, t.Ceiling()/mib, t.available/mib)
+		"that the machine or its cgroup allows: delete objects, or give it more", t.needed.Load()/mib, t.Ceiling()/mib, t.available/mib)}
 }

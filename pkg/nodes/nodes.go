@@ -27,15 +27,15 @@ var ErrNameTaken = errors.New("belongs to another machine: pass another --node-n
 type Description struct {
 	Name, ID string
 	Address  netip.Addr
-	// Share is the pods' range that it would like. With none, upstream's allocator picks one.
-	Share  netip.Prefix
-	Labels map[string]string
-	Taints []corev1.Taint
+	// PodCIDR is the pods' range that it would like. With none, upstream's allocator picks one.
+	PodCIDR netip.Prefix
+	Labels  map[string]string
+	Taints  []corev1.Taint
 	// Capacity stands until the kubelet reports. With none, a kubelet that starts would fail the pods that it already has.
 	Capacity corev1.ResourceList
 }
 
-// Object leaves Share out if a Node of another machine has it.
+// Object leaves PodCIDR out if a Node of another machine has it.
 func (d Description) Object(others listers.NodeLister) *corev1.Node {
 	node := &corev1.Node{
 		ObjectMeta: metav1.ObjectMeta{
@@ -48,10 +48,10 @@ func (d Description) Object(others listers.NodeLister) *corev1.Node {
 	maps.Copy(node.Labels, d.Labels)
 	node.Labels[Label] = d.ID
 	all, _ := others.List(labels.Everything()) // a cache's cannot fail
-	if d.Share.IsValid() && !slices.ContainsFunc(all, func(other *corev1.Node) bool {
-		return other.Labels[Label] != d.ID && ShareOf(other).Overlaps(d.Share)
+	if d.PodCIDR.IsValid() && !slices.ContainsFunc(all, func(other *corev1.Node) bool {
+		return other.Labels[Label] != d.ID && PodCIDROf(other).Overlaps(d.PodCIDR)
 	}) {
-		node.Spec.PodCIDR, node.Spec.PodCIDRs = d.Share.String(), []string{d.Share.String()}
+		node.Spec.PodCIDR, node.Spec.PodCIDRs = d.PodCIDR.String(), []string{d.PodCIDR.String()}
 	}
 	return node
 }
@@ -69,10 +69,10 @@ func List(cache listers.NodeLister) []*corev1.Node {
 	return all
 }
 
-// ShareOf is the zero value until a Node has a range.
-func ShareOf(node *corev1.Node) netip.Prefix {
-	share, _ := netip.ParsePrefix(node.Spec.PodCIDR)
-	return share
+// PodCIDROf is the zero value until a Node has a range.
+func PodCIDROf(node *corev1.Node) netip.Prefix {
+	podCIDR, _ := netip.ParsePrefix(node.Spec.PodCIDR)
+	return podCIDR
 }
 
 // AddressOf is the zero value if a Node has none.

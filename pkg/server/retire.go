@@ -78,7 +78,7 @@ func ownKind(node corev1.Node, id string, cfg config.Config) config.Node {
 
 func inRange(node corev1.Node, cfg config.Config) bool {
 	return !slices.ContainsFunc(node.Spec.PodCIDRs, func(text string) bool {
-		share, _ := netip.ParsePrefix(text) // the API has validated it
-		return !slices.ContainsFunc(cfg.ClusterCIDRs, share.Overlaps)
+		podCIDR, _ := netip.ParsePrefix(text) // the API has validated it
+		return !slices.ContainsFunc(cfg.ClusterCIDRs, podCIDR.Overlaps)
 	})
 }

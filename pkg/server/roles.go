@@ -15,7 +15,6 @@ import (
 	"github.com/lite/lite/pkg/memory"
 	"github.com/lite/lite/pkg/node/storage"
 	"github.com/lite/lite/pkg/server/apiserver"
-	"github.com/lite/lite/pkg/status"
 	"github.com/lite/lite/pkg/systemd"
 )
 
@@ -105,12 +104,9 @@ func startServer(ctx context.Context, m *lifecycle.Manager, c Checked, h host) (
 	if err := startAPI(ctx, m, c.apiOptions, env, listener, addresses, store); err != nil {
 		return started{}, err
 	}
-	m.AddCheck(func(context.Context, *status.Report) []string {
-		if problem := h.memory.Problem(); problem != "" {
-			return []string{problem}
-		}
-		return nil
-	})
+	if store.local() != nil {
+		m.AddCheck(h.memory.Check)
+	}
 	role := started{
 		report: report, watchdog: systemd.Watchdog{API: api.Alive, Datastore: store.ping, Disk: systemd.NewDiskProbe(cfg.DataDir.DB())},
 	}

@@ -1,6 +1,8 @@
 package upstream
 
 import (
+	"maps"
+
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	bootstrap "k8s.io/cluster-bootstrap/token/api"
@@ -23,7 +25,7 @@ const AcceptMetadata = "application/vnd.kubernetes.protobuf;as=PartialObjectMeta
 func DropUnread(object any) (any, error) {
 	if c, ok := object.(*corev1.ConfigMap); ok && c.Name != "kube-root-ca.crt" && c.Name != bootstrap.ConfigMapClusterInfo {
 		c.Data, c.BinaryData = nil, nil
-		delete(c.Annotations, corev1.LastAppliedConfigAnnotation)
+		maps.DeleteFunc(c.Annotations, isLong)
 	}
 	return DropSecretData(object)
 }
@@ -33,7 +35,10 @@ func DropUnread(object any) (any, error) {
 func DropSecretData(object any) (any, error) {
 	if s, ok := object.(*corev1.Secret); ok && s.Type != corev1.SecretTypeServiceAccountToken && s.Type != corev1.SecretTypeBootstrapToken {
 		s.Data = nil
-		delete(s.Annotations, corev1.LastAppliedConfigAnnotation)
+		maps.DeleteFunc(s.Annotations, isLong)
 	}
 	return DropManagedFields(object)
 }
+
+// isLong finds the annotations in which tools such as kubectl keep a copy of the object.
+func isLong(_, value string) bool { return len(value) > 256 }

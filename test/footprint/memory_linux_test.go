@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
@@ -122,6 +123,22 @@ func TestAFullServerRefusesMoreAndStartsAgain(t *testing.T) {
 	}
 	if !apierrors.IsTooManyRequests(err) {
 		t.Fatalf("filling the memory ended with %v\n%s", err, s.Log())
+	}
+	// Nor can objects grow past the ceiling, while they can still shrink.
+	patch := func(name, args string) error {
+		body := fmt.Sprintf(`[{"op": "replace", "path": "/template/spec/containers/0/args/0", "value": %q}]`, args)
+		return core.RESTClient().Patch(types.JSONPatchType).Namespace("full").Resource("podtemplates").Name(name).
+			MaxRetries(0).Body([]byte(body)).Do(t.Context()).Error()
+	}
+	err = nil
+	for i := 0; err == nil && i < 100; i++ {
+		err = patch(fmt.Sprint("large-", i), strings.Repeat("x", 2*large))
+	}
+	if !apierrors.IsTooManyRequests(err) {
+		t.Fatalf("growing the objects ended with %v\n%s", err, s.Log())
+	}
+	if err := patch("large-0", "short"); err != nil {
+		t.Fatal(err)
 	}
 	h.Eventually(t, "status to say so", func() error {
 		if r := s.Status(t); !strings.Contains(strings.Join(r.Problems, "\n"), "short of memory") {

@@ -23,7 +23,7 @@ func refusedInProcess() map[string]string {
 		noPort = "it has no port of its own: its metrics are on lite's /metrics"
 		inside = "lite connects it to the API server: for one elsewhere, use --role=controllers and --kubeconfig"
 		shared = "the setting holds for the whole process: pass it with --kube-apiserver-arg"
-		elects = "lite elects one leader for all its parts: use its own --leader-elect-* flags"
+		elects = "lite elects one leader for all its controllers: use its own --leader-elect-* flags"
 	)
 	return map[string]string{
 		"[secure serving]":          noPort,

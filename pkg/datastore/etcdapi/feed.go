@@ -1,7 +1,9 @@
 package etcdapi
 
 import (
+	"cmp"
 	"context"
+	"strings"
 	"sync"
 	"sync/atomic"
 
@@ -21,6 +23,9 @@ type feed struct {
 
 	mu            sync.Mutex
 	subscriptions map[*subscription]struct{}
+	// changed holds the revision of the last change under each kindPrefix. Any other was last changed at began, or earlier.
+	changed map[string]int64
+	began   int64
 }
 
 type subscription struct {
@@ -36,7 +41,7 @@ type subscription struct {
 }
 
 func newFeed(revision int64) *feed {
-	f := &feed{subscriptions: map[*subscription]struct{}{}}
+	f := &feed{subscriptions: map[*subscription]struct{}{}, changed: map[string]int64{}, began: revision}
 	f.revision.Store(revision)
 	return f
 }
@@ -53,6 +58,28 @@ func (f *feed) subscribe(keys KeyRange, start int64, wake chan<- struct{}) *subs
 	return sub
 }
 
+// kindPrefix is a key's first two segments, as in /registry/pods/. It is empty if there are fewer.
+func kindPrefix(key string) string {
+	end := 0
+	for range 3 {
+		next := strings.IndexByte(key[end:], '/')
+		if next < 0 {
+			return ""
+		}
+		end += next + 1
+	}
+	return key[:end]
+}
+
+// skipQuiet moves a new subscription past the time in which its kind has not changed. It then needs no history for that.
+func (f *feed) skipQuiet(sub *subscription) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if prefix := kindPrefix(sub.keys.Start); prefix != "" && sub.next > cmp.Or(f.changed[prefix], f.began) {
+		sub.next = max(sub.next, sub.since+1)
+	}
+}
+
 func (f *feed) unsubscribe(sub *subscription) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -63,6 +90,9 @@ func (f *feed) publish(revision int64, events []*server.Event) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.revision.Store(revision)
+	for _, event := range events {
+		f.changed[kindPrefix(event.KV.Key)] = event.KV.ModRevision
+	}
 	for sub := range f.subscriptions {
 		before := len(sub.queue)
 		for _, event := range events {

@@ -16,11 +16,13 @@ type Follower struct {
 	Changed <-chan struct{}
 }
 
-// Follow starts with the first change after a revision.
+// Follow starts with the first change after a revision. The keys must be of one kind.
 func (f *Server) Follow(keys KeyRange, after int64) *Follower {
 	wake := make(chan struct{}, 1)
 	channel.Signal(wake)
-	return &Follower{store: f, sub: f.feed.subscribe(keys, after+1, wake), Changed: wake}
+	sub := f.feed.subscribe(keys, after+1, wake)
+	f.feed.skipQuiet(sub)
+	return &Follower{store: f, sub: sub, Changed: wake}
 }
 
 // Read visits every change up to now that it has not visited yet, and returns the revision that it has got to.

@@ -198,14 +198,14 @@ func (g Registrar) register(r *http.Request, asked join.Request, key string) err
 }
 
 func (g Registrar) create(ctx context.Context, asked join.Request, key string) (*corev1.Node, error) {
-	if !g.Cluster.Pods.Contains(asked.Share.Addr()) || asked.Share.Bits() < 24 {
-		asked.Share = netip.Prefix{}
+	if !g.Cluster.Pods.Contains(asked.PodCIDR.Addr()) || asked.PodCIDR.Bits() < 24 {
+		asked.PodCIDR = netip.Prefix{}
 	}
 	// A dry run as the node itself lets admission limit the labels that it may have.
 	asNode := rest.CopyConfig(g.Admin)
 	asNode.Impersonate = rest.ImpersonationConfig{UserName: nodeUserPrefix + asked.Name, Groups: []string{user.NodesGroup}}
 	node := nodes.Description{
-		Name: asked.Name, ID: join.NodeID(key), Address: asked.Address, Share: asked.Share.Masked(),
+		Name: asked.Name, ID: join.NodeID(key), Address: asked.Address, PodCIDR: asked.PodCIDR.Masked(),
 		Labels: asked.Labels, Taints: asked.Taints, Capacity: asked.Capacity,
 	}.Object(g.Nodes)
 	unmarked := node.DeepCopy()

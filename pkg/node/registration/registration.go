@@ -26,8 +26,8 @@ import (
 type Node struct {
 	Name, ID string
 	Address  func() netip.Addr
-	// Share, Labels, Taints and Capacity are given at registration.
-	Share    func() netip.Prefix
+	// PodCIDR, Labels, Taints and Capacity are given at registration.
+	PodCIDR  func() netip.Prefix
 	Labels   map[string]string
 	Taints   []corev1.Taint
 	Capacity func() corev1.ResourceList
@@ -102,7 +102,7 @@ func (n Node) register(ctx context.Context) (*corev1.Node, error) {
 	labels := Platform(n.Labels)
 	labels["node-role.kubernetes.io/control-plane"] = ""
 	wanted := nodes.Description{
-		Name: n.Name, ID: n.ID, Address: n.Address(), Share: n.Share(), Labels: labels, Taints: n.Taints, Capacity: n.Capacity(),
+		Name: n.Name, ID: n.ID, Address: n.Address(), PodCIDR: n.PodCIDR(), Labels: labels, Taints: n.Taints, Capacity: n.Capacity(),
 	}
 	node, err := n.Client.Create(ctx, wanted.Object(n.Cache), metav1.CreateOptions{})
 	if apierrors.IsAlreadyExists(err) {

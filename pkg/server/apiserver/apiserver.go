@@ -95,9 +95,9 @@ type Server struct {
 // local is the datastore, if no other process uses it.
 func New(url string, local *etcdapi.Server, tuner *memory.Tuner) *Server {
 	s := &Server{url: url, loopback: loopback.New(url), memory: &memoryGuard{tuner: tuner}}
-	s.Filters = append(s.Filters, s.memory.filter, direct.NoteView)
 	if local != nil {
 		s.local = newLocalStore(local)
+		s.Filters = append(s.Filters, s.memory.filter, direct.NoteView)
 	}
 	s.self = s.loopback.Config(user.APIServerUser, user.SystemPrivilegedGroup)
 	s.self.ContentType = runtime.ContentTypeProtobuf

@@ -1,13 +1,18 @@
 package apiserver
 
 import (
+	"context"
 	"errors"
 	"sync"
+	"time"
 
 	kine "github.com/k3s-io/kine/pkg/server"
 	clientv3 "go.etcd.io/etcd/client/v3"
 	etcdkubernetes "go.etcd.io/etcd/client/v3/kubernetes"
 	corev1 "k8s.io/api/core/v1"
+	extensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	extensions "k8s.io/apiextensions-apiserver/pkg/client/clientset/clientset/typed/apiextensions/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes/scheme"
@@ -91,4 +96,12 @@ func (f withoutSecrets) ForResource(resource schema.GroupVersionResource) (infor
 		return nil, errors.New("this informer drops the data of Secrets")
 	}
 	return f.SharedInformerFactory.ForResource(resource)
+}
+
+// convertsByWebhook looks a custom kind up. If it cannot, it reports true.
+func (s *Server) convertsByWebhook(resource schema.GroupResource) bool {
+	ctx, cancel := context.WithTimeout(context.Background(), 10*time.Second)
+	defer cancel()
+	crd, err := extensions.NewForConfigOrDie(s.self).CustomResourceDefinitions().Get(ctx, resource.String(), metav1.GetOptions{})
+	return err != nil || crd.Spec.Conversion != nil && crd.Spec.Conversion.Strategy == extensionsv1.WebhookConverter
 }

@@ -22,12 +22,13 @@ const (
 	retrySeconds = 2
 	// largeBody is the size from which a request is refused unread. Serving it takes about ten times as much.
 	largeBody = 64 << 10
-	// laterListPercent of the ceiling is where a large list gives way to one that began before it.
-	laterListPercent = 75
+	// A request holds its memory only for a moment, so it may go a little past the ceiling.
+	// But a list gives way early to one that began before it.
+	passingPercent, laterListPercent = 115, 75
 )
 
 // memoryGuard sheds load with 429 near the end of the memory.
-// Reads of single objects and of pages, small updates and deletions always pass.
+// Reads of single objects and of pages, updates that add little, and deletions always pass.
 type memoryGuard struct {
 	tuner *memory.Tuner
 
@@ -40,8 +41,8 @@ func outOfMemory(remedy string) error {
 	return apierrors.NewTooManyRequests("the server is short of memory: "+remedy, retrySeconds)
 }
 
-// admitCreate keeps the cluster to what fits, so that what has been accepted never stops a start.
-func (g *memoryGuard) admitCreate(resource schema.GroupResource) error {
+// admitData keeps the cluster to what fits, so that what has been accepted never stops a start.
+func (g *memoryGuard) admitData(resource schema.GroupResource) error {
 	// Events are in no cache, and a node must be able to say that it is alive.
 	if resource.Resource == "events" || resource.Resource == "leases" || g.tuner.Fits(100) {
 		return nil
@@ -62,7 +63,7 @@ func (g *memoryGuard) admitList(ctx context.Context) error {
 	}
 	percent := int64(laterListPercent)
 	if g.lists[0] == info {
-		percent = 100
+		percent = passingPercent
 	}
 	g.mu.Unlock()
 	if g.tuner.Fits(percent) {
@@ -73,7 +74,8 @@ func (g *memoryGuard) admitList(ctx context.Context) error {
 
 func (g *memoryGuard) filter(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if r.ContentLength > largeBody && !g.tuner.Fits(100) {
+		// Its length may be unknown. At the ceiling itself it passes, as it may shrink an object or remove a finalizer.
+		if (r.ContentLength > largeBody || r.ContentLength < 0) && r.Method != http.MethodDelete && !g.tuner.Fits(passingPercent) {
 			responsewriters.ErrorNegotiated(outOfMemory("try again"), legacyscheme.Codecs, schema.GroupVersion{}, w, r)
 			return
 		}

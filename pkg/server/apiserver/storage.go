@@ -41,15 +41,16 @@ const customCacheWait = 500 * time.Millisecond
 // upstream would dial a connection for every one. New storage waits up to
 // cacheWait for its watch cache to fill.
 func (s *Server) inProcess(getter generic.RESTOptionsGetter, store Datastore, cacheWait time.Duration) generic.RESTOptionsGetter {
-	return restOptions{getter.(*serveroptions.StorageFactoryRestOptionsFactory), store, cacheWait, s.local, s.memory}
+	return restOptions{getter.(*serveroptions.StorageFactoryRestOptionsFactory), store, cacheWait, s.local, s.memory, s.convertsByWebhook}
 }
 
 type restOptions struct {
-	upstream  *serveroptions.StorageFactoryRestOptionsFactory
-	store     Datastore
-	cacheWait time.Duration
-	local     *localStore // nil unless the store is this process's alone
-	memory    *memoryGuard
+	upstream          *serveroptions.StorageFactoryRestOptionsFactory
+	store             Datastore
+	cacheWait         time.Duration
+	local             *localStore // nil unless the store is this process's alone
+	memory            *memoryGuard
+	convertsByWebhook func(schema.GroupResource) bool
 }
 
 func (r restOptions) GetRESTOptions(resource schema.GroupResource, example runtime.Object) (generic.RESTOptions, error) {
@@ -59,7 +60,10 @@ func (r restOptions) GetRESTOptions(resource schema.GroupResource, example runti
 	}
 	sizes, err := serveroptions.ParseWatchCacheSizes(r.upstream.Options.WatchCacheSizes)
 	size, sized := sizes[resource]
-	options.Decorator = r.decorator(r.upstream.Options.EnableWatchCache && (!sized || size > 0))
+	// Without a cache, every list and watch of such a kind would call the webhook for each object, and fail while that is down.
+	isCustom := r.cacheWait > 0
+	wantsCache := r.upstream.Options.EnableWatchCache || r.local != nil && isCustom && r.convertsByWebhook(resource)
+	options.Decorator = r.decorator(wantsCache && (!sized || size > 0))
 	return options, err
 }
 
@@ -67,7 +71,7 @@ func (r restOptions) decorator(cached bool) generic.StorageDecorator {
 	return func(c *storagebackend.ConfigForResource, prefix string, key func(runtime.Object) (string, error),
 		newObject, newList func() runtime.Object, attrs storage.AttrFunc, triggers storage.IndexerFuncs, indexers *cache.Indexers,
 	) (storage.Interface, factory.DestroyFunc, error) {
-		plain, closePlain, err := r.uncached(c, prefix, newObject, newList)
+		plain, closePlain, err := r.uncached(c, prefix, newObject, newList, cached)
 		if err != nil || !cached {
 			return plain, closePlain, err
 		}
@@ -95,7 +99,7 @@ func (r restOptions) decorator(cached bool) generic.StorageDecorator {
 
 // uncached returns one resource's storage, with no watch cache.
 func (r restOptions) uncached(
-	c *storagebackend.ConfigForResource, prefix string, newObject, newList func() runtime.Object,
+	c *storagebackend.ConfigForResource, prefix string, newObject, newList func() runtime.Object, forCache bool,
 ) (storage.Interface, factory.DestroyFunc, error) {
 	versioner := storage.APIObjectVersioner{}
 	decoder, transformer := etcd3.NewDefaultDecoder(c.Codec, versioner), c.Transformer
@@ -113,7 +117,7 @@ func (r restOptions) uncached(
 	case r.local == nil:
 		client = r.store.NewClient()
 		closeClient = client.Close
-	case r.upstream.Options.EnableWatchCache:
+	case forCache:
 		client = direct.NewClient(r.local.store)
 		closeClient = client.Close
 	default:
@@ -145,15 +149,19 @@ func (r restOptions) uncached(
 	keys := r.local.register(c.GroupResource, path.Join(c.Prefix, prefix)+"/")
 	store, err := direct.New(direct.Config{
 		Store: r.local.store, Prefix: c.Prefix, ResourcePrefix: prefix, Codec: c.Codec, Transformer: transformer, NewObject: newObject,
+		Full:  func() error { return r.memory.admitData(c.GroupResource) },
 		Admit: r.memory.admitList, DropPayload: payloadDropper(newObject()),
 		BeforeCreate: func(ctx context.Context) (func(), error) {
-			if err := r.memory.admitCreate(c.GroupResource); err != nil {
+			if err := r.memory.admitData(c.GroupResource); err != nil {
 				return nil, err
 			}
 			return r.local.kinds.BeforeCreate(ctx, keys), nil
 		},
 	}, decoder, build)
-	return store, destroy, err
+	return store, func() {
+		store.Close()
+		destroy()
+	}, err
 }
 
 // payloadDropper is nil for a kind that has no payload to speak of. A table counts the keys, so those stay.

@@ -28,6 +28,8 @@ type Config struct {
 
 	// BeforeCreate, if set, may refuse or hold up a write that could add an object. done is called when the write has ended.
 	BeforeCreate func(context.Context) (done func(), err error)
+	// Full, if set, returns the refusal for a write that adds data while there is no room for more.
+	Full func() error
 	// Admit, if set, is asked as a list grows, and may end it with an error. A page just ends early.
 	Admit func(context.Context) error
 	// DropPayload, if set, removes what neither a table nor a field selector looks at. See NoteView.
@@ -39,17 +41,27 @@ type Storage struct {
 	storage.Interface
 	config  Config
 	decoded recent
+	// began is the store's revision when this storage was made.
+	began int64
+	// lifetime ends with Close, or with the store.
+	lifetime context.Context
+	end      context.CancelFunc
 	// size is a moving average of the sizes of the objects that have been read.
 	size atomic.Int64
 }
 
 // New calls build for upstream's storage, which must read lists with the decoder that it is given.
 func New(c Config, decoder etcd3.Decoder, build func(etcd3.Decoder) (storage.Interface, error)) (*Storage, error) {
-	s := &Storage{config: c}
+	s := &Storage{config: c, began: c.Store.Revision()}
+	s.lifetime, s.end = context.WithCancel(c.Store.Context())
 	var err error
 	s.Interface, err = build(listDecoder{Decoder: decoder, storage: s})
 	return s, err
 }
+
+// Close ends the watches, so that their clients come back to the storage that replaces this one.
+// A custom kind gets a new one whenever its schema changes, and the old would prune the new fields.
+func (s *Storage) Close() { s.end() }
 
 // Create is part of storage.Interface.
 func (s *Storage) Create(ctx context.Context, key string, object, out runtime.Object, ttl uint64) error {
@@ -80,8 +92,31 @@ func (s *Storage) GuaranteedUpdate(
 			if err == nil && meta.ResourceVersion == 0 && done == nil && s.config.BeforeCreate != nil {
 				done, err = s.config.BeforeCreate(ctx)
 			}
+			if err == nil && meta.ResourceVersion != 0 {
+				err = s.admitGrowth(current, next)
+			}
 			return next, ttl, err
 		}, suggestion)
+}
+
+// smallGrowth leaves room for a status or a label when the server is full.
+const smallGrowth = 4 << 10
+
+func (s *Storage) admitGrowth(current, next runtime.Object) error {
+	if s.config.Full == nil {
+		return nil
+	}
+	refusal := s.config.Full()
+	if refusal == nil {
+		return nil
+	}
+	// An object that cannot be encoded fails with its own error in a moment.
+	before, _ := runtime.Encode(s.config.Codec, current.DeepCopyObject())
+	after, _ := runtime.Encode(s.config.Codec, next.DeepCopyObject())
+	if len(after) > len(before)+smallGrowth {
+		return refusal
+	}
+	return nil
 }
 
 // Stats adds the size by which priority and fairness weighs a list. Upstream's estimator would keep every key, and a goroutine.

@@ -77,9 +77,11 @@ func (s *Storage) Watch(ctx context.Context, key string, options storage.ListOpt
 	}
 
 	flowcontrol.WatchInitialized(ctx)
-	ctx, stop := s.config.Store.Bound(ctx)
+	ctx, stop := context.WithCancel(ctx)
+	unbind := context.AfterFunc(s.lifetime, stop)
 	w := &watcher{storage: s, predicate: options.Predicate, result: make(chan watch.Event, queued), stop: stop}
 	go func() {
+		defer unbind()
 		defer stop()
 		defer close(w.result)
 		if err := w.run(ctx, keys, from); ctx.Err() == nil {
@@ -130,7 +132,14 @@ func (w *watcher) run(ctx context.Context, keys etcdapi.KeyRange, from start) er
 		case <-bookmarkDue:
 			isDue, bookmarkDue = true, nextBookmark(ctx)
 		}
-		reached, err := changes.Read(ctx, func(event *kine.Event) error { return w.send(ctx, event) })
+		reached, err := changes.Read(ctx, func(event *kine.Event) error {
+			err := w.send(ctx, event)
+			// It may be in a version or under a key that has been retired since, and would fail again at every try.
+			if err != nil && event.KV.ModRevision <= w.storage.began {
+				return kine.ErrCompacted
+			}
+			return err
+		})
 		// A watch that starts in the future has got nowhere yet.
 		if err == nil && isDue && reached <= store.Revision() {
 			err = w.bookmark(ctx, reached, false)

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/munnerz/goautoneg"
 	"k8s.io/apiserver/pkg/endpoints/handlers/responsewriters"
@@ -86,17 +87,15 @@ func (d *Documents) serve(w http.ResponseWriter, r *http.Request, key answerKey,
 	w.Header().Add("Vary", "Accept-Encoding")
 	w.Header().Set("Content-Type", key.contentType)
 	w.Header().Set("Etag", found.etag)
-	// An error in writing means that the client has gone.
-	switch {
-	case r.Header.Get("If-None-Match") == found.etag:
-		w.WriteHeader(http.StatusNotModified)
-	case slices.Contains(strings.Split(strings.ReplaceAll(r.Header.Get("Accept-Encoding"), " ", ""), ","), "gzip"):
+	body := found.gzipped
+	if slices.Contains(strings.Split(strings.ReplaceAll(r.Header.Get("Accept-Encoding"), " ", ""), ","), "gzip") {
 		w.Header().Set("Content-Encoding", "gzip")
-		_, _ = w.Write(found.gzipped)
-	default:
-		reader, _ := gzip.NewReader(bytes.NewReader(found.gzipped)) // put has made it
-		_, _ = io.Copy(w, reader)
+	} else {
+		// put has made it, so it can be read.
+		reader, _ := gzip.NewReader(bytes.NewReader(body))
+		body, _ = io.ReadAll(reader)
 	}
+	http.ServeContent(w, r, "", time.Time{}, bytes.NewReader(body))
 }
 
 // negotiate returns the content type to answer in: JSON, or a version's protobuf under either of its names. It is empty after a refusal.
