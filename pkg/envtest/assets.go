@@ -10,6 +10,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 )
 
 // The names by which envtest runs its programs.
@@ -37,9 +38,14 @@ func Link(dir, binary string, names ...string) error {
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return fmt.Errorf("%s is there already, and is not a link", path)
 		}
-		if target != binary {
-			missing = append(missing, path)
+		if target == binary {
+			continue
 		}
+		// A link that leads nowhere, or to another version of lite, is no loss.
+		if _, err := os.Stat(path); err == nil && !strings.HasPrefix(filepath.Base(target), "lite") {
+			return fmt.Errorf("%s is there already, and is a link to %s", path, target)
+		}
+		missing = append(missing, path)
 	}
 	for _, path := range missing {
 		temporary := path + "." + rand.Text()

@@ -233,6 +233,20 @@ func TestEnvtestLeavesNothingAfterAKilledTest(t *testing.T) {
 	expectEmpty(t, p.tmp)
 }
 
+func TestEnvtestReplacesOnlyItsOwnLinks(t *testing.T) {
+	for program, code := range map[string]int{"kubectl-1.30": 1, "lite-old": 0} {
+		dir := t.TempDir()
+		h.WriteFile(t, filepath.Join(dir, program), "mine")
+		if err := os.Symlink(program, filepath.Join(dir, "kubectl")); err != nil {
+			t.Fatal(err)
+		}
+		h.Lite(t, "envtest", "--dir", dir).Expect(t, code)
+		if target := h.Must(os.Readlink(filepath.Join(dir, "kubectl"))); (target == program) != (code == 1) {
+			t.Errorf("the link to %s now leads to %s", program, target)
+		}
+	}
+}
+
 func TestEnvtestKeepsAFileThatIsNoLink(t *testing.T) {
 	dir := t.TempDir()
 	h.WriteFile(t, filepath.Join(dir, "kubectl"), "mine")
