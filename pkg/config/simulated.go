@@ -31,6 +31,10 @@ func parseSimulatedNode(text, _ string) (SimulatedNode, error) {
 	for _, item := range items[1:] {
 		pair, effect, isTaint := strings.Cut(item, ":")
 		key, value, hasValue := strings.Cut(pair, "=")
+		if key == "zone" && !isTaint {
+			key = corev1.LabelTopologyZone
+		}
+		_, labelled := node.Labels[key]
 		taint := corev1.Taint{Key: key, Value: value, Effect: corev1.TaintEffect(effect)}
 		switch {
 		case len(validation.IsQualifiedName(key))+len(validation.IsValidLabelValue(value)) > 0 || !isTaint && !hasValue:
@@ -41,8 +45,8 @@ func parseSimulatedNode(text, _ string) (SimulatedNode, error) {
 			return node, fmt.Errorf("has the taint %s:%s twice", key, effect)
 		case isTaint:
 			node.Taints = append(node.Taints, taint)
-		case key == "zone":
-			node.Labels[corev1.LabelTopologyZone] = value
+		case labelled:
+			return node, fmt.Errorf("has the label %s twice: give each node its own --simulated-node", key)
 		default:
 			node.Labels[key] = value
 		}

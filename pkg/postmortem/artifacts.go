@@ -28,18 +28,23 @@ type Artifacts struct {
 	Dir string
 	// Log is written as the cluster runs, so it is there even if lite is killed.
 	Log *os.File
-	// made is set if Dir is lite's to remove.
-	made bool
+	// made are the directories that are lite's to remove, the deepest first.
+	made []string
 }
 
 // NewArtifacts refuses a directory that holds anything, so that it neither mixes two runs nor overwrites a file.
 func NewArtifacts(dir string) (*Artifacts, error) {
-	entries, err := os.ReadDir(dir)
-	if len(entries) > 0 {
+	if entries, _ := os.ReadDir(dir); len(entries) > 0 { // any error comes again below
 		return nil, fmt.Errorf("%s is not empty: remove it, or give each run a directory of its own", dir)
 	}
-	a := &Artifacts{Dir: dir, made: errors.Is(err, fs.ErrNotExist)}
-	if err := os.MkdirAll(dir, 0o755); err != nil {
+	a := &Artifacts{Dir: dir}
+	for path := filepath.Clean(dir); path != filepath.Dir(path); path = filepath.Dir(path) {
+		if _, err := os.Lstat(path); errors.Is(err, fs.ErrNotExist) {
+			a.made = append(a.made, path)
+		}
+	}
+	err := os.MkdirAll(dir, 0o755)
+	if err != nil {
 		return nil, err
 	}
 	a.Log, err = os.OpenFile(filepath.Join(dir, logFile), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
@@ -50,8 +55,8 @@ func NewArtifacts(dir string) (*Artifacts, error) {
 func (a *Artifacts) Discard() {
 	// The command may have removed the log, or added files of its own.
 	_ = os.Remove(a.Log.Name())
-	if a.made {
-		_ = os.Remove(a.Dir)
+	for _, dir := range a.made {
+		_ = os.Remove(dir)
 	}
 }
 
@@ -70,7 +75,7 @@ func (a *Artifacts) Save(ctx context.Context, config *rest.Config, unready []str
 	}
 	events, err := listEvents(ctx, client.CoreV1())
 	for _, e := range events {
-		fmt.Fprintf(&history, "%s %-7s %s: %s: %s\n", lastSeen(e).UTC().Format(time.RFC3339), e.Type, subject(e), e.Reason, e.Message)
+		fmt.Fprintf(&history, "%s %-7s %s\n", lastSeen(e).UTC().Format(time.RFC3339), e.Type, describe(e))
 	}
 	err = errors.Join(err, a.write(podsFile, pods.Bytes()), a.write(eventsFile, history.Bytes()))
 	return errors.Join(err, a.saveObjects(ctx, config, client.Discovery()))
@@ -111,7 +116,9 @@ func (a *Artifacts) saveList(resource schema.GroupVersionResource, objects []uns
 	var file bytes.Buffer
 	for _, object := range objects {
 		object.SetManagedFields(nil)
-		if resource.GroupResource() == corev1.Resource("secrets") {
+		// With HELM_DRIVER=configmap, a release's record holds the chart's Secrets and values.
+		release := resource.GroupResource() == corev1.Resource("configmaps") && object.GetLabels()["owner"] == "helm"
+		if release || resource.GroupResource() == corev1.Resource("secrets") {
 			// Tools such as kubectl apply keep a copy of the values in an annotation.
 			for _, path := range [][]string{{"data"}, {"metadata", "annotations"}} {
 				if err := redact(object, path); err != nil {

@@ -12,16 +12,22 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/resourceversion"
 	typed "k8s.io/client-go/kubernetes/typed/core/v1"
 )
 
-// Unready returns a line for each pod that is not ready, and for each workload that has no pods because they were refused.
+// Unready returns a line for each pod that is not ready, each claim that cannot bind, each Job that has failed,
+// and each workload whose pods were refused.
 func Unready(ctx context.Context, client typed.CoreV1Interface) (lines []string, err error) {
 	pods, err := client.Pods("").List(ctx, metav1.ListOptions{})
 	if err != nil {
 		return nil, err
 	}
 	events, err := listEvents(ctx, client)
+	if err != nil {
+		return nil, err
+	}
+	claims, err := client.PersistentVolumeClaims("").List(ctx, metav1.ListOptions{})
 	if err != nil {
 		return nil, err
 	}
@@ -35,9 +41,16 @@ func Unready(ctx context.Context, client typed.CoreV1Interface) (lines []string,
 			lines = append(lines, fmt.Sprintf("pod %s/%s: %s", pod.Namespace, pod.Name, why))
 		}
 	}
+	for _, claim := range claims.Items {
+		if event, ok := latest[claim.UID]; ok && claim.Status.Phase == corev1.ClaimPending && event.Reason != "WaitForFirstConsumer" {
+			lines = append(lines, describe(event))
+		}
+	}
 	for _, event := range latest {
-		if event.Reason == "FailedCreate" {
-			lines = append(lines, fmt.Sprintf("%s: %s: %s", subject(event), event.Reason, event.Message))
+		// A Job that gives up deletes the pods that could have said why.
+		gaveUp := event.InvolvedObject.Kind == "Job" && (event.Reason == "BackoffLimitExceeded" || event.Reason == "DeadlineExceeded")
+		if gaveUp || event.Reason == "FailedCreate" {
+			lines = append(lines, describe(event))
 		}
 	}
 	slices.Sort(lines)
@@ -81,14 +94,22 @@ func whyUnready(pod corev1.Pod, latest corev1.Event) string {
 	return "Pending: the node " + pod.Spec.NodeName + " has not started it"
 }
 
-// listEvents returns the oldest first. Most have a time of whole seconds, in which warnings go last.
+// listEvents returns the oldest first. Most have a time of whole seconds, within which they keep the order of their writing.
+// A pod's warnings go last, as the scheduler's event may be written after the kubelet's.
 func listEvents(ctx context.Context, client typed.CoreV1Interface) ([]corev1.Event, error) {
 	list, err := client.Events("").List(ctx, metav1.ListOptions{})
 	if err != nil {
 		return nil, err
 	}
+	rank := func(event corev1.Event) int {
+		if event.InvolvedObject.Kind == "Pod" && event.Type == corev1.EventTypeWarning {
+			return 1
+		}
+		return 0
+	}
 	slices.SortStableFunc(list.Items, func(a, b corev1.Event) int {
-		return cmp.Or(lastSeen(a).Compare(lastSeen(b)), cmp.Compare(a.Type, b.Type))
+		written, _ := resourceversion.CompareResourceVersion(a.ResourceVersion, b.ResourceVersion) // lite's are well formed
+		return cmp.Or(lastSeen(a).Compare(lastSeen(b)), cmp.Compare(rank(a), rank(b)), written)
 	})
 	return list.Items, nil
 }
@@ -98,6 +119,10 @@ func lastSeen(event corev1.Event) time.Time {
 		return event.Series.LastObservedTime.Truncate(time.Second)
 	}
 	return cmp.Or(event.LastTimestamp.Time, event.EventTime.Time, event.CreationTimestamp.Time).Truncate(time.Second)
+}
+
+func describe(event corev1.Event) string {
+	return fmt.Sprintf("%s: %s: %s", subject(event), event.Reason, event.Message)
 }
 
 func subject(event corev1.Event) string {

@@ -15,7 +15,6 @@ import (
 	"k8s.io/component-helpers/storage/ephemeral"
 	"k8s.io/kubernetes/pkg/securitycontext"
 	"k8s.io/kubernetes/pkg/util/parsers"
-	"k8s.io/kubernetes/plugin/pkg/admission/serviceaccount"
 	"k8s.io/utils/ptr"
 )
 
@@ -63,9 +62,17 @@ func findFaults(ctx context.Context, client typed.CoreV1Interface, pod *corev1.P
 }
 
 func (in *inspector) container(c corev1.Container) *corev1.ContainerStateWaiting {
-	if _, _, _, err := parsers.ParseImageName(c.Image); err != nil {
-		message := fmt.Sprintf("Failed to apply default image tag %q: %v", c.Image, err)
-		return &corev1.ContainerStateWaiting{Reason: invalidImage, Message: message}
+	images := []string{c.Image}
+	for _, v := range in.pod.Spec.Volumes {
+		if v.Image != nil && uses(c, v) {
+			images = append(images, v.Image.Reference)
+		}
+	}
+	for _, image := range images {
+		if _, _, _, err := parsers.ParseImageName(image); err != nil {
+			message := fmt.Sprintf("Failed to apply default image tag %q: %v", image, err)
+			return &corev1.ContainerStateWaiting{Reason: invalidImage, Message: message}
+		}
 	}
 	if err := in.environment(c); err != nil {
 		return &corev1.ContainerStateWaiting{Reason: configError, Message: err.Error()}
@@ -85,6 +92,9 @@ type reference struct {
 }
 
 const configMap, secret = "ConfigMap", "Secret"
+
+// rootCA is the ConfigMap in a token's volume. It is the cluster's to make, and may be a moment behind a new namespace.
+const rootCA = "kube-root-ca.crt"
 
 // missingKey returns the first of the keys that the object lacks, or an error if there is no such object.
 // Only a volume can read a ConfigMap's binary data.
@@ -159,15 +169,15 @@ func (in *inspector) variables(ref reference, keys ...string) error {
 	return err
 }
 
+func uses(c corev1.Container, v corev1.Volume) bool {
+	return slices.ContainsFunc(c.VolumeMounts, func(m corev1.VolumeMount) bool { return m.Name == v.Name }) ||
+		slices.ContainsFunc(c.VolumeDevices, func(d corev1.VolumeDevice) bool { return d.Name == v.Name })
+}
+
 // mounts passes over a volume that no container uses, as the kubelet does.
 func (in *inspector) mounts(containers []corev1.Container) (messages []string) {
 	for _, v := range in.pod.Spec.Volumes {
-		used := slices.ContainsFunc(containers, func(c corev1.Container) bool {
-			return slices.ContainsFunc(c.VolumeMounts, func(m corev1.VolumeMount) bool { return m.Name == v.Name }) ||
-				slices.ContainsFunc(c.VolumeDevices, func(d corev1.VolumeDevice) bool { return d.Name == v.Name })
-		})
-		// The ConfigMap in the token's volume is the cluster's to make, and may be a moment behind a new namespace.
-		if !used || strings.HasPrefix(v.Name, serviceaccount.ServiceAccountVolumeName+"-") {
+		if !slices.ContainsFunc(containers, func(c corev1.Container) bool { return uses(c, v) }) {
 			continue
 		}
 		if err := in.claim(v); err != nil {
@@ -189,7 +199,7 @@ func (in *inspector) volume(v corev1.Volume) error {
 	case v.Projected != nil:
 		var errs []error
 		for _, source := range v.Projected.Sources {
-			if ref := source.ConfigMap; ref != nil {
+			if ref := source.ConfigMap; ref != nil && ref.Name != rootCA {
 				errs = append(errs, in.files(reference{configMap, ref.Name, ref.Optional}, ref.Items))
 			} else if ref := source.Secret; ref != nil {
 				errs = append(errs, in.files(reference{secret, ref.Name, ref.Optional}, ref.Items))

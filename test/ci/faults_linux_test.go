@@ -53,6 +53,12 @@ func TestSimulatedPodsFailAsRealOnesDoAndRecover(t *testing.T) {
 			mount, "nodeName: simulated, " + volume("persistentVolumeClaim: {claimName: late}"),
 			creating, `error processing PVC default/late: failed to fetch PVC from API server: persistentvolumeclaims "late" not found`,
 		},
+		"token": {
+			"volumeMounts: [{name: kube-api-access-own, mountPath: /v}]",
+			"volumes: [{name: kube-api-access-own, projected: {sources: [{secret: {name: late}}]}}]", creating, `secret "late" not found`,
+		},
+		"image-volume": {mount, volume("image: {reference: 'App:'}"), "InvalidImageName", "Failed Error: InvalidImageName"},
+
 		"image": {"", "initContainers: [{name: i, image: 'App:'}]", "PodInitializing", "Failed Error: InvalidImageName"},
 		"root":  {"securityContext: {runAsUser: 0}", "securityContext: {runAsNonRoot: true}", config, "runAsUser breaks non-root policy"},
 
@@ -101,7 +107,7 @@ func TestSimulatedPodsFailAsRealOnesDoAndRecover(t *testing.T) {
 {apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: late},
  spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1}}}}`)
 	for name := range cases {
-		if name != "root" {
+		if name != "root" && name != "image-volume" { // these fields cannot change
 			h.Eventually(t, name, podIsReady(t, s, name))
 		}
 	}
@@ -119,6 +125,7 @@ func TestSimulatedPodsFailAsRealOnesDoAndRecover(t *testing.T) {
 func TestSeveralSimulatedNodes(t *testing.T) {
 	h.Lite(t, "run", "--simulated-node=a,gpu=yes:Never", "--", "true").Expect(t, 2, "NoSchedule")
 	h.Lite(t, "run", "--simulated-node=a", "--simulated-node=a", "--", "true").Expect(t, 2, "twice")
+	h.Lite(t, "run", "--simulated-node=a,zone=east,zone=west", "--", "true").Expect(t, 2, "zone twice")
 
 	s := h.Start(t, "--node=simulated",
 		"--simulated-node=a,zone=east", "--simulated-node=b,zone=west", "--simulated-node=c,gpu=yes:NoSchedule")
@@ -151,17 +158,42 @@ spec:
 	s.Lite(t, "kubectl", "get", "--raw", "/api/v1/nodes/d/proxy/metrics").Expect(t, 1, "nothing runs")
 }
 
+func TestAFailedRunNamesClaimsAndJobsButNothingThatWasMended(t *testing.T) {
+	cmd, _ := run(t, "--", "sh", "-c", `"$LITE" kubectl apply -f - || exit
+		for reason in ProvisioningFailed BackoffLimitExceeded Mended; do
+			until "$LITE" kubectl get events | grep -q $reason; do sleep 0.1; done
+		done
+		exit 5`)
+	const event = `---
+{apiVersion: v1, kind: Event, metadata: {name: %s}, type: %s, reason: %s, lastTimestamp: "2026-01-01T00:00:00Z",
+ involvedObject: {kind: ReplicaSet, namespace: default, name: web, uid: web}}
+`
+	cmd.Stdin = strings.NewReader(`---
+{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: data},
+ spec: {storageClassName: fast, accessModes: [ReadWriteOnce], resources: {requests: {storage: 1}}}}
+---
+{apiVersion: batch/v1, kind: Job, metadata: {name: migrate}, spec: {backoffLimit: 0, template: {
+ metadata: {annotations: {lite.internal/simulate: crash}}, spec: {restartPolicy: OnFailure, containers: [{name: main, image: app}]}}}}
+` + fmt.Sprintf(event, "b", "Warning", "FailedCreate") + fmt.Sprintf(event, "a", "Normal", "Mended"))
+	result := h.Run(t, cmd).Expect(t, 5, "job default/migrate: BackoffLimitExceeded",
+		`persistentvolumeclaim default/data: ProvisioningFailed: storageclass.storage.k8s.io "fast" not found`)
+	if strings.Contains(result.Stderr, "FailedCreate") {
+		t.Errorf("a success in the same second did not overrule the warning:\n%s", result.Stderr)
+	}
+}
+
 func TestAFailedRunExplainsItself(t *testing.T) {
 	const why = `pod default/web: CreateContainerConfigError: secret "absent" not found`
 	dir := filepath.Join(t.TempDir(), "artifacts")
 	cmd, _ := run(t, "--artifacts-dir", dir, "--", "sh", "-c", `"$LITE" kubectl apply -f - &&
 		"$LITE" kubectl wait pod/web --for=jsonpath={.status.containerStatuses[0].state.waiting} && exit 5`)
 	cmd.Stdin = strings.NewReader(podYAML("web", "envFrom: [{secretRef: {name: absent}}]", "") +
-		"---\n{apiVersion: v1, kind: Secret, metadata: {name: login}, stringData: {password: swordfish}}")
+		"---\n{apiVersion: v1, kind: Secret, metadata: {name: login}, stringData: {password: swordfish}}\n" +
+		"---\n{apiVersion: v1, kind: ConfigMap, metadata: {name: app.v1, labels: {owner: helm}}, data: {release: swordfish}}")
 	h.Run(t, cmd).Expect(t, 5, why, dir)
 	for name, want := range map[string]string{
 		"unready.txt": why, "lite.log": "serving the API", "events.txt": "Scheduled",
-		"objects/pods.yaml": "name: web", "objects/secrets.yaml": "password: (removed)",
+		"objects/pods.yaml": "name: web", "objects/secrets.yaml": "password: (removed)", "objects/configmaps.yaml": "release: (removed)",
 	} {
 		got := string(h.Must(os.ReadFile(filepath.Join(dir, name))))
 		if !strings.Contains(got, want) || strings.Contains(got, "swordfish") || strings.Contains(got, "c3dvcmRmaXNo") {
@@ -172,7 +204,7 @@ func TestAFailedRunExplainsItself(t *testing.T) {
 	h.Run(t, cmd).Expect(t, 2, "is not empty")
 
 	parent := t.TempDir()
-	cmd, _ = run(t, "--artifacts-dir", filepath.Join(parent, "artifacts"), "--", "true")
+	cmd, _ = run(t, "--artifacts-dir", filepath.Join(parent, "out", "artifacts"), "--", "true")
 	h.Run(t, cmd).Expect(t, 0)
 	expectEmpty(t, parent)
 }
