@@ -54,5 +54,6 @@ func (t *Tuner) Check(context.Context, *status.Report) []string {
 	}
 	return []string{fmt.Sprintf("lite is short of memory, and refuses new data and lists without a limit: it needs %d MiB, "+
 		"and may take %d of the %d MiB "+
-		"that the machine or its cgroup allows: delete objects, or give it more", t.needed.Load()/mib, t.Ceiling()/mib, t.available/mib)}
+		"that the machine or its cgroup allows: delete objects, end clients that have stopped reading, or give it more",
+		t.needed.Load()/mib, t.Ceiling()/mib, t.available/mib)}
 }

@@ -46,7 +46,9 @@ func TestAQuietKindResumesFromBeforeTheHistory(t *testing.T) {
 	core := s.Client.CoreV1()
 	from := metav1.ListOptions{ResourceVersion: h.Must(core.Pods("default").List(ctx, metav1.ListOptions{})).ResourceVersion}
 	h.Eventually(t, "a kind that has changed to need that history", func() error {
-		h.Must(core.Secrets("default").Create(ctx, &corev1.Secret{ObjectMeta: metav1.ObjectMeta{GenerateName: "s-"}}, metav1.CreateOptions{}))
+		h.Must(core.Secrets("default").Create(ctx, &corev1.Secret{
+			ObjectMeta: metav1.ObjectMeta{GenerateName: "s-"},
+		}, metav1.CreateOptions{}))
 		events := h.Must(core.Secrets("default").Watch(ctx, from))
 		defer events.Stop()
 		if event := <-events.ResultChan(); event.Type != watch.Error || !apierrors.IsResourceExpired(apierrors.FromObject(event.Object)) {
@@ -83,7 +85,8 @@ func TestAKindThatAWebhookConvertsIsListedWhileThatIsDown(t *testing.T) {
 	s := h.Start(t)
 	s.Apply(t, h.CRD("Thing")+fmt.Sprintf(`
     - {name: v2, served: true, storage: false, schema: {openAPIV3Schema: {type: object}}}
-  conversion: {strategy: Webhook, webhook: {conversionReviewVersions: [v1], clientConfig: {url: %q, caBundle: %s}}}`, webhook.URL, authority))
+  conversion: {strategy: Webhook, webhook: {conversionReviewVersions: [v1], clientConfig: {url: %q, caBundle: %s}}}`,
+		webhook.URL, authority))
 	s.Kubectl(t, "wait", "--for=condition=Established", "crd", "--all")
 	s.Apply(t, `{apiVersion: example.com/v1, kind: Thing, metadata: {name: stored}}`)
 	const list = "/apis/example.com/v2/things?resourceVersion=0"

@@ -74,8 +74,7 @@ func (g *memoryGuard) admitList(ctx context.Context) error {
 
 func (g *memoryGuard) filter(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		// Its length may be unknown. At the ceiling itself it passes, as it may shrink an object or remove a finalizer.
-		if (r.ContentLength > largeBody || r.ContentLength < 0) && r.Method != http.MethodDelete && !g.tuner.Fits(passingPercent) {
+		if isCostly(r) && !g.tuner.Fits(passingPercent) {
 			responsewriters.ErrorNegotiated(outOfMemory("try again"), legacyscheme.Codecs, schema.GroupVersion{}, w, r)
 			return
 		}
@@ -86,4 +85,12 @@ func (g *memoryGuard) filter(next http.Handler) http.Handler {
 		}
 		next.ServeHTTP(w, r)
 	})
+}
+
+// isCostly requests still pass at the ceiling itself: one may shrink an object or remove a finalizer, and a node must watch its pods.
+func isCostly(r *http.Request) bool {
+	info, ok := request.RequestInfoFrom(r.Context())
+	isOutsideWatch := ok && info.Verb == "watch" && r.TLS != nil
+	// A body's length may be unknown.
+	return isOutsideWatch || (r.ContentLength > largeBody || r.ContentLength < 0) && r.Method != http.MethodDelete
 }

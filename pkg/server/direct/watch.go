@@ -36,6 +36,9 @@ const (
 	largeObject = 64 << 10
 )
 
+// stalled is how long a client has not read before its watch may be ended.
+const stalled = 5 * time.Second
+
 // watcher is one goroutine that reads from the store as fast as its client takes the events. A slow client costs little memory.
 // Upstream's watch of a store queues 200 decoded objects, and etcd's client any number behind those.
 type watcher struct {
@@ -211,12 +214,31 @@ func (w *watcher) send(ctx context.Context, change *kine.Event) error {
 	if err := w.storage.Versioner().UpdateObject(event.Object, uint64(change.KV.ModRevision)); err != nil {
 		return err
 	}
-	if err := channel.Send(ctx, w.result, event); err != nil || etcdapi.EventSize(change) < largeObject {
-		return err
+	return w.deliver(ctx, event, etcdapi.EventSize(change) >= largeObject)
+}
+
+// deliver waits for the client. If that has stopped reading while the server is full, it ends the watch, and the client resumes later.
+func (w *watcher) deliver(ctx context.Context, event watch.Event, isLarge bool) error {
+	result, began := w.result, time.Now()
+	if !isLarge && len(result) < cap(result) {
+		result <- event // no other goroutine sends
+		return nil
 	}
-	// No event tells of a channel that has been emptied.
-	drain := wait.Backoff{Duration: 100 * time.Microsecond, Factor: 2, Steps: math.MaxInt, Cap: 100 * time.Millisecond}
-	return drain.DelayFunc().Until(ctx, true, true, func(context.Context) (bool, error) { return len(w.result) == 0, nil })
+	// No event tells of a channel that has been emptied, so that is polled.
+	pause := wait.Backoff{Duration: 100 * time.Microsecond, Factor: 2, Steps: math.MaxInt, Cap: 250 * time.Millisecond}
+	for result != nil || isLarge && len(w.result) > 0 {
+		select {
+		case result <- event:
+			result = nil
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(pause.Step()):
+			if full := w.storage.config.Full; time.Since(began) > stalled && full != nil && full() != nil {
+				w.stop()
+			}
+		}
+	}
+	return nil
 }
 
 // matching returns nil for an object that the selectors leave out.
