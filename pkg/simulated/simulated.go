@@ -166,12 +166,12 @@ func (n *Node) processNext(ctx context.Context) bool {
 }
 
 func (n *Node) sync(ctx context.Context, t task) error {
-	switch {
-	case t.kind == podKind || t.kind == stoppedPodKind:
+	switch t.kind {
+	case podKind, stoppedPodKind:
 		return n.syncPod(ctx, t.ObjectName, t.kind == stoppedPodKind)
-	case t.kind == claimKind:
+	case claimKind:
 		return n.syncClaim(ctx, t.ObjectName)
-	case t.kind == volumeKind:
+	case volumeKind:
 		return n.syncVolume(ctx, t.Name)
 	}
 	return n.syncNode(ctx, t.Name)

@@ -131,7 +131,7 @@ func BenchmarkSecrets(b *testing.B) {
 			b.Fatalf("%d are listed", n)
 		}
 	})
-	step("rotate", func() { c.processes[0].Lite(b, "secrets-encrypt", "rotate-keys").Expect(b, 0) })
+	step("rotate", func() { c.processes[0].Lite(b, "secrets-encrypt", "rotate").Expect(b, 0) })
 	c.stop()
 	step("restart", func() { c.start(false) })
 	time.Sleep(*settle / 4)

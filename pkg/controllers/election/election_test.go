@@ -122,6 +122,7 @@ func TestALeaderThatGivesUpLetsTheOthersTry(t *testing.T) {
 
 func TestNoRequestOutlivesItsTerm(t *testing.T) {
 	term, end := context.WithCancel(t.Context())
+	defer end()
 	client := http.Client{Transport: Fence(term)(http.NewFileTransport(http.Dir(t.TempDir())))}
 	for _, want := range []error{nil, context.Canceled} {
 		response, err := client.Get("file:///")
