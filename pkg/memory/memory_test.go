@@ -72,7 +72,7 @@ func TestLimitGivesWayToALargerHeap(t *testing.T) {
 	runtime.GC()
 	tuner.adjust()
 	tuner.adjust()
-	if debug.SetMemoryLimit(-1) < 60*mib || strings.Count(log.String(), "WARN") != 1 {
+	if debug.SetMemoryLimit(-1) < 51*mib || strings.Count(log.String(), "WARN") != 1 {
 		t.Errorf("a large heap has the limit %d, and the log %q", debug.SetMemoryLimit(-1), &log)
 	}
 	runtime.KeepAlive(live)

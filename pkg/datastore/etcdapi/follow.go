@@ -41,15 +41,18 @@ func (w *Follower) Read(ctx context.Context, visit func(*server.Event) error) (r
 // Close releases what has not been read.
 func (w *Follower) Close() { w.store.feed.unsubscribe(w.sub) }
 
-// Scan visits the keys as they were at a revision, and holds only a few at a time. A limit of zero means all.
-func (f *Server) Scan(ctx context.Context, keys KeyRange, revision, limit int64, keysOnly bool, visit func(*server.KeyValue) error) error {
+// Scan visits the keys as they were at a revision, and holds only a few at a time. A limit of zero means all, and a revision of zero
+// the latest. It returns the store's revision, which is that latest one.
+func (f *Server) Scan(
+	ctx context.Context, keys KeyRange, revision, limit int64, keysOnly bool, visit func(*server.KeyValue) error,
+) (current int64, err error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	list := f.backend.ListStream(ctx, keys.Start, keys.End, limit, revision, keysOnly)
 	for kv := range list.KVc {
 		if err := visit(kv); err != nil {
-			return err
+			return list.CurrentRevision, err
 		}
 	}
-	return Unquiet(<-list.Errorc)
+	return list.CurrentRevision, Unquiet(<-list.Errorc)
 }

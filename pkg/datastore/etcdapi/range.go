@@ -1,6 +1,7 @@
 package etcdapi
 
 import (
+	"cmp"
 	"context"
 	"errors"
 
@@ -48,19 +49,13 @@ func isPlainRange(r *pb.RangeRequest) bool {
 
 // scan hands every full answer but the last to flush. If that returns errFull, the answer is the last after all.
 func (s *service) scan(ctx context.Context, r *pb.RangeRequest, flush func([]*mvccpb.KeyValue) error) (*pb.RangeResponse, error) {
-	current, err := s.store.backend.CurrentRevision(ctx)
-	if err != nil {
-		return nil, Unquiet(err)
-	}
-	keys, revision, limit := Range(string(r.Key), string(r.RangeEnd)), current, int64(0)
-	if r.Revision > 0 {
-		revision = r.Revision
-	}
+	keys, limit := Range(string(r.Key), string(r.RangeEnd)), int64(0)
 	if r.Limit > 0 {
 		limit = r.Limit + 1 // to see whether there are more
 	}
-	last, size := &pb.RangeResponse{Header: header(max(current, revision))}, 0
-	err = s.store.Scan(ctx, keys, revision, limit, r.KeysOnly, func(kv *server.KeyValue) error {
+	last, size := &pb.RangeResponse{}, 0
+	// Only the backend knows the latest revision: PostgreSQL's may be ahead of what has been published here.
+	current, err := s.store.Scan(ctx, keys, r.Revision, limit, r.KeysOnly, func(kv *server.KeyValue) error {
 		if r.Limit > 0 && last.Count == r.Limit {
 			return errFull
 		}
@@ -74,9 +69,10 @@ func (s *service) scan(ctx context.Context, r *pb.RangeRequest, flush func([]*mv
 		last.Count++
 		return nil
 	})
+	last.Header = header(max(current, r.Revision))
 	if errors.Is(err, errFull) {
 		last.More = true
-		_, last.Count, err = s.store.backend.Count(ctx, keys.Start, keys.End, revision)
+		_, last.Count, err = s.store.backend.Count(ctx, keys.Start, keys.End, cmp.Or(r.Revision, current))
 	}
 	if err != nil {
 		return nil, Unquiet(err)

@@ -82,7 +82,8 @@ func (l *localStore) prefixOf(resource schema.GroupVersionResource) (prefix stri
 func (l *localStore) hasKeys(prefix string) bool {
 	found := errors.New("found")
 	keys := etcdapi.Range(prefix, clientv3.GetPrefixRangeEnd(prefix))
-	return l.store.Scan(l.store.Context(), keys, 0, 1, true, func(*kine.KeyValue) error { return found }) != nil
+	_, err := l.store.Scan(l.store.Context(), keys, 0, 1, true, func(*kine.KeyValue) error { return found })
+	return err != nil
 }
 
 // withoutSecrets keeps an admission policy whose parameters are Secrets from an informer that lacks their data.

@@ -109,7 +109,7 @@ func (w *watcher) run(ctx context.Context, keys etcdapi.KeyRange, from start) er
 			return storage.NewTooLargeResourceVersionError(uint64(from.asked), uint64(from.current), 1)
 		}
 		after = from.current
-		err := store.Scan(ctx, keys, after, 0, false, func(kv *kine.KeyValue) error {
+		_, err := store.Scan(ctx, keys, after, 0, false, func(kv *kine.KeyValue) error {
 			return w.send(ctx, &kine.Event{Create: true, KV: kv})
 		})
 		if err == nil && from.markEnd {
