@@ -67,16 +67,11 @@ func TestHistoryThroughTheAPI(t *testing.T) {
 	})
 
 	t.Run("an old watch gets 410", func(t *testing.T) {
-		// Events have no cache, so this answer is the datastore's own.
-		w := harness.Must(s.Client.CoreV1().Events("").Watch(t.Context(), metav1.ListOptions{ResourceVersion: first.ResourceVersion}))
-		defer w.Stop()
-		if err := apierrors.FromObject((<-w.ResultChan()).Object); !apierrors.IsResourceExpired(err) {
-			t.Errorf("got %v", err)
-		}
+		wantExpiredWatch(t, s, first.ResourceVersion)
 	})
 
 	t.Run("a streaming list is complete and current", func(t *testing.T) {
-		// The cache of ConfigMaps can learn of this revision only by a progress notice.
+		// The current revision is not that of any ConfigMap.
 		s.Kubectl(t, "create", "serviceaccount", "unrelated")
 		w := harness.Must(configMaps(s).Watch(t.Context(), metav1.ListOptions{
 			SendInitialEvents: new(true), ResourceVersionMatch: metav1.ResourceVersionMatchNotOlderThan, AllowWatchBookmarks: true,
