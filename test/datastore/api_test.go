@@ -34,7 +34,6 @@ func wantExpiredWatch(t *testing.T, s *harness.Server, resourceVersion string) {
 	}
 }
 
-// The watch cache is on, as it is by default.
 func TestHistoryThroughTheAPI(t *testing.T) {
 	s := harness.Start(t, "--datastore-history=2s")
 	first := create(t, s, "a")
