@@ -14,15 +14,21 @@ HOST_LDFLAGS = $(LDFLAGS) $(if $(filter amd64,$(shell go env GOARCH)),$(AMD64_LD
 # For programs of upstream's own, which the benchmarks and the conformance tests build.
 KUBERNETES = $(shell go list -m -f '{{.Version}}' k8s.io/kubernetes)
 UPSTREAM_VERSION = $(addprefix -X k8s.io/component-base/version.,gitVersion=$(KUBERNETES) gitMajor=1 gitMinor=$(word 2,$(subst ., ,$(KUBERNETES))))
+# It drops the methods that no template can reach, which are an eighth of the binary.
+LINKER := bin/tools/link-$(firstword $(shell go env GOVERSION))
+TOOLEXEC := "$(CURDIR)/scripts/linker/toolexec.sh" "$(CURDIR)/$(LINKER)"
 GOLANGCI_LINT := bin/tools/golangci-lint-v2.15.0
 
 .PHONY: build build-core run test-setup test test-core env docs fmt-check vet lint clean
 
-build: ## the static, stripped bin/lite
-	go build -ldflags '$(HOST_LDFLAGS)' -o bin/lite ./cmd/lite
+build: $(LINKER) ## the static, stripped bin/lite
+	go build -toolexec '$(TOOLEXEC)' -ldflags '$(HOST_LDFLAGS)' -o bin/lite ./cmd/lite
 
-build-core: ## bin/lite-core, without kubectl, the local node and PostgreSQL
-	go build -tags core -ldflags '$(HOST_LDFLAGS)' -o bin/lite-core ./cmd/lite
+build-core: $(LINKER) ## bin/lite-core, without kubectl, the local node and PostgreSQL
+	go build -toolexec '$(TOOLEXEC)' -tags core -ldflags '$(HOST_LDFLAGS)' -o bin/lite-core ./cmd/lite
+
+$(LINKER): scripts/linker/build.sh scripts/linker/template-packages.txt
+	$< $@ && touch $@
 
 run: build ## a server with its data in .lite; pass further flags in ARGS
 	bin/lite server --data-dir .lite $(ARGS)

@@ -13,8 +13,8 @@ install: build ## the binary alone, to DESTDIR and PREFIX
 	install -d '$(DESTDIR)$(PREFIX)/bin'
 	install -m 755 bin/lite '$(DESTDIR)$(PREFIX)/bin/lite'
 
-release: $(NFPM) ## archives, packages and checksums for PLATFORMS, in DIST; each platform is a cold build
-	$(PACKAGING) LDFLAGS='$(LDFLAGS)' AMD64_LDFLAGS='$(AMD64_LDFLAGS)' XZ_PRESET=$(XZ_PRESET) COMPRESSION=$(COMPRESSION) scripts/release.sh '$(DIST)' $(PLATFORMS)
+release: $(NFPM) $(LINKER) ## archives, packages and checksums for PLATFORMS, in DIST; each platform is a cold build
+	$(PACKAGING) TOOLEXEC='$(TOOLEXEC)' LDFLAGS='$(LDFLAGS)' AMD64_LDFLAGS='$(AMD64_LDFLAGS)' XZ_PRESET=$(XZ_PRESET) COMPRESSION=$(COMPRESSION) scripts/release.sh '$(DIST)' $(PLATFORMS)
 
 test-release: $(NFPM) ## checks what `make release` left in DIST, and the container image; needs root; ONLY=REGEXP picks tests
 	$(call check-only,test/release)

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Builds a release: release.sh OUTPUT-DIR OS/ARCH...
-# The Makefile sets VERSION, LDFLAGS, AMD64_LDFLAGS, XZ_PRESET and what package.sh needs.
+# The Makefile sets VERSION, TOOLEXEC, LDFLAGS, AMD64_LDFLAGS, XZ_PRESET and what package.sh needs.
 set -euo pipefail
 
 dist=$1
@@ -18,7 +18,7 @@ stage=$(mktemp -d)
 trap 'rm -rf "$stage"' EXIT
 
 # build OUTPUT [FLAG...] builds for the platform of the loop below.
-build() { GOOS=$os GOARCH=$arch go build -buildvcs=false -ldflags "$ldflags" -o "$@" ./cmd/lite; }
+build() { GOOS=$os GOARCH=$arch go build -buildvcs=false -toolexec "$TOOLEXEC" -ldflags "$ldflags" -o "$@" ./cmd/lite; }
 pack() {
 	cp LICENSE README.md manifests/examples/quickstart.yaml "$stage/$1"
 	# One thread, as xz's output depends on whether it has more.

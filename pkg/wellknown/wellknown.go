@@ -1,5 +1,8 @@
-// Package wellknown has the labels that one feature sets and another reads.
+// Package wellknown has the labels and marks that one feature sets and another reads.
 package wellknown
 
 // LabelManaged is on each object that lite applies from a manifest. A file cannot set it.
 const LabelManaged = "lite.internal/managed"
+
+// IngressMark is the packet mark of the Ingress's connections to pods. NetworkPolicy applies to those, unlike the node's others.
+const IngressMark = 0x2000
