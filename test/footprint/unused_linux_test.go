@@ -4,10 +4,10 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"regexp"
+	"strconv"
 	"strings"
 	"sync"
 	"testing"
-	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -28,6 +28,19 @@ func applyCRDs(t *testing.T, s *h.Server, count int) {
 	s.Kubectl(t, "wait", "--for=condition=Established", "crd", "--all")
 }
 
+var goroutineGroup = regexp.MustCompile(`(?m)^(\d+) @.*\n(?:# labels.*\n)?((?:#\t.*\n)+)`)
+
+func goroutinesByStack(t *testing.T, s *h.Server) map[string]int {
+	counts := map[string]int{}
+	for _, group := range goroutineGroup.FindAllStringSubmatch(s.Kubectl(t, "get", "--raw", "/debug/pprof/goroutine?debug=1"), -1) {
+		counts[group[2]] += h.Must(strconv.Atoi(group[1]))
+	}
+	if len(counts) == 0 {
+		t.Fatal("the profile shows no goroutines")
+	}
+	return counts
+}
+
 func TestAnUnusedKindCostsNextToNothing(t *testing.T) {
 	t.Parallel()
 	const kinds = 20
@@ -43,7 +56,7 @@ func TestAnUnusedKindCostsNextToNothing(t *testing.T) {
 			return nil
 		})
 	}
-	without, goroutines := monitors(), s.Metric(t, "go_goroutines")
+	without, before := monitors(), goroutinesByStack(t, s)
 	applyCRDs(t, s, kinds)
 	awaitMonitors(without + kinds)
 	s.Kubectl(t, "create", "namespace", "brief")
@@ -60,9 +73,11 @@ func TestAnUnusedKindCostsNextToNothing(t *testing.T) {
 	s.Kubectl(t, "delete", "crd", "--all")
 	awaitMonitors(without)
 	h.Eventually(t, "the kinds' goroutines to end", func() error {
-		time.Sleep(time.Second) // reading the metrics is not cheap
-		if now := s.Metric(t, "go_goroutines"); now >= goroutines+kinds {
-			return fmt.Errorf("%v run, and %v did before", now, goroutines)
+		// Other kinds have woken meanwhile, so the total says little. A leak is the same stack once for each kind.
+		for stack, now := range goroutinesByStack(t, s) {
+			if now >= before[stack]+kinds {
+				return fmt.Errorf("%d run, and %d did before, in\n%s", now, before[stack], stack)
+			}
 		}
 		return nil
 	})

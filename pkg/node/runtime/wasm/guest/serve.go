@@ -13,7 +13,7 @@ import (
 	"runtime"
 	"runtime/debug"
 	"runtime/metrics"
-	"sync/atomic"
+	"sync"
 	"syscall"
 	"time"
 
@@ -60,7 +60,8 @@ func serve(s Spec, p program, notes io.Writer, logger *log.Logger) int {
 // collector runs Go's garbage collection between requests where it can. A
 // collection stops every request until each instance has left its machine code.
 type collector struct {
-	running atomic.Int32
+	// running is shared by the instances. One that began during a collection could keep that from ending, and so stop its own timeout.
+	running sync.RWMutex
 	ended   chan struct{}
 }
 
@@ -81,14 +82,14 @@ func collect() *collector {
 		for rest := time.NewTimer(0); ; {
 			select {
 			case <-rest.C:
-				if c.running.Load() == 0 {
-					debug.FreeOSMemory()
-				}
+				c.ifIdle(debug.FreeOSMemory)
 			case <-c.ended:
 				rest.Reset(quiet)
 				metrics.Read(allocated)
-				if since := allocated[0].Value.Uint64() - collected; since > collectBusyAfter ||
-					since > collectIdleAfter && c.running.Load() == 0 {
+				switch since := allocated[0].Value.Uint64() - collected; {
+				case since > collectIdleAfter && c.ifIdle(runtime.GC):
+					collected += since
+				case since > collectBusyAfter:
 					collected += since
 					runtime.GC()
 				}
@@ -98,11 +99,21 @@ func collect() *collector {
 	return c
 }
 
+// ifIdle calls work if no instance runs, and lets none begin until it returns.
+func (c *collector) ifIdle(work func()) bool {
+	if !c.running.TryLock() {
+		return false
+	}
+	defer c.running.Unlock()
+	work()
+	return true
+}
+
 // during counts an instance as running until the result is called.
 func (c *collector) during() func() {
-	c.running.Add(1)
+	c.running.RLock()
 	return func() {
-		c.running.Add(-1)
+		c.running.RUnlock()
 		select {
 		case c.ended <- struct{}{}:
 		default:
