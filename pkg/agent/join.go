@@ -91,10 +91,7 @@ func joinCluster(ctx context.Context, m *lifecycle.Manager, o options) (cluster,
 }
 
 func (o options) describe(r *join.Request) {
-	r.Address = o.cfg.Local.IP
-	if !r.Address.IsValid() {
-		r.Address = o.network.HostAddress()
-	}
+	r.Address = o.uplinks.Addresses()[0]
 	r.Labels, r.Taints = registration.Platform(o.kubelet.NodeLabels), o.kubelet.RegisterWithTaints
 	r.PodCIDR, r.Capacity = o.network.Layout().PodCIDR, o.kubelet.Capacity()
 }

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"strings"
 
 	"github.com/lite/lite/pkg/config"
 	"github.com/lite/lite/pkg/lifecycle"
@@ -37,12 +38,16 @@ func startNetwork(ctx context.Context, m *lifecycle.Manager, o options) (*networ
 	if err := record.Claim(); err != nil {
 		return nil, err
 	}
-	keeper, err := network.NewManager(o.network, o.cfg.Local.IP, m.Log)
+	keeper, err := network.NewManager(o.network, o.uplinks, m.Log)
 	if err != nil {
 		return nil, err
 	}
 	m.Go("network", keeper.Run)
-	m.AddCheck(func(context.Context, *status.Report) []string {
+	m.AddCheck(func(_ context.Context, r *status.Report) []string {
+		if names := o.cfg.Local.Interfaces; len(names) > 0 && keeper.HostAddress() == o.network.Address() {
+			r.Warnf("no other host can reach this node, as no link called %s is up with an address: see `ip address`, "+
+				"or change the setting interfaces", strings.Join(names, " or "))
+		}
 		if err := cmp.Or(keeper.Problem(), o.network.CheckRoutes()); err != nil {
 			return []string{fmt.Sprint("the pods' network: ", err)}
 		}

@@ -25,6 +25,7 @@ type options struct {
 	cfg     config.Config
 	keys    pki.Files
 	network network.Network
+	uplinks *network.Uplinks
 	kubelet kubelet.Options
 	proxy   proxy.Options
 }
@@ -37,6 +38,7 @@ func networkOf(cfg config.Config) network.Network {
 
 func parseOptions(cfg config.Config, keys pki.Files, problems *config.Problems) options {
 	o := options{cfg: cfg, keys: keys, network: networkOf(cfg)}
+	o.uplinks = &network.Uplinks{Network: o.network, Fixed: cfg.Local.IP, Interfaces: cfg.Local.Interfaces, File: cfg.DataDir.NodeAddress()}
 	machine := kubelet.Host{
 		Address: o.network.Address(), ResolvConf: host.ResolvConf, RuntimeEndpoint: "unix://" + host.RouterSocket,
 		ContainersEndpoint: cmp.Or(cfg.Local.RuntimeEndpoint, "unix://"+containerd.Socket(host.RunDir)),

@@ -5,7 +5,6 @@ package agent
 import (
 	"context"
 	"fmt"
-	"net/netip"
 
 	"github.com/dustin/go-humanize/english"
 	"k8s.io/apiserver/pkg/authentication/user"
@@ -14,9 +13,8 @@ import (
 	"github.com/lite/lite/pkg/channel"
 	"github.com/lite/lite/pkg/config"
 	"github.com/lite/lite/pkg/controllers/servicelb"
+	"github.com/lite/lite/pkg/hostport"
 	"github.com/lite/lite/pkg/lifecycle"
-	"github.com/lite/lite/pkg/node/dns"
-	"github.com/lite/lite/pkg/node/host"
 	"github.com/lite/lite/pkg/node/proxy"
 	"github.com/lite/lite/pkg/status"
 )
@@ -40,13 +38,17 @@ func newCNI(_ context.Context, env env) (lifecycle.Service, error) {
 
 func newProxy(ctx context.Context, env env) (lifecycle.Service, error) {
 	client, cached := kubernetes.NewForConfigOrDie(env.Clients.For(user.KubeProxy)), env.Informers.Core().V1().Nodes()
-	proxier, err := proxy.Start(ctx, env.proxy, env.Name, env.Network.HostAddress(), client, cached.Lister())
+	var balancers *proxy.Balancers
+	if env.cfg.Runs(config.FeatureServiceLB) {
+		balancers = &proxy.Balancers{Addresses: env.Network.HostAddresses, Limited: len(env.cfg.Local.Interfaces) > 0, IsTaken: hostport.IsTaken}
+	}
+	proxier, err := proxy.Start(ctx, env.proxy, env.Name, env.Network.HostAddress(), balancers, client, cached.Lister())
 	if err != nil {
 		return lifecycle.Service{}, err
 	}
 	env.Network.OnChange(proxier.Rewrite)
 	return lifecycle.Service{
-		Run: env.loop(proxier.FollowLabels, cached.Informer()),
+		Run: env.loop(proxier.FollowNode, cached.Informer()),
 		Health: func(context.Context, *status.Report) []string {
 			if channel.IsClosed(env.Cached) && !proxier.Healthy() {
 				return []string{"the proxy cannot write its rules, so Services are out of date: see lite's log"}
@@ -54,44 +56,6 @@ func newProxy(ctx context.Context, env env) (lifecycle.Service, error) {
 			return nil
 		},
 	}, nil
-}
-
-func newResolvConf(_ context.Context, env env) (lifecycle.Service, error) {
-	file := dns.ResolvConf{Path: host.ResolvConf}
-	// Another DNS would be among the pods that get this file, and must not ask itself.
-	if env.cfg.Runs(config.FeatureDNS) {
-		file.Fallback = env.cfg.DNSAddress()
-	}
-	return lifecycle.Service{Run: func(ctx context.Context) error {
-		file.Run(ctx, env.Log)
-		return nil
-	}}, file.Write()
-}
-
-func newDNS(_ context.Context, env env) (lifecycle.Service, error) {
-	server := &dns.Server{
-		Zone: dns.Zone{
-			Domain: env.cfg.ClusterDomain, Ranges: []netip.Prefix{env.network.Cluster, env.network.Services},
-			Services: env.Informers.Core().V1().Services().Lister(), Slices: env.Informers.Discovery().V1().EndpointSlices().Lister(),
-		},
-		Upstreams: func() []netip.AddrPort { return dns.HostUpstreams(env.cfg.DNSAddress()) },
-		Searched:  dns.HostSearch,
-		// The second is the source of a pod in the host's network, if the proxy does not rewrite it.
-		MayForward: func(client netip.Addr) bool {
-			return env.network.Cluster.Contains(client) || client == env.Network.HostAddress()
-		},
-	}
-	serve, err := server.Listen(netip.AddrPortFrom(env.network.Address(), dns.Port))
-	if err != nil {
-		return lifecycle.Service{}, fmt.Errorf("cluster DNS: %w: stop what has that port, or pass --disable=dns", err)
-	}
-	return lifecycle.Service{Run: func(ctx context.Context) error {
-		// An empty cache would deny every name.
-		if err := channel.Await(ctx, env.Cached); err != nil {
-			return err
-		}
-		return serve(ctx)
-	}}, nil
 }
 
 func newPortProber(_ context.Context, env env) (lifecycle.Service, error) {

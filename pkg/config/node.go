@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
+	"path"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -13,6 +14,7 @@ import (
 type Local struct {
 	Name            string     // empty means the one on record, or the host's
 	IP              netip.Addr // the zero value means detect
+	Interfaces      []string   // patterns for the names of links; empty means all
 	RuntimeEndpoint string     // empty means a containerd of lite's own
 	Disabled        []Feature
 	KubeletArgs     []Arg
@@ -28,6 +30,7 @@ type Feature string
 const (
 	FeatureCNI          Feature = "cni"
 	FeatureDNS          Feature = "dns"
+	FeatureIngress      Feature = "ingress"
 	FeatureLocalStorage Feature = "local-storage"
 	FeatureMetrics      Feature = "metrics"
 	FeatureProxy        Feature = "proxy"
@@ -59,6 +62,8 @@ func nodeSettings() []Setting {
 			orEmpty(domain), func(c *Config) *string { return &c.Local.Name }),
 		scalar("node-ip", "`IP` address of the local node (default: detected, and followed)",
 			address, func(c *Config) *netip.Addr { return &c.Local.IP }),
+		commaList("interfaces", "`NAME` of a link, such as eth0 or eth*, to which the node's address, load balancers and the Ingress keep; "+
+			"repeatable (default: all)", linkPattern, func(c *Config) *[]string { return &c.Local.Interfaces }),
 		scalar("container-runtime-endpoint", "`SOCKET` of a CRI runtime for the local node (default: a containerd of lite's own)",
 			orEmpty(socket), func(c *Config) *string { return &c.Local.RuntimeEndpoint }),
 		commaList("disable", "`FEATURE` to leave out; repeatable",
@@ -73,6 +78,17 @@ func nodeSettings() []Setting {
 var featureName = codec[Feature]{
 	parse:  func(s, _ string) (Feature, error) { return Feature(s), nil },
 	format: func(f Feature) string { return string(f) },
+}
+
+var linkPattern = codec[string]{
+	parse: func(s, _ string) (string, error) {
+		_, err := path.Match(s, "")
+		if _, notAddress := netip.ParseAddr(s); err != nil || notAddress == nil || s == "" || strings.ContainsAny(s, "/ ") {
+			return "", errors.New("is not the name of a link, such as eth0, or a pattern such as eth*")
+		}
+		return s, nil
+	},
+	format: same,
 }
 
 var socket = codec[string]{
@@ -116,7 +132,7 @@ func (c Config) MayHaveNodes() bool {
 func (c Config) validateNode(p *Problems) {
 	l := c.Local
 	if c.Node != NodeLocal {
-		if l.Name != "" || l.IP.IsValid() || l.RuntimeEndpoint != "" || len(l.KubeletArgs)+len(l.ProxyArgs) > 0 {
+		if l.Name != "" || l.IP.IsValid() || l.RuntimeEndpoint != "" || len(l.Interfaces)+len(l.KubeletArgs)+len(l.ProxyArgs) > 0 {
 			p.Warnf("node: is %s, so the settings of the local node have no effect: set it to local", c.Node)
 		}
 		return

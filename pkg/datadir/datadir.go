@@ -41,6 +41,12 @@ func (d Dir) Backups() string { return d.Join("backups") }
 // Node holds the local node's containers, images and pods' files.
 func (d Dir) Node() string { return d.Join("node") }
 
+// NodeAddress holds the address that the local node has chosen among the host's.
+func (d Dir) NodeAddress() string { return d.Join("node", "address") }
+
+// TakenPorts lists the Ingress's ports that another program had when lite last looked.
+func (d Dir) TakenPorts() string { return d.Join("node", "taken-ports.json") }
+
 // Images holds archives for the local node to import.
 func (d Dir) Images() string { return d.Join("images") }
 

@@ -5,16 +5,15 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"maps"
-	"net"
 	"net/netip"
-	"syscall"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	typed "k8s.io/client-go/kubernetes/typed/core/v1"
 	listers "k8s.io/client-go/listers/core/v1"
+
+	"github.com/lite/lite/pkg/hostport"
 )
 
 // portsAnnotation says, on a Node, who has each port that a Service asks for: {"TCP/80":"free"}.
@@ -60,7 +59,7 @@ func (p Prober) Sync(ctx context.Context) (waiting error) {
 			state := portFree
 			if port.Protocol == corev1.ProtocolTCP && port.Port == p.KubeletPort {
 				state = portOfKubelet
-			} else if hostListens(port.Protocol, netip.AddrPortFrom(p.Address(), uint16(port.Port))) {
+			} else if hostport.IsTaken(port.Protocol, netip.AddrPortFrom(p.Address(), uint16(port.Port))) {
 				state = portOfHost
 				waiting = fmt.Errorf("the Service %s/%s does not get this node's address, as a program listens on %s port %d",
 					service.Namespace, service.Name, port.Protocol, port.Port)
@@ -76,21 +75,4 @@ func (p Prober) Sync(ctx context.Context) (waiting error) {
 	metav1.SetMetaDataAnnotation(&node.ObjectMeta, portsAnnotation, string(text))
 	_, err = p.Client.Update(ctx, node, metav1.UpdateOptions{})
 	return errors.Join(err, waiting)
-}
-
-func hostListens(protocol corev1.Protocol, address netip.AddrPort) bool {
-	var socket io.Closer
-	var err error
-	switch protocol {
-	case corev1.ProtocolTCP:
-		socket, err = net.Listen("tcp4", address.String())
-	case corev1.ProtocolUDP:
-		socket, err = net.ListenPacket("udp4", address.String())
-	default:
-		return false
-	}
-	if err == nil {
-		_ = socket.Close()
-	}
-	return errors.Is(err, syscall.EADDRINUSE)
 }

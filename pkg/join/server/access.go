@@ -13,6 +13,7 @@ import (
 
 	"github.com/lite/lite/pkg/join"
 	"github.com/lite/lite/pkg/pki"
+	"github.com/lite/lite/pkg/wellknown"
 )
 
 const nodeUserPrefix = "system:node:"
@@ -38,6 +39,13 @@ func Policy() (roles []rbacv1.ClusterRole, bindings []rbacv1.ClusterRoleBinding)
 			Verbs: []string{"get", "list", "watch"}, APIGroups: []string{""}, Resources: []string{
 				"persistentvolumes", "persistentvolumeclaims",
 			},
+		},
+		rbacv1.PolicyRule{
+			Verbs: []string{"list", "watch"}, APIGroups: []string{""}, Resources: []string{"configmaps"},
+			ResourceNames: []string{wellknown.DNSConfigMap},
+		},
+		rbacv1.PolicyRule{
+			Verbs: []string{"list", "watch"}, APIGroups: []string{"networking.k8s.io"}, Resources: []string{"ingresses", "ingressclasses"},
 		},
 	)
 	bind("lite:agent-proxier", "system:node-proxier", join.AgentGroup)

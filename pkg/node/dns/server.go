@@ -19,10 +19,7 @@ const (
 	// Port is behind port 53 of the Service kube-dns. On the host, that one may be another resolver's.
 	Port = 10053
 
-	forwardTimeout = 2 * time.Second
-	silentFor      = time.Minute
-	maxForwards    = 256
-	maxAliases     = 8
+	maxAliases = 8
 	// udpSize passes any link unfragmented.
 	udpSize = 1232
 )
@@ -37,14 +34,12 @@ type Server struct {
 	// MayForward says whether a client gets answers from outside the zone.
 	MayForward func(client netip.Addr) bool
 
+	// Site, if set, has names and zones beside the cluster's.
+	Site *Site
+
+	cache    answerCache
 	forwards chan struct{}
 	silent   atomic.Pointer[silence]
-}
-
-// silence names the upstreams that have not answered. They are asked last for a while, so that they do not hold up every question.
-type silence struct {
-	servers []netip.AddrPort
-	at      time.Time
 }
 
 // Listen opens the ports, and returns a function that serves until its context ends.
@@ -77,7 +72,7 @@ func (s *Server) ServeDNS(w dns.ResponseWriter, request *dns.Msg) {
 	if offered := request.IsEdns0(); offered != nil {
 		size = min(int(offered.UDPSize()), udpSize)
 		if reply.IsEdns0() == nil {
-			reply.SetEdns0(udpSize, false)
+			reply.SetEdns0(udpSize, offered.Do())
 		}
 	}
 	if network == "tcp" {
@@ -131,7 +126,7 @@ func (s *Server) answer(request *dns.Msg, network string, mayForward bool, alias
 func (s *Server) elsewhere(request *dns.Msg, network string) *dns.Msg {
 	domain, extended := s.Zone.searchedUnder(strings.ToLower(request.Question[0].Name))
 	if !extended {
-		return s.forward(request, network)
+		return s.onSite(request, network)
 	}
 	if s.Searched == nil || !slices.ContainsFunc(s.Searched(), func(searched string) bool {
 		return dns.CanonicalName(searched) == domain
@@ -146,32 +141,24 @@ func (s *Server) elsewhere(request *dns.Msg, network string) *dns.Msg {
 	return absent
 }
 
-func (s *Server) forward(request *dns.Msg, network string) *dns.Msg {
-	failure := new(dns.Msg).SetRcode(request, dns.RcodeServerFailure)
-	failure.RecursionAvailable = true
-	// This also ends a loop through a resolver that asks the cluster in turn.
-	select {
-	case s.forwards <- struct{}{}:
-		defer func() { <-s.forwards }()
-	default:
-		return failure
+// onSite looks among the site's own names before it forwards.
+func (s *Server) onSite(request *dns.Msg, network string) *dns.Msg {
+	if s.Site == nil {
+		return s.forward(request, network)
 	}
-	client := dns.Client{Net: network, Timeout: forwardTimeout}
-	var silent []netip.AddrPort
-	servers := s.Upstreams()
-	if last := s.silent.Load(); last != nil && time.Since(last.at) < silentFor {
-		isSilent := func(server netip.AddrPort) bool { return slices.Contains(last.servers, server) }
-		servers = slices.Concat(slices.DeleteFunc(slices.Clone(servers), isSilent),
-			slices.DeleteFunc(slices.Clone(servers), func(server netip.AddrPort) bool { return !isSilent(server) }))
-	}
-	for _, server := range servers {
-		reply, _, err := client.Exchange(request, server.String())
-		if err != nil {
-			silent = append(silent, server)
-			s.silent.Store(&silence{slices.Clone(silent), time.Now()})
-		} else if reply.Rcode != dns.RcodeServerFailure && reply.Rcode != dns.RcodeRefused {
+	question := request.Question[0]
+	addresses, yields := s.Site.lookup(strings.ToLower(question.Name))
+	if addresses == nil || yields {
+		if reply := s.forward(request, network); addresses == nil || reply.Rcode == dns.RcodeSuccess {
 			return reply
 		}
 	}
-	return failure
+	reply := new(dns.Msg).SetReply(request)
+	reply.Authoritative, reply.RecursionAvailable = true, true
+	for _, address := range addresses {
+		if record := addressRecord(question.Name, address); record.Header().Rrtype == question.Qtype {
+			reply.Answer = append(reply.Answer, record)
+		}
+	}
+	return reply
 }

@@ -24,11 +24,11 @@ const (
 // Manager follows the host's address, and puts back what others take away.
 type Manager struct {
 	network Network
-	fixed   netip.Addr
+	uplinks *Uplinks
 	log     *slog.Logger
 
 	mu         sync.Mutex
-	address    netip.Addr
+	addresses  []netip.Addr
 	opened     time.Time // iptables
 	failure    error
 	unroutable []Peer
@@ -36,24 +36,27 @@ type Manager struct {
 	listeners  []func()
 }
 
-// NewManager sets the network up. If fixed is valid, it is the host's address for good.
-func NewManager(n Network, fixed netip.Addr, log *slog.Logger) (*Manager, error) {
+// NewManager sets the network up.
+func NewManager(n Network, uplinks *Uplinks, log *slog.Logger) (*Manager, error) {
 	if err := n.SetUp(); err != nil {
 		return nil, err
 	}
-	m := &Manager{network: n, fixed: fixed, log: log}
+	m := &Manager{network: n, uplinks: uplinks, log: log}
 	m.reconcile()
 	return m, nil
 }
 
-// HostAddress is as of the last reconcile.
-func (m *Manager) HostAddress() netip.Addr {
+// HostAddress is the node's, as of the last reconcile.
+func (m *Manager) HostAddress() netip.Addr { return m.HostAddresses()[0] }
+
+// HostAddresses are that and the others on which the node answers.
+func (m *Manager) HostAddresses() []netip.Addr {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return m.address
+	return m.addresses
 }
 
-// OnChange has f called when the address has changed, or the rules were lost. It must not block.
+// OnChange has f called when an address has changed, or the rules were lost. It must not block.
 func (m *Manager) OnChange(f func()) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -138,14 +141,12 @@ func (m *Manager) reconcile() []func() {
 	if m.failure != nil {
 		m.log.Error("cannot set up the pods' network", "err", m.failure)
 	}
-	before := m.address
-	m.address = m.fixed
-	if !m.fixed.IsValid() {
-		m.address = m.network.HostAddress()
+	before := m.addresses
+	m.addresses = m.uplinks.Addresses()
+	if before != nil && before[0] != m.addresses[0] {
+		m.log.Info("the node has a new address", "address", m.addresses[0])
 	}
-	if before.IsValid() && before != m.address {
-		m.log.Info("the node has a new address", "address", m.address)
-	} else if !lost {
+	if !lost && slices.Equal(before, m.addresses) {
 		return nil
 	}
 	return m.listeners

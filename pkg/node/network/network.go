@@ -183,32 +183,6 @@ func Remove(stateDir string) error {
 	return errors.Join(err, unrouted, restoreForwarding(stateDir), RemoveTable(table), closeIptables())
 }
 
-// HostAddress is the address by which others know this host: that of the
-// default route, or else of any link with a carrier, or else Address.
-func (n Network) HostAddress() netip.Addr {
-	// A host that will not tell has none to offer.
-	assigned, _ := netlinksafe.AddrList(nil, netlink.FAMILY_V4)
-	routes, _ := netlinksafe.RouteList(nil, netlink.FAMILY_V4)
-	var candidates []netlink.Addr
-	// The kernel lists the preferred route first.
-	for _, route := range routes {
-		for _, addr := range assigned {
-			if isDefault := route.Dst == nil || net.IP(route.Dst.Mask).IsUnspecified(); isDefault &&
-				addr.LinkIndex == route.LinkIndex && (route.Src == nil || route.Src.Equal(addr.IP)) {
-				candidates = append(candidates, addr)
-			}
-		}
-	}
-	for _, addr := range append(candidates, assigned...) {
-		if addr.IP.IsGlobalUnicast() && !n.Cluster.Contains(toAddr(addr.IP)) {
-			if link, err := netlink.LinkByIndex(addr.LinkIndex); err == nil && link.Attrs().RawFlags&unix.IFF_RUNNING != 0 {
-				return toAddr(addr.IP)
-			}
-		}
-	}
-	return n.Address()
-}
-
 // macOf keeps neighbour caches right when an address passes to a new pod.
 func macOf(addr netip.Addr) net.HardwareAddr {
 	return append(net.HardwareAddr{0x0a, 0x6c}, addr.AsSlice()...)

@@ -14,6 +14,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes"
 	listers "k8s.io/client-go/listers/core/v1"
@@ -28,6 +29,7 @@ import (
 	proxyutil "k8s.io/kubernetes/pkg/proxy/util"
 
 	"github.com/lite/lite/pkg/config"
+	"github.com/lite/lite/pkg/nodes"
 	"github.com/lite/lite/pkg/upstream"
 )
 
@@ -84,19 +86,21 @@ type Proxy struct {
 	proxier *nftables.Proxier
 	health  *healthcheck.ProxyHealthServer
 	node    func() (*corev1.Node, error)
+	widener *widener // nil without lite's load balancers
 
 	mu   sync.Mutex
 	zone string // the only label that the proxier reads
 }
 
-// Start returns once the watchers run, which they do until ctx ends. The rules outlast that.
+// Start returns once the watchers run, which they do until ctx ends. The rules outlast that. balancers may be nil.
 func Start(
-	ctx context.Context, o Options, name string, address netip.Addr, client kubernetes.Interface, nodes listers.NodeLister,
+	ctx context.Context, o Options, name string, address netip.Addr, balancers *Balancers,
+	client kubernetes.Interface, cache listers.NodeLister,
 ) (*Proxy, error) {
 	metrics.RegisterMetrics(proxyconfig.ProxyModeNFTables)
 	// It is never served, only asked.
 	p := &Proxy{
-		health: healthcheck.NewProxyHealthServer("", 30*time.Second, nil), node: func() (*corev1.Node, error) { return nodes.Get(name) },
+		health: healthcheck.NewProxyHealthServer("", 30*time.Second, nil), node: func() (*corev1.Node, error) { return cache.Get(name) },
 	}
 	var err error
 	// Its one event is about a port that is taken, which it also logs.
@@ -113,7 +117,18 @@ func Start(
 	// The first label gives a Service to another proxy. Slices have the labels of their Service.
 	factory := watching("!" + apis.LabelServiceProxyName + ",!" + corev1.IsHeadlessService)
 	services := watchers.NewServiceConfig(ctx, factory.Core().V1().Services(), 0)
-	services.RegisterEventHandler(p.proxier)
+	if balancers == nil {
+		services.RegisterEventHandler(p.proxier)
+	} else {
+		p.widener = &widener{ServiceHandler: p.proxier, balancers: map[types.UID]balancer{}, widen: func(s *corev1.Service) *corev1.Service {
+			var known netip.Addr
+			if node, err := p.node(); err == nil {
+				known = nodes.AddressOf(node)
+			}
+			return balancers.widen(s, known)
+		}}
+		services.RegisterEventHandler(p.widener)
+	}
 	slices := watchers.NewEndpointSliceConfig(ctx, factory.Discovery().V1().EndpointSlices(), 0)
 	slices.RegisterEventHandler(p.proxier)
 	ranges := watchers.NewServiceCIDRConfig(ctx, factory.Networking().V1().ServiceCIDRs(), 0)
@@ -129,8 +144,11 @@ func Start(
 // Rewrite has all the rules written again, as after they were flushed.
 func (p *Proxy) Rewrite() { p.setTopology(true) }
 
-// FollowLabels tells the proxier of the node's zone, by which it prefers endpoints.
-func (p *Proxy) FollowLabels(context.Context) error {
+// FollowNode tells the proxier of the host's addresses, and of the node's zone, by which it prefers endpoints.
+func (p *Proxy) FollowNode(context.Context) error {
+	if p.widener != nil {
+		p.widener.refresh()
+	}
 	p.setTopology(false)
 	return nil
 }
