@@ -6,7 +6,6 @@
 package lite
 
 import (
-	_ "helm.sh/helm/v4/pkg/action"
 	_ "k8s.io/code-generator/pkg/util"
 	_ "k8s.io/cri-streaming/pkg/streaming/portforward"
 	_ "k8s.io/sample-cli-plugin/pkg/cmd"

@@ -16,6 +16,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/lite/lite/pkg/config"
+	"github.com/lite/lite/pkg/controllers/helm/job"
 	"github.com/lite/lite/pkg/envtest"
 	"github.com/lite/lite/pkg/version"
 )
@@ -46,6 +47,8 @@ func runAs(name string, args []string) error {
 	switch name {
 	case envtest.APIServer:
 		return serveEnvtest(args[1:])
+	case job.Program:
+		return runHelm()
 	case envtest.Kubectl:
 		args = slices.Insert(slices.Clone(args), 1, "kubectl")
 	}

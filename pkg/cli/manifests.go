@@ -1,20 +1,28 @@
 package cli
 
 import (
+	"fmt"
 	"strings"
 
 	"github.com/urfave/cli/v2"
 
 	"github.com/lite/lite/pkg/admin"
 	"github.com/lite/lite/pkg/controllers/manifests"
+	"github.com/lite/lite/pkg/manifest/chart"
 )
 
 // manifestsCommands are the verbs that look after the manifests directory.
 func manifestsCommands() []*cli.Command {
 	return []*cli.Command{{
-		Name:        "manifests",
-		Usage:       "Inspect the manifests directory, and try out changes to it",
-		Subcommands: []*cli.Command{manifestsListCommand(), manifestsDiffCommand(), manifestsCheckCommand(), manifestsPruneCommand()},
+		Name:  "manifests",
+		Usage: "Inspect the manifests directory, and try out changes to it",
+		Subcommands: []*cli.Command{manifestsListCommand(), manifestsDiffCommand(), manifestsCheckCommand(), manifestsPruneCommand(), {
+			Name: "chart-crds", Usage: "Print the CRDs of HelmChart and HelmChartConfig, for a cluster whose manifests have no chart",
+			Action: func(c *cli.Context) error {
+				_, err := fmt.Fprint(c.App.Writer, chart.CRDs)
+				return err
+			},
+		}},
 	}}
 }
 

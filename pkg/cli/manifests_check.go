@@ -7,6 +7,7 @@ import (
 	"github.com/dustin/go-humanize/english"
 	"github.com/urfave/cli/v2"
 
+	"github.com/lite/lite/pkg/controllers/helm"
 	"github.com/lite/lite/pkg/controllers/manifests"
 )
 
@@ -16,7 +17,7 @@ func manifestsCheckCommand() *cli.Command {
 		Usage:     "Validate files or directories, with no server",
 		ArgsUsage: "PATH...",
 		Description: "Checks syntax, field names and types, duplicates, and custom resources against the CRDs among\n" +
-			"the files. Exits 1 if there are errors.",
+			"the files, and renders local charts. Exits 1 if there are errors.",
 		Flags:  []cli.Flag{outputFlag()},
 		Action: checkManifests,
 	}
@@ -26,7 +27,7 @@ func checkManifests(c *cli.Context) error {
 	if c.NArg() == 0 {
 		return usageErrorf("name the file or directory to check")
 	}
-	result := manifests.Check(c.Args().Slice()...)
+	result := manifests.Check(c.Context, helm.Previewer{}.Preview, c.Args().Slice()...)
 	err := printResult(c, result, func(out *strings.Builder) {
 		for _, p := range result.Warnings {
 			p.Message = "warning: " + p.Message

@@ -8,6 +8,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/lite/lite/pkg/controllers/helm"
 	"github.com/lite/lite/pkg/controllers/manifests"
 )
 
@@ -41,7 +42,12 @@ func diffManifests(c *cli.Context) error {
 		return err
 	}
 	// The files are read here: the server may not be allowed to see PATH.
-	options := manifests.Options{REST: client.REST, Bundled: bundled}
+	dir, err := dataDir(c)
+	if err != nil {
+		return err
+	}
+	charts := helm.Previewer{Admin: client.REST, Static: dir.Static()}
+	options := manifests.Options{REST: client.REST, Bundled: bundled, PreviewChart: charts.Preview}
 	for _, dir := range report.Directories {
 		options.Dirs = append(options.Dirs, dir.Path)
 	}

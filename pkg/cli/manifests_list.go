@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"fmt"
 	"net/http"
 	"strings"
@@ -9,6 +10,8 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/lite/lite/pkg/controllers/manifests"
+	"github.com/lite/lite/pkg/manifest/parse"
+	"github.com/lite/lite/pkg/status"
 )
 
 func manifestsListCommand() *cli.Command {
@@ -49,6 +52,17 @@ func writeManifestsReport(out *strings.Builder, report *manifests.Report) {
 		for _, dir := range report.Directories {
 			fmt.Fprintf(out, "No manifests in %s\n", dir.Path)
 		}
+	}
+	if len(report.Charts) > 0 {
+		rows := []string{"\nRELEASE\tSTATE\tCHART\tREVISION"}
+		for _, c := range report.Charts {
+			deployed := cmp.Or(strings.TrimSpace(c.Chart+" "+c.Version), "-")
+			rows = append(rows, fmt.Sprintf("%s/%s\t%s\t%s\t%d", c.Target, c.Name, c.State, deployed, c.Revision))
+			if c.File == "" && c.State == status.ChartFailed {
+				problems = append(problems, fmt.Sprintf("%s/%s/%s: %s", parse.HelmChart, c.Namespace, c.Name, c.Message))
+			}
+		}
+		writeColumns(out, rows)
 	}
 	writeHeld(out, report.Held)
 	if len(report.Deleting) > 0 {

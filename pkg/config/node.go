@@ -31,6 +31,7 @@ const (
 	FeatureCNI          Feature = "cni"
 	FeatureDNS          Feature = "dns"
 	FeatureIngress      Feature = "ingress"
+	FeatureHelm         Feature = "helm-controller"
 	FeatureLocalStorage Feature = "local-storage"
 	FeatureMetrics      Feature = "metrics"
 	FeatureProxy        Feature = "proxy"

@@ -35,6 +35,9 @@ func (d Dir) NodeIdentity() string { return d.Join("pki", "node") }
 // Manifests is the default manifests directory.
 func (d Dir) Manifests() string { return d.Join("manifests") }
 
+// Static holds the archives that HelmCharts of k3s's name by a URL of the API server.
+func (d Dir) Static() string { return d.Join("static") }
+
 // Backups is the default backup directory.
 func (d Dir) Backups() string { return d.Join("backups") }
 
@@ -104,7 +107,7 @@ func (d Dir) lockFile() string   { return d.Join("lock") }
 var names = []string{
 	FormatName, "lock", "db", "pki", "kubeconfig", "manifests", "backups", "volume-plugins",
 	"datastore.json", "last-run.json", "last-error", "running.json", "restored", "shared-datastore", "shared-revision", "waiting",
-	"server-id", "replaced", "other-manifests", "node", "images", "storage", "restore.tmp", ".probe.tmp",
+	"server-id", "replaced", "other-manifests", "node", "images", "storage", "static", "restore.tmp", ".probe.tmp",
 }
 
 // IsOwn reports whether lite writes an entry of this name to a data directory.

@@ -34,6 +34,9 @@ type leaderEnv struct {
 	Config    config.Config
 	Clients   clients.Factory
 	Informers informers.SharedInformerFactory
+	// CRDs has only their metadata.
+	CRDs      cache.SharedIndexInformer
+	Manifests *manifests.Active
 	Log       *slog.Logger
 }
 

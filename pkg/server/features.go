@@ -14,11 +14,14 @@ import (
 // serverFeatures run on every server that has an API. Those of the node's side are in pkg/agent.
 var serverFeatures = append(lifecycle.Table[serverEnv]{
 	{Name: "warnings of manifests", New: newManifestWarnings},
+	{Name: "authors of charts", New: newChartAuthors},
 	{Name: "insecure port", When: func(c config.Config) bool { return c.Envtest.Insecure.IsValid() }, New: newInsecurePort},
 }, fullServerFeatures...)
 
 // leaderFeatures run once in a cluster, beside upstream's controllers. The routes of one are under /lite/NAME.
-var leaderFeatures = append(lifecycle.Table[leaderEnv]{}, fullLeaderFeatures...)
+var leaderFeatures = append(lifecycle.Table[leaderEnv]{
+	{Name: "charts", Disable: config.FeatureHelm, When: hasCharts, FirstUse: firstChart, New: newCharts},
+}, fullLeaderFeatures...)
 
 // DisableWords lists what --disable takes in this build.
 func DisableWords() (words []string) {

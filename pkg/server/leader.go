@@ -73,6 +73,7 @@ func (t term) env(controllers *kube.Manager) leaderEnv {
 	cfg := t.leader.cfg
 	return leaderEnv{
 		Config: cfg, Clients: clients.Factory{For: t.api.ClientConfig, Rate: cfg.Rate()}, Informers: controllers.Informers(), Log: t.m.Log,
+		CRDs: controllers.CRDs(), Manifests: &t.leader.manifests,
 	}
 }
 
@@ -141,7 +142,7 @@ func (l *leader) newManifests(_ context.Context, env leaderEnv) (lifecycle.Servi
 	}
 	options := manifests.Options{
 		Dirs: cfg.ManifestsDirs, REST: env.Clients.AdminConfig("manifests"), RestoredMarker: cfg.DataDir.RestoredMarker(),
-		Server: l.serverID, Log: env.Log,
+		Server: l.serverID, DefineCharts: env.defineCharts, Log: env.Log,
 	}
 	return l.manifests.Service(options, firstNode(env), func() (fstest.MapFS, error) {
 		return nodeObjects(cfg, slices.Concat(serverFeatures.Enabled(cfg).Objects(), leaderFeatures.Enabled(cfg).Objects()))

@@ -23,6 +23,7 @@ import (
 
 	"github.com/lite/lite/pkg/controllers/manifests"
 	"github.com/lite/lite/pkg/datadir"
+	"github.com/lite/lite/pkg/manifest/chart"
 	"github.com/lite/lite/test/harness"
 )
 
@@ -122,6 +123,7 @@ var resources = map[string]schema.GroupVersionResource{
 	"crole":   {Group: "rbac.authorization.k8s.io", Version: "v1", Resource: "clusterroles"},
 	"crd":     {Group: "apiextensions.k8s.io", Version: "v1", Resource: "customresourcedefinitions"},
 	"webhook": {Group: "admissionregistration.k8s.io", Version: "v1", Resource: "validatingwebhookconfigurations"},
+	"hc":      chart.Resource,
 	"widget":  {Group: "example.com", Version: "v1", Resource: "widgets"},
 }
 

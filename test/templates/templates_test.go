@@ -9,9 +9,14 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"text/template"
+	"time"
 
+	"github.com/Masterminds/sprig/v3"
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+	"helm.sh/helm/v4/pkg/chart/common"
+	helmchart "helm.sh/helm/v4/pkg/chart/v2"
 	explain "k8s.io/kubectl/pkg/explain/v2"
 	kubectltemplates "k8s.io/kubectl/pkg/util/templates"
 
@@ -29,6 +34,21 @@ var inputs = map[string][]reflect.Type{
 	"github.com/google/cel-go/cel":       nil, // prompts for language models, which Kubernetes does not use
 	"github.com/urfave/cli/v2":           nil, // kine's command, which lite does not run
 	"html/template":                      nil,
+	"github.com/spf13/cast":              nil, // converts html/template's strings
+	"helm.sh/helm/v4/pkg/action":         nil, // a template for names, which lite does not use
+	"github.com/Masterminds/sprig/v3":    resultsOf(sprig.TxtFuncMap()),
+	// Files is of a type that this package does not export. A chart in test/manifests calls its methods.
+	"helm.sh/helm/v4/pkg/engine": {
+		reflect.TypeFor[common.Capabilities](), reflect.TypeFor[common.Values](),
+		reflect.TypeFor[helmchart.Metadata](), reflect.TypeFor[time.Time](),
+	},
+}
+
+func resultsOf(functions template.FuncMap) (types []reflect.Type) {
+	for _, function := range functions {
+		types = append(types, reflect.TypeOf(function))
+	}
+	return types
 }
 
 // kept reports whether the list names a package.

@@ -22,15 +22,18 @@ const (
 
 // kindChanges tells controllers when the set of kinds may have changed.
 type kindChanges struct {
+	crds cache.SharedIndexInformer
+
 	mu   sync.Mutex
 	last time.Time
 	next chan struct{} // closed at the next change
 }
 
 func watchKinds(informers *ondemand.MetadataFactory) (*kindChanges, error) {
-	k := &kindChanges{next: make(chan struct{})}
+	crds := schema.GroupVersionResource{Group: "apiextensions.k8s.io", Version: "v1", Resource: "customresourcedefinitions"}
+	k := &kindChanges{next: make(chan struct{}), crds: informers.ForResource(crds).Informer()}
 	for _, resource := range []schema.GroupVersionResource{
-		{Group: "apiextensions.k8s.io", Version: "v1", Resource: "customresourcedefinitions"},
+		crds,
 		{Group: "apiregistration.k8s.io", Version: "v1", Resource: "apiservices"},
 	} {
 		if _, err := informers.ForResource(resource).Informer().AddEventHandler(cache.ResourceEventHandlerDetailedFuncs{
@@ -47,6 +50,9 @@ func watchKinds(informers *ondemand.MetadataFactory) (*kindChanges, error) {
 	}
 	return k, nil
 }
+
+// CRDs returns the informer of their metadata.
+func (m *Manager) CRDs() cache.SharedIndexInformer { return m.kinds.crds }
 
 func (k *kindChanges) changed() {
 	k.mu.Lock()

@@ -8,6 +8,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/lite/lite/pkg/controllers/manifests/cluster"
+	"github.com/lite/lite/pkg/manifest/chart"
 	"github.com/lite/lite/pkg/manifest/parse"
 	"github.com/lite/lite/pkg/wellknown"
 )
@@ -15,7 +16,8 @@ import (
 // changeOf describes a preview, and reports whether it changes anything.
 func changeOf(key parse.Key, p cluster.Preview, owned bool) (Change, bool) {
 	if key.Kind == parse.Secret {
-		maskSecrets(p.Before, p.After)
+		maskSecrets(p.Before, p.After, "data")
+		maskSecrets(p.Before, p.After, "stringData")
 	}
 	// Writing to a string cannot fail.
 	diff, _ := difflib.GetUnifiedDiffString(difflib.UnifiedDiff{
@@ -36,9 +38,9 @@ func changeOf(key parse.Key, p cluster.Preview, owned bool) (Change, bool) {
 }
 
 // maskSecrets leaves of two versions of a Secret only which keys differ.
-func maskSecrets(before, after map[string]any) {
-	old, _ := before["data"].(map[string]any)
-	updated, _ := after["data"].(map[string]any)
+func maskSecrets(before, after map[string]any, field string) {
+	old, _ := before[field].(map[string]any)
+	updated, _ := after[field].(map[string]any)
 	for name, value := range updated {
 		if previous, existed := old[name]; existed && previous != value {
 			updated[name] = parse.Redacted + " (changed)"
@@ -64,6 +66,7 @@ func yamlLines(object map[string]any) []string {
 		unstructured.RemoveNestedField(object, "metadata", "annotations", name)
 	}
 	unstructured.RemoveNestedField(object, "metadata", "annotations", parse.AnnotationLastApplied)
+	unstructured.RemoveNestedField(object, "metadata", "annotations", chart.AnnotationAuthor)
 	unstructured.RemoveNestedField(object, "metadata", "labels", wellknown.LabelManaged)
 	for _, name := range []string{"annotations", "labels"} {
 		if entries, _, _ := unstructured.NestedMap(object, "metadata", name); len(entries) == 0 {

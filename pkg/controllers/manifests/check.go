@@ -1,10 +1,14 @@
 package manifests
 
 import (
+	"context"
 	"errors"
 	"path/filepath"
+	"slices"
 
 	"github.com/lite/lite/pkg/controllers/manifests/plan"
+	"github.com/lite/lite/pkg/manifest/chart"
+	"github.com/lite/lite/pkg/manifest/parse"
 	"github.com/lite/lite/pkg/manifest/schema"
 	"github.com/lite/lite/pkg/manifest/source"
 )
@@ -19,7 +23,8 @@ type CheckResult struct {
 
 // Check validates files and directories without a server. As with the server's
 // directories, a later path may override an object of an earlier one.
-func Check(paths ...string) CheckResult {
+// render, unless it is nil, tries the templates of charts.
+func Check(ctx context.Context, render PreviewChart, paths ...string) CheckResult {
 	result := CheckResult{Errors: []Problem{}, Warnings: []Problem{}}
 	var dirs []source.Dir
 	for _, path := range paths {
@@ -28,7 +33,7 @@ func Check(paths ...string) CheckResult {
 		case dir.Err != nil:
 			result.Errors = append(result.Errors, Problem{File: path, Message: dir.Err.Error()})
 		case len(dir.Files) == 0:
-			result.Errors = append(result.Errors, Problem{File: path, Message: "holds no .yaml, .yml or .json file"})
+			result.Errors = append(result.Errors, Problem{File: path, Message: "holds no .yaml, .yml or .json file, and no chart"})
 		}
 		dirs = append(dirs, dir)
 	}
@@ -36,12 +41,21 @@ func Check(paths ...string) CheckResult {
 	checker := schema.NewChecker()
 	declared := plan.Declare(dirs, checker.Scope)
 	report, files := describeFiles(declared)
+	if slices.ContainsFunc(declared.Targets, func(t *plan.Target) bool { return t.Key.Kind.Group == chart.Group }) {
+		crds, _ := parse.File([]byte(chart.CRDs))
+		for _, crd := range crds {
+			_, _ = checker.Check(&crd, crd.JSON) // that defines its kind
+		}
+	}
 	for _, t := range declared.Targets {
 		f := files[t.Origin]
 		var faults []schema.Fault
 		body, err := t.Body()
 		if err == nil {
 			faults, err = checker.Check(t.Object, body)
+		}
+		if err == nil && len(faults) == 0 && render != nil && t.Key.Kind == parse.HelmChart {
+			_, err = render.changes(ctx, declared, t)
 		}
 		if errors.Is(err, schema.ErrNoSchema) {
 			result.Warnings = append(result.Warnings,

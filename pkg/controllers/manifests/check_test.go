@@ -67,7 +67,7 @@ func TestCheck(t *testing.T) {
 				t.Fatal(err)
 			}
 		}
-		result := Check(dir)
+		result := Check(t.Context(), nil, dir)
 		fits := func(problems []Problem, want string) bool {
 			return (len(problems) == 0) == (want == "") && strings.Contains(fmt.Sprint(problems), want)
 		}
@@ -79,7 +79,7 @@ func TestCheck(t *testing.T) {
 }
 
 func TestCheckRefusesAPathWithNothingToCheck(t *testing.T) {
-	if result := Check(t.TempDir(), filepath.Join(t.TempDir(), "missing")); len(result.Errors) != 2 {
+	if result := Check(t.Context(), nil, t.TempDir(), filepath.Join(t.TempDir(), "missing")); len(result.Errors) != 2 {
 		t.Errorf("got %v, want two errors", result.Errors)
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/lite/lite/pkg/manifest/chart"
 	"github.com/lite/lite/pkg/manifest/parse"
 )
 
@@ -26,6 +27,8 @@ func (d Deleting) WaitsFor() string {
 	switch {
 	case d.Kind == parse.CRD.Kind:
 		return "the finalizers of its objects"
+	case slices.Equal(d.Finalizers, []string{chart.Finalizer}):
+		return "its release to be uninstalled"
 	case len(d.Finalizers) > 0:
 		return "the finalizers " + strings.Join(d.Finalizers, ", ")
 	case d.Kind == parse.Namespace.Kind:
@@ -52,7 +55,7 @@ func (l *loop) deleting(now time.Time) []Deleting {
 			since[key] = now
 		}
 		deadline := since[key].Add(stuckAfter)
-		if key.Kind == parse.Namespace || key.Kind == parse.Pod || key.Kind == parse.Claim {
+		if key.Kind == parse.Namespace || key.Kind == parse.Pod || key.Kind == parse.Claim || key.Kind == parse.HelmChart {
 			// These wait for pods, which get 30 s to end.
 			deadline = deadline.Add(time.Minute)
 		}

@@ -105,9 +105,11 @@ func (l *loop) describe() (report *Report, pending map[plan.Origin]int) {
 	for _, t := range l.plan.Apply {
 		f, o := files[t.Origin], l.objects[t.Key]
 		f.Overridden--
-		switch {
+		switch obstacle := l.chartObstacle(t); {
 		case l.tracker.Live[t.Key].Pause.On:
 			f.worsen(StatePaused)
+		case obstacle != nil:
+			f.fail(StateFailed, t, 0, obstacle.Error())
 		case o.failure != nil && !l.expects(t, o, now):
 			state := StateFailed
 			if o.failure.Waits != "" || o.failure == cluster.ErrDeleting {
@@ -126,6 +128,9 @@ func (l *loop) describe() (report *Report, pending map[plan.Origin]int) {
 				"take the contested field out of the file, or name it in the annotation "+parse.AnnotationIgnore)
 		case o.applied && (t.Object.Once || o.matches(l.tracker.Live[t.Key])):
 			f.Applied++
+			if t.Key.Kind == parse.HelmChart && l.chartsErr == nil && l.tracker.Live[t.Key].UID != "" {
+				f.charts = append(f.charts, t)
+			}
 		default:
 			f.worsen(StatePending)
 			pending[t.Origin]++

@@ -12,6 +12,7 @@ import (
 	"github.com/lite/lite/pkg/controllers/manifests/cluster"
 	"github.com/lite/lite/pkg/controllers/manifests/plan"
 	"github.com/lite/lite/pkg/hostfs"
+	"github.com/lite/lite/pkg/manifest/chart"
 	"github.com/lite/lite/pkg/manifest/parse"
 	"github.com/lite/lite/pkg/manifest/source"
 )
@@ -80,7 +81,7 @@ func (c *Controller) Diff(ctx context.Context, o DiffOptions) (DiffResult, error
 	for _, t := range declared.Targets {
 		asked.Unapplied[t.Key] = in.CutOff[t.Origin] != plan.Whole
 	}
-	first := plan.Decide(asked)
+	first, rendered := plan.Decide(asked), map[string]bool{}
 	for _, h := range first.Held {
 		in.Unapplied[h.Key] = h.Reason == plan.FileCutOff
 	}
@@ -97,6 +98,16 @@ func (c *Controller) Diff(ctx context.Context, o DiffOptions) (DiffResult, error
 			files[t.Origin].fail(StateFailed, t, failure.Line, failure.Message)
 		} else if change, differs := changeOf(t.Key, preview, owned); differs {
 			result.Changes = append(result.Changes, change)
+		}
+	}
+
+	for _, t := range first.Apply {
+		if c.options.PreviewChart != nil && !in.Unapplied[t.Key] && concernsChart(declared, t, inScope) {
+			changes, err := c.options.PreviewChart.changes(ctx, declared, t)
+			if err != nil {
+				files[t.Origin].fail(StateFailed, t, 0, err.Error())
+			}
+			result.Changes, rendered[t.Origin.String()] = append(result.Changes, changes...), true
 		}
 	}
 
@@ -118,7 +129,7 @@ func (c *Controller) Diff(ctx context.Context, o DiffOptions) (DiffResult, error
 		}
 	}
 	for _, f := range report.Files {
-		if inScope(f.Name()) {
+		if inScope(f.Name()) || rendered[f.Name()] {
 			result.Errors = append(result.Errors, f.Errors...)
 		}
 	}
@@ -161,7 +172,7 @@ func (c *Controller) preview(
 		}
 		failure = asFailure(err)
 	}
-	if providerOf(declared, t, failure) != nil {
+	if providerOf(declared, t, failure) != nil || failure.Waits == cluster.OnKind && t.Key.Kind.Group == chart.Group {
 		return cluster.PreviewAsWritten(t)
 	}
 	return cluster.Preview{}, failure
@@ -180,6 +191,11 @@ func placePath(dirs []source.Dir, o DiffOptions, result *DiffResult) (string, er
 	for _, dir := range dirs {
 		if o.As != "" || !hostfs.Within(absolute, dir.Path) {
 			continue
+		}
+		if i := slices.IndexFunc(dir.Files, func(f source.File) bool {
+			return f.Chart != "" && slices.Contains(source.ValuesFiles(f.Chart), absolute)
+		}); i >= 0 {
+			return dir.Files[i].Chart, nil
 		}
 		// A file of a kustomization stands for all of it.
 		rel, _ := filepath.Rel(dir.Path, absolute) // Both are absolute.
@@ -201,7 +217,10 @@ func placePath(dirs []source.Dir, o DiffOptions, result *DiffResult) (string, er
 	if !filepath.IsLocal(place) || last.Path == source.Bundled {
 		return "", fmt.Errorf("%q is not a place inside a manifests directory", o.As)
 	}
-	last.Err = nil
+	last.Err, result.Place = nil, filepath.Join(last.Path, place)
+	if scope := placeChart(last, trial, absolute, place); scope != "" {
+		return scope, nil
+	}
 	last.Files = slices.DeleteFunc(last.Files, func(f source.File) bool { return place == "." || hostfs.Within(f.Path, place) })
 	for _, f := range trial.Files {
 		f.Path = path.Join(place, f.Path)
@@ -210,6 +229,5 @@ func placePath(dirs []source.Dir, o DiffOptions, result *DiffResult) (string, er
 		}
 		last.Files = append(last.Files, f)
 	}
-	result.Place = filepath.Join(last.Path, place)
 	return result.Place, nil
 }

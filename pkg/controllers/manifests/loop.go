@@ -50,6 +50,10 @@ type loop struct {
 	deletingSince map[parse.Key]time.Time
 	writingSince  map[plan.Origin]time.Time
 
+	// chartsDefined is when DefineCharts was last called, and chartsErr what it returned.
+	chartsDefined time.Time
+	chartsErr     error
+
 	queue   []*task
 	running map[parse.Key]*task
 	results chan *task
@@ -205,6 +209,7 @@ func (l *loop) replan(ctx context.Context) {
 	if l.idle() {
 		l.tracker.Trim(l.wanted)
 	}
+	l.defineCharts(ctx)
 	changed, retryAt := l.tracker.Sync(ctx, l.wanted)
 	l.planBy(retryAt)
 	if changed || l.declared == nil {

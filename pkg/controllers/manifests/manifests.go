@@ -43,7 +43,11 @@ type Options struct {
 	// Server tells this server from its peers, whose directories may differ. It
 	// is empty if there can be none.
 	Server string
-	Log    *slog.Logger
+	// DefineCharts adds the CRDs of HelmChart and HelmChartConfig, or says why lite installs no chart. It may be nil.
+	DefineCharts func(context.Context) error
+	// PreviewChart is for Diff. It may be nil.
+	PreviewChart PreviewChart
+	Log          *slog.Logger
 }
 
 // Controller applies the manifests, repairs drift and prunes.

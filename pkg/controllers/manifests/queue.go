@@ -7,6 +7,7 @@ import (
 
 	"github.com/lite/lite/pkg/controllers/manifests/cluster"
 	"github.com/lite/lite/pkg/controllers/manifests/plan"
+	"github.com/lite/lite/pkg/manifest/chart"
 	"github.com/lite/lite/pkg/manifest/parse"
 )
 
@@ -166,6 +167,9 @@ func (l *loop) removalTasks(release, remove []parse.Key) []*task {
 		t := &task{action: actionDelete, key: key, resource: resource, prior: cluster.Prior{UID: live.UID}, from: live.Origin}
 		if i < len(release) {
 			t.action = actionRelease
+			if file, inherited := l.declared.Heir(live.Origin); inherited && !file.Included {
+				t.heir = chart.ReleaseName(file.Chart)
+			}
 		}
 		tasks = append(tasks, t)
 	}

@@ -22,6 +22,8 @@ type Report struct {
 	Held        []Held      `json:"held"`
 	Paused      []Paused    `json:"paused"`
 	Deleting    []Deleting  `json:"deleting"`
+	// Charts are all HelmCharts, whether or not a file declares them.
+	Charts []status.Chart `json:"charts,omitempty"`
 	// Errors are the problems that belong to no file or directory.
 	Errors []string `json:"errors,omitempty"`
 }
@@ -84,6 +86,8 @@ type File struct {
 	Errors     []Problem `json:"errors,omitempty"`
 
 	content *source.Content
+	// charts are those of the applied objects that are HelmCharts.
+	charts []*plan.Target
 }
 
 // Problem is an error in a file.

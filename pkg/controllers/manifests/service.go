@@ -14,7 +14,21 @@ import (
 )
 
 // Active knows the controller that runs in this process now, if any. A leader has a new one for each term.
-type Active struct{ running atomic.Pointer[running] }
+type Active struct {
+	running atomic.Pointer[running]
+	charts  atomic.Pointer[func() []status.Chart]
+}
+
+// ShowCharts has the list of files cover the releases of their charts.
+func (a *Active) ShowCharts(charts func() []status.Chart) { a.charts.Store(&charts) }
+
+func (a *Active) serveReport(c *running, w http.ResponseWriter, _ *http.Request) {
+	var charts []status.Chart
+	if list := a.charts.Load(); list != nil {
+		charts = (*list)()
+	}
+	admin.WriteJSON(w, c.Report().withCharts(charts))
+}
 
 // running is a controller, and the objects that it has from the binary.
 type running struct {
@@ -25,6 +39,7 @@ type running struct {
 // Forget is for the end of a term.
 func (a *Active) Forget() error {
 	a.running.Store(nil)
+	a.charts.Store(nil)
 	return nil
 }
 
@@ -96,7 +111,7 @@ func (a *Active) routes(mux *http.ServeMux) {
 			http.Error(w, "the manifests controller is starting or stopping: try again", http.StatusServiceUnavailable)
 		})
 	}
-	handle("GET "+ReportPath, func(c *running, w http.ResponseWriter, _ *http.Request) { admin.WriteJSON(w, c.Report()) })
+	handle("GET "+ReportPath, a.serveReport)
 	handle("GET "+BundledPath, func(c *running, w http.ResponseWriter, _ *http.Request) { admin.WriteJSON(w, c.bundled) })
 	handle("POST "+PrunePath, (*running).servePrune)
 }

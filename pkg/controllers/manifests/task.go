@@ -38,6 +38,8 @@ type task struct {
 	// target is set for an apply or relocation, and from for a removal.
 	target *plan.Target
 	from   plan.Origin
+	// heir names the Helm release that may adopt an object that is released.
+	heir string
 	// retry tasks have no place in the order, and never hold others up.
 	retry bool
 
@@ -64,7 +66,7 @@ func (t *task) perform(ctx context.Context, client *cluster.Client) {
 		t.applied.Seen, t.err = client.Relocate(ctx, t.resource, t.target, t.prior.UID)
 		t.applied.Wrote = true
 	case actionRelease:
-		t.err = client.Release(ctx, t.resource, t.key, t.prior.UID)
+		t.err = client.Release(ctx, t.resource, t.key, t.prior.UID, t.heir)
 	case actionDelete:
 		t.err = client.Delete(ctx, t.resource, t.key, t.prior.UID)
 	case actionResume:

@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/lite/lite/pkg/manifest/chart"
 )
 
 // Kind names a type of object, whatever its version.
@@ -25,6 +27,7 @@ var (
 	Claim          = Kind{"", "PersistentVolumeClaim"}
 	Job            = Kind{"batch", "Job"}
 	CRD            = Kind{"apiextensions.k8s.io", "CustomResourceDefinition"}
+	HelmChart      = Kind{chart.Group, chart.Kind}
 )
 
 func (k Kind) String() string {
@@ -33,6 +36,9 @@ func (k Kind) String() string {
 	}
 	return k.Kind + "." + k.Group
 }
+
+// Protected reports whether deleting an object of this kind takes other data with it.
+func (k Kind) Protected() bool { return k == Namespace || k == CRD || k == Volume || k == Claim }
 
 // Key names an object.
 type Key struct {
@@ -72,7 +78,9 @@ type Object struct {
 	generated bool
 	// Defines is set for a CRD.
 	Defines *Definition
-	JSON    []byte
+	// Chart is set for a HelmChart that may name a local file.
+	Chart *chart.Source
+	JSON  []byte
 	// Size is that of the JSON, which may have been freed.
 	Size int
 }
@@ -154,6 +162,9 @@ func newObject(fields map[string]any, node *yaml.Node) (Object, *Error) {
 			Kind:       Kind{text(fields, "spec", "group"), text(fields, "spec", "names", "kind")},
 			Namespaced: text(fields, "spec", "scope") != "Cluster",
 		}
+	}
+	if object.Key.Kind == HelmChart && text(fields, "spec", "chartContent") == "" {
+		object.Chart = &chart.Source{Chart: text(fields, "spec", "chart"), Repo: text(fields, "spec", "repo")}
 	}
 	var err error
 	object.JSON, err = json.Marshal(fields)

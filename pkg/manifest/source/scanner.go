@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/lite/lite/pkg/hostfs"
+	"github.com/lite/lite/pkg/manifest/chart"
 	"github.com/lite/lite/pkg/manifest/parse"
 )
 
@@ -29,6 +30,9 @@ type unit struct {
 	// writers may be nil. If it says that an input is being written, writing is set, and content is of no use.
 	writers *writers
 	writing bool
+	// listing holds the files of a chart. stale has it read again although its inputs are the same.
+	listing []string
+	stale   bool
 }
 
 func newUnit(w *writers) *unit {
@@ -62,7 +66,15 @@ func ReadAll(roots []string) []Dir {
 
 // Read reads one directory, or one file as if it were alone in its directory.
 func Read(name string) Dir {
-	if s, err := stat(name); err != nil || s.mode.IsDir() {
+	s, err := stat(name)
+	if err == nil && (isArchive(name) || isChartFolder(name)) {
+		file := File{Path: filepath.Base(name), Content: ReadChart(name, name, ValuesFiles(name))}
+		if s.mode.IsDir() {
+			file.Path += "/" + chart.Metadata
+		}
+		return Dir{Path: filepath.Dir(name), Files: []File{file}}
+	}
+	if err != nil || s.mode.IsDir() {
 		return ReadAll([]string{name})[0]
 	}
 	read := readUnit
@@ -87,9 +99,14 @@ func (s *scanner) scan(h hints) []Dir {
 
 // markIncluded keeps a base from being applied beside its overlay. A broken
 // overlay may not name its bases, so then those of the last scan still count.
+// The same goes for a chart and the HelmChart that names it.
 func (s *scanner) markIncluded(dirs []Dir) {
-	used, broken := map[string]bool{}, false
+	used, broken, anyBroken := map[string]bool{}, false, false
 	for name, u := range s.units {
+		anyBroken = anyBroken || u.content.Opaque
+		for _, file := range chartsNamedBy(name, u.content) {
+			used[file] = true
+		}
 		if !isKustomization(filepath.Base(name)) {
 			continue
 		}
@@ -104,7 +121,8 @@ func (s *scanner) markIncluded(dirs []Dir) {
 	for _, dir := range dirs {
 		for i := range dir.Files {
 			name := filepath.Join(dir.Path, dir.Files[i].Path)
-			if u := s.units[name]; u != nil && (used[u.inputs[name].real] || broken && s.included[name]) {
+			u := s.units[name]
+			if u != nil && (used[u.inputs[name].real] || s.included[name] && (broken || anyBroken && u.content.Chart != "")) {
 				dir.Files[i].Included, included[name] = true, true
 			}
 		}
@@ -125,7 +143,7 @@ func (u *unit) unchanged(h hints) bool {
 		}
 		in.stamp = now
 	}
-	return true
+	return !u.stale
 }
 
 var errWriting = errors.New("the file is being written")

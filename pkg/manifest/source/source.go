@@ -30,13 +30,13 @@ type Dir struct {
 	Files  []File
 }
 
-// File is a manifest file, a kustomization, or something in the way of one.
+// File is a manifest file, a kustomization, a chart, or something in the way of one.
 type File struct {
 	// Path is relative to the directory, with forward slashes.
 	Path string
 	// Skipped means that a NAME.skip marker freezes it.
 	Skipped bool
-	// Included means that a kustomization uses it, so it is not applied by itself.
+	// Included means that a kustomization or a HelmChart uses it, so it is not applied by itself.
 	Included bool
 	// Writing means that a program has it open for writing. Content is then what it held before, if anything.
 	Writing bool
@@ -47,7 +47,7 @@ type File struct {
 // file's. It may stand for a whole folder.
 func (f File) Covers(rel string) bool {
 	scope := f.Path
-	if isKustomization(path.Base(scope)) {
+	if isKustomization(path.Base(scope)) || f.Chart != "" && !isArchive(scope) {
 		scope = path.Dir(scope)
 	}
 	return scope == "." || hostfs.Within(rel, scope)
@@ -63,6 +63,9 @@ type Content struct {
 	Empty bool
 	// Opaque means that any object might be in the file without lite seeing it.
 	Opaque bool
+
+	// Chart is the path of the archive or the folder, if it is a chart. Its one object is then the HelmChart for that.
+	Chart string
 
 	// EndSigns counts the signs that it may be cut off. Some editors leave one in every file, so only a rise means much.
 	EndSigns int

@@ -11,6 +11,7 @@ import (
 	"syscall"
 
 	"github.com/lite/lite/pkg/hostfs"
+	"github.com/lite/lite/pkg/manifest/chart"
 )
 
 // maxLinks is the longest chain of links that is watched, as in the kernel.
@@ -61,14 +62,18 @@ func (w *walk) folder(rel, real string, skipped bool) error {
 		w.kustomization(path.Join(rel, name), filepath.Join(real, name), skipped)
 		return nil
 	}
+	if rel != "." && isChartFolder(real) {
+		w.chart(rel, real, skipped)
+		return nil
+	}
 	for _, entry := range entries {
 		name := entry.Name()
 		frozen, isMarker := strings.CutSuffix(name, skipSuffix)
 		switch {
-		case isIgnored(name):
+		case isIgnored(name), isValuesOfChart(real, name, entries):
 		case !isMarker:
 			w.entry(entry, path.Join(rel, name), filepath.Join(real, name), skipped || names[name+skipSuffix])
-		case !names[frozen] || !isManifest(frozen):
+		case !names[frozen] || !isManifest(frozen) && !isArchive(frozen):
 			// The marker of a folder, or of a file that is gone, still freezes what
 			// came from there.
 			w.add(path.Join(rel, frozen), true, &Content{})
@@ -80,9 +85,7 @@ func (w *walk) folder(rel, real string, skipped bool) error {
 func (w *walk) entry(entry fs.DirEntry, rel, real string, skipped bool) {
 	isLink := entry.Type()&fs.ModeSymlink != 0
 	if !isLink && !entry.IsDir() {
-		if isManifest(rel) {
-			w.file(rel, real, skipped, readUnit)
-		}
+		w.leaf(rel, real, skipped)
 		return
 	}
 	if isLink {
@@ -98,8 +101,19 @@ func (w *walk) entry(entry fs.DirEntry, rel, real string, skipped bool) {
 		w.add(rel, skipped, fault(true, "cannot be read: %v", cause(err)))
 	case s.mode.IsDir():
 		w.subfolder(rel, hostfs.Resolve(real), s.id, isLink, skipped)
+	default:
+		w.leaf(rel, hostfs.Resolve(real), skipped)
+	}
+}
+
+func (w *walk) leaf(rel, real string, skipped bool) {
+	switch {
+	case isArchive(rel):
+		w.chart(rel, real, skipped)
+	case strings.HasSuffix(rel, chart.ValuesSuffix):
+		w.file(rel, real, skipped, readStrayValues)
 	case isManifest(rel):
-		w.file(rel, hostfs.Resolve(real), skipped, readUnit)
+		w.file(rel, real, skipped, readUnit)
 	}
 }
 

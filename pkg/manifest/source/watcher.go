@@ -155,7 +155,7 @@ func (w *Watcher) note(event fsnotify.Event) bool {
 	if parent == nil {
 		return false
 	}
-	isInput := parent.names[base] || parent.names[""] && !isIgnored(base) && (isManifest(base) || isKustomization(base))
+	isInput := parent.names[base] || parent.names[""] && !isIgnored(base) && (isManifest(base) || isKustomization(base) || isArchive(base))
 	if isInput && event.Has(fsnotify.Write|fsnotify.Create) {
 		w.touched[name] = time.Now()
 	}

@@ -13,6 +13,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/lite/lite/pkg/controllers/manifests/plan"
+	"github.com/lite/lite/pkg/manifest/chart"
 	"github.com/lite/lite/pkg/manifest/parse"
 	"github.com/lite/lite/pkg/wellknown"
 )
@@ -69,7 +70,7 @@ func withSecrecy(ctx context.Context, t *plan.Target) context.Context {
 
 // mayReplace reports whether an object that cannot be changed may be deleted.
 func (w *write) mayReplace() bool {
-	return w.target.Object.Replace && !plan.Protected(w.target.Key.Kind) || w.isFinishedJob()
+	return w.target.Object.Replace && !w.target.Key.Kind.Protected() || w.isFinishedJob()
 }
 
 // isFinishedJob reports whether the object is only the record of a run, which a new one may take the place of.
@@ -97,7 +98,8 @@ func (c *Client) Delete(ctx context.Context, r Resource, key parse.Key, uid stri
 }
 
 // Release takes lite's marks off the object with this UID, and keeps the rest.
-func (c *Client) Release(ctx context.Context, r Resource, key parse.Key, uid string) error {
+// heir, if set, is the Helm release of a chart in the manifests, which may then adopt it.
+func (c *Client) Release(ctx context.Context, r Resource, key parse.Key, uid, heir string) error {
 	object, err := c.objects(r, key.Namespace).Get(ctx, key.Name, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) || err == nil && string(object.UID) != uid {
 		return nil
@@ -113,9 +115,14 @@ func (c *Client) Release(ctx context.Context, r Resource, key parse.Key, uid str
 	for _, name := range parse.Marks {
 		annotations[name] = nil
 	}
+	labels := map[string]any{wellknown.LabelManaged: nil}
+	if heir != "" {
+		labels[chart.LabelManagedBy] = "Helm"
+		annotations[chart.AnnotationRelease], annotations[chart.AnnotationTarget] = heir, chart.BareTarget
+	}
 	_, err = c.patchMetadata(ctx, r, key, map[string]any{
 		"resourceVersion": object.ResourceVersion,
-		"labels":          map[string]any{wellknown.LabelManaged: nil},
+		"labels":          labels,
 		"annotations":     annotations,
 		"managedFields":   managers,
 	})

@@ -10,7 +10,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes/scheme"
 
-	"github.com/lite/lite/pkg/controllers/manifests/plan"
 	"github.com/lite/lite/pkg/manifest/parse"
 )
 
@@ -141,7 +140,7 @@ func (d *draft) explainImmutable(err error) error {
 		return err
 	}
 	switch {
-	case plan.Protected(d.target.Key.Kind):
+	case d.target.Key.Kind.Protected():
 		f.Message += ": undo the change, or delete the object by hand, as lite never replaces this kind"
 	case d.replacesWhenFinished():
 		f.CuredBy = OnJob

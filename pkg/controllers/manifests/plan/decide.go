@@ -145,12 +145,16 @@ func (d *decision) remove(key parse.Key) {
 		return
 	}
 	reason, cause := d.doubt(key, live, true)
+	if _, inherited := d.Heir(live.Origin); inherited && !reason.OfOwnFile() {
+		d.Release = append(d.Release, key)
+		return
+	}
 	if !reason.OfOwnFile() && live.Created {
 		// These outrank a doubt, because confirming the doubt must not lift them.
 		switch {
 		case live.Prune == "false":
 			reason, cause = Marked, ""
-		case Protected(key.Kind) && live.Prune != "true" && !d.ConfirmedProtected && !d.Accepted[key]:
+		case key.Kind.Protected() && live.Prune != "true" && !d.ConfirmedProtected && !d.Accepted[key]:
 			reason, cause = ProtectedKind, ""
 		case reason == "" && d.quietLeft(key, live) <= 0 && d.inUse(key):
 			reason = InUse
@@ -187,7 +191,7 @@ func (d *decision) doubt(key parse.Key, live Live, undeclared bool) (Reason, str
 		dirHold = ""
 	}
 	// An object that stays anyway does not keep the directory held.
-	stays := undeclared && live.Created && (live.Prune == "false" || Protected(key.Kind) && live.Prune != "true")
+	stays := undeclared && live.Created && (live.Prune == "false" || key.Kind.Protected() && live.Prune != "true")
 	if dirHold != "" && !stays {
 		d.Plan.Holds[dir] = dirHold
 	}

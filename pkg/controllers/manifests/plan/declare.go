@@ -171,6 +171,18 @@ func keyFunc(dirs []source.Dir, scope Scope) func(parse.Key) parse.Key {
 	}
 }
 
+// Heir returns the chart whose folder has a file that was once applied as a plain manifest. Its objects are not pruned, but handed over.
+func (d *Declared) Heir(origin Origin) (source.File, bool) {
+	for _, dir := range d.Dirs {
+		for _, file := range dir.Files {
+			if file.Chart != "" && dir.Path == origin.Dir && file.Path != origin.File && file.Covers(origin.File) {
+				return file, true
+			}
+		}
+	}
+	return source.File{}, false
+}
+
 // Complete reports whether Targets is surely all that the directories hold.
 func (d *Declared) Complete() bool {
 	return len(d.blocked) == 0 && len(d.Duplicates) == 0 &&

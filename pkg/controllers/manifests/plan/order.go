@@ -68,16 +68,6 @@ var builtInGroups = sync.OnceValue(func() map[string]bool {
 	return groups
 })
 
-// Protected reports whether deleting an object of this kind takes other data
-// with it.
-func Protected(kind parse.Kind) bool {
-	switch kind {
-	case parse.Namespace, parse.CRD, parse.Volume, parse.Claim:
-		return true
-	}
-	return false
-}
-
 // Mountable reports whether pods name objects of this kind, and cannot start without them.
 func Mountable(kind parse.Kind) bool {
 	return kind == parse.ConfigMap || kind == parse.Secret || kind == parse.ServiceAccount

@@ -1,0 +1,6 @@
+//go:build !core
+
+package job
+
+// Available says whether this build has Helm.
+const Available = true
