@@ -13,6 +13,7 @@ var features = lifecycle.Table[env]{
 	{Name: "resolv.conf", New: newResolvConf},
 	{Name: "dns", Disable: config.FeatureDNS, Objects: "dns.yaml", New: newDNS},
 	{Name: "servicelb", Disable: config.FeatureServiceLB, New: newPortProber},
+	{Name: "ingress", Disable: config.FeatureIngress, FirstUse: firstIngress, New: newIngress},
 	{Name: "local-storage", Disable: config.FeatureLocalStorage, Objects: "local-storage.yaml", New: newLocalStorage},
 	{Name: "cni", Disable: config.FeatureCNI, New: newCNI},
 	{Name: "wasm", Disable: config.FeatureWasm, Objects: "wasm.yaml", New: newWasm},

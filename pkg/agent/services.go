@@ -61,7 +61,7 @@ func newProxy(ctx context.Context, env env) (lifecycle.Service, error) {
 func newPortProber(_ context.Context, env env) (lifecycle.Service, error) {
 	core := env.Informers.Core().V1()
 	prober := servicelb.Prober{
-		Node: env.Name, Address: env.Network.HostAddress, KubeletPort: env.kubelet.Port,
+		Node: env.Name, Address: env.Network.HostAddress, KubeletPort: env.kubelet.Port, IngressPorts: ingressPorts(env),
 		Client: env.Clients.Admin("node").CoreV1().Nodes(), Nodes: core.Nodes().Lister(), Services: core.Services().Lister(),
 	}
 	return lifecycle.Service{Run: env.loop(prober.Sync, core.Services().Informer(), core.Nodes().Informer())}, nil

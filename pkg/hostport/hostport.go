@@ -11,15 +11,15 @@ import (
 	corev1 "k8s.io/api/core/v1"
 )
 
-// IsTaken reports whether a socket listens at an IPv4 address, or on every address.
+// IsTaken reports whether a socket listens at an address. For IPv6's unspecified one, any address of either family counts.
 func IsTaken(protocol corev1.Protocol, address netip.AddrPort) bool {
 	var socket io.Closer
 	var err error
 	switch protocol {
 	case corev1.ProtocolTCP:
-		socket, err = net.Listen("tcp4", address.String())
+		socket, err = net.Listen("tcp", address.String())
 	case corev1.ProtocolUDP:
-		socket, err = net.ListenPacket("udp4", address.String())
+		socket, err = net.ListenPacket("udp", address.String())
 	default:
 		return false
 	}

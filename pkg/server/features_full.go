@@ -31,6 +31,7 @@ const fullBuild = true
 var (
 	fullServerFeatures = lifecycle.Table[serverEnv]{
 		{Name: "agents", New: newAgents},
+		{Name: "keys of Ingresses", Disable: config.FeatureIngress, When: config.Config.Joinable, New: newKeyAccess},
 		{Name: "metrics", Disable: config.FeatureMetrics, When: config.Config.MayHaveNodes, Objects: "metrics.yaml", New: newMetrics},
 		{Name: "owners of claims", Disable: config.FeatureLocalStorage, When: config.Config.MayHaveNodes, New: newClaimMarker},
 	}
@@ -40,6 +41,7 @@ var (
 			FirstUse: firstClaim, New: newResizer,
 		},
 		{Name: "servicelb", Disable: config.FeatureServiceLB, When: config.Config.MayHaveNodes, FirstUse: firstBalancer, New: newBalancer},
+		{Name: "ingress", Disable: config.FeatureIngress, When: config.Config.MayHaveNodes, FirstUse: firstIngress, New: newIngressReporter},
 	}
 )
 

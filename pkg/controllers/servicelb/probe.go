@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"net/netip"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -25,6 +26,7 @@ const (
 	portFree      portState = "free"
 	portOfHost    portState = "host"
 	portOfKubelet portState = "kubelet"
+	portOfIngress portState = "ingress"
 )
 
 func portName(p corev1.ServicePort) string { return fmt.Sprintf("%s/%d", p.Protocol, p.Port) }
@@ -41,6 +43,8 @@ type Prober struct {
 	Address func() netip.Addr
 	// KubeletPort is taken, though no socket on Address shows it.
 	KubeletPort int32
+	// IngressPorts are taken, even while lite is starting.
+	IngressPorts func(*corev1.Node) []int32
 
 	Client   typed.NodeInterface
 	Nodes    listers.NodeLister
@@ -59,6 +63,8 @@ func (p Prober) Sync(ctx context.Context) (waiting error) {
 			state := portFree
 			if port.Protocol == corev1.ProtocolTCP && port.Port == p.KubeletPort {
 				state = portOfKubelet
+			} else if port.Protocol == corev1.ProtocolTCP && slices.Contains(p.IngressPorts(node), port.Port) {
+				state = portOfIngress
 			} else if hostport.IsTaken(port.Protocol, netip.AddrPortFrom(p.Address(), uint16(port.Port))) {
 				state = portOfHost
 				waiting = fmt.Errorf("the Service %s/%s does not get this node's address, as a program listens on %s port %d",

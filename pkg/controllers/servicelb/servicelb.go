@@ -99,6 +99,8 @@ func place(service *corev1.Service, candidates []*corev1.Node, taken map[string]
 			switch state {
 			case portOfKubelet:
 				why = fmt.Sprintf("%s port %d belongs to the kubelet", p.Protocol, p.Port)
+			case portOfIngress:
+				why = fmt.Sprintf("%s port %d belongs to lite's Ingress, which --disable=ingress turns off", p.Protocol, p.Port)
 			case portOfHost:
 				why = fmt.Sprintf("a program on %s listens on %s port %d", node.Name, p.Protocol, p.Port)
 			}

@@ -124,7 +124,8 @@ func TestTheProberSeesAProgramsPort(t *testing.T) {
 	client, nodes, services := cluster(t, node("a", "True", ""), service("web", 1, "TCP", port, 10250), service("sensor", 1, "SCTP", port))
 	prober := Prober{
 		Node: "a", Address: func() netip.Addr { return netip.MustParseAddr("127.0.0.1") }, KubeletPort: 10250,
-		Client: client.Nodes(), Nodes: nodes, Services: services,
+		IngressPorts: func(*corev1.Node) []int32 { return nil },
+		Client:       client.Nodes(), Nodes: nodes, Services: services,
 	}
 	if err := prober.Sync(t.Context()); err == nil {
 		t.Error("got no error, so the port would not be probed again")

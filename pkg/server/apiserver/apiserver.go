@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apiserver/pkg/admission"
 	"k8s.io/apiserver/pkg/authentication/user"
+	"k8s.io/apiserver/pkg/authorization/union"
 	genericapiserver "k8s.io/apiserver/pkg/server"
 	"k8s.io/apiserver/pkg/server/healthz"
 	"k8s.io/apiserver/pkg/storage/value"
@@ -63,6 +64,8 @@ type Extensions struct {
 	Admission []admission.Interface
 	// CheckDial, if set, can refuse a connection to a pod, a Service or a webhook.
 	CheckDial func(netip.Addr) error
+	// Authorizers are asked when the configured ones have no opinion.
+	Authorizers []union.NamedAuthorizer
 	// Groups are served beside the built-in ones.
 	Groups []Group
 	// Roles and Bindings are kept beside the built-in ones.

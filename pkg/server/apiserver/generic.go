@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/serializer/cbor"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/apiserver/pkg/authorization/union"
 	"k8s.io/apiserver/pkg/endpoints/discovery/aggregated"
 	"k8s.io/apiserver/pkg/endpoints/request"
 	"k8s.io/apiserver/pkg/features"
@@ -101,6 +102,10 @@ func (s *Server) applyAuthorization(o options.CompletedOptions, c *genericapiser
 		wait.ContextForChannel(c.DrainedNotify()), o.CompletedOptions, c.EgressSelector, c.APIServerID, s.informers)
 	if !rbac {
 		c.DisabledPostStartHooks.Insert(rbacrest.PostStartHookName)
+	}
+	if err == nil && len(s.Authorizers) > 0 {
+		configured := union.NamedAuthorizer{AuthorizerName: "configured", Authorizer: c.Authorization.Authorizer}
+		c.Authorization.Authorizer, err = union.New(append([]union.NamedAuthorizer{configured}, s.Authorizers...)...)
 	}
 	return err
 }
