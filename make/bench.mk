@@ -2,15 +2,18 @@ ROUNDS ?= 3
 STOCK := $(addprefix bin/stock/,etcd kube-apiserver kube-controller-manager kube-scheduler)
 BENCH := LITE_BINARY='$(CURDIR)/bin/lite' go test -vet=off -run '^$$' -timeout 0
 
-.PHONY: bench bench-site bench-stock bench-node bench-wasm bench-cluster bench-cgroup bench-waits
+.PHONY: bench bench-site bench-stock bench-node bench-ingress bench-wasm bench-cluster bench-cgroup bench-waits
 
-bench: bench-site bench-cgroup bench-stock bench-node bench-wasm bench-cluster ## the footprint
+bench: bench-site bench-cgroup bench-stock bench-node bench-ingress bench-wasm bench-cluster ## the footprint
 
 bench-stock: build $(STOCK) ## lite beside stock Kubernetes, ROUNDS times; about 13 minutes each
 	cd test/footprint && $(BENCH) -bench AgainstStock -benchtime $(ROUNDS)x -stock '$(CURDIR)/bin/stock' -output '$(CURDIR)/bin'
 
 bench-node: build ## what the local node adds; needs root
 	$(BENCH) ./test/footprint -v -bench Node -benchtime 1x
+
+bench-ingress: build ## the Ingress beside nginx; needs root, nginx and wrk
+	$(BENCH) ./test/footprint -v -bench Ingress -benchtime 1x
 
 bench-wasm: build ## a WebAssembly pod beside a container; needs root
 	$(BENCH) ./test/footprint -v -bench Wasm -benchtime 1x
