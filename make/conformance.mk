@@ -18,3 +18,7 @@ bin/conformance/e2e.test: go.mod
 		k8s.io/kubernetes/test/images/agnhost k8s.io/kubernetes/test/images/nonewprivs k8s.io/sample-apiserver
 	go build $(CONFORMANCE_MOD) -ldflags '-s -w' -o '$(CONFORMANCE)/etcd' go.etcd.io/etcd/server/v3
 	go test $(CONFORMANCE_MOD) -c -vet=off -ldflags '-s -w $(UPSTREAM_VERSION)' -o $@ k8s.io/kubernetes/test/e2e
+
+.PHONY: bench-network-policy
+bench-network-policy: build ## 200 policies over 100 pods; needs root and iperf3
+	$(BENCH) ./test/node -v -bench NetworkPolicy -benchtime 1x

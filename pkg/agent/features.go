@@ -16,5 +16,6 @@ var features = lifecycle.Table[env]{
 	{Name: "ingress", Disable: config.FeatureIngress, FirstUse: firstIngress, New: newIngress},
 	{Name: "local-storage", Disable: config.FeatureLocalStorage, Objects: "local-storage.yaml", New: newLocalStorage},
 	{Name: "cni", Disable: config.FeatureCNI, New: newCNI},
+	{Name: "network-policy", Disable: config.FeatureNetworkPolicy, When: config.Config.EnforcesPolicies, New: newEnforcer},
 	{Name: "wasm", Disable: config.FeatureWasm, Objects: "wasm.yaml", New: newWasm},
 }

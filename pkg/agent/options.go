@@ -11,6 +11,7 @@ import (
 
 	"github.com/lite/lite/pkg/config"
 	"github.com/lite/lite/pkg/join"
+	"github.com/lite/lite/pkg/node/dns"
 	"github.com/lite/lite/pkg/node/host"
 	"github.com/lite/lite/pkg/node/kubelet"
 	"github.com/lite/lite/pkg/node/network"
@@ -31,9 +32,13 @@ type options struct {
 }
 
 func networkOf(cfg config.Config) network.Network {
-	return network.Network{
+	n := network.Network{
 		Cluster: cfg.ClusterCIDRs[0], Services: cfg.ServiceCIDRs[0], OwnCNI: cfg.Runs(config.FeatureCNI), StateDir: host.NetworkDir,
 	}
+	if cfg.Runs(config.FeatureDNS) {
+		n.DNSPort = dns.Port
+	}
+	return n
 }
 
 func parseOptions(cfg config.Config, keys pki.Files, problems *config.Problems) options {

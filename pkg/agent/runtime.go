@@ -67,7 +67,10 @@ func newRuntime(m *lifecycle.Manager, o options, pods typed.PodsGetter) (*runtim
 func (r *runtime) start(ctx context.Context, m *lifecycle.Manager, name string, address func() netip.Addr) error {
 	m.Begin("runtime")
 	m.AddCheck(func(ctx context.Context, report *status.Report) []string {
-		report.LocalNode = &status.LocalNode{Name: name, Address: address(), Wasm: r.wasmName, OwnNetwork: r.options.network.OwnCNI}
+		report.LocalNode = &status.LocalNode{
+			Name: name, Address: address(), Wasm: r.wasmName,
+			OwnNetwork: r.options.network.OwnCNI, NetworkPolicy: r.options.cfg.EnforcesPolicies(),
+		}
 		return r.check(ctx, report)
 	})
 	if err := r.addContainers(m); err != nil {

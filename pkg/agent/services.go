@@ -6,7 +6,6 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/dustin/go-humanize/english"
 	"k8s.io/apiserver/pkg/authentication/user"
 	"k8s.io/client-go/kubernetes"
 
@@ -23,17 +22,7 @@ func newCNI(_ context.Context, env env) (lifecycle.Service, error) {
 	if err := env.network.InstallPlugin(); err != nil {
 		return lifecycle.Service{}, fmt.Errorf("installing the CNI plugin: %w", err)
 	}
-	if env.Member != nil {
-		return lifecycle.Service{}, nil
-	}
-	policies := env.Informers.Networking().V1().NetworkPolicies().Informer().GetStore()
-	return lifecycle.Service{Health: func(_ context.Context, r *status.Report) []string {
-		if count := len(policies.ListKeys()); count > 0 {
-			r.Warnf("lite's network enforces none of the %s: bring a CNI that does, with --disable=cni",
-				english.Plural(count, "NetworkPolicy object", ""))
-		}
-		return nil
-	}}, nil
+	return withoutPolicies(env)
 }
 
 func newProxy(ctx context.Context, env env) (lifecycle.Service, error) {

@@ -19,6 +19,8 @@ type Local struct {
 	Disabled        []Feature
 	KubeletArgs     []Arg
 	ProxyArgs       []Arg
+	// NoNetworkPolicy is k3s's way to say disable=network-policy.
+	NoNetworkPolicy bool
 	// Declined means that the user has asked for --node=none, and not just left the setting out.
 	Declined bool
 }
@@ -28,21 +30,28 @@ type Feature string
 
 // The words that code outside their own rows asks about.
 const (
-	FeatureCNI          Feature = "cni"
-	FeatureDNS          Feature = "dns"
-	FeatureIngress      Feature = "ingress"
-	FeatureHelm         Feature = "helm-controller"
-	FeatureLocalStorage Feature = "local-storage"
-	FeatureMetrics      Feature = "metrics"
-	FeatureProxy        Feature = "proxy"
-	FeatureServiceLB    Feature = "servicelb"
-	FeatureWasm         Feature = "wasm"
+	FeatureCNI           Feature = "cni"
+	FeatureDNS           Feature = "dns"
+	FeatureIngress       Feature = "ingress"
+	FeatureHelm          Feature = "helm-controller"
+	FeatureLocalStorage  Feature = "local-storage"
+	FeatureMetrics       Feature = "metrics"
+	FeatureProxy         Feature = "proxy"
+	FeatureServiceLB     Feature = "servicelb"
+	FeatureWasm          Feature = "wasm"
+	FeatureNetworkPolicy Feature = "network-policy"
 )
 
 // Runs reports whether lite supplies the feature. Another runtime's own configuration picks its CNI.
 func (c Config) Runs(feature Feature) bool {
+	if feature == FeatureNetworkPolicy && c.Local.NoNetworkPolicy {
+		return false
+	}
 	return !slices.Contains(c.Local.Disabled, feature) && (feature != FeatureCNI || c.Local.RuntimeEndpoint == "")
 }
+
+// EnforcesPolicies reports whether lite enforces NetworkPolicy, which it can only on its own network.
+func (c Config) EnforcesPolicies() bool { return c.Runs(FeatureCNI) && c.Runs(FeatureNetworkPolicy) }
 
 // DNSAddress is the tenth of the Services' range, as is the custom.
 func (c Config) DNSAddress() netip.Addr {
@@ -69,6 +78,8 @@ func nodeSettings() []Setting {
 			orEmpty(socket), func(c *Config) *string { return &c.Local.RuntimeEndpoint }),
 		commaList("disable", "`FEATURE` to leave out; repeatable",
 			featureName, func(c *Config) *[]Feature { return &c.Local.Disabled }),
+		scalar("disable-network-policy", "enforce no NetworkPolicy, as with --disable=network-policy",
+			boolean, func(c *Config) *bool { return &c.Local.NoNetworkPolicy }),
 		list("kubelet-arg", "`NAME=VALUE` flag of the local node's kubelet; repeatable",
 			upstreamArg, func(c *Config) *[]Arg { return &c.Local.KubeletArgs }),
 		list("kube-proxy-arg", "`NAME=VALUE` flag of its kube-proxy; repeatable",

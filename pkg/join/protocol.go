@@ -15,6 +15,8 @@ const (
 	RenewPath = "/lite/nodes/renew"
 	// VolumesPath takes a Volume from an agent. DELETE with a name appended removes one.
 	VolumesPath = "/lite/nodes/volumes"
+	// PoliciesPath gives an agent what the NetworkPolicies mean for its pods.
+	PoliciesPath = "/lite/nodes/policies"
 	// InvitationPath gives an administrator an Invitation.
 	InvitationPath = "/lite/nodes/invitation"
 )

@@ -83,8 +83,9 @@ type LocalNode struct {
 	// Runtime is the name and version of the one for containers, if it answers, and Wasm of that for WebAssembly.
 	Runtime string `json:"runtime,omitempty"`
 	Wasm    string `json:"wasm,omitempty"`
-	// OwnNetwork means that lite connects the pods, and so no NetworkPolicy is enforced.
-	OwnNetwork bool `json:"ownNetwork"`
+	// OwnNetwork means that lite connects the pods, and NetworkPolicy that it also enforces those.
+	OwnNetwork    bool `json:"ownNetwork"`
+	NetworkPolicy bool `json:"networkPolicy"`
 	// RunningPods holds the UIDs of the pods that have a running container. It is nil if the runtime does not say.
 	RunningPods map[string]bool `json:"-"`
 }

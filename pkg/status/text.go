@@ -107,7 +107,7 @@ func (r Report) nodeText() string {
 	if n.Wasm != "" {
 		text += " and " + n.Wasm
 	}
-	if n.OwnNetwork {
+	if n.OwnNetwork && !n.NetworkPolicy {
 		text += "; NetworkPolicy is not enforced"
 	}
 	return text

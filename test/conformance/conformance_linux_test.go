@@ -4,6 +4,7 @@
 package conformance
 
 import (
+	"cmp"
 	"encoding/json"
 	"flag"
 	"maps"
@@ -60,7 +61,7 @@ func runSuite(t *testing.T, node config.Node, command func(args ...string) *exec
 	suite, report := filepath.Join(*tools, "e2e.test"), filepath.Join(*tools, string(node)+".json")
 	toRun, listed := readList(t, node)
 
-	h.Run(t, exec.Command(suite, "--ginkgo.dry-run", `--ginkgo.focus=\[Conformance\]`, "--ginkgo.json-report="+report)).Expect(t, 0)
+	h.Run(t, exec.Command(suite, "--ginkgo.dry-run", `--ginkgo.focus=\[Conformance\]|Netpol`, "--ginkgo.json-report="+report)).Expect(t, 0)
 	for name, state := range readReport(report) {
 		if state == "passed" && !listed[name] {
 			t.Errorf("tests.txt lacks: %s", name)
@@ -75,27 +76,45 @@ func runSuite(t *testing.T, node config.Node, command func(args ...string) *exec
 	if len(toRun) == 0 {
 		t.Fatalf("ONLY=%s matches no test that tests.txt lists for this node", *only)
 	}
-	args := []string{filepath.Join(*tools, "ginkgo"),
-		"--procs=12", "--timeout=2h", "--no-color", "--silence-skips", "--output-dir=" + *tools, "--json-report=" + filepath.Base(report)}
-	for _, name := range toRun {
-		args = append(args, "--focus="+regexp.QuoteMeta(name)+"$")
-	}
 	// lite is kubectl when it is called by that name.
 	kubectl := filepath.Join(t.TempDir(), "kubectl")
 	if err := os.Symlink(h.Binary(t), kubectl); err != nil {
 		t.Fatal(err)
 	}
-	cmd := command(append(args, suite, "--", "--provider=skeleton", "--kubectl-path="+kubectl, "--dump-logs-on-failure=false")...)
-	cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
-	if err := cmd.Run(); err != nil {
-		t.Errorf("the suite: %v", err)
+	states, passed := map[string]string{}, map[string]int{}
+	// Each test of NetworkPolicy has nine pods, so fewer of those fit on the node.
+	for _, batch := range []struct {
+		netpol        bool
+		procs, report string
+	}{{false, "12", string(node) + ".json"}, {true, "4", "netpol.json"}} {
+		var focus []string
+		for _, name := range toRun {
+			if strings.Contains(name, " Netpol ") == batch.netpol {
+				focus = append(focus, "--focus="+regexp.QuoteMeta(name)+"$")
+			}
+		}
+		if focus == nil {
+			continue
+		}
+		_ = os.Remove(filepath.Join(*tools, batch.report)) // an earlier run's, if there was one
+		cmd := command(slices.Concat([]string{
+			filepath.Join(*tools, "ginkgo"), "--procs=" + batch.procs, "--timeout=2h", "--no-color", "--silence-skips",
+			"--output-dir=" + *tools, "--json-report=" + batch.report,
+		}, focus, []string{suite, "--", "--provider=skeleton", "--kubectl-path=" + kubectl, "--dump-logs-on-failure=false"})...)
+		cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
+		if err := cmd.Run(); err != nil {
+			t.Errorf("the suite: %v", err)
+		}
+		for name, state := range readReport(filepath.Join(*tools, batch.report)) {
+			if state != "skipped" {
+				states[name] = state
+			}
+		}
 	}
-
-	states, passed := readReport(report), map[string]int{}
 	for _, name := range toRun {
 		// A test that skips itself has not passed.
 		if states[name] != "passed" {
-			t.Errorf("%q: %s", states[name], name)
+			t.Errorf("%s: %s", cmp.Or(states[name], "skipped"), name)
 			continue
 		}
 		passed[regexp.MustCompile(`sig-[a-z-]+`).FindString(name)]++

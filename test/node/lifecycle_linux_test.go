@@ -20,7 +20,7 @@ func TestOneFileServesThroughRestartsAndReboots(t *testing.T) {
 		}
 		box.Sh(t, plugIn)
 		s := box.Start(t)
-		box.Sh(t, "lite status", "ready", "box at "+device, "NetworkPolicy is not enforced")
+		box.Sh(t, "lite status", "ready", "box at "+device)
 		drop(t)
 		page := box.Await(t, outside+get+device+":8080")
 		if !regexp.MustCompile(`^started as web-\S+$`).MatchString(page) {

@@ -234,6 +234,17 @@ func caller(r *http.Request) (agent, error) {
 	return agent{Name: strings.TrimPrefix(asker.GetName(), nodeUserPrefix), ID: join.NodeID(keyOf(r))}, nil
 }
 
+// ForAgents serves a path that is for agents alone, and tells the handler the node's name.
+func ForAgents(serve func(w http.ResponseWriter, r *http.Request, node string)) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		if node, err := caller(r); err != nil {
+			http.Error(w, err.Error(), http.StatusForbidden)
+		} else {
+			serve(w, r, node.Name)
+		}
+	}
+}
+
 func checkRenewal(r *http.Request, asked join.Request, key string) error {
 	node, err := caller(r)
 	if err == nil && (node.Name != asked.Name || keyOf(r) != key) {

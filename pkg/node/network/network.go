@@ -38,6 +38,8 @@ type Network struct {
 	KubeletPort int `json:"kubeletPort"`
 	// OpenKubelet extends that from the other nodes to every host, for servers that are none.
 	OpenKubelet bool `json:"openKubelet"`
+	// DNSPort, if set, is that of the name server at Address.
+	DNSPort int `json:"dnsPort,omitempty"`
 	// StateDir is on a tmpfs.
 	StateDir string `json:"stateDir"`
 }
@@ -102,6 +104,7 @@ func (n Network) SetUp() error {
 	if !n.OwnCNI {
 		return nil
 	}
+	_ = n.applyFilter() // whoever has set it reports a failure
 	if err := os.WriteFile(forwardingSwitch, []byte("1"), 0); err != nil {
 		return fmt.Errorf("turning on net.ipv4.ip_forward: %w", err)
 	}
@@ -180,7 +183,7 @@ func Remove(stateDir string) error {
 		err = nil
 	}
 	_, unrouted := routePeers(nil)
-	return errors.Join(err, unrouted, restoreForwarding(stateDir), RemoveTable(table), closeIptables())
+	return errors.Join(err, unrouted, restoreForwarding(stateDir), RemoveTable(table), removeFilterTables(), closeIptables())
 }
 
 // macOf keeps neighbour caches right when an address passes to a new pod.

@@ -19,18 +19,30 @@ import (
 	"github.com/containernetworking/plugins/plugins/ipam/host-local/backend/disk"
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
+
+	"github.com/lite/lite/pkg/hostfs"
 )
 
-const mtu = 1500
+const (
+	mtu          = 1500
+	addressesDir = "addresses"
+)
 
 // connect needs no undoing when it fails, as the runtime then calls disconnect.
 func connect(args *skel.CmdArgs, c pluginConfig, result *cni.Result) error {
 	n := c.Network
+	if err := n.noteOwner(args); err != nil {
+		return err
+	}
 	given, err := n.allocate(args)
 	if err != nil {
 		return err
 	}
 	addr := toAddr(given.Address.IP)
+	// The rules come before the link.
+	if err := n.protect(args.ContainerID, addr); err != nil {
+		return err
+	}
 	if err := ns.WithNetNSPath(args.Netns, func(host ns.NetNS) error {
 		if _, _, err := ip.SetupVethWithName(args.IfName, hostEnd(args), mtu, macOf(addr).String(), host); err != nil {
 			return err
@@ -86,9 +98,13 @@ func disconnect(args *skel.CmdArgs, c pluginConfig) error {
 	if err := ip.DelLinkByName(hostEnd(args)); err != nil && !errors.Is(err, ip.ErrLinkNotFound) {
 		return err
 	}
-	return c.Network.withAddresses(nil, func(addresses *allocator.IPAllocator) error {
+	if err := c.Network.withAddresses(nil, func(addresses *allocator.IPAllocator) error {
 		return addresses.Release(args.ContainerID, args.IfName)
-	})
+	}); err != nil {
+		return err
+	}
+	// The rules may name the address for a while yet. They are written again before another pod has it.
+	return hostfs.Remove(c.Network.ownerFile(args.ContainerID))
 }
 
 func hostEnd(args *skel.CmdArgs) string {
@@ -115,7 +131,7 @@ func (n Network) allocate(args *skel.CmdArgs) (given *cni.IPConfig, err error) {
 }
 
 func (n Network) withAddresses(ranges allocator.RangeSet, use func(*allocator.IPAllocator) error) error {
-	store, err := disk.New("addresses", n.StateDir)
+	store, err := disk.New(addressesDir, n.StateDir)
 	if err != nil {
 		return err
 	}

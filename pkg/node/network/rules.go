@@ -20,9 +20,8 @@ const table = "lite"
 //go:embed rules.nft
 var rulesText string
 
-// applyRules replaces lite's table in one transaction. Both the server and the
-// plugin call it, so it reads the host ports under a lock.
-func (n Network) applyRules() error {
+// locked is for reading the state and writing rules from it, as both the server and the plugin do that.
+func (n Network) locked(do func() error) error {
 	if err := os.MkdirAll(n.portsDir(), 0o700); err != nil {
 		return err
 	}
@@ -34,6 +33,13 @@ func (n Network) applyRules() error {
 	if err := lock.Lock(); err != nil {
 		return err
 	}
+	return do()
+}
+
+// applyRules replaces lite's table in one transaction.
+func (n Network) applyRules() error { return n.locked(n.writeRules) }
+
+func (n Network) writeRules() error {
 	ports, err := n.hostPorts()
 	if err != nil {
 		return err

@@ -49,6 +49,8 @@ type Router struct {
 	AfterPull func() error
 	// AdmitMount can refuse a container of either runtime for a path that it mounts. It may be nil.
 	AdmitMount func(hostPath string) error
+	// BeforePod readies the node for a sandbox of either runtime, or refuses it. It may be nil.
+	BeforePod func(context.Context, *runtimeapi.PodSandboxConfig) error
 }
 
 // Listen opens the socket, and returns a function that serves on it until its context ends.
@@ -135,6 +137,11 @@ func (c call) toBoth() (proto.Message, error) {
 func (r Router) route(c call) (proto.Message, error) {
 	switch request := c.request.(type) {
 	case *runtimeapi.RunPodSandboxRequest:
+		if r.BeforePod != nil {
+			if err := r.BeforePod(c.ctx, request.Config); err != nil {
+				return nil, err
+			}
+		}
 		return r.runSandbox(c, request.RuntimeHandler)
 	case *runtimeapi.CreateContainerRequest:
 		if err := r.admit(request.GetConfig().GetMounts()); err != nil {
