@@ -84,6 +84,7 @@ func (n *Node) JoinAndStart(ctx context.Context, m *lifecycle.Manager, watchdog 
 	if err := startRelay(m, o, c); err != nil {
 		return err
 	}
+	c.tunnels = startTunnels(m, o, c.member, network)
 	return start(ctx, m, o, network, c, watchdog)
 }
 
@@ -101,7 +102,7 @@ func start(ctx context.Context, m *lifecycle.Manager, o options, network *networ
 	informers, cached := m.Group("informers"), make(chan struct{})
 	env := env{
 		options: o, Name: name, ID: id, Clients: c.api, Informers: c.caches, Cached: cached, Member: c.member,
-		Network: network, Runtime: runtime, Log: m.Log,
+		Tunnels: c.tunnels, Network: network, Runtime: runtime, Log: m.Log,
 	}
 	startFeatures, err := features.Enabled(o.cfg).Build(m, env, m.Routes)
 	if err != nil {

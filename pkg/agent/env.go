@@ -25,8 +25,9 @@ type env struct {
 	// Informers are started once the features are built. Cached is closed when they know the cluster.
 	Informers informers.SharedInformerFactory
 	Cached    <-chan struct{}
-	// Member is nil on a server.
+	// Member and Tunnels are nil on a server.
 	Member  *joinclient.Member
+	Tunnels *joinclient.Tunnels
 	Network *network.Manager
 	// Runtime starts after the features, which may add to it.
 	Runtime *runtime

@@ -17,5 +17,6 @@ var features = lifecycle.Table[env]{
 	{Name: "local-storage", Disable: config.FeatureLocalStorage, Objects: "local-storage.yaml", New: newLocalStorage},
 	{Name: "cni", Disable: config.FeatureCNI, New: newCNI},
 	{Name: "network-policy", Disable: config.FeatureNetworkPolicy, When: config.Config.EnforcesPolicies, New: newEnforcer},
+	{Name: "wireguard", Disable: config.FeatureWireGuard, When: hasPeers, New: newOverlay},
 	{Name: "wasm", Disable: config.FeatureWasm, Objects: "wasm.yaml", New: newWasm},
 }

@@ -35,6 +35,7 @@ type cluster struct {
 	caches informers.SharedInformerFactory
 	// Only an agent has these.
 	member  *joinclient.Member
+	tunnels *joinclient.Tunnels
 	apiPort uint16
 }
 

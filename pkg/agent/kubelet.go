@@ -114,7 +114,7 @@ func (k *nodeKubelet) nodeProblems() []string {
 func (k *nodeKubelet) check(_ context.Context, r *status.Report) []string {
 	for _, peer := range k.env.Network.Unroutable() {
 		r.Warnf("the node %s, at %s, is on no network of this host's, so lite has no route to its pods: "+
-			"have your router send %s there, or bring a CNI with tunnels", peer.Name, peer.Address, peer.PodCIDR)
+			"have your router send %s there, or stop disabling wireguard", peer.Name, peer.Address, peer.PodCIDR)
 	}
 	switch {
 	case !channel.IsClosed(k.env.Cached):

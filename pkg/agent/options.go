@@ -35,6 +35,7 @@ func networkOf(cfg config.Config) network.Network {
 	n := network.Network{
 		Cluster: cfg.ClusterCIDRs[0], Services: cfg.ServiceCIDRs[0], OwnCNI: cfg.Runs(config.FeatureCNI), StateDir: host.NetworkDir,
 	}
+	n.Overlay = cfg.HasOverlay()
 	if cfg.Runs(config.FeatureDNS) {
 		n.DNSPort = dns.Port
 	}
@@ -76,6 +77,10 @@ func (o options) adopt(c join.Cluster) (options, error) {
 	cfg.ClusterCIDRs, cfg.ServiceCIDRs, cfg.ClusterDomain = []netip.Prefix{c.Pods}, []netip.Prefix{c.Services}, c.Domain
 	for _, feature := range c.Disabled {
 		cfg.Local.Disabled = append(cfg.Local.Disabled, config.Feature(feature))
+	}
+	cfg.Local.EncryptPodTraffic = cfg.Local.EncryptPodTraffic || c.Encrypted
+	if cfg.Local.EncryptPodTraffic && !cfg.HasOverlay() {
+		problems.Errorf("encrypt-pod-traffic: is set here or on the servers, but cni or wireguard is disabled: leave one of those out")
 	}
 	adopted := parseOptions(cfg, o.keys, &problems)
 	return adopted, problems.Err()

@@ -5,10 +5,37 @@ package agent
 import (
 	"context"
 	"net/netip"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/lite/lite/pkg/node/network"
+	"github.com/lite/lite/pkg/node/network/overlay"
 	"github.com/lite/lite/pkg/nodes"
 )
+
+// self has an empty Node while the cluster has none for this machine.
+func (e env) self() overlay.Self {
+	self := overlay.Self{Node: &corev1.Node{}}
+	if node, err := e.Informers.Core().V1().Nodes().Lister().Get(e.Name); err == nil {
+		self.Node = node
+	}
+	if !e.cfg.Local.EncryptPodTraffic {
+		self.Networks = e.Network.Networks()
+	}
+	if e.Tunnels != nil {
+		self.Servers = e.Tunnels.Reached()
+	}
+	return self
+}
+
+// otherNodes lists those whose pods can be routed to. A node with no uplink has the bridge's address.
+func (e env) otherNodes() []*corev1.Node {
+	return slices.DeleteFunc(nodes.List(e.Informers.Core().V1().Nodes().Lister()), func(node *corev1.Node) bool {
+		pods, address := e.network.Cluster, nodes.AddressOf(node)
+		return node.Name == e.Name || !pods.Contains(nodes.PodCIDROf(node).Addr()) || !address.Is4() || pods.Contains(address)
+	})
+}
 
 // newPeers returns a loop that keeps the routes, and an agent's list of servers, up to date with the cluster.
 func newPeers(env env) func(context.Context) error {
@@ -18,16 +45,15 @@ func newPeers(env env) func(context.Context) error {
 	return env.loop(func(ctx context.Context) error {
 		earlier := env.network.Layout().PodCIDR
 		layout := network.Layout{PodCIDR: earlier}
-		for _, node := range nodes.List(members.Lister()) {
-			podCIDR, address := nodes.PodCIDROf(node), nodes.AddressOf(node)
-			switch {
-			case !env.network.Cluster.Contains(podCIDR.Addr()):
-			case node.Name == env.Name:
-				layout.PodCIDR = podCIDR
-			// A node with no uplink has the bridge's address.
-			case address.Is4() && !env.network.Cluster.Contains(address):
-				layout.Peers = append(layout.Peers, network.Peer{Name: node.Name, Address: address, PodCIDR: podCIDR})
-			}
+		self := env.self()
+		if podCIDR := nodes.PodCIDROf(self.Node); env.network.Cluster.Contains(podCIDR.Addr()) {
+			layout.PodCIDR = podCIDR
+		}
+		for _, node := range env.otherNodes() {
+			_, distant := self.PeerOf(node)
+			layout.Peers = append(layout.Peers, network.Peer{
+				Name: node.Name, Address: nodes.AddressOf(node), PodCIDR: nodes.PodCIDROf(node), Encrypted: distant && env.network.Overlay,
+			})
 		}
 		var servers []string
 		for _, server := range nodes.Servers(endpoints.Lister(), env.network.Cluster) {

@@ -14,6 +14,7 @@ import (
 	"github.com/lite/lite/pkg/controllers/servicelb"
 	"github.com/lite/lite/pkg/hostport"
 	"github.com/lite/lite/pkg/lifecycle"
+	"github.com/lite/lite/pkg/node/network"
 	"github.com/lite/lite/pkg/node/proxy"
 	"github.com/lite/lite/pkg/status"
 )
@@ -21,6 +22,11 @@ import (
 func newCNI(_ context.Context, env env) (lifecycle.Service, error) {
 	if err := env.network.InstallPlugin(); err != nil {
 		return lifecycle.Service{}, fmt.Errorf("installing the CNI plugin: %w", err)
+	}
+	if !hasPeers(env.cfg) {
+		if err := network.RemoveOverlayLink(); err != nil {
+			return lifecycle.Service{}, err
+		}
 	}
 	return withoutPolicies(env)
 }

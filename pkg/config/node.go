@@ -21,6 +21,8 @@ type Local struct {
 	ProxyArgs       []Arg
 	// NoNetworkPolicy is k3s's way to say disable=network-policy.
 	NoNetworkPolicy bool
+	// EncryptPodTraffic extends WireGuard to the nodes that share a link.
+	EncryptPodTraffic bool
 	// Declined means that the user has asked for --node=none, and not just left the setting out.
 	Declined bool
 }
@@ -38,6 +40,7 @@ const (
 	FeatureMetrics       Feature = "metrics"
 	FeatureProxy         Feature = "proxy"
 	FeatureServiceLB     Feature = "servicelb"
+	FeatureWireGuard     Feature = "wireguard"
 	FeatureWasm          Feature = "wasm"
 	FeatureNetworkPolicy Feature = "network-policy"
 )
@@ -52,6 +55,9 @@ func (c Config) Runs(feature Feature) bool {
 
 // EnforcesPolicies reports whether lite enforces NetworkPolicy, which it can only on its own network.
 func (c Config) EnforcesPolicies() bool { return c.Runs(FeatureCNI) && c.Runs(FeatureNetworkPolicy) }
+
+// HasOverlay reports whether lite joins the pods of nodes on different networks.
+func (c Config) HasOverlay() bool { return c.Runs(FeatureCNI) && c.Runs(FeatureWireGuard) }
 
 // DNSAddress is the tenth of the Services' range, as is the custom.
 func (c Config) DNSAddress() netip.Addr {
@@ -80,6 +86,8 @@ func nodeSettings() []Setting {
 			featureName, func(c *Config) *[]Feature { return &c.Local.Disabled }),
 		scalar("disable-network-policy", "enforce no NetworkPolicy, as with --disable=network-policy",
 			boolean, func(c *Config) *bool { return &c.Local.NoNetworkPolicy }),
+		scalar("encrypt-pod-traffic", "use WireGuard also between nodes that share a network; on a server, this holds for every node",
+			boolean, func(c *Config) *bool { return &c.Local.EncryptPodTraffic }),
 		list("kubelet-arg", "`NAME=VALUE` flag of the local node's kubelet; repeatable",
 			upstreamArg, func(c *Config) *[]Arg { return &c.Local.KubeletArgs }),
 		list("kube-proxy-arg", "`NAME=VALUE` flag of its kube-proxy; repeatable",
@@ -143,6 +151,9 @@ func (c Config) MayHaveNodes() bool {
 
 func (c Config) validateNode(p *Problems) {
 	l := c.Local
+	if l.EncryptPodTraffic && !c.HasOverlay() {
+		p.Errorf("encrypt-pod-traffic: needs lite's own network and its WireGuard: leave it out, or disable neither cni nor wireguard")
+	}
 	if c.Node != NodeLocal {
 		if l.Name != "" || l.IP.IsValid() || l.RuntimeEndpoint != "" || len(l.Interfaces)+len(l.KubeletArgs)+len(l.ProxyArgs) > 0 {
 			p.Warnf("node: is %s, so the settings of the local node have no effect: set it to local", c.Node)

@@ -17,6 +17,8 @@ const (
 	VolumesPath = "/lite/nodes/volumes"
 	// PoliciesPath gives an agent what the NetworkPolicies mean for its pods.
 	PoliciesPath = "/lite/nodes/policies"
+	// TunnelPath takes an agent's upgrade to the protocol of package tunnel.
+	TunnelPath = "/lite/nodes/tunnel"
 	// InvitationPath gives an administrator an Invitation.
 	InvitationPath = "/lite/nodes/invitation"
 )
@@ -38,6 +40,8 @@ type Request struct {
 	CSR []byte `json:"csr"`
 	// Address is where servers find the kubelet.
 	Address netip.Addr `json:"address"`
+	// Source is the agent's end of its connection. If the server sees another, the agent is behind NAT.
+	Source netip.Addr `json:"source,omitzero"`
 	// Rejoin is set by an agent that has joined under another authority. Only a cluster that has a Node with its key
 	// takes it: that is its own, with new keys. Any other answers 410.
 	Rejoin bool `json:"rejoin,omitempty"`
@@ -65,6 +69,8 @@ type Cluster struct {
 	Domain   string       `json:"domain"`
 	// APIPort is that of the kubernetes Service's endpoints.
 	APIPort uint16 `json:"apiPort"`
+	// Encrypted is the setting encrypt-pod-traffic.
+	Encrypted bool `json:"encrypted,omitempty"`
 	// Disabled lists values of --disable.
 	Disabled []string `json:"disabled,omitempty"`
 }

@@ -30,9 +30,11 @@ func (f Files) Pin() (string, error) {
 // AgentCertificates are all that an agent needs beside its key, in PEM form.
 type AgentCertificates struct{ Client, Serving, ServerCA, ClientCA []byte }
 
-// CertifyAgent vouches for a key that is kept elsewhere. Nothing proves that the address is the agent's, or will stay so.
+// CertifyAgent vouches for a key that is kept elsewhere. Nothing proves that an address is the agent's, or will stay so.
 // So the serving certificate is from the client authority, which no kubeconfig and no pod trusts: it cannot pass for a server's.
-func (f Files) CertifyAgent(key crypto.PublicKey, subject pkix.Name, address netip.Addr, now time.Time) (c AgentCertificates, err error) {
+func (f Files) CertifyAgent(
+	key crypto.PublicKey, subject pkix.Name, addresses []netip.Addr, now time.Time,
+) (c AgentCertificates, err error) {
 	clientCA, err := f.ClientCA.load()
 	if err != nil {
 		return c, err
@@ -46,7 +48,10 @@ func (f Files) CertifyAgent(key crypto.PublicKey, subject pkix.Name, address net
 	if err != nil {
 		return c, err
 	}
-	kubelet := leaf{signer: f.ClientCA, subject: subject, usage: x509.ExtKeyUsageServerAuth, hosts: []string{address.String()}}
+	kubelet := leaf{signer: f.ClientCA, subject: subject, usage: x509.ExtKeyUsageServerAuth}
+	for _, address := range addresses {
+		kubelet.hosts = append(kubelet.hosts, address.String())
+	}
 	serving, err := clientCA.certify(kubelet, key, expires)
 	if err != nil {
 		return c, err

@@ -32,6 +32,7 @@ var (
 	fullServerFeatures = lifecycle.Table[serverEnv]{
 		{Name: "agents", New: newAgents},
 		{Name: "keys of Ingresses", Disable: config.FeatureIngress, When: config.Config.Joinable, New: newKeyAccess},
+		{Name: "tunnels", When: takesAgents, New: newTunnels},
 		{Name: "policies for agents", Disable: config.FeatureNetworkPolicy, When: servesPolicies, New: newPolicySource},
 		{Name: "metrics", Disable: config.FeatureMetrics, When: config.Config.MayHaveNodes, Objects: "metrics.yaml", New: newMetrics},
 		{Name: "owners of claims", Disable: config.FeatureLocalStorage, When: config.Config.MayHaveNodes, New: newClaimMarker},

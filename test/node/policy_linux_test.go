@@ -104,7 +104,7 @@ func TestNetworkPolicy(t *testing.T) {
 	t.Log("a change of labels also cuts a connection that is open")
 	box.Sh(t, inPod(server, "web", "nft add table seen; nft add chain seen in '{type filter hook input priority 0;}'; "+
 		"nft add rule seen in ip saddr "+ip["friend"]+" tcp flags psh counter"))
-	box.Sh(t, inPod(server, "friend", "{ echo GET / HTTP/1.0; while sleep 0.1; do echo X: y; done; } 2>&- | busybox nc "+ip["web"]+" 80 >/dev/null 2>&1 &"))
+	box.Sh(t, inPod(server, "friend", "exec >/dev/null 2>&1; { echo GET / HTTP/1.0; while sleep 0.1; do echo X: y; done; } | busybox nc "+ip["web"]+" 80 &"))
 	seen := inPod(server, "web", "nft list table seen | grep -o 'packets [1-9][0-9]*'")
 	box.Await(t, seen)
 	box.Sh(t, server.On("kubectl label pod friend app=former --overwrite"))

@@ -13,6 +13,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net/http"
+	"net/netip"
 	"reflect"
 	"sync"
 	"time"
@@ -65,7 +66,8 @@ type Member struct {
 	unknown     bool  // or the answer that no such node exists
 	failure     error // of the last renewal
 	warnings    []string
-	granted     time.Time // the last certificates
+	granted     time.Time  // the last certificates
+	grantedFor  netip.Addr // which they lack if it is also that of a host on another site
 }
 
 // Open loads or makes the node's key. It asks no server.
@@ -173,6 +175,11 @@ func (m *Member) joinOnce(ctx context.Context) error {
 func (m *Member) request(ctx context.Context, client *http.Client, path, bearer string) (err error) {
 	asked := join.Request{Name: m.Name, Rejoin: bearer != "" && m.tokenIsForeign()}
 	m.Describe(&asked)
+	// Any answer shows which address this end of the connection has.
+	if err := m.do(ctx, client, call{method: http.MethodGet, path: "/version"}); err != nil && codeOf(err) == 0 {
+		return err
+	}
+	asked.Source = m.servers.lastSource()
 	asked.CSR, err = x509.CreateCertificateRequest(rand.Reader, &x509.CertificateRequest{}, m.key)
 	if err != nil {
 		return err
@@ -186,7 +193,7 @@ func (m *Member) request(ctx context.Context, client *http.Client, path, bearer 
 	}
 	m.forgetToken()
 	m.mu.Lock()
-	m.granted = time.Now()
+	m.granted, m.grantedFor = time.Now(), asked.Address
 	m.mu.Unlock()
 	// A server goes by the certificate that a connection began with.
 	m.servers.dialer.CloseAll()
@@ -233,11 +240,12 @@ func (m *Member) due() bool {
 	m.Describe(&now)
 	client, lost := m.leaf(m.clientFile())
 	serving, err := m.leaf(m.files.Serving)
-	if lost != nil || err != nil || !m.running.Pods.Contains(now.Address) && serving.VerifyHostname(now.Address.String()) != nil {
-		return true
-	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	if lost != nil || err != nil || !m.running.Pods.Contains(now.Address) && now.Address != m.grantedFor &&
+		serving.VerifyHostname(now.Address.String()) != nil {
+		return true
+	}
 	return !m.justGranted() && (pki.RenewalDue(client, time.Now()) || pki.RenewalDue(serving, time.Now()))
 }
 

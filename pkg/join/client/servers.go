@@ -8,11 +8,14 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"net/netip"
 	"slices"
 	"sync"
 	"time"
 
 	"k8s.io/client-go/util/connrotation"
+
+	"github.com/lite/lite/pkg/channel"
 )
 
 const (
@@ -26,14 +29,20 @@ const (
 type servers struct {
 	given  []string
 	dialer *connrotation.Dialer
+	// changed is signalled when there are others.
+	changed chan struct{}
 
 	mu      sync.Mutex
 	learned []string
 	current string
+	source  netip.Addr // this end of the last connection
 }
 
 func newServers(given, learned []string) *servers {
-	return &servers{given: given, learned: learned, dialer: connrotation.NewDialer((&net.Dialer{Timeout: dialTimeout}).DialContext)}
+	return &servers{
+		given: given, learned: learned, changed: make(chan struct{}, 1),
+		dialer: connrotation.NewDialer((&net.Dialer{Timeout: dialTimeout}).DialContext),
+	}
 }
 
 // inTurn lists them, starting with the current one.
@@ -62,7 +71,22 @@ func (s *servers) learn(learned []string) bool {
 	defer s.mu.Unlock()
 	same := slices.Equal(s.learned, learned)
 	s.learned = learned
+	if !same {
+		channel.Signal(s.changed)
+	}
 	return !same
+}
+
+func (s *servers) published() []string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.learned
+}
+
+func (s *servers) lastSource() netip.Addr {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.source
 }
 
 // dial returns the first connection that prepare accepts.
@@ -74,7 +98,9 @@ func (s *servers) dial(ctx context.Context, prepare func(net.Conn) (net.Conn, er
 			var conn net.Conn
 			conn, err = prepare(raw)
 			if err == nil {
-				s.use(server)
+				s.mu.Lock()
+				s.current, s.source = server, addrOf(raw.LocalAddr())
+				s.mu.Unlock()
 				return conn, nil
 			}
 			_ = raw.Close()

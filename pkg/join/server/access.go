@@ -33,7 +33,7 @@ func Policy() (roles []rbacv1.ClusterRole, bindings []rbacv1.ClusterRoleBinding)
 	}
 	grant("lite:join", join.TokenGroup, rbacv1.PolicyRule{Verbs: []string{"post"}, NonResourceURLs: []string{join.JoinPath}})
 	grant("lite:agent", join.AgentGroup,
-		rbacv1.PolicyRule{Verbs: []string{"post"}, NonResourceURLs: []string{join.RenewPath, join.VolumesPath}},
+		rbacv1.PolicyRule{Verbs: []string{"post"}, NonResourceURLs: []string{join.RenewPath, join.TunnelPath, join.VolumesPath}},
 		rbacv1.PolicyRule{Verbs: []string{"get"}, NonResourceURLs: []string{join.PoliciesPath}},
 		rbacv1.PolicyRule{Verbs: []string{"delete"}, NonResourceURLs: []string{join.VolumesPath + "/*"}},
 		rbacv1.PolicyRule{

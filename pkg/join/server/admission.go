@@ -16,6 +16,7 @@ import (
 	"k8s.io/kubernetes/pkg/apis/core"
 
 	"github.com/lite/lite/pkg/join"
+	"github.com/lite/lite/pkg/nodes"
 )
 
 // PluginName is that of the admission plugin.
@@ -24,8 +25,8 @@ const PluginName = "LiteNodeRestriction"
 const markPrefix = "lite.internal/"
 
 // selfDescribing are the beginnings of the annotations that a node may write, as they bear only on itself: its free
-// ports, and the limits of its static WebAssembly pods.
-var selfDescribing = []string{markPrefix + "ports", markPrefix + "wasm-"}
+// ports, the limits of its static WebAssembly pods, and its end of WireGuard.
+var selfDescribing = []string{markPrefix + "ports", markPrefix + "wasm-", nodes.WireGuardAnnotation}
 
 // restriction adds to upstream's NodeRestriction, which knows nothing of what lite believes about a Node.
 type restriction struct {

@@ -23,6 +23,7 @@ func Refusal(cfg config.Config) error {
 // ClusterOf is what agents are told of the cluster.
 func ClusterOf(cfg config.Config, apiPort uint16) join.Cluster {
 	c := join.Cluster{Pods: cfg.ClusterCIDRs[0], Services: cfg.ServiceCIDRs[0], Domain: cfg.ClusterDomain, APIPort: apiPort}
+	c.Encrypted = cfg.Local.EncryptPodTraffic
 	for _, feature := range slices.Concat(cfg.Local.Disabled, []config.Feature{config.FeatureCNI, config.FeatureNetworkPolicy}) {
 		if !cfg.Runs(feature) && !slices.Contains(c.Disabled, string(feature)) {
 			c.Disabled = append(c.Disabled, string(feature))

@@ -99,8 +99,10 @@ func (g Registrar) granting(
 		if err == nil {
 			csr, err = x509.ParseCertificateRequest(asked.CSR)
 		}
+		var addresses []netip.Addr
 		if err == nil {
-			err = errors.Join(csr.CheckSignature(), g.checkAddress(asked, pki.KeyHash(csr.RawSubjectPublicKeyInfo)))
+			addresses, err = g.addressesFor(asked, pki.KeyHash(csr.RawSubjectPublicKeyInfo), isTranslated(r, asked.Source))
+			err = errors.Join(csr.CheckSignature(), err)
 		}
 		if err != nil {
 			return refusal{http.StatusBadRequest, err}
@@ -109,7 +111,7 @@ func (g Registrar) granting(
 			return err
 		}
 		subject := pkix.Name{CommonName: nodeUserPrefix + asked.Name, Organization: []string{user.NodesGroup, join.AgentGroup}}
-		c, err := g.Keys.CertifyAgent(csr.PublicKey, subject, asked.Address, time.Now())
+		c, err := g.Keys.CertifyAgent(csr.PublicKey, subject, addresses, time.Now())
 		if err != nil {
 			return err
 		}
@@ -119,21 +121,32 @@ func (g Registrar) granting(
 	}
 }
 
+// addressesFor lists those of an agent's serving certificate. Behind NAT, its own may rightly be that of a host on another
+// site. It then goes without, as servers reach it by its TunnelAddress.
+func (g Registrar) addressesFor(asked join.Request, key string, behindNAT bool) ([]netip.Addr, error) {
+	address, tunnel := asked.Address, nodes.TunnelAddress(join.NodeID(key))
+	if !address.Is4() || !address.IsGlobalUnicast() || g.Cluster.Pods.Contains(address) || g.Cluster.Services.Contains(address) {
+		return nil, fmt.Errorf("%s cannot be a node's address: pass a --node-ip that is IPv4, and outside %s and %s",
+			address, g.Cluster.Pods, g.Cluster.Services)
+	}
+	taken := g.checkAddress(asked, key, behindNAT)
+	if taken != nil && behindNAT {
+		return []netip.Addr{tunnel}, nil
+	}
+	return []netip.Addr{address, tunnel}, taken
+}
+
 // checkAddress keeps an agent from a certificate that servers would take for another kubelet's.
 // Where a request comes from proves nothing, as a proxy may have passed it on.
-func (g Registrar) checkAddress(asked join.Request, key string) error {
+func (g Registrar) checkAddress(asked join.Request, key string, behindNAT bool) error {
 	address := asked.Address
-	switch {
-	case !address.Is4() || !address.IsGlobalUnicast() || g.Cluster.Pods.Contains(address) || g.Cluster.Services.Contains(address):
-		return fmt.Errorf("%s cannot be a node's address: pass a --node-ip that is IPv4, and outside %s and %s",
-			address, g.Cluster.Pods, g.Cluster.Services)
-	case g.IsServer(address):
+	if g.IsServer(address) {
 		return fmt.Errorf("%s is a server's address: pass another --node-ip or, "+
 			"to run pods on the server's own machine, start it with --node=local", address)
 	}
 	all, _ := g.Nodes.List(labels.Everything()) // a cache's cannot fail
 	for _, other := range all {
-		if other.Name != asked.Name && speaker(other) != key &&
+		if other.Name != asked.Name && speaker(other) != key && (behindNAT || !nodes.PublicAddressOf(other).IsValid()) &&
 			slices.ContainsFunc(other.Status.Addresses, func(a corev1.NodeAddress) bool { return a.Address == address.String() }) {
 			return fmt.Errorf("%s is the address of the node %s: pass another --node-ip or, "+
 				"if that machine is off and has lost the address, "+
@@ -180,7 +193,7 @@ func (g Registrar) register(r *http.Request, asked join.Request, key string) err
 		if isBarred(token, asked.Name, "") || len(earlier) == 0 && isBarred(token, asked.Name, key) {
 			return refusal{http.StatusForbidden, errBarred}
 		}
-		node, err = g.create(ctx, asked, key)
+		node, err = g.create(r, asked, key)
 	}
 	if err != nil {
 		return err
@@ -197,7 +210,8 @@ func (g Registrar) register(r *http.Request, asked join.Request, key string) err
 	return nil
 }
 
-func (g Registrar) create(ctx context.Context, asked join.Request, key string) (*corev1.Node, error) {
+func (g Registrar) create(r *http.Request, asked join.Request, key string) (*corev1.Node, error) {
+	ctx := r.Context()
 	if !g.Cluster.Pods.Contains(asked.PodCIDR.Addr()) || asked.PodCIDR.Bits() < 24 {
 		asked.PodCIDR = netip.Prefix{}
 	}
@@ -214,6 +228,9 @@ func (g Registrar) create(ctx context.Context, asked join.Request, key string) (
 	_, err := kubernetes.NewForConfigOrDie(asNode).CoreV1().Nodes().Create(ctx, unmarked, dryRun)
 	if err == nil {
 		node.Annotations[join.KeyAnnotation] = key
+		if isTranslated(r, asked.Source) {
+			node.Annotations[nodes.PublicAnnotation] = remoteOf(r).String()
+		}
 		node, err = kubernetes.NewForConfigOrDie(g.Admin).CoreV1().Nodes().Create(ctx, node, metav1.CreateOptions{})
 	}
 	if apierrors.IsInvalid(err) || apierrors.IsForbidden(err) {

@@ -32,6 +32,8 @@ type Peer struct {
 	Name    string       `json:"name"`
 	Address netip.Addr   `json:"address"`
 	PodCIDR netip.Prefix `json:"share,omitzero"`
+	// Encrypted means that its pods are reached over OverlayLink, or not at all.
+	Encrypted bool `json:"encrypted,omitempty"`
 }
 
 func (n Network) layoutFile() string { return filepath.Join(n.StateDir, "layout.json") }
@@ -43,8 +45,21 @@ func (n Network) Layout() (l Layout) {
 	return l
 }
 
-// routePeers leaves just one route to the pods of each peer on a network of this host's, and returns the other peers.
-func routePeers(peers []Peer) (unroutable []Peer, err error) {
+// networks lists those of the host's links, in order.
+func (n Network) networks() (all []netip.Prefix) {
+	assigned, _ := netlinksafe.AddrList(nil, netlink.FAMILY_V4) // a host that will not tell has none to offer
+	for _, addr := range assigned {
+		if addr.IP.IsGlobalUnicast() && !n.Cluster.Contains(toAddr(addr.IP)) {
+			all = append(all, toPrefix(addr.IPNet).Masked())
+		}
+	}
+	slices.SortFunc(all, netip.Prefix.Compare)
+	return slices.Compact(all)
+}
+
+// routePeers leaves just one route to the pods of each peer on a network of this host's. With an overlay, the others get
+// one that refuses whatever the overlay's own does not take, so that nothing leaves unencrypted. Without, it returns them.
+func routePeers(peers []Peer, overlay bool) (unroutable []Peer, err error) {
 	assigned, err := netlinksafe.AddrList(nil, netlink.FAMILY_V4)
 	if err != nil {
 		return nil, err
@@ -58,18 +73,24 @@ func routePeers(peers []Peer) (unroutable []Peer, err error) {
 		if !peer.PodCIDR.IsValid() {
 			continue
 		}
-		if !slices.ContainsFunc(assigned, func(a netlink.Addr) bool {
+		route := netlink.Route{Dst: toIPNet(peer.PodCIDR), Protocol: peerRoute, Priority: RouteMetric + 1} // after the overlay's
+		switch {
+		case !peer.Encrypted && slices.ContainsFunc(assigned, func(a netlink.Addr) bool {
 			return a.Contains(peer.Address.AsSlice()) && toAddr(a.IP) != peer.Address
-		}) {
+		}):
+			route.Gw = peer.Address.AsSlice()
+		case overlay:
+			route.Type = unix.RTN_UNREACHABLE
+		default:
 			unroutable = append(unroutable, peer)
-		} else if i := slices.IndexFunc(stale, func(r netlink.Route) bool {
-			return toPrefix(r.Dst) == peer.PodCIDR && toAddr(r.Gw) == peer.Address
+			continue
+		}
+		if i := slices.IndexFunc(stale, func(r netlink.Route) bool {
+			return toPrefix(r.Dst) == peer.PodCIDR && toAddr(r.Gw) == toAddr(route.Gw)
 		}); i >= 0 {
 			stale = slices.Delete(stale, i, i+1)
 		} else {
-			missing = append(missing, netlink.Route{
-				Dst: toIPNet(peer.PodCIDR), Gw: peer.Address.AsSlice(), Protocol: peerRoute, Priority: routeMetric,
-			})
+			missing = append(missing, route)
 		}
 	}
 	for _, route := range stale {

@@ -33,6 +33,7 @@ type Manager struct {
 	failure    error
 	unroutable []Peer
 	peerLinks  []peerLink // as the rules last had them
+	networks   []netip.Prefix
 	listeners  []func()
 }
 
@@ -56,7 +57,15 @@ func (m *Manager) HostAddresses() []netip.Addr {
 	return m.addresses
 }
 
-// OnChange has f called when an address has changed, or the rules were lost. It must not block.
+// Networks are those of the host's links, as of the last reconcile.
+func (m *Manager) Networks() []netip.Prefix {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.networks
+}
+
+// OnChange has f called when an address or, on a node with peers, the networks have changed, or the rules were lost.
+// It must not block.
 func (m *Manager) OnChange(f func()) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -94,7 +103,7 @@ func (m *Manager) Follow(l Layout) error {
 // route also has the rules follow the peers to another link.
 func (m *Manager) route(peers []Peer) (err error) {
 	if m.network.OwnCNI {
-		m.unroutable, err = routePeers(peers)
+		m.unroutable, err = routePeers(peers, m.network.Overlay)
 	}
 	now, failure := peerLinks(peers)
 	if failure == nil && !slices.EqualFunc(now, m.peerLinks, peerLink.equal) {
@@ -141,12 +150,15 @@ func (m *Manager) reconcile() []func() {
 	if m.failure != nil {
 		m.log.Error("cannot set up the pods' network", "err", m.failure)
 	}
+	earlier := m.networks
+	m.networks = m.network.networks()
+	moved := !slices.Equal(earlier, m.networks) && len(m.network.Layout().Peers) > 0
 	before := m.addresses
 	m.addresses = m.uplinks.Addresses()
 	if before != nil && before[0] != m.addresses[0] {
 		m.log.Info("the node has a new address", "address", m.addresses[0])
 	}
-	if !lost && slices.Equal(before, m.addresses) {
+	if !lost && !moved && slices.Equal(before, m.addresses) {
 		return nil
 	}
 	return m.listeners

@@ -22,11 +22,14 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Bridge is the name of lite's link.
-const Bridge = "lite0"
+// The names of lite's links. The second is WireGuard's, and exists only while it is used.
+const (
+	Bridge      = "lite0"
+	OverlayLink = "lite-wg"
+)
 
-// routeMetric lets any network of the host's win that turns up with the same range, so the device stays reachable.
-const routeMetric = 100_000
+// RouteMetric lets any network of the host's win that turns up with the same range, so the device stays reachable.
+const RouteMetric = 100_000
 
 // Network is IPv4 alone. The CNI plugin reads it as JSON.
 type Network struct {
@@ -34,6 +37,8 @@ type Network struct {
 	Services netip.Prefix `json:"services"`
 	// OwnCNI is false if another plugin connects the pods.
 	OwnCNI bool `json:"ownCNI"`
+	// Overlay is set if no pod's packet may leave the host's own networks unencrypted.
+	Overlay bool `json:"overlay,omitempty"`
 	// KubeletPort, if set, leads from the host's addresses to that port of Address, for the host and its pods.
 	KubeletPort int `json:"kubeletPort"`
 	// OpenKubelet extends that from the other nodes to every host, for servers that are none.
@@ -141,7 +146,7 @@ func (n Network) ensureBridge() error {
 	err = errors.Join(err, failure)
 	for _, to := range routed {
 		route := netlink.Route{
-			LinkIndex: bridge.Attrs().Index, Dst: toIPNet(to), Src: n.Address().AsSlice(), Scope: netlink.SCOPE_LINK, Priority: routeMetric,
+			LinkIndex: bridge.Attrs().Index, Dst: toIPNet(to), Src: n.Address().AsSlice(), Scope: netlink.SCOPE_LINK, Priority: RouteMetric,
 		}
 		err = errors.Join(err, netlink.RouteReplace(&route))
 	}
@@ -176,14 +181,22 @@ func (n Network) Intact() bool {
 
 // Remove undoes SetUp.
 func Remove(stateDir string) error {
-	bridge, err := netlinksafe.LinkByName(Bridge)
-	if err == nil {
-		err = netlink.LinkDel(bridge)
-	} else if errors.As(err, new(netlink.LinkNotFoundError)) {
-		err = nil
-	}
-	_, unrouted := routePeers(nil)
+	err := errors.Join(removeLink(Bridge), RemoveOverlayLink())
+	_, unrouted := routePeers(nil, false)
 	return errors.Join(err, unrouted, restoreForwarding(stateDir), RemoveTable(table), removeFilterTables(), closeIptables())
+}
+
+// RemoveOverlayLink is for the kernel's WireGuard, which outlasts lite.
+func RemoveOverlayLink() error { return removeLink(OverlayLink) }
+
+func removeLink(name string) error {
+	link, err := netlinksafe.LinkByName(name)
+	if err == nil {
+		return netlink.LinkDel(link)
+	} else if errors.As(err, new(netlink.LinkNotFoundError)) {
+		return nil
+	}
+	return err
 }
 
 // macOf keeps neighbour caches right when an address passes to a new pod.

@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"text/template"
 
@@ -44,18 +45,31 @@ func (n Network) writeRules() error {
 	if err != nil {
 		return err
 	}
-	open, err := peerLinks(n.Layout().Peers)
+	var plain, encrypted []Peer
+	for _, peer := range n.Layout().Peers {
+		if peer.Encrypted {
+			encrypted = append(encrypted, peer)
+		} else {
+			plain = append(plain, peer)
+		}
+	}
+	open, err := peerLinks(plain)
+	if err != nil {
+		return err
+	}
+	toKubelet, err := peerLinks(slices.Concat(plain, encrypted))
 	if err != nil {
 		return err
 	}
 	var rules strings.Builder
 	if err := template.Must(template.New("").Parse(rulesText)).Execute(&rules, struct {
 		Network
-		Bridge, Table string
-		Ports         []hostPort
-		Router        bool
-		PeerLinks     []peerLink
-	}{n, Bridge, table, ports, isRouter(n.StateDir), open}); err != nil {
+		Bridge, OverlayLink, Table string
+		Ports                      []hostPort
+		Router                     bool
+		PeerLinks, KubeletLinks    []peerLink
+		Encrypted                  []Peer
+	}{n, Bridge, OverlayLink, table, ports, isRouter(n.StateDir), open, toKubelet, encrypted}); err != nil {
 		return err
 	}
 	return nft(rules.String())

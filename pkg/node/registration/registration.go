@@ -84,7 +84,11 @@ func (n Node) SyncAddress(ctx context.Context) error {
 }
 
 func (n Node) setAddress(ctx context.Context, node *corev1.Node) (err error) {
-	if wanted := nodes.Addresses(n.Name, n.Address()); !slices.Equal(node.Status.Addresses, wanted) {
+	wanted := nodes.Addresses(n.Name, n.Address())
+	if nodes.PublicAddressOf(node).IsValid() {
+		wanted = append(wanted, corev1.NodeAddress{Type: nodes.TunnelAddressType, Address: nodes.TunnelAddress(n.ID).String()})
+	}
+	if !slices.Equal(node.Status.Addresses, wanted) {
 		node = node.DeepCopy()
 		node.Status.Addresses = wanted
 		_, err = n.Client.UpdateStatus(ctx, node, metav1.UpdateOptions{})

@@ -66,6 +66,8 @@ type Extensions struct {
 	CheckDial func(netip.Addr) error
 	// Authorizers are asked when the configured ones have no opinion.
 	Authorizers []union.NamedAuthorizer
+	// Dial, if set, makes the connections to kubelets, pods and Services, unless the user has configured an egress selector.
+	Dial func(ctx context.Context, network, address string) (net.Conn, error)
 	// Groups are served beside the built-in ones.
 	Groups []Group
 	// Roles and Bindings are kept beside the built-in ones.

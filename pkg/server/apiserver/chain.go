@@ -7,6 +7,7 @@ import (
 	"net/netip"
 	"net/url"
 
+	utilnet "k8s.io/apimachinery/pkg/util/net"
 	"k8s.io/apiserver/pkg/admission"
 	registry "k8s.io/apiserver/pkg/registry/generic"
 	genericapiserver "k8s.io/apiserver/pkg/server"
@@ -86,6 +87,10 @@ func (s *Server) chainConfig(o options.CompletedOptions, cfg config.Config, deps
 		MasterCount:               1,
 	}}
 	transport := builtIn.ControlPlane.ProxyTransport
+	if s.Dial != nil {
+		transport.DialContext = s.Dial
+		builtIn.KubeletClientConfig.Lookup = func(egressselector.NetworkContext) (utilnet.DialFunc, error) { return s.Dial, nil }
+	}
 	if s.CheckDial != nil {
 		checkDials(transport, s.CheckDial)
 	}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/lite/lite/pkg/config"
 	joinserver "github.com/lite/lite/pkg/join/server"
+	"github.com/lite/lite/pkg/nodes"
 	"github.com/lite/lite/pkg/pki"
 	"github.com/lite/lite/pkg/upstream"
 )
@@ -62,7 +63,7 @@ func component(cfg config.Config, keys pki.Files) upstream.Component {
 			// Without a proxy on this host, a cluster IP leads nowhere.
 			{Name: "enable-aggregator-routing", Value: "true"},
 			// Small devices seldom have their host names in DNS.
-			{Name: "kubelet-preferred-address-types", Value: "InternalIP,ExternalIP,Hostname"},
+			{Name: "kubelet-preferred-address-types", Value: string(nodes.TunnelAddressType) + ",InternalIP,ExternalIP,Hostname"},
 			// Each renews a lease every 10 s. The first is for peers, and the second for peers of another version.
 			{
 				Name: "feature-gates", Value: fmt.Sprintf("APIServerIdentity=%t,UnknownVersionInteroperabilityProxy=false",
