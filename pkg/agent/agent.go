@@ -21,6 +21,7 @@ import (
 	"github.com/lite/lite/pkg/lifecycle"
 	"github.com/lite/lite/pkg/node/dns"
 	"github.com/lite/lite/pkg/node/network"
+	"github.com/lite/lite/pkg/node/runtime/containerd"
 	"github.com/lite/lite/pkg/node/teardown"
 	"github.com/lite/lite/pkg/pki"
 )
@@ -135,10 +136,14 @@ func start(ctx context.Context, m *lifecycle.Manager, o options, network *networ
 }
 
 // Words lists the node's words of --disable.
-func Words() []config.Feature { return features.Words() }
+func Words() []config.Feature { return append(features.Words(), config.FeatureRuntimes) }
 
 // Objects returns those that a cluster with such nodes needs, and those in some more files of manifests/node.
 func Objects(cfg config.Config, more []string) (fstest.MapFS, error) {
 	files := slices.Concat(features.Enabled(cfg).Objects(), more)
-	return manifests.Bundled(files, cfg, netip.AddrPortFrom(networkOf(cfg).Address(), dns.Port))
+	bundled, err := manifests.Bundled(files, cfg, netip.AddrPortFrom(networkOf(cfg).Address(), dns.Port))
+	if found := hostRuntimes(cfg); err == nil && len(found) > 0 && cfg.Runs(config.FeatureRuntimes) {
+		bundled["runtimes.yaml"] = &fstest.MapFile{Data: containerd.RuntimeClasses(found)}
+	}
+	return bundled, err
 }

@@ -94,6 +94,7 @@ func joinCluster(ctx context.Context, m *lifecycle.Manager, o options) (cluster,
 func (o options) describe(r *join.Request) {
 	r.Address = o.uplinks.Addresses()[0]
 	r.Labels, r.Taints = registration.Platform(o.kubelet.NodeLabels), o.kubelet.RegisterWithTaints
+	r.Labels, r.Taints = registration.NewMarks(o.cfg).Onto(r.Labels, r.Taints)
 	r.PodCIDR, r.Capacity = o.network.Layout().PodCIDR, o.kubelet.Capacity()
 }
 

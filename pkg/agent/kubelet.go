@@ -46,6 +46,7 @@ func newKubelet(env env) *nodeKubelet {
 		Name: env.Name, ID: env.ID, Address: env.Network.HostAddress, PodCIDR: k.wantedPodCIDR, Peers: env.cfg.Elects(),
 		Labels: env.kubelet.NodeLabels, Taints: env.kubelet.RegisterWithTaints, Capacity: env.kubelet.Capacity,
 		Client: env.Clients.Admin("node").CoreV1().Nodes(), Cache: cached.Lister(),
+		Marks: registration.NewMarks(env.cfg),
 	}
 	k.heartbeat = &kubelet.Heartbeat{Stored: func() bool { return len(cached.Informer().GetStore().ListKeys()) > 1 }}
 	if env.Member != nil {

@@ -54,6 +54,7 @@ func parseOptions(cfg config.Config, keys pki.Files, problems *config.Problems) 
 	var err error
 	o.kubelet, err = kubelet.ParseOptions(cfg, keys, machine)
 	if err == nil {
+		o.checkRuntime(problems)
 		err = o.kubelet.Validate()
 		if o.kubelet.Address == machine.Address.String() {
 			o.network.KubeletPort = int(o.kubelet.Port)

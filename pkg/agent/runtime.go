@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"log/slog"
 	"net/netip"
-	"path/filepath"
 	"strings"
 	"time"
 
@@ -131,14 +130,11 @@ func (r *runtime) addContainers(m *lifecycle.Manager) (err error) {
 	if !own {
 		return nil
 	}
-	c := containerd.Config{
-		Root: filepath.Join(o.cfg.DataDir.Node(), "containerd"), RunDir: host.RunDir, SandboxImage: images.SandboxImage,
-		SystemdCgroups: o.kubelet.CgroupDriver == "systemd", MayLowerOOMScore: host.MayLowerOOMScore(),
-	}
-	c.CNIBin, c.CNIConf = o.network.PluginDirs()
+	c := o.containerd()
 	if err := c.Write(); err != nil {
 		return fmt.Errorf("configuring containerd: %w", err)
 	}
+	r.router.AroundPull = (&containerd.Relay{Registries: registriesOf(o.cfg), RunDir: host.RunDir}).Around
 	r.daemon = &containerd.Daemon{RunDir: host.RunDir, Log: r.log}
 	r.importer.Containers, r.router.AfterPull = &images.Containerd{Runtime: r.containers.Images, Load: c.Import}, c.Sync
 	return nil
@@ -185,9 +181,12 @@ func (r *runtime) check(ctx context.Context, report *status.Report) (problems []
 		report.LocalNode.RunningPods = running
 	}
 	report.Warnings = append(report.Warnings, r.importer.Warnings()...)
+	if err := registriesOf(r.options.cfg).Check(); err != nil {
+		problems = append(problems, registriesProblem(err))
+	}
 	if r.containers == nil {
 		report.Warnings = append(report.Warnings, r.router.NoContainers.Error())
-		return r.importer.Problems()
+		return append(problems, r.importer.Problems()...)
 	}
 	var err error
 	report.LocalNode.Runtime, err = r.containers.Version(ctx)

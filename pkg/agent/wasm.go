@@ -33,6 +33,7 @@ func newWasm(ctx context.Context, env env) (lifecycle.Service, error) {
 	if err != nil {
 		return lifecycle.Service{}, err
 	}
+	runtime.Images.Registries = registriesOf(env.cfg)
 	env.Runtime.router.Wasm, env.Runtime.importer.Wasm, env.Runtime.wasmName = runtime, runtime.Images, wasm.Name()
 	return lifecycle.Service{Run: func(ctx context.Context) error {
 		<-ctx.Done()

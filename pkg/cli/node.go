@@ -22,6 +22,7 @@ func agentCommand() *cli.Command {
 		Usage:       "Run this machine as a node of another's cluster",
 		Description: "This is `lite server --role=agent`. To have it run from boot, use `lite install --role=agent` with the same flags.",
 		Flags: settingFlags("data-dir", "server", "token", "node-name", "node-ip", "container-runtime-endpoint", "disable",
+			"node-label", "node-taint", "private-registry", "disable-default-registry-endpoint", "containerd-config", "default-runtime",
 			"default-local-storage-path", "volume-trash-retention", "kubelet-arg", "kube-proxy-arg", "log-level", "log-format"),
 		Action: func(c *cli.Context) error {
 			from := sources(c)

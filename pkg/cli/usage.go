@@ -74,6 +74,10 @@ func flagsFirst(app *cli.App, args []string) []string {
 
 func explainUsage(c *cli.Context, err error, _ bool) error {
 	if name, ok := strings.CutPrefix(err.Error(), "flag provided but not defined: -"); ok {
+		takesSettings := slices.ContainsFunc(c.Command.Flags, func(flag cli.Flag) bool { return flag.Names()[0] == "disable" })
+		if hint := config.K3sFlagHint(name); hint != "" && takesSettings && len(name) > 1 {
+			return usageErrorf("--%s is k3s's: %s", name, hint)
+		}
 		var known []string
 		for _, flag := range c.Command.Flags {
 			known = append(known, flag.Names()[0])

@@ -11,6 +11,8 @@ import (
 	"path/filepath"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/lite/lite/pkg/datadir"
 )
 
@@ -39,6 +41,9 @@ type Config struct {
 	Node            Node
 	Local           Local
 	SimulatedNodes  []SimulatedNode
+	NodeLabels      []Label
+	NodeTaints      []corev1.Taint
+	Runtime         Runtime
 	Storage         Storage
 	AllowPrivileged bool
 	Controllers     []string
@@ -56,6 +61,9 @@ type Config struct {
 	WorkqueueMetrics bool
 	LogLevel         slog.Level
 	LogFormat        LogFormat
+
+	// SetByK3sKeys names the settings that a file has set through a key of k3s's.
+	SetByK3sKeys []string
 }
 
 // Node says what runs pods.

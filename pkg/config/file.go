@@ -83,6 +83,14 @@ func (l *loader) readMapping(path string, mapping *yaml.Node) {
 		name, extend := strings.CutSuffix(key.Value, "+")
 		setting, known := l.settings[name]
 		switch {
+		case !known && findK3sKey(name) != nil:
+			values, err := scalars(value)
+			if extend {
+				values = append(l.k3s[name].values, values...)
+			}
+			if l.problems.Add(place+": "+name, err); err == nil && !isNull(value) {
+				l.k3s[name] = k3sValue{place, filepath.Dir(path), values}
+			}
 		case !known:
 			l.problems.Errorf("%s: unknown key %q: did you mean %q?", place, name, Nearest(name, slices.Sorted(maps.Keys(l.settings))))
 		case seen[key.Value] != 0:
@@ -129,20 +137,25 @@ func unalias(node *yaml.Node) *yaml.Node {
 func (c Config) Write(w io.Writer) error {
 	mapping := &yaml.Node{Kind: yaml.MappingNode}
 	for _, setting := range Settings() {
-		value := &yaml.Node{Kind: yaml.SequenceNode}
-		for _, text := range setting.Shown(c) {
-			item := &yaml.Node{Kind: yaml.ScalarNode, Value: text}
-			if !setting.bare {
-				item.SetString(text)
-			}
-			value.Content = append(value.Content, item)
-		}
-		if !setting.List {
-			value = value.Content[0]
-		}
-		mapping.Content = append(mapping.Content, &yaml.Node{Kind: yaml.ScalarNode, Value: setting.Name}, value)
+		mapping.Content = append(mapping.Content, setting.Entry(setting.Shown(c))...)
 	}
 	encoder := yaml.NewEncoder(w)
 	encoder.SetIndent(2)
 	return errors.Join(encoder.Encode(mapping), encoder.Close())
+}
+
+// Entry returns the key and the value with which a file gives the setting these values.
+func (s Setting) Entry(values []string) []*yaml.Node {
+	value := &yaml.Node{Kind: yaml.SequenceNode}
+	for _, text := range values {
+		item := &yaml.Node{Kind: yaml.ScalarNode, Value: text}
+		if !s.bare {
+			item.SetString(text)
+		}
+		value.Content = append(value.Content, item)
+	}
+	if !s.List {
+		value = value.Content[0]
+	}
+	return []*yaml.Node{{Kind: yaml.ScalarNode, Value: s.Name}, value}
 }

@@ -33,7 +33,7 @@ type Sources struct {
 // Load merges and validates the sources. The Config holds whatever could be
 // read, even if there are errors.
 func Load(sources Sources) (Config, *Problems) {
-	l := loader{config: sources.Base, settings: map[string]Setting{}, given: map[string]bool{}}
+	l := loader{config: sources.Base, settings: map[string]Setting{}, given: map[string]bool{}, k3s: map[string]k3sValue{}}
 	for _, setting := range Settings() {
 		l.settings[setting.Name] = setting
 	}
@@ -52,6 +52,7 @@ func Load(sources Sources) (Config, *Problems) {
 	for _, name := range slices.Sorted(maps.Keys(sources.Flags)) {
 		l.problems.Add("--"+name, l.set(l.settings[name], sources.Flags[name], "", false))
 	}
+	l.applyK3sKeys()
 	l.readSecretFiles()
 	if !l.config.Agent.Token.IsZero() {
 		l.config.Agent.ConfigFile = file
@@ -70,6 +71,7 @@ type loader struct {
 	problems Problems
 	settings map[string]Setting
 	given    map[string]bool
+	k3s      map[string]k3sValue
 }
 
 func (l *loader) set(s Setting, values []string, base string, extend bool) error {

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net/netip"
@@ -96,7 +97,7 @@ func nodeSettings() []Setting {
 }
 
 var featureName = codec[Feature]{
-	parse:  func(s, _ string) (Feature, error) { return Feature(s), nil },
+	parse:  func(s, _ string) (Feature, error) { return cmp.Or(k3sWords[s], Feature(s)), nil },
 	format: func(f Feature) string { return string(f) },
 }
 

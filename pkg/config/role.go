@@ -134,7 +134,8 @@ func (c Config) validateRole(p *Problems) {
 	case c.Role == RoleAgent && len(c.Agent.Servers) == 0 && !c.Agent.inferred:
 		p.Errorf("server: an agent needs one: pass --server https://ADDRESS:6443")
 	case c.Role != RoleAgent && c.Agent.isSet():
-		p.Errorf("server and token are for `lite agent`, or --role=agent: servers find each other through --datastore-endpoint")
+		p.Errorf("server and token are for `lite agent`, or --role=agent: servers find each other through --datastore-endpoint, " +
+			"and agents get a token from `lite token create`")
 	}
 	if !c.Role.ServesAPI() && c.Datastore.Shared() {
 		p.Errorf("datastore-endpoint: the role %s has no datastore: leave this out", c.Role)

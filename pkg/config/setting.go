@@ -32,6 +32,13 @@ func (s Setting) EnvVar() string {
 // Values returns the setting's value in c as text: one element, unless it is a list.
 func (s Setting) Values(c Config) []string { return s.get(&c) }
 
+// Parse checks values, and returns them as Values would.
+func (s Setting) Parse(values []string) ([]string, error) {
+	var c Config
+	err := s.set(&c, values, "", false)
+	return s.get(&c), err
+}
+
 // Shown is Values without any secret.
 func (s Setting) Shown(c Config) []string {
 	values := s.get(&c)

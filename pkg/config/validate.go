@@ -35,6 +35,7 @@ func (c Config) validate(p *Problems) {
 	}
 	c.Datastore.validate(p, c.DataDir)
 	c.validateNode(p)
+	c.validateRuntime(p)
 	c.validateSimulatedNodes(p)
 	c.validateRole(p)
 }

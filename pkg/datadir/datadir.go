@@ -66,6 +66,12 @@ func (d Dir) Kubeconfig() string { return d.Join("kubeconfig") }
 // recorded that it must not prune on the strength of the restored state.
 func (d Dir) RestoredMarker() string { return d.Join("restored") }
 
+// HalfImported is what is wrong with a directory that has the file Importing.
+const HalfImported = "is only half imported: run `lite import k3s` again"
+
+// Importing exists until `lite import` has filled the directory.
+func (d Dir) Importing() string { return d.Join("importing") }
+
 // SharedMarker exists if the cluster is in PostgreSQL or etcd, and names that.
 func (d Dir) SharedMarker() string { return d.Join("shared-datastore") }
 
@@ -107,6 +113,7 @@ func (d Dir) lockFile() string   { return d.Join("lock") }
 var names = []string{
 	FormatName, "lock", "db", "pki", "kubeconfig", "manifests", "backups", "volume-plugins",
 	"datastore.json", "last-run.json", "last-error", "running.json", "restored", "shared-datastore", "shared-revision", "waiting",
+	"importing",
 	"server-id", "replaced", "other-manifests", "node", "images", "storage", "static", "restore.tmp", ".probe.tmp",
 }
 

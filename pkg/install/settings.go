@@ -87,7 +87,7 @@ func (l Layout) withFile(flags map[string][]string, file string) (map[string][]s
 	sources, err := readSources(file)
 	all := map[string][]string{}
 	for _, setting := range config.Settings() {
-		if lastToSet(sources, setting.Name) >= 0 {
+		if lastToSet(sources, setting.Name) >= 0 || slices.Contains(cfg.SetByK3sKeys, setting.Name) {
 			all[setting.Name] = setting.Values(cfg)
 		}
 	}

@@ -56,6 +56,13 @@ func (d Description) Object(others listers.NodeLister) *corev1.Node {
 	return node
 }
 
+// Affinity ties a volume to the node with an ID.
+func Affinity(id string) *corev1.VolumeNodeAffinity {
+	return &corev1.VolumeNodeAffinity{Required: &corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{{
+		MatchExpressions: []corev1.NodeSelectorRequirement{{Key: Label, Operator: corev1.NodeSelectorOpIn, Values: []string{id}}},
+	}}}}
+}
+
 // Addresses are those of a Node with a name and an address.
 func Addresses(name string, address netip.Addr) []corev1.NodeAddress {
 	return []corev1.NodeAddress{{Type: corev1.NodeInternalIP, Address: address.String()}, {Type: corev1.NodeHostName, Address: name}}

@@ -1,11 +1,13 @@
 package server
 
 import (
+	"os"
 	"slices"
 	"strings"
 
 	"github.com/lite/lite/pkg/config"
 	"github.com/lite/lite/pkg/controllers/kube"
+	"github.com/lite/lite/pkg/datadir"
 	"github.com/lite/lite/pkg/pki"
 	"github.com/lite/lite/pkg/server/apiserver"
 	"github.com/lite/lite/pkg/server/remote"
@@ -30,6 +32,9 @@ type Checked struct {
 func Check(cfg config.Config, problems *config.Problems) Checked {
 	c := Checked{cfg: cfg, keys: pki.In(cfg.DataDir.PKI()), node: noNode{}}
 	checkDisabled(cfg, problems)
+	if _, err := os.Lstat(cfg.DataDir.Importing()); err == nil {
+		problems.Errorf("data-dir: %s %s", cfg.DataDir, datadir.HalfImported)
+	}
 	var err error
 	if cfg.Role == config.RoleAgent {
 		c.keys = pki.In(cfg.DataDir.AgentPKI())
@@ -70,7 +75,8 @@ func Check(cfg config.Config, problems *config.Problems) Checked {
 func checkDisabled(cfg config.Config, problems *config.Problems) {
 	for _, word := range cfg.Local.Disabled {
 		if words := DisableWords(); fullBuild && !slices.Contains(words, string(word)) {
-			problems.Errorf("disable: %q is not one of %s", word, strings.Join(words, ", "))
+			problems.Errorf("disable: %q is not one of %s; to leave a manifest out, give it a .skip marker",
+				word, strings.Join(words, ", "))
 		}
 	}
 }

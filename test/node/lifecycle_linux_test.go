@@ -143,7 +143,7 @@ func TestHostIsCheckedFirst(t *testing.T) {
 		"--kubelet-arg=hostname-override=x":                 "use --node-name",
 		"--kubelet-arg=max-pods=-1":                         "maxPods",
 		"--kube-proxy-arg=proxy-mode=ipvs":                  "--disable=proxy",
-		"--disable=traefik":                                 "is not one of",
+		"--disable=unknown":                                 "is not one of",
 		"--cluster-cidr=fd00::/56":                          "only IPv4",
 		"--container-runtime-endpoint=tcp://x":              "unix:///run/",
 		"--data-dir=$(install -d -o 1 /run/x; echo /run/x)": "belongs to user 1",

@@ -31,6 +31,8 @@ type Node struct {
 	Labels   map[string]string
 	Taints   []corev1.Taint
 	Capacity func() corev1.ResourceList
+	// Marks may be nil.
+	Marks *Marks
 	// Peers is set if a Node of this name may be another server's.
 	Peers bool
 
@@ -63,8 +65,11 @@ func (n Node) Sync(ctx context.Context) error {
 		return t.Key == cloud.TaintExternalCloudProvider ||
 			t.Key == corev1.TaintNodeNotReady && t.Effect == corev1.TaintEffectNoSchedule && nodes.IsReady(node)
 	}
-	if slices.ContainsFunc(node.Spec.Taints, stale) || node.Labels[nodes.Label] != n.ID {
+	labels, taints := n.Marks.Onto(node.Labels, node.Spec.Taints)
+	if slices.ContainsFunc(taints, stale) || labels[nodes.Label] != n.ID ||
+		!maps.Equal(labels, node.Labels) || !slices.Equal(taints, node.Spec.Taints) {
 		node = node.DeepCopy()
+		node.Labels, node.Spec.Taints = labels, taints
 		node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, stale)
 		metav1.SetMetaDataLabel(&node.ObjectMeta, nodes.Label, n.ID)
 		node, err = n.Client.Update(ctx, node, metav1.UpdateOptions{})
@@ -72,6 +77,7 @@ func (n Node) Sync(ctx context.Context) error {
 			return err
 		}
 	}
+	n.Marks.forget()
 	return n.setAddress(ctx, node)
 }
 
@@ -108,6 +114,7 @@ func (n Node) register(ctx context.Context) (*corev1.Node, error) {
 	wanted := nodes.Description{
 		Name: n.Name, ID: n.ID, Address: n.Address(), PodCIDR: n.PodCIDR(), Labels: labels, Taints: n.Taints, Capacity: n.Capacity(),
 	}
+	wanted.Labels, wanted.Taints = n.Marks.all().Onto(wanted.Labels, wanted.Taints)
 	node, err := n.Client.Create(ctx, wanted.Object(n.Cache), metav1.CreateOptions{})
 	if apierrors.IsAlreadyExists(err) {
 		node, err = n.Client.Get(ctx, n.Name, metav1.GetOptions{})

@@ -20,6 +20,7 @@ import (
 	volumes "k8s.io/component-helpers/storage/volume"
 
 	"github.com/lite/lite/pkg/nodes"
+	"github.com/lite/lite/pkg/wellknown"
 )
 
 const (
@@ -43,7 +44,7 @@ func isSuccessor(claim metav1.Object, earlierOwner string) bool {
 
 // isKeptFor reports whether a volume has outlived the claim that this one succeeds.
 func isKeptFor(v *corev1.PersistentVolume, claim *corev1.PersistentVolumeClaim) bool {
-	return claimOf(v) == claimLabel(claim.Namespace, claim.Name) && isSuccessor(claim, v.Annotations[AnnotationOwner]) &&
+	return claimOf(v) == wellknown.ClaimLabel(claim.Namespace, claim.Name) && isSuccessor(claim, v.Annotations[AnnotationOwner]) &&
 		v.Spec.PersistentVolumeReclaimPolicy == corev1.PersistentVolumeReclaimRetain && v.DeletionTimestamp == nil
 }
 
@@ -178,7 +179,8 @@ func (m ClaimAdmission) nodeWithData(claim metav1.Object) string {
 	}
 	all, _ := volumeCache.List(labels.Everything()) // a cache's cannot fail
 	for _, v := range all {
-		if claimOf(v) != claimLabel(claim.GetNamespace(), claim.GetName()) || !isSuccessor(claim, v.Annotations[AnnotationOwner]) {
+		if claimOf(v) != wellknown.ClaimLabel(claim.GetNamespace(), claim.GetName()) ||
+			!isSuccessor(claim, v.Annotations[AnnotationOwner]) {
 			continue
 		}
 		if i := slices.IndexFunc(members, func(n *corev1.Node) bool { return Node{ID: n.Labels[nodes.Label]}.has(v) }); i >= 0 {

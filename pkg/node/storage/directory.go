@@ -1,9 +1,7 @@
 package storage
 
 import (
-	"crypto/sha256"
 	"errors"
-	"fmt"
 	"io"
 	"io/fs"
 	"os"
@@ -15,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/lite/lite/pkg/atomicfile"
+	"github.com/lite/lite/pkg/wellknown"
 )
 
 // directory holds a volume's data. Its name is ID_NAMESPACE_CLAIM, for whoever looks for that data.
@@ -26,7 +25,7 @@ func (d directory) id() string {
 	return id
 }
 
-// claim is as claimLabel writes it.
+// claim is as wellknown.ClaimLabel writes it.
 func (d directory) claim() string {
 	_, claim, _ := strings.Cut(filepath.Base(string(d)), "_")
 	return claim
@@ -44,23 +43,13 @@ func directoryIn(parent, id, claim string) directory {
 	return directory(filepath.Join(parent, id+"_"+claim))
 }
 
-// claimLabel is a claim's part of a directory's name. A hash keeps apart the names that are too long for that.
-func claimLabel(namespace, name string) string {
-	const longest, hashed = 159, 16
-	label := namespace + "_" + name
-	if len(label) > longest {
-		return fmt.Sprintf("%s_%.8x", label[:longest-hashed-1], sha256.Sum256([]byte(label)))
-	}
-	return label
-}
-
 func directoryOf(v *corev1.PersistentVolume) directory {
 	return directory(filepath.Clean(v.Spec.Local.Path))
 }
 
 func claimOf(v *corev1.PersistentVolume) string {
 	if ref := v.Spec.ClaimRef; ref != nil {
-		return claimLabel(ref.Namespace, ref.Name)
+		return wellknown.ClaimLabel(ref.Namespace, ref.Name)
 	}
 	return ""
 }

@@ -231,7 +231,7 @@ func (p *Provisioner) Report() (problems, warnings []string) {
 		return len(dirs) > 1
 	}
 	for _, claim := range p.waiting() {
-		ambiguous(claimLabel(claim.Namespace, claim.Name))
+		ambiguous(wellknown.ClaimLabel(claim.Namespace, claim.Name))
 	}
 	for _, v := range p.own() {
 		dir := directoryOf(v)

@@ -13,6 +13,7 @@ import (
 	volumes "k8s.io/component-helpers/storage/volume"
 
 	"github.com/lite/lite/pkg/nodes"
+	"github.com/lite/lite/pkg/wellknown"
 )
 
 // Registry writes one node's PersistentVolumes. An agent's asks a server, as
@@ -30,15 +31,12 @@ type Node struct {
 	Server bool
 }
 
-func (n Node) affinity() *corev1.VolumeNodeAffinity {
-	return &corev1.VolumeNodeAffinity{Required: &corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{{
-		MatchExpressions: []corev1.NodeSelectorRequirement{{Key: nodes.Label, Operator: corev1.NodeSelectorOpIn, Values: []string{n.ID}}},
-	}}}}
-}
+func (n Node) affinity() *corev1.VolumeNodeAffinity { return nodes.Affinity(n.ID) }
 
 func (n Node) isWantedBy(claim *corev1.PersistentVolumeClaim) bool {
-	selected := claim.Annotations[volumes.AnnSelectedNode]
-	return claim.Spec.VolumeName == "" && claim.DeletionTimestamp == nil && claim.Annotations[volumes.AnnStorageProvisioner] == Name &&
+	selected, provisioner := claim.Annotations[volumes.AnnSelectedNode], claim.Annotations[volumes.AnnStorageProvisioner]
+	return claim.Spec.VolumeName == "" && claim.DeletionTimestamp == nil &&
+		(provisioner == Name || provisioner == wellknown.RancherProvisioner) &&
 		(selected == n.Name || selected == "" && n.Server && claim.Annotations[annotationSent] == "")
 }
 

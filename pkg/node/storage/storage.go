@@ -23,10 +23,11 @@ import (
 	"k8s.io/client-go/tools/record"
 
 	"github.com/lite/lite/pkg/atomicfile"
+	"github.com/lite/lite/pkg/wellknown"
 )
 
 // Name is the provisioner's, for StorageClasses.
-const Name = "lite.internal/local-path"
+const Name = wellknown.Provisioner
 
 // Provisioner looks after the directories directly under the storage directories.
 type Provisioner struct {
@@ -154,7 +155,7 @@ func unsupported(claim *corev1.PersistentVolumeClaim) string {
 }
 
 func (p *Provisioner) provision(ctx context.Context, claim *corev1.PersistentVolumeClaim, volumes []*corev1.PersistentVolume) error {
-	name, label := volumeName(claim), claimLabel(claim.Namespace, claim.Name)
+	name, label := volumeName(claim), wellknown.ClaimLabel(claim.Namespace, claim.Name)
 	for _, v := range volumes {
 		switch {
 		case v.Spec.ClaimRef != nil && v.Spec.ClaimRef.UID == claim.UID:

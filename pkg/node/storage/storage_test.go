@@ -11,6 +11,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/lite/lite/pkg/wellknown"
 )
 
 func TestTheClockDoesNotEmptyTheTrash(t *testing.T) {
@@ -54,7 +56,7 @@ func TestWhoGetsDataBack(t *testing.T) {
 
 func TestLongNamesStayApart(t *testing.T) {
 	long := strings.Repeat("x", 250)
-	a, b := claimLabel("shop", long+"-0"), claimLabel("shop", long+"-1")
+	a, b := wellknown.ClaimLabel("shop", long+"-0"), wellknown.ClaimLabel("shop", long+"-1")
 	if a == b || len("pvc-79f26a26-7e04-4f32-9e57-a8b9b4741aad_"+a) > 200 {
 		t.Errorf("they are %s and %s", a, b)
 	}

@@ -23,6 +23,16 @@ import (
 func Mirror(t testing.TB, all ...imagetest.Image) {
 	t.Helper()
 	mustBeInside(t)
+	server := httptest.NewServer(Registry(all...))
+	t.Cleanup(server.Close)
+	for _, image := range all {
+		registry, _, _ := strings.Cut(image.Names[0], "/")
+		h.WriteFile(t, "/etc/containerd/certs.d/"+registry+"/hosts.toml", fmt.Sprintf("[host.%q]\n", server.URL))
+	}
+}
+
+// Registry serves images by their names, less the host.
+func Registry(all ...imagetest.Image) http.Handler {
 	// Blobs go by their digest, and manifests by their path too.
 	content := map[string][]byte{}
 	describe := func(kind string, blob []byte) oci.Descriptor {
@@ -30,7 +40,7 @@ func Mirror(t testing.TB, all ...imagetest.Image) {
 		content[id.String()] = blob
 		return oci.Descriptor{MediaType: kind, Digest: id, Size: int64(len(blob))}
 	}
-	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	handler := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		for _, key := range []string{r.URL.Path, path.Base(r.URL.Path)} {
 			if blob, ok := content[key]; ok {
 				w.Header().Set("Content-Type", oci.MediaTypeImageManifest)
@@ -39,7 +49,7 @@ func Mirror(t testing.TB, all ...imagetest.Image) {
 			}
 		}
 		http.NotFound(w, r)
-	}))
+	})
 	for _, image := range all {
 		config := oci.Image{
 			Platform: oci.Platform{OS: "linux", Architecture: runtime.GOARCH}, Config: image.Config, RootFS: oci.RootFS{Type: "layers"},
@@ -52,10 +62,8 @@ func Mirror(t testing.TB, all ...imagetest.Image) {
 		manifest.SchemaVersion, manifest.Config = 2, describe(oci.MediaTypeImageConfig, h.Must(json.Marshal(config)))
 		text := h.Must(json.Marshal(manifest))
 		describe(manifest.MediaType, text)
-		registry, rest, _ := strings.Cut(image.Names[0], "/")
+		_, rest, _ := strings.Cut(image.Names[0], "/")
 		content["/v2/"+strings.Replace(rest, ":", "/manifests/", 1)] = text
-		h.WriteFile(t, "/etc/containerd/certs.d/"+registry+"/hosts.toml", fmt.Sprintf("[host.\"http://%s\"]\n", server.Listener.Addr()))
 	}
-	server.Start()
-	t.Cleanup(server.Close)
+	return handler
 }

@@ -5,12 +5,13 @@
 package containerd
 
 import (
+	"bytes"
+	"cmp"
 	_ "embed"
 	"encoding/json"
 	"errors"
 	"os"
 	"path/filepath"
-	"strings"
 	"text/template"
 
 	"golang.org/x/sys/unix"
@@ -26,6 +27,11 @@ type Config struct {
 	SandboxImage     string
 	SystemdCgroups   bool
 	MayLowerOOMScore bool
+	// Runtimes are those beside runc, which is the default of DefaultRuntime.
+	Runtimes       []Runtime
+	DefaultRuntime string
+	// Additions is the path of the user's own settings, if any.
+	Additions string
 }
 
 // Socket is where the containerd of a run directory listens.
@@ -51,15 +57,29 @@ func (c Config) Write() error {
 	if err := errors.Join(os.MkdirAll(c.Root, 0o711), os.MkdirAll(c.RunDir, 0o711)); err != nil {
 		return err
 	}
+	text, err := c.Text()
+	if err != nil {
+		return err
+	}
+	// A kill in the middle of a pull leaves a host that is gone.
+	return errors.Join(os.RemoveAll(hostsDir(c.RunDir)), atomicfile.Write(ConfigFile(c.RunDir), text, 0o600))
+}
+
+// Text returns the content of that file.
+func (c Config) Text() ([]byte, error) {
+	c.DefaultRuntime = cmp.Or(c.DefaultRuntime, "runc")
 	// A JSON string is a TOML one too.
 	path := func(elem ...string) (string, error) {
 		quoted, err := json.Marshal(filepath.Join(elem...))
 		return string(quoted), err
 	}
-	var text strings.Builder
-	if err := template.Must(template.New("").Funcs(template.FuncMap{"path": path, "socket": Socket}).Parse(configText)).Execute(&text,
-		c); err != nil {
-		return err
+	var text bytes.Buffer
+	functions := template.FuncMap{"path": path, "socket": Socket, "hosts": hostsDir}
+	if err := template.Must(template.New("").Funcs(functions).Parse(configText)).Execute(&text, c); err != nil {
+		return nil, err
 	}
-	return atomicfile.Write(ConfigFile(c.RunDir), []byte(text.String()), 0o600)
+	if c.Additions == "" && c.DefaultRuntime == "runc" {
+		return text.Bytes(), nil
+	}
+	return c.withAdditions(text.Bytes())
 }

@@ -47,6 +47,8 @@ type Router struct {
 	Pinned func(name string) bool
 	// AfterPull is called when Containers has pulled an image. It may be nil, as may Pinned.
 	AfterPull func() error
+	// AroundPull, unless it is nil, makes the call by which Containers pulls.
+	AroundPull func(ctx context.Context, request *runtimeapi.PullImageRequest, pull func() error) error
 	// AdmitMount can refuse a container of either runtime for a path that it mounts. It may be nil.
 	AdmitMount func(hostPath string) error
 	// BeforePod readies the node for a sandbox of either runtime, or refuses it. It may be nil.

@@ -40,7 +40,17 @@ func (r Router) pull(c call, request *runtimeapi.PullImageRequest) (proto.Messag
 		return c.toWasm()
 	}
 	forgetHandler(request.Image)
-	reply, err := c.toContainers()
+	var reply proto.Message
+	pull := func() (err error) {
+		reply, err = c.toContainers()
+		return err
+	}
+	var err error
+	if r.AroundPull != nil {
+		err = r.AroundPull(c.ctx, request, pull)
+	} else {
+		err = pull()
+	}
 	if err == nil && r.AfterPull != nil {
 		return reply, r.AfterPull()
 	}

@@ -17,6 +17,8 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/remote"
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+
+	"github.com/lite/lite/pkg/oci/registries"
 )
 
 // Pull fetches an image from its registry. Of one that the store has, it reads only the manifest.
@@ -33,7 +35,18 @@ func (s *Store) Pull(ctx context.Context, image string, credentials authn.AuthCo
 	if credentials != (authn.AuthConfig{}) {
 		auth = authn.FromConfig(credentials)
 	}
-	puller, err := remote.NewPuller(remote.WithAuth(auth), remote.WithTransport(onlyTLS{}), remote.WithUserAgent("lite"))
+	var transport http.RoundTripper = onlyTLS{}
+	configured, err := s.Registries.Begin(reference.Domain(named), registries.Credential{
+		Username: credentials.Username, Password: credentials.Password, Auth: credentials.Auth,
+		IdentityToken: credentials.IdentityToken, Token: credentials.RegistryToken,
+	})
+	if err != nil {
+		return Image{}, err
+	} else if configured != nil {
+		defer configured.Close()
+		transport = configured
+	}
+	puller, err := remote.NewPuller(remote.WithAuth(auth), remote.WithTransport(transport), remote.WithUserAgent("lite"))
 	if err != nil {
 		return Image{}, err
 	}
@@ -70,7 +83,8 @@ type onlyTLS struct{}
 func (onlyTLS) RoundTrip(r *http.Request) (*http.Response, error) {
 	host := r.URL.Hostname()
 	if addr, _ := netip.ParseAddr(host); r.URL.Scheme != "https" && !addr.IsLoopback() && !strings.EqualFold(host, "localhost") {
-		return nil, fmt.Errorf("lite pulls over plain HTTP only from this host: give %s a certificate that this host trusts", r.URL.Host)
+		return nil, fmt.Errorf("lite pulls over plain HTTP only from this host: give %s a certificate that this host trusts, "+
+			"or an http:// endpoint in registries.yaml", r.URL.Host)
 	}
 	return remote.DefaultTransport.RoundTrip(r)
 }

@@ -20,6 +20,7 @@ import (
 	"golang.org/x/sync/singleflight"
 
 	"github.com/lite/lite/pkg/atomicfile"
+	"github.com/lite/lite/pkg/oci/registries"
 )
 
 // IDPrefix starts every image's id, which no container image's does.
@@ -40,6 +41,9 @@ type Image struct {
 
 // Store may be used by many goroutines.
 type Store struct {
+	// Registries may be set before the first pull.
+	Registries registries.Source
+
 	dir string
 
 	mu     sync.Mutex

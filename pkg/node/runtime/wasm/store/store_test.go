@@ -7,6 +7,7 @@ import (
 	"bytes"
 	"compress/gzip"
 	"encoding/json"
+	"fmt"
 	"io"
 	"io/fs"
 	"log"
@@ -25,6 +26,7 @@ import (
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/lite/lite/pkg/oci"
+	"github.com/lite/lite/pkg/oci/registries"
 	"github.com/lite/lite/test/imagetest"
 )
 
@@ -206,6 +208,16 @@ func TestPull(t *testing.T) {
 
 	_, err := s.Pull(t.Context(), repository+":artifact", authn.AuthConfig{})
 	example{refusal: "401"}.check(t, s, repository+":artifact", err)
+	mirrored := must(Open(t.TempDir()))
+	mirrored.Registries = registries.Source{File: filepath.Join(t.TempDir(), "registries.yaml"), OnlyMirrors: true}
+	text := fmt.Sprintf("mirrors: {far.example: {endpoint: [%q], rewrite: {^team/: ''}}}\nconfigs: {'*': {auth: {username: a, password: %q}}}",
+		server.URL, secret.Password)
+	if err := os.WriteFile(mirrored.Registries.File, []byte(text), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := mirrored.Pull(t.Context(), "far.example/team/app:artifact", authn.AuthConfig{}); err != nil {
+		t.Error("through a mirror:", err)
+	}
 	tamper.Store(true)
 	_, err = s.Pull(t.Context(), repository+":artifact", secret)
 	example{refusal: "checksum"}.check(t, s, repository+":artifact", err)
