@@ -66,7 +66,8 @@ func newApp() *cli.App {
 			manifestsCommands(), nodeCommands(), datastoreCommands(), []*cli.Command{
 				kubeconfigCommand(), certificateCommand(), tokenCommand(),
 			},
-			[]*cli.Command{installCommand(), uninstallCommand(), configCommand(), versionCommand(), completionCommand(), completeCommand()},
+			[]*cli.Command{installCommand(), uninstallCommand(), importCommand()},
+			[]*cli.Command{configCommand(), versionCommand(), completionCommand(), completeCommand()},
 		),
 		DisableSliceFlagSeparator: true, // commas belong to values such as feature-gates=A=true,B=true
 		ExitErrHandler:            func(*cli.Context, error) {},

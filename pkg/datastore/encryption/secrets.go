@@ -103,6 +103,12 @@ func Create(path string) error {
 	return keyring{keys: []key{newKey()}}.write(path)
 }
 
+// Transformer is that of the keyring at path, for a store that is being built.
+func Transformer(path string) (value.Transformer, error) {
+	ring, err := readKeyring(path)
+	return ring.transformer(), err
+}
+
 // checkNothingIsEncrypted looks at the first Secret, as all or none are.
 func (e *Encryption) checkNothingIsEncrypted(ctx context.Context) error {
 	client := e.store.NewClient()
