@@ -5,6 +5,7 @@ package agent
 import (
 	"cmp"
 	"net/netip"
+	"path/filepath"
 	"slices"
 
 	utilfeature "k8s.io/apiserver/pkg/util/feature"
@@ -13,6 +14,7 @@ import (
 	"github.com/lite/lite/pkg/join"
 	"github.com/lite/lite/pkg/node/dns"
 	"github.com/lite/lite/pkg/node/host"
+	"github.com/lite/lite/pkg/node/images"
 	"github.com/lite/lite/pkg/node/kubelet"
 	"github.com/lite/lite/pkg/node/network"
 	"github.com/lite/lite/pkg/node/proxy"
@@ -98,4 +100,25 @@ func CheckHost(cfg config.Config) error {
 		return err
 	}
 	return networkOf(cfg).CheckRoutes()
+}
+
+func (o options) containerd() containerd.Config {
+	c := containerd.Config{
+		Root: filepath.Join(o.cfg.DataDir.Node(), "containerd"), RunDir: host.RunDir, SandboxImage: images.SandboxImage,
+		SystemdCgroups: o.kubelet.CgroupDriver == "systemd", MayLowerOOMScore: host.MayLowerOOMScore(),
+		Runtimes: hostRuntimes(o.cfg), DefaultRuntime: o.cfg.Runtime.Default, Additions: o.cfg.Runtime.ContainerdConfig,
+	}
+	c.CNIBin, c.CNIConf = o.network.PluginDirs()
+	return c
+}
+
+// checkRuntime only warns of the registries: the API and the pods that have their images work without them.
+func (o options) checkRuntime(problems *config.Problems) {
+	if err := registriesOf(o.cfg).Check(); err != nil {
+		problems.Warnf("private-registry: %s", registriesProblem(err))
+	}
+	if r := o.cfg.Runtime; r.Default != "" || r.ContainerdConfig != "" {
+		_, err := o.containerd().Text()
+		problems.Add("configuring containerd", err)
+	}
 }
