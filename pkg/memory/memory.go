@@ -38,8 +38,8 @@ type Tuner struct {
 	chosen     bool // by the user
 	setPercent bool
 	warned     atomic.Bool
-	// tight counts the callers of Tighten that have not finished.
-	tight atomic.Int32
+	// tight and loose count the callers of Tighten and Loosen that have not finished.
+	tight, loose atomic.Int32
 	// needed is usage.needed at the last collection.
 	needed atomic.Int64
 
@@ -62,11 +62,16 @@ func Tune(log *slog.Logger) *Tuner {
 
 // Tighten collects more often until done is called. It is for work that makes objects which last among much more garbage.
 // Go never moves an object, so the more garbage there is at a time, the more gaps stay for good.
-func (t *Tuner) Tighten() (done func()) {
-	t.tight.Add(1)
+func (t *Tuner) Tighten() (done func()) { return t.during(&t.tight) }
+
+// Loosen lets even a large heap double, within the soft limit, until done is called. It is for short work that makes only garbage.
+func (t *Tuner) Loosen() (done func()) { return t.during(&t.loose) }
+
+func (t *Tuner) during(callers *atomic.Int32) (done func()) {
+	callers.Add(1)
 	t.adjust()
 	return func() {
-		t.tight.Add(-1)
+		callers.Add(-1)
 		t.adjust()
 	}
 }
@@ -80,9 +85,13 @@ func (t *Tuner) follow() {
 func (t *Tuner) adjust() {
 	now := read()
 	t.needed.Store(now.needed)
-	if t.setPercent && t.tight.Load() > 0 {
+	switch {
+	case !t.setPercent:
+	case t.tight.Load() > 0:
 		debug.SetGCPercent(tightPercent)
-	} else if t.setPercent {
+	case t.loose.Load() > 0:
+		debug.SetGCPercent(100)
+	default:
 		debug.SetGCPercent(percent(now.live))
 	}
 	if t.soft > 0 {

@@ -139,10 +139,11 @@ func (s *Server) chainConfig(o options.CompletedOptions, cfg config.Config, deps
 func (s *Server) addFilters(c *genericapiserver.Config) {
 	upstream := c.BuildHandlerChainFunc
 	c.BuildHandlerChainFunc = func(handler http.Handler, c *genericapiserver.Config) http.Handler {
+		handler = s.openAPI.Filter(handler)
 		for _, filter := range s.Filters {
 			handler = filter(handler)
 		}
-		return upstream(s.writes.filter(s.openAPI.Filter(handler)), c)
+		return upstream(s.writes.filter(handler), c)
 	}
 }
 

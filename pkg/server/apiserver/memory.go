@@ -78,10 +78,13 @@ func (g *memoryGuard) filter(next http.Handler) http.Handler {
 			responsewriters.ErrorNegotiated(outOfMemory("try again"), legacyscheme.Codecs, schema.GroupVersion{}, w, r)
 			return
 		}
-		// Checking a schema makes a hundred times its size in garbage, and its controllers go on for a moment.
+		// Checking a schema makes much garbage, and its controllers go on for a moment.
 		if r.Method != http.MethodGet && strings.HasPrefix(r.URL.Path, "/apis/apiextensions.k8s.io/") {
 			done := g.tuner.Tighten()
 			defer time.AfterFunc(time.Second, done)
+		}
+		if r.URL.Path == "/openapi/v2" {
+			defer g.tuner.Loosen()()
 		}
 		next.ServeHTTP(w, r)
 	})

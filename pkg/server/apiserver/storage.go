@@ -151,12 +151,7 @@ func (r restOptions) uncached(
 		Store: r.local.store, Prefix: c.Prefix, ResourcePrefix: prefix, Codec: c.Codec, Transformer: transformer, NewObject: newObject,
 		Full:  func() error { return r.memory.admitData(c.GroupResource) },
 		Admit: r.memory.admitList, DropPayload: payloadDropper(newObject()),
-		BeforeCreate: func(ctx context.Context) (func(), error) {
-			if err := r.memory.admitData(c.GroupResource); err != nil {
-				return nil, err
-			}
-			return r.local.kinds.BeforeCreate(ctx, keys), nil
-		},
+		BeforeCreate: func(ctx context.Context) func() { return r.local.kinds.BeforeCreate(ctx, keys) },
 	}, decoder, build)
 	return store, func() {
 		store.Close()

@@ -26,8 +26,8 @@ type Config struct {
 	Transformer            value.Transformer
 	NewObject              func() runtime.Object
 
-	// BeforeCreate, if set, may refuse or hold up a write that could add an object. done is called when the write has ended.
-	BeforeCreate func(context.Context) (done func(), err error)
+	// BeforeCreate, if set, may hold up a write that could add an object. done is called when the write has ended.
+	BeforeCreate func(context.Context) (done func())
 	// Full, if set, returns the refusal for a write that adds data while there is no room for more.
 	Full func() error
 	// Admit, if set, is asked as a list grows, and may end it with an error. A page just ends early.
@@ -65,14 +65,30 @@ func (s *Storage) Close() { s.end() }
 
 // Create is part of storage.Interface.
 func (s *Storage) Create(ctx context.Context, key string, object, out runtime.Object, ttl uint64) error {
-	if s.config.BeforeCreate != nil {
-		done, err := s.config.BeforeCreate(ctx)
-		if err != nil {
-			return err
-		}
-		defer done()
+	done, err := s.beginCreate(ctx)
+	if err != nil {
+		return err
 	}
+	defer done()
 	return s.Interface.Create(ctx, key, object, out, ttl)
+}
+
+func (s *Storage) beginCreate(ctx context.Context) (done func(), err error) {
+	if err := s.refusal(); err != nil {
+		return nil, err
+	}
+	if s.config.BeforeCreate == nil {
+		return func() {}, nil
+	}
+	return s.config.BeforeCreate(ctx), nil
+}
+
+// refusal is nil while there is room.
+func (s *Storage) refusal() error {
+	if s.config.Full == nil {
+		return nil
+	}
+	return s.config.Full()
 }
 
 // GuaranteedUpdate is part of storage.Interface. It creates the object if ignoreNotFound is set, as for an apply.
@@ -89,8 +105,8 @@ func (s *Storage) GuaranteedUpdate(
 	return s.Interface.GuaranteedUpdate(ctx, key, out, ignoreNotFound, preconditions,
 		func(current runtime.Object, meta storage.ResponseMeta) (runtime.Object, *uint64, error) {
 			next, ttl, err := update(current, meta)
-			if err == nil && meta.ResourceVersion == 0 && done == nil && s.config.BeforeCreate != nil {
-				done, err = s.config.BeforeCreate(ctx)
+			if err == nil && meta.ResourceVersion == 0 && done == nil {
+				done, err = s.beginCreate(ctx)
 			}
 			if err == nil && meta.ResourceVersion != 0 {
 				err = s.admitGrowth(current, next)
@@ -103,10 +119,7 @@ func (s *Storage) GuaranteedUpdate(
 const smallGrowth = 4 << 10
 
 func (s *Storage) admitGrowth(current, next runtime.Object) error {
-	if s.config.Full == nil {
-		return nil
-	}
-	refusal := s.config.Full()
+	refusal := s.refusal()
 	if refusal == nil {
 		return nil
 	}

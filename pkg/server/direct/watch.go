@@ -233,7 +233,7 @@ func (w *watcher) deliver(ctx context.Context, event watch.Event, isLarge bool) 
 		case <-ctx.Done():
 			return ctx.Err()
 		case <-time.After(pause.Step()):
-			if full := w.storage.config.Full; time.Since(began) > stalled && full != nil && full() != nil {
+			if time.Since(began) > stalled && w.storage.refusal() != nil {
 				w.stop()
 			}
 		}

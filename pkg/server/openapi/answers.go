@@ -4,7 +4,8 @@ import (
 	"bytes"
 	"cmp"
 	"compress/gzip"
-	"crypto/sha512"
+	"crypto/sha256"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -42,13 +43,13 @@ func (a *answers) get(key answerKey, inputs string) (answer, bool) {
 	return a.kept[key], a.kept[key].inputs == inputs
 }
 
-func (a *answers) put(key answerKey, inputs string, body []byte) answer {
-	// Writing to memory cannot fail.
+func (a *answers) put(key answerKey, inputs string, write func(io.Writer) error) (answer, error) {
 	var compressed bytes.Buffer
-	writer := gzip.NewWriter(&compressed)
-	_, _ = writer.Write(body)
-	_ = writer.Close()
-	made := answer{inputs: inputs, etag: fmt.Sprintf(`"%X"`, sha512.Sum512(body)), gzipped: bytes.Clone(compressed.Bytes())}
+	packer, hash := gzip.NewWriter(&compressed), sha256.New()
+	if err := errors.Join(write(io.MultiWriter(packer, hash)), packer.Close()); err != nil {
+		return answer{}, err
+	}
+	made := answer{inputs: inputs, etag: fmt.Sprintf(`"%X"`, hash.Sum(nil)), gzipped: bytes.Clone(compressed.Bytes())}
 
 	a.mu.Lock()
 	defer a.mu.Unlock()
@@ -57,23 +58,23 @@ func (a *answers) put(key answerKey, inputs string, body []byte) answer {
 		a.kept, a.bytes = map[answerKey]answer{}, len(made.gzipped)
 	}
 	a.kept[key] = made
-	return made
+	return made, nil
 }
 
+// writer builds a document into w.
+type writer func(b *built, w io.Writer) error
+
 // serve answers with a document, which it calls build for unless it has one from the same inputs.
-func (d *Documents) serve(w http.ResponseWriter, r *http.Request, key answerKey, inputs string, build func(*built) ([]byte, error)) {
+func (d *Documents) serve(w http.ResponseWriter, r *http.Request, key answerKey, inputs string, build writer) {
 	found, ok := d.answers.get(key, inputs)
 	if !ok {
-		err := d.use(func(b *built) error {
+		err := d.use(func(b *built) (err error) {
 			// Another request may have built it meanwhile.
 			found, ok = d.answers.get(key, inputs)
 			if ok {
 				return nil
 			}
-			body, err := build(b)
-			if err == nil {
-				found = d.answers.put(key, inputs, body)
-			}
+			found, err = d.answers.put(key, inputs, func(w io.Writer) error { return build(b, w) })
 			return err
 		})
 		if err != nil {

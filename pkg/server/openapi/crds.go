@@ -4,9 +4,11 @@ import (
 	"context"
 	"crypto/sha256"
 	"maps"
+	"runtime"
 	"slices"
 	"strings"
 
+	"golang.org/x/sync/errgroup"
 	"k8s.io/apiextensions-apiserver/pkg/apihelpers"
 	extensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apiextensions-apiserver/pkg/client/clientset/clientset"
@@ -103,29 +105,37 @@ func (c *crds) all() (kinds []customKind) {
 	return kinds
 }
 
+// maxBuilders bounds the schemas that are in memory at once.
+const maxBuilders = 2
+
 // buildEach builds a document for each kind. As upstream does, it leaves out one
 // whose schema cannot be published.
 func buildEach[Document any](ctx context.Context, c *crds, kinds []customKind, options builder.Options,
-	build func(*extensionsv1.CustomResourceDefinition, string, builder.Options) (Document, error),
-) (documents []Document, err error) {
+	build func(*extensionsv1.CustomResourceDefinition, string, builder.Options) (*Document, error),
+) ([]*Document, error) {
 	// A client that gives up finds the document built when it tries again.
 	ctx = context.WithoutCancel(ctx)
 	options.IncludeSelectableFields = utilfeature.DefaultFeatureGate.Enabled(features.CustomResourceFieldSelectors)
-	for _, kind := range kinds {
-		// The watch cache feeds the outlines, so it is never behind them.
-		crd, err := c.client.ApiextensionsV1().CustomResourceDefinitions().Get(ctx, kind.crd, metav1.GetOptions{ResourceVersion: "0"})
-		if apierrors.IsNotFound(err) {
-			continue
-		}
-		if err != nil {
-			return nil, err
-		}
-		document, err := build(crd, kind.version, options)
-		if err != nil {
-			utilruntime.HandleErrorWithContext(ctx, err, "Leaving a CRD out of OpenAPI", "crd", kind.crd, "version", kind.version)
-			continue
-		}
-		documents = append(documents, document)
+	built := make([]*Document, len(kinds))
+	var builders errgroup.Group
+	builders.SetLimit(min(runtime.GOMAXPROCS(0), maxBuilders))
+	for i, kind := range kinds {
+		builders.Go(func() error {
+			crd, err := c.client.ApiextensionsV1().CustomResourceDefinitions().Get(ctx, kind.crd, metav1.GetOptions{ResourceVersion: "0"})
+			if apierrors.IsNotFound(err) {
+				return nil
+			}
+			if err != nil {
+				return err
+			}
+			built[i], err = build(crd, kind.version, options)
+			if err != nil {
+				built[i] = nil
+				utilruntime.HandleErrorWithContext(ctx, err, "Leaving a CRD out of OpenAPI", "crd", kind.crd, "version", kind.version)
+			}
+			return nil
+		})
 	}
-	return documents, nil
+	err := builders.Wait()
+	return slices.DeleteFunc(built, func(document *Document) bool { return document == nil }), err
 }

@@ -15,7 +15,6 @@ import (
 	genericapiserver "k8s.io/apiserver/pkg/server"
 	aggregator "k8s.io/kube-aggregator/pkg/apiserver"
 	"k8s.io/kube-openapi/pkg/common"
-	"k8s.io/kube-openapi/pkg/validation/spec"
 )
 
 // keep is how long what was built outlives the last request. One kubectl
@@ -44,7 +43,6 @@ type Documents struct {
 // built is what one build leaves for the next. It is dropped together.
 type built struct {
 	definitions map[string]common.OpenAPIDefinition
-	staticV2    *spec.Swagger
 }
 
 // New gives c its OpenAPI settings. Clients cache a document for good under a

@@ -2,17 +2,20 @@ package openapi
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
+	"slices"
+	"strings"
 
-	"golang.org/x/sync/errgroup"
+	"github.com/emicklei/go-restful/v3"
 	crdbuilder "k8s.io/apiextensions-apiserver/pkg/controller/openapi/builder"
 	"k8s.io/apiserver/pkg/endpoints/handlers/responsewriters"
 	downloader "k8s.io/kube-aggregator/pkg/controllers/openapi/aggregator"
 	"k8s.io/kube-openapi/pkg/aggregator"
 	"k8s.io/kube-openapi/pkg/builder"
+	"k8s.io/kube-openapi/pkg/common"
 	"k8s.io/kube-openapi/pkg/common/restfuladapter"
 	"k8s.io/kube-openapi/pkg/handler"
 	"k8s.io/kube-openapi/pkg/validation/spec"
@@ -52,57 +55,101 @@ func (d *Documents) serveV2(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	kinds := d.crds.all()
-	d.serve(w, r, answerKey{v2Path, contentType}, d.hash(fmt.Sprint(etag, kinds)), func(b *built) ([]byte, error) {
-		whole, err := d.buildV2(r.Context(), b, kinds, aggregated)
-		if err != nil {
-			return nil, err
-		}
+	d.serve(w, r, answerKey{v2Path, contentType}, d.hash(fmt.Sprint(etag, kinds)), func(_ *built, w io.Writer) error {
 		if contentType == jsonType {
-			return whole.MarshalJSON()
+			return d.writeV2(r.Context(), &jsonEncoder{w: w}, kinds, aggregated)
 		}
-		return toProtobuf(whole)
+		return d.writeV2(r.Context(), protobufEncoder{w}, kinds, aggregated)
 	})
 }
 
-func (d *Documents) buildV2(ctx context.Context, b *built, kinds []customKind, aggregated *spec.Swagger) (*spec.Swagger, error) {
-	var static errgroup.Group
-	if b.staticV2 == nil {
-		static.Go(func() (err error) {
-			b.staticV2, err = d.buildStaticV2()
-			return err
-		})
-	}
-	custom, err := buildEach(ctx, d.crds, kinds, crdbuilder.Options{V2: true}, crdbuilder.BuildOpenAPIV2)
-	if err := errors.Join(err, static.Wait()); err != nil {
-		return nil, err
-	}
-	for _, document := range custom {
-		document.Definitions = handler.PruneDefaults(document.Definitions)
-	}
-	whole, err := crdbuilder.MergeSpecs(b.staticV2, custom...)
-	if err != nil {
-		return nil, err
-	}
-	return whole, aggregator.MergeSpecsIgnorePathConflictRenamingDefinitionsAndParameters(whole, aggregated)
-}
+// kindsAtOnce is how many custom kinds are built before their paths are written.
+const kindsAtOnce = 8
 
-func (d *Documents) buildStaticV2() (*spec.Swagger, error) {
-	// The servers all have /version, and the builder refuses a path twice.
-	services := d.servers[0].Handler.GoRestfulContainer.RegisteredWebServices()
-	roots := map[string]bool{}
-	for _, service := range services {
-		roots[service.RootPath()] = true
+// writeV2 merges what upstream merges, in its order. The paths are most of the document's memory, so those of each part are written
+// at once, and only their names stay, for the merge to see.
+func (d *Documents) writeV2(ctx context.Context, out encoder, kinds []customKind, aggregated *spec.Swagger) error {
+	var whole *spec.Swagger
+	written := map[string]bool{}
+	flush := func() error {
+		fresh := map[string]spec.PathItem{}
+		for path, item := range whole.Paths.Paths {
+			if !written[path] {
+				fresh[path], written[path], whole.Paths.Paths[path] = item, true, spec.PathItem{}
+			}
+		}
+		return out.paths(whole, fresh)
 	}
-	for _, service := range d.servers[1].Handler.GoRestfulContainer.RegisteredWebServices() {
-		if !roots[service.RootPath()] {
-			services = append(services, service)
+
+	config := d.staticConfig()
+	for _, service := range d.staticServices() {
+		part, err := builder.BuildOpenAPISpecFromRoutes(restfuladapter.AdaptWebServices([]*restful.WebService{service}), config)
+		if err != nil {
+			return err
+		}
+		if whole == nil {
+			whole = new(*part)
+			whole.Parameters = map[string]spec.Parameter{}
+		}
+		// The name of a shared parameter has a hash of its content, so the parts agree.
+		maps.Copy(whole.Parameters, part.Parameters)
+		maps.Copy(whole.Definitions, part.Definitions)
+		maps.Copy(whole.Paths.Paths, part.Paths.Paths)
+		if err := flush(); err != nil {
+			return err
 		}
 	}
-	config := *d.v2
-	static, err := builder.BuildOpenAPISpecFromRoutes(restfuladapter.AdaptWebServices(services), &config)
-	if err != nil {
-		return nil, err
+	whole.Definitions = handler.PruneDefaults(whole.Definitions)
+
+	for some := range slices.Chunk(kinds, kindsAtOnce) {
+		custom, err := buildEach(ctx, d.crds, some, crdbuilder.Options{V2: true}, crdbuilder.BuildOpenAPIV2)
+		if err != nil {
+			return err
+		}
+		for _, document := range custom {
+			document.Definitions = handler.PruneDefaults(document.Definitions)
+		}
+		whole, err = crdbuilder.MergeSpecs(whole, custom...)
+		if err == nil {
+			err = flush()
+		}
+		if err != nil {
+			return err
+		}
 	}
-	static.Definitions = handler.PruneDefaults(static.Definitions)
-	return static, nil
+	if err := aggregator.MergeSpecsIgnorePathConflictRenamingDefinitionsAndParameters(whole, aggregated); err != nil {
+		return err
+	}
+	if err := flush(); err != nil {
+		return err
+	}
+	whole.Paths.Paths = nil
+	return out.rest(whole)
+}
+
+// staticConfig makes the definitions once, which the builder would for each part.
+func (d *Documents) staticConfig() *common.Config {
+	config := *d.v2
+	var definitions map[string]common.OpenAPIDefinition
+	config.GetDefinitions = func(ref common.ReferenceCallback) map[string]common.OpenAPIDefinition {
+		if definitions == nil {
+			definitions = d.v2.GetDefinitions(ref)
+		}
+		return definitions
+	}
+	return &config
+}
+
+// staticServices has /version once, though each server has it.
+func (d *Documents) staticServices() (services []*restful.WebService) {
+	for _, server := range d.servers {
+		for _, service := range server.Handler.GoRestfulContainer.RegisteredWebServices() {
+			if !slices.ContainsFunc(services, func(s *restful.WebService) bool { return s.RootPath() == service.RootPath() }) {
+				services = append(services, service)
+			}
+		}
+	}
+	// Upstream installs the groups in no fixed order, and the same document must have the same ETag.
+	slices.SortFunc(services, func(a, b *restful.WebService) int { return strings.Compare(a.RootPath(), b.RootPath()) })
+	return services
 }

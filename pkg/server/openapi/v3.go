@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
+	"io"
 	"net/http"
 	"net/http/httptest"
 	"net/url"
@@ -98,18 +99,19 @@ func (d *Documents) serveV3(w http.ResponseWriter, r *http.Request, path string,
 		w.Header().Set("Cache-Control", "public, immutable")
 		w.Header().Set("Expires", time.Now().AddDate(1, 0, 0).UTC().Format(http.TimeFormat))
 	}
-	d.serve(w, r, answerKey{path, contentType}, source.hash, func(b *built) ([]byte, error) {
+	d.serve(w, r, answerKey{path, contentType}, source.hash, func(b *built, w io.Writer) error {
 		service, err := d.buildV3(r.Context(), b, path, source)
 		if err != nil {
-			return nil, err
+			return err
 		}
 		// Upstream's service gives its bytes only to a request.
 		recorder := httptest.NewRecorder()
 		service.HandleGroupVersion(recorder, &http.Request{URL: &url.URL{Path: r.URL.Path}, Header: http.Header{"Accept": {contentType}}})
 		if recorder.Code != http.StatusOK || recorder.Body.Len() == 0 {
-			return nil, fmt.Errorf("the OpenAPI document of %s cannot be encoded", path)
+			return fmt.Errorf("the OpenAPI document of %s cannot be encoded", path)
 		}
-		return recorder.Body.Bytes(), nil
+		_, err = recorder.Body.WriteTo(w)
+		return err
 	})
 }
 
