@@ -34,7 +34,7 @@ const statusEvery = time.Minute
 
 // Run serves until ctx ends or something fails.
 func Run(ctx context.Context, c Checked, p Process) error {
-	if err := bypassProxy(c.cfg); err != nil {
+	if err := c.cfg.BypassProxy(); err != nil {
 		return err
 	}
 	notifier, tuner := systemd.Take(), memory.Tune(p.Log)

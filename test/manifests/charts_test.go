@@ -16,9 +16,10 @@ import (
 
 // shop calls a method of every sort of value that a template has, as the linker must keep those.
 var shop = files{
-	"values.yaml":   "greeting: hello\ntype: Opaque\n",
-	"conf/a.txt":    "one\ntwo",
-	"crds/crd.yaml": widgetCRD("from the chart"),
+	"values.yaml":        "greeting: hello\ntype: Opaque\n",
+	"values.schema.json": `{"properties": {"greeting": {"type": "string"}}}`,
+	"conf/a.txt":         "one\ntwo",
+	"crds/crd.yaml":      widgetCRD("from the chart"),
 	"templates/config.yaml": `apiVersion: v1
 kind: ConfigMap
 metadata: {name: {{ .Release.Name }}}
@@ -92,6 +93,8 @@ func TestAnArchiveIsInstalledUpgradedAndRemoved(t *testing.T) {
 	c.write(files{"shop.values.yaml": "greeting: hi\n"})
 	c.await("cm/shop", "data.greeting", "hi")
 
+	harness.Lite(t, "manifests", "check", harness.WriteFile(t, t.TempDir()+"/a.yaml", helmChart("a", shop, "  set: {greeting: 1}"))).
+		Expect(t, 1, "want string")
 	c.write(files{"shop.values.yaml": "greeting: ''\n"})
 	c.awaitFile("shop-1.0.0.tgz", manifests.StateFailed, "shop/templates/config.yaml:5", "it needs a greeting")
 	c.Lite(t, "status").Expect(t, 3, "shop-1.0.0.tgz", "it needs a greeting")

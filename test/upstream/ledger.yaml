@@ -19,6 +19,10 @@ cmd/lite/wasmguest/wasmguest_linux.go:
   follows:
     k8s.io/kubernetes/pkg/api/legacyscheme.Scheme: 4d274f143861
 
+cmd/lite/helminit/helminit.go:
+  why: It marks three of Helm's dependencies as initialised, in the first word of the task that Go's compiler writes for each.
+  unsafe: true
+
 cmd/lite/translations/translations.go:
   why: It must be initialised before any package of kubectl translates a string.
   follows:

@@ -104,6 +104,9 @@ func (w *worker) deploy(h history, values chartcommon.Values, dryRun action.DryR
 		}
 	}
 	made, err := i.Run(loaded, values)
+	if err != nil && strings.HasSuffix(err.Error(), fmt.Sprintf("namespaces %q not found", w.Namespace)) {
+		return nil, fmt.Errorf("the namespace %s does not exist: add it to a manifest, or set createNamespace: true", w.Namespace)
+	}
 	deployed, _ := made.(*release.Release)
 	return deployed, err
 }
