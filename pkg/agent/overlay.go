@@ -88,7 +88,8 @@ func annotating(node *corev1.Node, wanted map[string]string) ([]byte, error) {
 	changes := map[string]*string{}
 	for key, value := range wanted {
 		if value != node.Annotations[key] {
-			if changes[key] = nil; value != "" {
+			changes[key] = nil
+			if value != "" {
 				changes[key] = &value
 			}
 		}

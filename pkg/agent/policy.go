@@ -29,7 +29,7 @@ func PolicySource(cfg config.Config, caches informers.SharedInformerFactory, cli
 func newEnforcer(_ context.Context, env env) (lifecycle.Service, error) {
 	enforcer, client := &policy.Enforcer{Network: env.network, Log: env.Log}, env.Clients.Admin("node")
 	if env.Member != nil {
-		enforcer.Ask = policy.Remote(client.Discovery().RESTClient(), join.PoliciesPath)
+		enforcer.Ask = policy.Remote(client.CoreV1().RESTClient(), join.PoliciesPath)
 	} else {
 		source, err := PolicySource(env.cfg, env.Informers, client)
 		if err != nil {

@@ -47,7 +47,7 @@ func BenchmarkNetworkPolicy(b *testing.B) {
 			}
 		}
 		// One processor for both ends, so that the rules' work is not hidden on another, and ahead of other programs.
-		if err := json.Unmarshal([]byte(box.Await(b, client+" nice -n -20 iperf3 --json --affinity 0,0 --time 1 --client "+address)), &result); err != nil {
+		if err := json.Unmarshal([]byte(box.Await(b, client+" nice -n -20 iperf3 --json --affinity 0,0 --bytes 300M --client "+address)), &result); err != nil {
 			b.Fatal(err)
 		}
 		return result.End.Received.Rate / 1e9
@@ -78,21 +78,31 @@ func BenchmarkNetworkPolicy(b *testing.B) {
 		}
 		return time.Since(began), time.Since(stored)
 	}
-	var without, with []float64
 	var alls, lasts []time.Duration
-	for range 7 {
-		without = append(without, throughput(), throughput())
-		all, last := apply()
-		with, alls, lasts = append(with, throughput(), throughput()), append(alls, all), append(lasts, last)
+	for range 5 {
 		if err := policies.DeleteCollection(b.Context(), metav1.DeleteOptions{}, metav1.ListOptions{}); err != nil {
 			b.Fatal(err)
 		}
 		box.Await(b, "! nft list tables | grep lite-policy")
+		all, last := apply()
+		alls, lasts = append(alls, all), append(lasts, last)
 	}
-	slices.Sort(without)
-	slices.Sort(with)
+	// With lite stopped, the rules can be switched between runs that are close enough in time to share their noise.
+	s.Stop(b)
+	box.Sh(b, "{ nft list table ip lite-policy; nft list table bridge lite-policy; } >/run/rules")
+	var rates, losses []float64
+	for range 61 {
+		with := throughput()
+		box.Sh(b, "nft 'delete table ip lite-policy; delete table bridge lite-policy'")
+		without := throughput()
+		box.Sh(b, "nft -f /run/rules")
+		rates, losses = append(rates, without), append(losses, 100*(1-with/without))
+	}
 	slices.Sort(alls)
 	slices.Sort(lasts)
-	_, _ = fmt.Fprintf(os.Stdout, "in force after the first was stored: %v\nafter the last: %v\nGbit/s without: %.1f\nGbit/s with:    %.1f\n",
-		alls, lasts, without, with)
+	slices.Sort(rates)
+	slices.Sort(losses)
+	_, _ = fmt.Fprintf(os.Stdout, "in force after the first was stored: %v\nafter the last: %v\n"+
+		"throughput: %.1f Gbit/s with no rules, and %.1f %% less with them (quartiles %.1f and %.1f)\n",
+		alls, lasts, rates[30], losses[30], losses[15], losses[45])
 }

@@ -84,7 +84,8 @@ func TestNetworkPolicy(t *testing.T) {
 	box.Await(t, server.On(ready+"pod --all"))
 	box.Sh(t, server.On("kubectl logs new | grep 'timed out'; kubectl logs new-far | grep 'timed out'; lite status"))
 	awaitAll(t, fails(to("friend", "web")), fails(to("far", "web")), fails(lookUp("web")), fails(lookUp("far")), fails(nodePort),
-		fails(from("web", server.Address+" 6443")), fails(ingress(server, "web")), fails(ingress(agent, "web")), to("web", "service"))
+		fails(from("web", server.Address+" 6443")), to("web", "service"),
+		ingress(server, "web")+" 2>&1 | grep refused", ingress(agent, "web")+" 2>&1 | grep refused")
 
 	t.Log("what is allowed passes, and nothing else")
 	applyOn(t, server, policy("out", "podSelector: {}, policyTypes: [Egress], egress: [{to: [{podSelector: {}}]}, "+

@@ -196,8 +196,8 @@ func (t *Tunnels) Warnings() (warnings []string) {
 		return []string{fmt.Sprintf("there is no tunnel to %s, so logs, exec and webhooks need it to reach this host directly: %v",
 			server, t.failures[server])}
 	case len(t.open) > 0 && len(published) > 0 && !slices.ContainsFunc(published, func(a string) bool { return t.failures[a] == nil }):
-		return []string{fmt.Sprintf("pods on this node cannot reach the API, as the cluster publishes it at %s, which does not answer here: "+
-			"give the servers an --advertise-address that does", strings.Join(published, ", "))}
+		return []string{fmt.Sprintf("pods on this node cannot reach the API, as the cluster publishes it at %s, "+
+			"which does not answer here: give the servers an --advertise-address that does", strings.Join(published, ", "))}
 	}
 	return nil
 }

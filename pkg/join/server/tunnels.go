@@ -17,6 +17,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
 	coreinformers "k8s.io/client-go/informers/core/v1"
 	typed "k8s.io/client-go/kubernetes/typed/core/v1"
 	listers "k8s.io/client-go/listers/core/v1"
@@ -134,14 +135,16 @@ func (t *Tunnels) hold(node string, open *openTunnel) {
 	ctx, cancel := context.WithCancel(t.lifetime)
 	defer cancel()
 	go func() {
-		for (!open.translated || channel.Sleep(ctx, natPatience)) && t.notePublicAddress(ctx, node) != nil && channel.Sleep(ctx, natPatience) {
-		}
+		_ = wait.PollUntilContextCancel(ctx, natPatience, !open.translated, func(ctx context.Context) (bool, error) {
+			return t.notePublicAddress(ctx, node) == nil, nil
+		})
 	}()
 	_ = channel.Await(ctx, open.Done())
 	open.Close()
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.open[node] = slices.DeleteFunc(t.open[node], func(o *openTunnel) bool { return o == open }); len(t.open[node]) == 0 {
+	t.open[node] = slices.DeleteFunc(t.open[node], func(o *openTunnel) bool { return o == open })
+	if len(t.open[node]) == 0 {
 		delete(t.open, node)
 	}
 }
@@ -163,7 +166,8 @@ func (t *Tunnels) notePublicAddress(ctx context.Context, name string) error {
 		return nil
 	}
 	patch := fmt.Appendf(nil, `{"metadata": {"annotations": {%q: %s}}}`, nodes.PublicAnnotation, value)
-	if _, err = t.client.Patch(ctx, name, types.MergePatchType, patch, metav1.PatchOptions{}); err != nil && ctx.Err() == nil {
+	_, err = t.client.Patch(ctx, name, types.MergePatchType, patch, metav1.PatchOptions{})
+	if err != nil && ctx.Err() == nil {
 		t.log.Warn("cannot note an agent's public address", "node", name, "err", err)
 	}
 	return err

@@ -35,7 +35,8 @@ const (
 func config() *yamux.Config {
 	c := yamux.DefaultConfig()
 	// Pings also keep a router from forgetting the connection. On a slow link, they queue behind the streams.
-	c.KeepAliveInterval, c.ConnectionWriteTimeout, c.StreamOpenTimeout, c.LogOutput = 20*time.Second, 30*time.Second, 30*time.Second, io.Discard
+	c.KeepAliveInterval, c.ConnectionWriteTimeout, c.StreamOpenTimeout = 20*time.Second, 30*time.Second, 30*time.Second
+	c.LogOutput = io.Discard
 	return c
 }
 
@@ -84,7 +85,8 @@ func (t *Tunnel) Dial(ctx context.Context, target netip.AddrPort) (net.Conn, err
 	defer cancel()
 	keep := context.AfterFunc(ctx, func() { _ = conn.Close() })
 	var refusal string
-	if _, err = fmt.Fprintln(conn, target); err == nil {
+	_, err = fmt.Fprintln(conn, target)
+	if err == nil {
 		refusal, err = readLine(conn)
 	}
 	if !keep() {

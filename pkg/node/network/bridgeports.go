@@ -79,7 +79,8 @@ func (n Network) bridgePorts() (ports []bridgePort, err error) {
 		}
 		id, name, _ := strings.Cut(string(text), disk.LineBreak)
 		port := bridgePort{Link: hostEnd(&skel.CmdArgs{ContainerID: id, IfName: name}), MAC: macOf(address), Address: address}
-		if text, err = os.ReadFile(n.ownerFile(id)); err == nil {
+		text, err = os.ReadFile(n.ownerFile(id))
+		if err == nil {
 			err = json.Unmarshal(text, &port.owner)
 		}
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {

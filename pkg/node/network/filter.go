@@ -123,7 +123,7 @@ func (n Network) writeFilter(f Filter) error {
 	if err != nil {
 		return err
 	}
-	script, err := n.filterScript(f, ports, n.Layout().PodCIDR)
+	script, err := n.filterScript(f, ports, n.Layout())
 	if err == nil {
 		err = nft(script)
 	}

@@ -42,7 +42,7 @@ func (c *chains) add(rules []string) string {
 }
 
 // filterScript replaces both tables in one transaction.
-func (n Network) filterScript(f Filter, ports []bridgePort, podCIDR netip.Prefix) (string, error) {
+func (n Network) filterScript(f Filter, ports []bridgePort, layout Layout) (string, error) {
 	allow, addresses := &chains{names: map[string]string{}}, map[string][]netip.Addr{}
 	var filtered []filteredPort
 	for _, port := range ports {
@@ -70,18 +70,24 @@ func (n Network) filterScript(f Filter, ports []bridgePort, podCIDR netip.Prefix
 		}
 		groups[i] = strings.Join(members, ", ")
 	}
+	var ingresses []netip.Addr
+	for _, peer := range layout.Peers {
+		if peer.PodCIDR.IsValid() {
+			ingresses = append(ingresses, IngressAddress(peer.PodCIDR))
+		}
+	}
 	var script strings.Builder
 	err := template.Must(template.New("").Parse(filterText)).Execute(&script, struct {
 		Network
-		Bridge, Table  string
-		BridgeMAC      net.HardwareAddr
-		Mark           int
-		PodCIDR        netip.Prefix
-		IngressAddress netip.Addr
-		Ports          []filteredPort
-		Groups         []string
-		Chains         *chains
-	}{n, Bridge, filterTable, macOf(n.Address()), wellknown.IngressMark, podCIDR, IngressAddress(podCIDR), filtered, groups, allow})
+		Bridge, Table string
+		BridgeMAC     net.HardwareAddr
+		Mark          int
+		PodCIDR       netip.Prefix
+		Ingresses     []netip.Addr
+		Ports         []filteredPort
+		Groups        []string
+		Chains        *chains
+	}{n, Bridge, filterTable, macOf(n.Address()), wellknown.IngressMark, layout.PodCIDR, ingresses, filtered, groups, allow})
 	return script.String(), err
 }
 

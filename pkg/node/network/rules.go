@@ -5,6 +5,7 @@ package network
 import (
 	_ "embed"
 	"fmt"
+	"net/netip"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -14,6 +15,8 @@ import (
 
 	"github.com/alexflint/go-filemutex"
 	"github.com/google/nftables"
+
+	"github.com/lite/lite/pkg/wellknown"
 )
 
 const table = "lite"
@@ -46,7 +49,12 @@ func (n Network) writeRules() error {
 		return err
 	}
 	var plain, encrypted []Peer
-	for _, peer := range n.Layout().Peers {
+	var ingress netip.Addr
+	layout := n.Layout()
+	if len(layout.Peers) > 0 {
+		ingress = IngressAddress(layout.PodCIDR)
+	}
+	for _, peer := range layout.Peers {
 		if peer.Encrypted {
 			encrypted = append(encrypted, peer)
 		} else {
@@ -69,7 +77,9 @@ func (n Network) writeRules() error {
 		Router                     bool
 		PeerLinks, KubeletLinks    []peerLink
 		Encrypted                  []Peer
-	}{n, Bridge, OverlayLink, table, ports, isRouter(n.StateDir), open, toKubelet, encrypted}); err != nil {
+		IngressAddress             netip.Addr
+		Mark                       int
+	}{n, Bridge, OverlayLink, table, ports, isRouter(n.StateDir), open, toKubelet, encrypted, ingress, wellknown.IngressMark}); err != nil {
 		return err
 	}
 	return nft(rules.String())

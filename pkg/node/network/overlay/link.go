@@ -29,9 +29,11 @@ func (o *Overlay) ensureLink() (netlink.Link, error) {
 		return link, nil
 	}
 	o.stopUserspace()
-	if noKernel := netlink.LinkAdd(&netlink.Wireguard{LinkAttrs: netlink.LinkAttrs{Name: network.OverlayLink, TxQLen: -1}}); noKernel != nil {
+	noKernel := netlink.LinkAdd(&netlink.Wireguard{LinkAttrs: netlink.LinkAttrs{Name: network.OverlayLink, TxQLen: -1}})
+	if noKernel != nil {
 		var err error
-		if o.userspace, err = startUserspace(network.OverlayLink); err != nil {
+		o.userspace, err = startUserspace(network.OverlayLink)
+		if err != nil {
 			return nil, fmt.Errorf("the kernel needs the module wireguard (%w) or tun (%w)", noKernel, err)
 		}
 	}
@@ -94,7 +96,8 @@ func mtuFor(peers []Peer) int {
 		for _, endpoint := range peer.Endpoints {
 			routes, _ := netlink.RouteGet(endpoint.Addr().AsSlice()) // with no route, nothing is sent
 			for _, route := range routes {
-				if links[route.LinkIndex] = true; route.MTU > 0 {
+				links[route.LinkIndex] = true
+				if route.MTU > 0 {
 					mtu = min(mtu, route.MTU)
 				}
 			}

@@ -149,7 +149,8 @@ func (o *Overlay) reconcile() {
 		// The kernel's link has its port only while it is up.
 		err = errors.Join(configureLink(link, o.state), o.configureDevice())
 	}
-	if o.failure = errors.Join(err, atomicfile.WriteJSON(o.file, o.state)); o.failure != nil {
+	o.failure = errors.Join(err, atomicfile.WriteJSON(o.file, o.state))
+	if o.failure != nil {
 		o.log.Error("cannot set up WireGuard", "err", o.failure)
 	}
 	o.noteUnreachable()

@@ -36,7 +36,8 @@ func startUserspace(name string) (stop func(), err error) {
 		return nil, err
 	}
 	var file *os.File
-	if err = os.Chmod(socket, 0o600); err == nil {
+	err = os.Chmod(socket, 0o600)
+	if err == nil {
 		file, err = openTUN(name)
 	}
 	if err != nil {
@@ -133,7 +134,8 @@ func (l *tunLink) MTU() (int, error) { return 1500 - overhead, nil }
 
 func (l *tunLink) Read(packets [][]byte, sizes []int, offset int) (n int, err error) {
 	l.outward.enter()
-	if sizes[0], err = l.file.Read(packets[0][offset:]); err != nil {
+	sizes[0], err = l.file.Read(packets[0][offset:])
+	if err != nil {
 		return 0, err
 	}
 	return 1, nil

@@ -148,15 +148,18 @@ func (c *cluster) selects(namespace string, peer networkingv1.NetworkPolicyPeer)
 	}, selectorOf(peer.PodSelector)
 }
 
-func (c *cluster) selected(namespace string, peer networkingv1.NetworkPolicyPeer) (found []*member) {
-	in, pods := c.selects(namespace, peer)
-	for name, members := range c.members {
-		if !in(name) {
-			continue
-		}
-		for _, m := range members {
-			if pods.Matches(m.labels) {
-				found = append(found, m)
+// selected lists the members that the peers select, which a block does not.
+func (c *cluster) selected(namespace string, peers []networkingv1.NetworkPolicyPeer) (found []*member) {
+	for _, peer := range peers {
+		in, pods := c.selects(namespace, peer)
+		for name, members := range c.members {
+			if peer.IPBlock != nil || !in(name) {
+				continue
+			}
+			for _, m := range members {
+				if pods.Matches(m.labels) {
+					found = append(found, m)
+				}
 			}
 		}
 	}
@@ -172,7 +175,8 @@ func (c *cluster) includes(namespace string, peers []networkingv1.NetworkPolicyP
 		}
 		block, ok := blockOf(peer.IPBlock)
 		return ok && slices.ContainsFunc(m.addresses, func(address netip.Addr) bool {
-			return block.Block.Contains(address) && !slices.ContainsFunc(block.Except, func(p netip.Prefix) bool { return p.Contains(address) })
+			holds := func(p netip.Prefix) bool { return p.Contains(address) }
+			return holds(block.Block) && !slices.ContainsFunc(block.Except, holds)
 		})
 	})
 }

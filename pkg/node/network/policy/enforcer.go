@@ -143,7 +143,8 @@ func (e *Enforcer) mend() {
 		e.Log.Warn("another program has removed the rules of NetworkPolicy: putting them back")
 		err = e.Network.SetFilter(stored)
 	}
-	if e.unwritten = err; err != nil && e.endWait != nil {
+	e.unwritten = err
+	if err != nil && e.endWait != nil {
 		e.version = "" // so Run tries again
 		e.endWait()
 	}

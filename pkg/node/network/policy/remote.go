@@ -40,8 +40,8 @@ func Remote(client rest.Interface, path string) func(context.Context, Query) (An
 	return func(ctx context.Context, q Query) (answer Answer, err error) {
 		body, err := client.Get().AbsPath(path).Param("known", q.Known).Param("namespace", q.Namespace).Param("pod", q.Pod).DoRaw(ctx)
 		if apierrors.IsForbidden(err) || apierrors.IsNotFound(err) {
-			return answer, errors.New("the server does not serve them: upgrade the servers first or, if they have network-policy disabled, " +
-				"restart this agent")
+			return answer, errors.New("the server does not serve them: upgrade the servers first or, " +
+				"if they have network-policy disabled, restart this agent")
 		} else if err != nil {
 			return answer, err
 		}

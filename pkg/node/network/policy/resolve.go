@@ -90,7 +90,7 @@ func (r *resolver) ingress(p *networkingv1.NetworkPolicy, target *member) []int 
 			dependsOnTarget = dependsOnTarget || isNamed(port)
 			ports = append(ports, portsOf(port, target)...)
 		}
-		rules = append(rules, r.allow(p.Namespace, rule.From, ports)...)
+		rules = append(rules, r.allow(rule.From, r.selected(p.Namespace, rule.From), ports)...)
 	}
 	if !dependsOnTarget {
 		r.shared[sharedKey{p, false}] = rules
@@ -112,26 +112,28 @@ func (r *resolver) egress(p *networkingv1.NetworkPolicy) []int {
 				ports = append(ports, portsOf(port, nil)...)
 			}
 		}
-		rules = append(rules, r.allow(p.Namespace, rule.To, ports)...)
+		// The Ingress has the host's address, so to count it in would open all of the host.
+		pods := slices.DeleteFunc(r.selected(p.Namespace, rule.To), func(m *member) bool { return m.id == "" })
+		rules = append(rules, r.allow(rule.To, pods, ports)...)
 	}
 	r.shared[sharedKey{p, true}] = rules
 	return rules
 }
 
-// allow returns a rule for each of the ports with each of the peers. No peers means all.
-func (r *resolver) allow(namespace string, peers []networkingv1.NetworkPolicyPeer, ports []network.Ports) (rules []int) {
+// allow returns a rule for each of the ports with each of the peers, which select some pods. No peers means all.
+func (r *resolver) allow(peers []networkingv1.NetworkPolicyPeer, pods []*member, ports []network.Ports) (rules []int) {
 	if len(ports) == 0 {
 		return nil
 	}
 	var matches []network.Rule
-	var pods []*member
 	if len(peers) == 0 {
 		matches = []network.Rule{{}}
 	}
 	for _, peer := range peers {
 		if peer.IPBlock == nil {
-			pods = append(pods, r.selected(namespace, peer)...)
-		} else if block, ok := blockOf(peer.IPBlock); ok {
+			continue
+		}
+		if block, ok := blockOf(peer.IPBlock); ok {
 			matches = append(matches, block)
 		}
 	}

@@ -113,6 +113,9 @@ func TestWhatAPolicyAllows(t *testing.T) {
 			spec: out + "[{ports: [{protocol: TCP, port: http}]}]",
 			in:   "open", out: "shop/web tcp:80-80; shop/db tcp:81-81; 10.42.1.2 tcp:82-82",
 		},
+		"every namespace, but not the host": {
+			spec: out + "[{to: [{namespaceSelector: {}}]}]", in: "open", out: "shop/db shop/web 10.42.1.2; dns:tcp; dns:udp",
+		},
 		"kube-dns": {
 			spec: out + "[{to: [{" + system + ", podSelector: {matchLabels: {k8s-app: kube-dns}}}], ports: [{protocol: UDP, port: 53}]}]",
 			in:   "open", out: "dns:udp",
