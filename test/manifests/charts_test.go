@@ -211,6 +211,6 @@ func TestHelmCharts(t *testing.T) {
 	t.Run("a runaway template harms only itself", func(t *testing.T) {
 		c := c.in(t)
 		c.write(files{"runaway.yaml": helmChart("runaway", files{"templates/a.yaml": `{{ repeat 2000000000 "x" }}`}, "  backOffLimit: 0\n")})
-		c.awaitFile("runaway.yaml", manifests.StateFailed, "more than 512 MiB of memory", "not tried again")
+		c.awaitFile("runaway.yaml", manifests.StateFailed, "MiB of memory", "not tried again")
 	})
 }

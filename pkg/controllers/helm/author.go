@@ -54,7 +54,8 @@ func (m Admission) Admit(ctx context.Context, a admission.Attributes, _ admissio
 	}
 	if by == "" {
 		var err error
-		if by, err = m.identify(ctx, a.GetUserInfo()); err != nil {
+		by, err = m.identify(ctx, a.GetUserInfo())
+		if err != nil {
 			return err
 		}
 	}

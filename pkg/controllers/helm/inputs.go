@@ -126,7 +126,8 @@ func (in *inputs) locate(j *job.Job) (err error) {
 		return nil
 	}
 	in.polled, in.stamp = j.Path, chart.Stamp(j.Path)
-	if j.Source, err = chart.Digest(j.Path); errors.Is(err, fs.ErrNotExist) {
+	j.Source, err = chart.Digest(j.Path)
+	if errors.Is(err, fs.ErrNotExist) {
 		return fmt.Errorf("%w: copy the chart there", err)
 	}
 	return err
@@ -193,7 +194,8 @@ func (in *inputs) access(ctx context.Context) (job.Access, error) {
 		in.read = append(in.read, ref.Name)
 		cas := &corev1.ConfigMap{}
 		if !in.fromFiles(parse.ConfigMap, ref.Name, cas) {
-			if cas, failure = in.client.CoreV1().ConfigMaps(in.chart.Namespace).Get(ctx, ref.Name, metav1.GetOptions{}); failure != nil {
+			cas, failure = in.client.CoreV1().ConfigMaps(in.chart.Namespace).Get(ctx, ref.Name, metav1.GetOptions{})
+			if failure != nil {
 				return access, fmt.Errorf("repoCAConfigMap: %w", failure)
 			}
 		}

@@ -33,7 +33,8 @@ func (p Previewer) Preview(ctx context.Context, hc *chart.HelmChart, declared fu
 	} else {
 		in.client, action = kubernetes.NewForConfigOrDie(p.Admin), job.Preview
 		if !hasConfig {
-			if in.config, err = getConfig(ctx, dynamic.NewForConfigOrDie(p.Admin), hc); err != nil {
+			in.config, err = getConfig(ctx, dynamic.NewForConfigOrDie(p.Admin), hc)
+			if err != nil {
 				return "", "", err
 			}
 		}

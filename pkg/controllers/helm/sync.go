@@ -146,7 +146,8 @@ func (p *pass) apply(ctx context.Context) error {
 		p.queue.AddAfter(p.name, wait)
 		return nil
 	}
-	if j.Access, err = in.access(ctx); err != nil {
+	j.Access, err = in.access(ctx)
+	if err != nil {
 		return err
 	}
 	if err := p.setFinalizer(ctx, true); err != nil {
@@ -202,7 +203,8 @@ func (p *pass) attempt(ctx context.Context, j job.Job, api *rest.Config, id, doi
 		}
 		return result, false
 	}
-	if result = job.Run(ctx, j, api); ctx.Err() != nil {
+	result = job.Run(ctx, j, api)
+	if ctx.Err() != nil {
 		return result, false
 	}
 	if result.Revision > 0 {

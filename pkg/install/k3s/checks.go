@@ -23,7 +23,8 @@ const byHand = "move its objects as manifests, as \"Moving by hand\" in docs/k3s
 
 func (i *importer) checkSource() (err error) {
 	isThisHosts := i.From == "" || filepath.Clean(i.From) == DefaultDir
-	if i.From, err = filepath.Abs(cmp.Or(i.From, i.flag("data-dir"), DefaultDir)); err != nil {
+	i.From, err = filepath.Abs(cmp.Or(i.From, i.flag("data-dir"), DefaultDir))
+	if err != nil {
 		return err
 	}
 	if _, err := os.ReadDir(i.server()); errors.Is(err, fs.ErrNotExist) && exists(filepath.Join(i.From, "agent")) {

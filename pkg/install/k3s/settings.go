@@ -102,7 +102,8 @@ func (i *importer) readArgs(annotation string) error {
 		name, value, hasValue := strings.Cut(strings.TrimLeft(arg, "-"), "=")
 		name = cmp.Or(shortFlags[name], name)
 		if !hasValue {
-			if value, hasValue = take(strings.HasSuffix(name, "-arg")); !hasValue {
+			value, hasValue = take(strings.HasSuffix(name, "-arg"))
+			if !hasValue {
 				value = "true"
 			} else if strings.HasPrefix(value, "--") && !strings.Contains(value, "=") {
 				if rest, wasSplit := take(false); wasSplit {

@@ -107,7 +107,8 @@ func (i *importer) writeObjects(ctx context.Context) error {
 	entries := make([]sqlite.Entry, len(i.objects))
 	for at, o := range i.objects {
 		if o.kind == parse.Secret {
-			if o.value, err = key.TransformToStorage(ctx, o.value, value.DefaultContext(o.key)); err != nil {
+			o.value, err = key.TransformToStorage(ctx, o.value, value.DefaultContext(o.key))
+			if err != nil {
 				return err
 			}
 		}

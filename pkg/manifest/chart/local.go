@@ -76,7 +76,8 @@ func CheckArchive(r io.Reader) error {
 		limited := io.LimitReader(unzipped, maxUnpacked)
 		for entries := tar.NewReader(limited); err == nil; {
 			var header *tar.Header
-			if header, err = entries.Next(); err == nil {
+			header, err = entries.Next()
+			if err == nil {
 				_, rest, _ := strings.Cut(header.Name, "/")
 				found = found || path.Clean(rest) == Metadata
 			}

@@ -73,7 +73,8 @@ func (c Credential) decode() (auth.Credential, error) {
 	}
 	text, err := base64.StdEncoding.DecodeString(c.Auth)
 	var found bool
-	if decoded.Username, decoded.Password, found = strings.Cut(string(text), ":"); err != nil || !found {
+	decoded.Username, decoded.Password, found = strings.Cut(string(text), ":")
+	if err != nil || !found {
 		return auth.Credential{}, errors.New("auth is not USERNAME:PASSWORD in base64")
 	}
 	return decoded, nil
@@ -87,7 +88,8 @@ func (h host) tls() (*tls.Config, error) {
 			return nil, fmt.Errorf("ca_file: %w", err)
 		}
 		roots, _ := x509.SystemCertPool() // nil on a host that has none
-		if config.RootCAs = cmp.Or(roots, x509.NewCertPool()); !config.RootCAs.AppendCertsFromPEM(pem) {
+		config.RootCAs = cmp.Or(roots, x509.NewCertPool())
+		if !config.RootCAs.AppendCertsFromPEM(pem) {
 			return nil, fmt.Errorf("ca_file: %s holds no certificate in PEM", h.TLS.CAFile)
 		}
 	}
@@ -184,14 +186,16 @@ func (s Source) endpoints(f file, registry string) (all []endpoint, err error) {
 	}
 	for i, address := range addresses {
 		var e endpoint
-		if e.url, err = parseEndpoint(address); err != nil {
+		e.url, err = parseEndpoint(address)
+		if err != nil {
 			return nil, fmt.Errorf("%s: the endpoint %q of %s is not a URL such as https://example.com:5000", s.File, address, registry)
 		}
 		if i < len(m.Endpoints) {
 			e.rewrites = rewrites
 		}
 		config, _ := lookUp(f.Configs, e.url.Host)
-		if e.tls, err = config.tls(); err == nil {
+		e.tls, err = config.tls()
+		if err == nil {
 			e.credential, err = config.Auth.decode()
 		}
 		if err != nil {

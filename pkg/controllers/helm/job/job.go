@@ -3,19 +3,25 @@
 package job
 
 import (
+	"cmp"
+	"os"
 	"time"
 
 	"github.com/lite/lite/pkg/manifest/chart"
+	"github.com/lite/lite/pkg/memory"
 )
 
 // Program is the name under which lite is the child.
 const Program = "lite-helm"
 
-// The child's limits. It has the lowest claim to memory on the machine, so a small one ends it sooner.
-const (
-	MemoryLimit = 512 << 20
-	CPULimit    = 10 * time.Minute
-)
+// CPULimit is the child's.
+const CPULimit = 10 * time.Minute
+
+// MemoryLimit is the child's. It is to fail by itself before the kernel must kill, at which systemd may stop the whole service.
+func MemoryLimit() int64 {
+	const least, most = 192 << 20, 512 << 20
+	return max(least, min(most, cmp.Or(memory.Available(os.DirFS("/"))/2, most)))
+}
 
 // Action is what the child is to do.
 type Action string

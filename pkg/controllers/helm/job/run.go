@@ -46,14 +46,16 @@ func Run(ctx context.Context, j Job, api *rest.Config) Result {
 func run(ctx context.Context, j Job, api *rest.Config) (result Result, err error) {
 	if api != nil {
 		j.Token = rand.Text()
-		if j.API, err = relay(ctx, api, j.Token); err != nil {
+		j.API, err = relay(ctx, api, j.Token)
+		if err != nil {
 			return result, fmt.Errorf("connecting Helm to the API: %w", err)
 		}
 	}
 	// This one is still the running binary after an upgrade has replaced the file.
 	self := "/proc/self/exe"
 	if runtime.GOOS != "linux" {
-		if self, err = os.Executable(); err != nil {
+		self, err = os.Executable()
+		if err != nil {
 			return result, err
 		}
 	}
@@ -80,7 +82,7 @@ func explain(err error, complaints string, state *os.ProcessState) error {
 	switch {
 	case strings.Contains(complaints, "out of memory"), strings.Contains(complaints, "cannot allocate memory"),
 		strings.Contains(complaints, "stack overflow"):
-		return fmt.Errorf("the chart needs more than %d MiB of memory: look for a runaway loop in its templates", MemoryLimit>>20)
+		return fmt.Errorf("the chart needs more than %d MiB of memory: look for a runaway loop in its templates", MemoryLimit()>>20)
 	case state.UserTime()+state.SystemTime() >= CPULimit-time.Second:
 		return fmt.Errorf("the chart needs more than %v of CPU: look for a runaway loop in its templates", CPULimit)
 	case first == "":
@@ -95,7 +97,7 @@ func environment() []string {
 	return append(slices.DeleteFunc(os.Environ(), func(variable string) bool {
 		name, _, _ := strings.Cut(variable, "=")
 		return !slices.Contains(passed, strings.ToUpper(name))
-	}), "HOME=/nonexistent", "GOGC=50", "GOMEMLIMIT=256MiB", "GOMAXPROCS=2", "GOTRACEBACK=none")
+	}), "HOME=/nonexistent", "GOGC=50", fmt.Sprint("GOMEMLIMIT=", MemoryLimit()/2), "GOMAXPROCS=2", "GOTRACEBACK=none")
 }
 
 // relay serves the API on loopback until ctx ends, to whoever has the token. The child so holds no credential that outlives it.

@@ -119,7 +119,8 @@ func (w *worker) get(client *http.Client, address string, authorize bool, read f
 
 func (w *worker) archive(client *http.Client, address string, authorize bool) (data []byte, err error) {
 	err = w.get(client, address, authorize, func(body io.Reader) (err error) {
-		if data, err = io.ReadAll(io.LimitReader(body, chart.MaxSize+1)); len(data) > chart.MaxSize {
+		data, err = io.ReadAll(io.LimitReader(body, chart.MaxSize+1))
+		if len(data) > chart.MaxSize {
 			return fmt.Errorf("it is larger than %d MiB", chart.MaxSize>>20)
 		}
 		return err
@@ -216,7 +217,8 @@ func (w *worker) pull(client *http.Client, reference, version string) ([]byte, e
 	if err != nil {
 		return nil, err
 	}
-	if _, address, err = remote.ValidateReference(reference, version, address); err != nil {
+	_, address, err = remote.ValidateReference(reference, version, address)
+	if err != nil {
 		return nil, err
 	}
 	pulled, err := remote.Pull(address.Host + "/" + strings.TrimPrefix(address.Path, "/"))

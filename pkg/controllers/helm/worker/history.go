@@ -43,7 +43,7 @@ func (h history) good() *release.Release {
 		return nil
 	}
 	for _, status := range []common.Status{common.StatusDeployed, common.StatusSuperseded} {
-		if i := slices.IndexFunc(h, func(r *release.Release) bool { return r.Info.Status == status }); i >= 0 {
+		if i := slices.IndexFunc(h, func(r *release.Release) bool { return r.Info.Status == status && r.Info.Deleted.IsZero() }); i >= 0 {
 			return h[i]
 		}
 	}

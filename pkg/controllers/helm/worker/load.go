@@ -50,7 +50,8 @@ func (w *worker) read() (*helmchart.Chart, error) {
 		return nil, fmt.Errorf("chartContent is not base64: %w", err)
 	}
 	if len(archive) == 0 {
-		if archive, err = w.download(); err != nil {
+		archive, err = w.download()
+		if err != nil {
 			return nil, fmt.Errorf("downloading the chart: %w", err)
 		}
 	}

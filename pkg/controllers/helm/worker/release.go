@@ -99,7 +99,8 @@ func (w *worker) deploy(h history, values chartcommon.Values, dryRun action.DryR
 	if w.Action == job.Render || dryRun != action.DryRunNone && len(loaded.CRDObjects()) > 0 {
 		// The server would refuse the objects whose CRDs come with the chart.
 		i.DryRunStrategy, i.IncludeCRDs = action.DryRunClient, true
-		if i.KubeVersion, err = chartcommon.ParseKubeVersion(w.KubeVersion); err != nil {
+		i.KubeVersion, err = chartcommon.ParseKubeVersion(w.KubeVersion)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -155,7 +156,8 @@ func (w *worker) uninstall() error {
 func (w *worker) preview() (err error) {
 	var h history
 	if w.Action == job.Preview {
-		if h, err = w.history(); err != nil {
+		h, err = w.history()
+		if err != nil {
 			return err
 		}
 	}

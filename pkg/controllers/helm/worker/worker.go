@@ -38,8 +38,8 @@ func Main() error {
 // confine is best effort: without a limit, the job still has its deadline.
 func confine() {
 	_ = os.WriteFile("/proc/self/oom_score_adj", []byte("1000"), 0)
-	_ = syscall.Setrlimit(syscall.RLIMIT_DATA, &syscall.Rlimit{Cur: job.MemoryLimit, Max: job.MemoryLimit})
-	seconds := uint64(job.CPULimit.Seconds())
+	bytes, seconds := uint64(job.MemoryLimit()), uint64(job.CPULimit.Seconds())
+	_ = syscall.Setrlimit(syscall.RLIMIT_DATA, &syscall.Rlimit{Cur: bytes, Max: bytes})
 	_ = syscall.Setrlimit(syscall.RLIMIT_CPU, &syscall.Rlimit{Cur: seconds, Max: seconds})
 }
 
