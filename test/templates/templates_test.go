@@ -15,6 +15,7 @@ import (
 	"github.com/Masterminds/sprig/v3"
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+	"github.com/urfave/cli/v2"
 	"helm.sh/helm/v4/pkg/chart/common"
 	helmchart "helm.sh/helm/v4/pkg/chart/v2"
 	explain "k8s.io/kubectl/pkg/explain/v2"
@@ -32,7 +33,7 @@ var inputs = map[string][]reflect.Type{
 	"k8s.io/apiserver/pkg/server/routes": nil, // a list of strings
 	"golang.org/x/net/trace":             nil, // its own types, and times
 	"github.com/google/cel-go/cel":       nil, // prompts for language models, which Kubernetes does not use
-	"github.com/urfave/cli/v2":           nil, // kine's command, which lite does not run
+	"github.com/urfave/cli/v2":           {reflect.TypeFor[cli.App](), reflect.TypeFor[cli.Command]()},
 	"html/template":                      nil,
 	"github.com/spf13/cast":              nil, // converts html/template's strings
 	"helm.sh/helm/v4/pkg/action":         nil, // a template for names, which lite does not use
