@@ -37,20 +37,31 @@ func BenchmarkNetworkPolicy(b *testing.B) {
 		return "nsenter --net --target " + box.Sh(b, "for p in $(pidof sleep); do nsenter -u -t $p hostname | grep -qx "+pod+" && echo $p; done; :")
 	}
 	client, server, address := in("p0"), in("p1"), s.Kubectl(b, "get", "pod", "p1", "-o", "jsonpath={.status.podIP}")
-	box.Sh(b, server+" nice -n -20 iperf3 --server --daemon")
-	throughput := func() float64 {
+	box.Sh(b, server+" iperf3 --server --daemon")
+	box.Sh(b, "iperf3 --server --daemon --bind 127.0.0.1")
+	rateOf := func(report string) float64 {
 		var result struct {
 			End struct {
 				Received struct {
 					Rate float64 `json:"bits_per_second"`
 				} `json:"sum_received"`
+				Busy struct {
+					Sender   float64 `json:"host_total"`
+					Receiver float64 `json:"remote_total"`
+				} `json:"cpu_utilization_percent"`
 			}
 		}
-		// One processor for both ends, so that the rules' work is not hidden on another, and ahead of other programs.
-		if err := json.Unmarshal([]byte(box.Await(b, client+" nice -n -20 iperf3 --json --affinity 0,0 --bytes 300M --client "+address)), &result); err != nil {
+		if err := json.Unmarshal(h.Must(os.ReadFile(report)), &result); err != nil {
 			b.Fatal(err)
 		}
-		return result.End.Received.Rate / 1e9
+		// Time that other programs took does not count.
+		return result.End.Received.Rate / 1e9 * 100 / (result.End.Busy.Sender + result.End.Busy.Receiver)
+	}
+	// A stream over loopback shares the pods' one processor, and so whatever else slows the machine down.
+	throughput := func() (rate, relative float64) {
+		const run = " iperf3 --json --affinity 0,0 --time 1 --client "
+		box.Await(b, run+"127.0.0.1 >/run/reference & "+client+run+address+" >/run/pods; wait $!")
+		return rateOf("/run/pods"), rateOf("/run/pods") / rateOf("/run/reference")
 	}
 	// apply ends with the policies that allow the measured connection, and returns when the kernel has them all.
 	policies := s.Client.NetworkingV1().NetworkPolicies("default")
@@ -91,12 +102,12 @@ func BenchmarkNetworkPolicy(b *testing.B) {
 	s.Stop(b)
 	box.Sh(b, "{ nft list table ip lite-policy; nft list table bridge lite-policy; } >/run/rules")
 	var rates, losses []float64
-	for range 61 {
-		with := throughput()
+	for range 21 {
+		_, with := throughput()
 		box.Sh(b, "nft 'delete table ip lite-policy; delete table bridge lite-policy'")
-		without := throughput()
+		rate, without := throughput()
 		box.Sh(b, "nft -f /run/rules")
-		rates, losses = append(rates, without), append(losses, 100*(1-with/without))
+		rates, losses = append(rates, rate), append(losses, 100*(1-with/without))
 	}
 	slices.Sort(alls)
 	slices.Sort(lasts)
@@ -104,5 +115,5 @@ func BenchmarkNetworkPolicy(b *testing.B) {
 	slices.Sort(losses)
 	_, _ = fmt.Fprintf(os.Stdout, "in force after the first was stored: %v\nafter the last: %v\n"+
 		"throughput: %.1f Gbit/s with no rules, and %.1f %% less with them (quartiles %.1f and %.1f)\n",
-		alls, lasts, rates[30], losses[30], losses[15], losses[45])
+		alls, lasts, rates[10], losses[10], losses[5], losses[15])
 }
