@@ -203,6 +203,31 @@ func TestHelmCharts(t *testing.T) {
 		asAnn(object("helm.cattle.io/v1", "HelmChartConfig", "admins", "spec: {values: {wide: true}}\n"))
 		c.awaitFile("admins.yaml", manifests.StateFailed, `User "ann" cannot`)
 
+		// The manifests undo one half of this change, which must not make the other half an administrator's.
+		c.write(files{"mixed.yaml": helmChart("mixed", wide, "  timeout: 5m\n")})
+		c.awaitFile("mixed.yaml", manifests.StateApplied)
+		c.Kubectl(t, "--as=ann", "patch", "helmchart/mixed", "--type=merge", "-p", `{"spec": {"timeout": "6m", "set": {"wide": true}}}`)
+		c.await("hc/mixed", "spec.timeout", "5m")
+		c.Kubectl(t, "--as=ann", "annotate", "--overwrite", "helmchart/mixed", "lite.internal/author=accept")
+		if by := c.get("hc/mixed").GetAnnotations()["lite.internal/author"]; !strings.Contains(by, `"ann"`) {
+			t.Fatalf("the author is %s", by)
+		}
+		c.awaitFile("mixed.yaml", manifests.StateFailed, `User "ann" cannot`)
+		c.Kubectl(t, "annotate", "--overwrite", "helmchart/mixed", "lite.internal/author=accept")
+		c.awaitFile("mixed.yaml", manifests.StateApplied)
+
+		// A revision says what a rollback creates and an uninstall deletes.
+		c.write(files{"record.yaml": helmChart("record", echo, "")})
+		c.awaitFile("record.yaml", manifests.StateApplied)
+		const record = "secret/sh.helm.release.v1.record.v1"
+		c.Kubectl(t, "--as=ann", "label", record, "edited=true")
+		c.Kubectl(t, "--as=ann", "label", record, "lite.internal/untrusted-")
+		c.write(files{"record.yaml": helmChart("record", echo, "  set: {a: 1}\n")})
+		c.await("hc/record", "spec.set.a", "1")
+		c.awaitFile("record.yaml", manifests.StateFailed, "not an administrator has written a revision")
+		c.Kubectl(t, "label", "secrets", "-l", "owner=helm,name=record", "lite.internal/untrusted-")
+		c.await("cm/record", "data.all", `{"a":1}`)
+
 		path := harness.WriteFile(t, t.TempDir()+"/host.tgz", harness.Chart("host", "1.0.0", echo))
 		asAnn(object("helm.cattle.io/v1", "HelmChart", "host", "spec: {chart: "+path+"}\n"))
 		c.awaitOutput("manifests list", "only an administrator's HelmChart may name a file")

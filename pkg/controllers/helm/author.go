@@ -22,7 +22,7 @@ import (
 
 // Admission records who has last changed a HelmChart or a HelmChartConfig. The chart gets that user's rights, and no more.
 type Admission struct {
-	// Admin is called only for these two kinds.
+	// Admin is called only for these two kinds, and for the revisions of releases.
 	Admin func() kubernetes.Interface
 }
 
@@ -39,27 +39,41 @@ func (Admission) Handles(operation admission.Operation) bool {
 
 // Admit overwrites whatever the request says about its author.
 func (m Admission) Admit(ctx context.Context, a admission.Attributes, _ admission.ObjectInterfaces) error {
+	if a.GetResource().Group != chart.Group {
+		return m.markRecord(ctx, a)
+	}
 	object, _ := a.GetObject().(*unstructured.Unstructured)
-	if object == nil || a.GetResource().Group != chart.Group || a.GetSubresource() != "" {
+	if object == nil || a.GetSubresource() != "" {
 		return nil
 	}
-	var by string
-	if old, _ := a.GetOldObject().(*unstructured.Unstructured); old != nil {
+	old, _ := a.GetOldObject().(*unstructured.Unstructured)
+	if old != nil {
 		if err := checkMove(old, object); err != nil {
 			return admission.NewForbidden(a, err)
 		}
-		if asksTheSame(old, object) {
-			by = old.GetAnnotations()[chart.AnnotationAuthor]
-		}
 	}
-	if by == "" {
-		var err error
-		by, err = m.identify(ctx, a.GetUserInfo())
-		if err != nil {
-			return err
-		}
+	by, err := m.authorOf(ctx, old, object, a.GetUserInfo())
+	if err != nil {
+		return err
 	}
 	return unstructured.SetNestedField(object.Object, by, "metadata", "annotations", chart.AnnotationAuthor)
+}
+
+// authorOf takes a nil old for a new object.
+func (m Admission) authorOf(ctx context.Context, old, object *unstructured.Unstructured, who user.Info) (string, error) {
+	if old == nil || old.GetAnnotations()[chart.AnnotationAuthor] == "" {
+		return m.identify(ctx, who)
+	}
+	before, accepts := old.GetAnnotations()[chart.AnnotationAuthor], object.GetAnnotations()[chart.AnnotationAuthor] == chart.Accept
+	if asksTheSame(old, object) && !accepts {
+		return before, nil
+	}
+	by, err := m.identify(ctx, who)
+	if by == chart.Administrator && !accepts {
+		// A patch, such as the one by which the manifests undo a change, leaves the fields that the other user has added.
+		return before, nil
+	}
+	return by, err
 }
 
 // asksTheSame counts the annotations from which a relative path starts. Losing them leads to no other file.
@@ -78,7 +92,7 @@ func checkMove(old, object *unstructured.Unstructured) error {
 	if errBefore != nil || errAfter != nil || before.Status.Revision == 0 {
 		return nil // validation tells of a wrong type
 	}
-	if before.Target() != after.Target() || before.Spec.InConfigMaps() != after.Spec.InConfigMaps() {
+	if before.Target() != after.Target() || before.Spec.Records() != after.Spec.Records() {
 		return fmt.Errorf("the release in %s cannot move: undo the change of targetNamespace or driver, "+
 			"or remove the HelmChart, which uninstalls it, and add it again", before.Target())
 	}

@@ -4,17 +4,24 @@ import (
 	"testing"
 	"time"
 
+	authorizationv1 "k8s.io/api/authorization/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apiserver/pkg/admission"
 	"k8s.io/apiserver/pkg/authentication/user"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/kubernetes/fake"
+	clienttesting "k8s.io/client-go/testing"
+	"k8s.io/kubernetes/pkg/apis/core"
 	"sigs.k8s.io/yaml"
 
 	"github.com/lite/lite/pkg/controllers/helm/job"
 	"github.com/lite/lite/pkg/manifest/chart"
 )
 
-func TestOnlyAChangeOfWhatIsAskedChangesTheAuthor(t *testing.T) {
+func TestAnAdministratorBecomesTheAuthorOnlyByAccepting(t *testing.T) {
 	read := func(text string) *unstructured.Unstructured {
 		o := &unstructured.Unstructured{}
 		if err := yaml.Unmarshal([]byte(text), &o.Object); err != nil {
@@ -26,8 +33,10 @@ func TestOnlyAChangeOfWhatIsAskedChangesTheAuthor(t *testing.T) {
 	for text, want := range map[string]string{
 		"{metadata: {namespace: a, finalizers: [f]}, spec: {chart: x}}":                                    "ann",
 		"{metadata: {namespace: a, annotations: {lite.internal/author: administrator}}, spec: {chart: x}}": "ann",
-		"{metadata: {namespace: a, annotations: {lite.internal/directory: /etc}}, spec: {chart: x}}":       chart.Administrator,
-		"{metadata: {namespace: a}, spec: {chart: x, targetNamespace: a}}":                                 chart.Administrator,
+		"{metadata: {namespace: a, annotations: {lite.internal/directory: /etc}}, spec: {chart: x}}":       "ann",
+		"{metadata: {namespace: a, annotations: {lite.internal/author: accept}}, spec: {chart: x}}":        chart.Administrator,
+		"{metadata: {namespace: a, annotations: {lite.internal/author: administrator}}, spec: {chart: z}}": "ann",
+		"{metadata: {namespace: a}, spec: {chart: x, targetNamespace: a}}":                                 "ann",
 		"{metadata: {namespace: a}, spec: {chart: x, targetNamespace: b}}":                                 "",
 	} {
 		object, admin := read(text), &user.DefaultInfo{Groups: []string{user.SystemPrivilegedGroup}}
@@ -70,6 +79,39 @@ func TestBackoff(t *testing.T) {
 	} {
 		if pause, again := backoff(job.Job{Spec: test.spec}, test.result, test.failures); again != (test.want > 0) || again && pause != test.want {
 			t.Errorf("%+v: got %v, %v", test, pause, again)
+		}
+	}
+}
+
+func TestARevisionThatAnotherUserWritesIsMarked(t *testing.T) {
+	client := fake.NewClientset()
+	client.PrependReactor("create", "subjectaccessreviews", func(clienttesting.Action) (bool, runtime.Object, error) {
+		return true, &authorizationv1.SubjectAccessReview{}, nil
+	})
+	secret := func(name, owner, content string) *core.Secret {
+		return &core.Secret{
+			ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{"owner": owner}}, Data: map[string][]byte{"release": []byte(content)},
+		}
+	}
+	for name, test := range map[string]struct {
+		old, object runtime.Object
+		group       string
+		marked      bool
+	}{
+		"new":            {object: secret("a", "helm", "1"), marked: true},
+		"found by name":  {object: secret("sh.helm.release.v1.a.v1", "", "1"), marked: true},
+		"a ConfigMap":    {object: &core.ConfigMap{ObjectMeta: secret("a", "helm", "").ObjectMeta}, marked: true},
+		"changed":        {old: secret("a", "helm", "1"), object: secret("a", "helm", "2"), marked: true},
+		"labelled later": {old: secret("a", "", "1"), object: secret("a", "helm", "1"), marked: true},
+		"unchanged":      {old: secret("a", "helm", "1"), object: secret("a", "helm", "1")},
+		"not Helm's":     {object: secret("a", "", "1")},
+		"by an admin":    {object: secret("a", "helm", "1"), group: user.SystemPrivilegedGroup},
+	} {
+		request := admission.NewAttributesRecord(test.object, test.old, schema.GroupVersionKind{}, "a", "a", schema.GroupVersionResource{}, "",
+			admission.Update, nil, false, &user.DefaultInfo{Name: "ann", Groups: []string{test.group}})
+		err := Admission{Admin: func() kubernetes.Interface { return client }}.Admit(t.Context(), request, nil)
+		if marked := test.object.(metav1.Object).GetLabels()[chart.LabelUntrusted] != ""; err != nil || marked != test.marked {
+			t.Errorf("%s: marked is %v, with %v", name, marked, err)
 		}
 	}
 }

@@ -117,7 +117,8 @@ func (in *inputs) locate(j *job.Job) (err error) {
 		j.Source = digest(source)
 		return nil
 	case in.confined:
-		return errors.New("only an administrator's HelmChart may name a file of the host: use chartContent or a repository")
+		return errors.New("only an administrator's HelmChart may name a file of the host: use chartContent or a repository, " +
+			"or have an administrator annotate it " + chart.AnnotationAuthor + "=" + chart.Accept)
 	case !filepath.IsAbs(j.Path):
 		return fmt.Errorf("%s is relative, which works only in a file of the manifests: give the whole path", source.Chart)
 	case marks[chart.AnnotationDigest] != "":

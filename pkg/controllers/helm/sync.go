@@ -131,11 +131,14 @@ func (p *pass) apply(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	last, err := p.lastRevision(ctx)
+	last, untrusted, err := p.lastRevision(ctx)
 	if err != nil {
 		return err
 	}
 	isOwn := last[chart.LabelOwner] == j.Owner
+	if untrusted && !in.confined && (isOwn || j.Spec.TakeOwnership) {
+		return chart.ErrUntrusted(j.Namespace, j.Name, j.Spec)
+	}
 	if isOwn && last["status"] == "deployed" && last[chart.LabelInputs] == j.Inputs &&
 		last["version"] == strconv.Itoa(p.hc.Status.Revision) {
 		p.succeed(ctx)
@@ -242,7 +245,7 @@ func (p *pass) uninstall(ctx context.Context) error {
 	if !slices.Contains(p.hc.Finalizers, chart.Finalizer) {
 		return nil
 	}
-	last, err := p.lastRevision(ctx)
+	last, untrusted, err := p.lastRevision(ctx)
 	if err != nil {
 		return err
 	}
@@ -256,6 +259,9 @@ func (p *pass) uninstall(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
+		if untrusted && !in.confined {
+			return chart.ErrUntrusted(p.hc.Target(), p.hc.Name, p.hc.Spec)
+		}
 		if result, ran := p.attempt(ctx, in.base(job.Uninstall), api, "uninstall", "it is being uninstalled"); !ran || result.Error != "" {
 			return nil
 		}
@@ -264,25 +270,23 @@ func (p *pass) uninstall(ctx context.Context) error {
 	return p.setFinalizer(ctx, false)
 }
 
-// lastRevision returns the labels of the release's newest revision, or nil.
-func (p *pass) lastRevision(ctx context.Context) (last labels.Set, err error) {
-	resource := corev1.SchemeGroupVersion.WithResource("secrets")
-	if p.hc.Spec.InConfigMaps() {
-		resource.Resource = "configmaps"
-	}
+// lastRevision returns the labels of the release's newest revision, or nil. untrusted is set if any revision is.
+func (p *pass) lastRevision(ctx context.Context) (last labels.Set, untrusted bool, err error) {
+	resource := corev1.SchemeGroupVersion.WithResource(p.hc.Spec.Records())
 	if chart.CheckName(p.hc.Name) != nil {
-		return nil, nil
+		return nil, false, nil
 	}
 	selector := labels.Set{"owner": "helm", "name": p.hc.Name}.String()
 	list, err := p.metadata.Resource(resource).Namespace(p.hc.Target()).List(ctx, metav1.ListOptions{LabelSelector: selector})
 	if err != nil {
-		return nil, fmt.Errorf("reading the release: %w", err)
+		return nil, false, fmt.Errorf("reading the release: %w", err)
 	}
 	newest := 0
 	for _, item := range list.Items {
+		untrusted = untrusted || item.Labels[chart.LabelUntrusted] != ""
 		if version, _ := strconv.Atoi(item.Labels["version"]); version > newest {
 			newest, last = version, item.Labels
 		}
 	}
-	return last, nil
+	return last, untrusted, nil
 }

@@ -7,6 +7,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
+	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -31,6 +32,8 @@ const (
 	// AnnotationAuthor says with whose rights the chart is installed: Administrator, or a user as JSON. Only admission sets it.
 	AnnotationAuthor = "lite.internal/author"
 	Administrator    = "administrator"
+	// Accept is what an administrator sets AnnotationAuthor to, to vouch for what another user has written. It is never stored.
+	Accept = "accept"
 	// AnnotationDigest is on the HelmChart that stands for an archive or a folder in the manifests, and identifies its content.
 	AnnotationDigest = "lite.internal/chart-digest"
 	Finalizer        = "lite.internal/uninstall"
@@ -48,6 +51,15 @@ const (
 	// Imported is the LabelSource of a release that k3s made.
 	Imported = "imported"
 )
+
+// LabelUntrusted is on each revision of any release that was written by someone who is not an administrator. Admission sets it.
+const LabelUntrusted = "lite.internal/untrusted"
+
+// ErrUntrusted refuses to act with an administrator's rights on a release that has such a revision.
+func ErrUntrusted(namespace, name string, spec Spec) error {
+	return fmt.Errorf("someone who is not an administrator has written a revision of the release: delete that revision, or read it and "+
+		"accept it with `kubectl -n %s label %s -l owner=helm,name=%s %s-`", namespace, spec.Records(), name, LabelUntrusted)
+}
 
 // Helm's annotations on the objects of a release.
 const (
@@ -107,8 +119,13 @@ type Spec struct {
 	PlainHTTP             bool                         `json:"plainHTTP,omitempty"`
 }
 
-// InConfigMaps reports whether Helm keeps the release in ConfigMaps, and not in Secrets.
-func (s Spec) InConfigMaps() bool { return s.Driver == "configmap" }
+// Records names the resource in which Helm keeps the release.
+func (s Spec) Records() string {
+	if s.Driver == "configmap" {
+		return "configmaps"
+	}
+	return "secrets"
+}
 
 // Source says which chart is meant.
 type Source struct {

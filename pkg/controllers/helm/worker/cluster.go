@@ -17,6 +17,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
+	"github.com/lite/lite/pkg/controllers/helm/job"
 	"github.com/lite/lite/pkg/manifest/chart"
 	"github.com/lite/lite/pkg/manifest/parse"
 )
@@ -39,6 +40,9 @@ func (w *worker) connect() error {
 		return err
 	}
 	w.config.Releases.MaxHistory = maxHistory
+	if !w.Confined && w.Action != job.Preview {
+		w.config.Releases.Driver = trusted{w.config.Releases.Driver, chart.ErrUntrusted(w.Namespace, w.Name, w.Spec)}
+	}
 	w.config.KubeClient = &keeper{w.config.KubeClient.(*kube.Client), &w.result.Kept}
 	return nil
 }
