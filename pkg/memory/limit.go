@@ -1,6 +1,7 @@
 package memory
 
 import (
+	"fmt"
 	"io/fs"
 	"path"
 	"slices"
@@ -50,4 +51,13 @@ func Available(root fs.FS) (bytes int64) {
 		}
 	}
 	return bytes
+}
+
+// Spare returns what a child process could take now without the machine's running out, or 0 if that is unknown.
+func Spare(root fs.FS) int64 {
+	text, _ := fs.ReadFile(root, "proc/meminfo")
+	_, rest, _ := strings.Cut(string(text), "MemAvailable:")
+	var kibibytes int64
+	_, _ = fmt.Sscan(rest, &kibibytes) // then it is unknown
+	return min(kibibytes*1024, Available(root))
 }

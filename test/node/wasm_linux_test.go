@@ -233,7 +233,7 @@ func TestWasmRefusalsAreEvents(t *testing.T) {
 	refusals := map[string]string{}
 	refuse := func(name, yaml, phrase string) { pods, refusals[name] = pods+yaml, phrase }
 	for name, c := range map[string]struct{ content, phrase string }{
-		"component": {"\x00asm\x0d\x00\x01\x00", "is a component (WASI preview 2)"},
+		"component": {"\x00asm\x0d\x00\x01\x00", "exports neither wasi:cli/run nor"},
 		"spin":      {importing("fermyon:spin/config", "get"), "is a Spin application"},
 		"imports":   {importing("env", "gpio_write"), "does not have: env.gpio_write"},
 		"library":   {"\x00asm\x01\x00\x00\x00", "exports no _start"},

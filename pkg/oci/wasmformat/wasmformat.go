@@ -18,19 +18,19 @@ const Magic = "\x00asm"
 const HeaderSize = 8
 
 // ErrSpin continues a sentence about a module or an image, as Check's errors do.
-var ErrSpin = errors.New("is a Spin application, and lite has none of Spin's interfaces: build it as a wasip1 program that speaks WAGI, " +
+var ErrSpin = errors.New("is a Spin application, and lite has none of Spin's interfaces: build it for wasi:http/proxy alone, " +
 	"or run it with containerd's Spin shim")
 
-// Check returns an error unless code starts as a module does.
+// Check returns an error unless code starts as a module or a component does.
 func Check(code []byte) error {
-	switch {
-	case len(code) < HeaderSize || !bytes.HasPrefix(code, []byte(Magic)):
-		return errors.New("is not WebAssembly: build it for wasip1, in the binary format")
-	case code[6] == 1: // the layer, in the upper half of the version
-		return errors.New("is a component (WASI preview 2), and lite runs only modules: build it for wasip1")
+	if len(code) < HeaderSize || !bytes.HasPrefix(code, []byte(Magic)) {
+		return errors.New("is not WebAssembly: build it for wasip1 or wasip2, in the binary format")
 	}
 	return nil
 }
+
+// IsComponent goes by the layer, which is in the upper half of the version.
+func IsComponent(code []byte) bool { return Check(code) == nil && code[6] == 1 }
 
 // IsModuleLayer reports whether a layer of this media type is a module itself, and not an archive of files.
 func IsModuleLayer(mediaType string) bool { return strings.HasSuffix(mediaType, "wasm") }

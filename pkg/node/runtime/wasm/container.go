@@ -103,6 +103,10 @@ func (r *Runtime) CreateContainer(
 	if err != nil {
 		return nil, fmt.Errorf("%s of %s %w", file, config.Image.UserSpecifiedImage, err)
 	}
+	spec.Component = module.Component
+	if err := setNetwork(&spec, req.SandboxConfig.GetDnsConfig(), config.Annotations[portsAnnotation]); err != nil {
+		return nil, err
+	}
 	pod, release, err := r.holdReady(req.PodSandboxId)
 	if err != nil {
 		return nil, err

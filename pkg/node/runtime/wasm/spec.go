@@ -18,8 +18,8 @@ import (
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
 	"github.com/lite/lite/pkg/node/runtime/wasm/guest"
+	"github.com/lite/lite/pkg/node/runtime/wasm/requests"
 	"github.com/lite/lite/pkg/node/runtime/wasm/store"
-	"github.com/lite/lite/pkg/node/runtime/wasm/wagi"
 )
 
 // A pod's annotations that change the limits of each request.
@@ -27,13 +27,14 @@ const (
 	timeoutAnnotation     = "lite.internal/wasm-timeout"
 	maxBodyAnnotation     = "lite.internal/wasm-max-body"
 	concurrencyAnnotation = "lite.internal/wasm-concurrency"
+	reuseAnnotation       = "lite.internal/wasm-reuse"
 )
 
 // portsAnnotation is the only place where the kubelet tells a runtime which ports are a container's.
 const portsAnnotation = "io.kubernetes.container.ports"
 
-func limitsOf(annotations map[string]string) (l wagi.Limits, err error) {
-	l = wagi.Limits{Timeout: 30 * time.Second, MaxBody: 32 << 20, Concurrency: 8}
+func limitsOf(annotations map[string]string) (l requests.Limits, err error) {
+	l = requests.Limits{Timeout: 30 * time.Second, MaxBody: 32 << 20, Concurrency: 8, Reuse: 1}
 	refuse := func(name, want string) error {
 		return fmt.Errorf("the annotation %s is %q: give %s", name, annotations[name], want)
 	}
@@ -56,6 +57,12 @@ func limitsOf(annotations map[string]string) (l wagi.Limits, err error) {
 			return l, refuse(concurrencyAnnotation, fmt.Sprint("a number from 1 to ", guest.MaxConcurrency))
 		}
 	}
+	if text, ok := annotations[reuseAnnotation]; ok {
+		l.Reuse, err = strconv.Atoi(text)
+		if err != nil || l.Reuse < 1 {
+			return l, refuse(reuseAnnotation, "a number of requests, such as 1000")
+		}
+	}
 	return l, nil
 }
 
@@ -71,7 +78,7 @@ func userOf(image store.Image) (uid, gid int) {
 	return number(user), number(group)
 }
 
-// specOf does all but find the module and the cgroup.
+// specOf does all but find the module and the cgroup, and what depends on the module.
 func specOf(pod *runtimeapi.PodSandboxConfig, c *runtimeapi.ContainerConfig, image store.Image) (s guest.Spec, err error) {
 	security := c.GetLinux().GetSecurityContext()
 	s = guest.Spec{
@@ -101,7 +108,7 @@ func specOf(pod *runtimeapi.PodSandboxConfig, c *runtimeapi.ContainerConfig, ima
 	if err != nil {
 		return s, err
 	}
-	return s, errors.Join(setUser(&s, security, image), setMounts(&s, c.Mounts), setPorts(&s, c.Annotations[portsAnnotation]))
+	return s, errors.Join(setUser(&s, security, image), setMounts(&s, c.Mounts))
 }
 
 func setUser(s *guest.Spec, security *runtimeapi.LinuxContainerSecurityContext, image store.Image) error {
@@ -134,6 +141,28 @@ func setMounts(s *guest.Spec, mounts []*runtimeapi.Mount) error {
 		})
 	}
 	return nil
+}
+
+// defaultPort is where runwasi serves a component.
+const defaultPort = 8080
+
+// setNetwork leaves the ports of a component that is only a command to itself, as it has sockets.
+func setNetwork(s *guest.Spec, dns *runtimeapi.DNSConfig, annotation string) error {
+	if s.Component == nil {
+		return setPorts(s, annotation)
+	}
+	for _, server := range dns.GetServers() {
+		s.ResolvConf += "nameserver " + server + "\n"
+	}
+	s.ResolvConf += fmt.Sprintf("search %s\noptions %s\n", strings.Join(dns.GetSearches(), " "), strings.Join(dns.GetOptions(), " "))
+	if !s.Component.Serves {
+		return nil
+	}
+	err := setPorts(s, annotation)
+	if s.Ports == nil && !s.Component.Runs {
+		s.Ports = []int32{defaultPort}
+	}
+	return err
 }
 
 func setPorts(s *guest.Spec, annotation string) error {

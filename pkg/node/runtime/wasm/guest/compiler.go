@@ -5,6 +5,7 @@ package guest
 import (
 	"bytes"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -14,15 +15,28 @@ import (
 	"runtime"
 	"runtime/debug"
 	"slices"
+	"strconv"
 	"strings"
 	"syscall"
 
 	"github.com/tetratelabs/wazero/imports/wasi_snapshot_preview1"
+	"golang.org/x/sys/unix"
 
+	"github.com/lite/lite/pkg/node/runtime/wasm/component"
 	"github.com/lite/lite/pkg/oci/wasmformat"
 )
 
 const exitRefused = 3
+
+// abilitiesFile, beside the machine code, is only a component's.
+const abilitiesFile = "component.json"
+
+// AbilitiesOf returns those of what Compile has put into dir, or nil for a module.
+func AbilitiesOf(dir string) (abilities *component.Abilities) {
+	text, _ := os.ReadFile(filepath.Join(dir, abilitiesFile))
+	_ = json.Unmarshal(text, &abilities) // a damaged one fails as a module, and is compiled again
+	return abilities
+}
 
 // Refusal says why a module can never run.
 type Refusal string
@@ -30,7 +44,8 @@ type Refusal string
 func (r Refusal) Error() string { return string(r) }
 
 // Compile puts the machine code of a module into the empty directory dir, where only root can then change it.
-func Compile(ctx context.Context, module, dir string) error {
+// The compiler may take so many bytes of memory, or any amount for 0.
+func Compile(ctx context.Context, module, dir string, memory int64) error {
 	code, err := os.Open(module)
 	if err != nil {
 		return err
@@ -41,7 +56,7 @@ func Compile(ctx context.Context, module, dir string) error {
 	}
 	var said bytes.Buffer
 	cmd := self(compilerName)
-	cmd.Dir, cmd.Stdin, cmd.Stderr = dir, code, &said
+	cmd.Args, cmd.Dir, cmd.Stdin, cmd.Stderr = append(cmd.Args, strconv.FormatInt(memory, 10)), dir, code, &said
 	if err := cmd.Start(); err != nil {
 		return err
 	}
@@ -52,16 +67,23 @@ func Compile(ctx context.Context, module, dir string) error {
 		return Refusal(said.String())
 	case ctx.Err() != nil:
 		return fmt.Errorf("compiling it: %w", ctx.Err())
+	case strings.Contains(said.String(), "out of memory"), strings.Contains(said.String(), "cannot allocate memory"):
+		return fmt.Errorf("needs more memory to be compiled than the %d MiB that the node can spare: stop other pods for its first start, "+
+			"or build a smaller one", memory>>20)
 	case cmd.ProcessState.ExitCode() < 0:
 		return fmt.Errorf("compiling it: %w: the node may have too little free memory for a module of this size", err)
 	default:
 		return fmt.Errorf("compiling it: %.500s (%w)", said.String(), err)
 	}
-	return filepath.WalkDir(dir, func(path string, _ fs.DirEntry, err error) error {
+	return filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
 		if err != nil {
 			return err
 		}
-		return os.Lchown(path, 0, 0)
+		// A component's process reads it as the pod's user.
+		if entry.IsDir() || entry.Type().IsRegular() {
+			err = os.Chmod(path, 0o755)
+		}
+		return errors.Join(err, os.Lchown(path, 0, 0))
 	})
 }
 
@@ -71,7 +93,8 @@ func runCompiler() int {
 	debug.SetGCPercent(25)
 	_ = setOOMScore(1000)
 	maps, err := os.Open("/proc/self/maps")
-	if err = errors.Join(err, syscall.Chroot("."), dropPrivileges(Nobody, Nobody, nil)); err == nil {
+	err = errors.Join(err, limitMemory(os.Args[len(os.Args)-1]), syscall.Chroot("."), dropPrivileges(Nobody, Nobody, nil), filterSystemCalls(false))
+	if err == nil {
 		err = compile(os.Stdin, maps)
 	}
 	if err == nil {
@@ -84,6 +107,21 @@ func runCompiler() int {
 	return 1
 }
 
+// limitMemory has the collector work harder near the limit, and the kernel refuse more.
+func limitMemory(text string) error {
+	bytes, err := strconv.ParseInt(text, 10, 64)
+	if err != nil || bytes == 0 {
+		return err
+	}
+	debug.SetMemoryLimit(bytes / 4 * 3)
+	// The kernel also counts what Go has mapped at its start and will never touch.
+	var skipped, dataPages int64
+	sizes, err := os.ReadFile("/proc/self/statm")
+	_, _ = fmt.Sscan(string(sizes), &skipped, &skipped, &skipped, &skipped, &skipped, &dataPages)
+	limit := uint64(bytes + dataPages*int64(os.Getpagesize()))
+	return errors.Join(err, unix.Setrlimit(unix.RLIMIT_DATA, &unix.Rlimit{Cur: limit, Max: limit}))
+}
+
 func compile(module, maps io.Reader) error {
 	code, err := io.ReadAll(module)
 	if err != nil {
@@ -91,6 +129,9 @@ func compile(module, maps io.Reader) error {
 	}
 	if err := wasmformat.Check(code); err != nil {
 		return Refusal(err.Error())
+	}
+	if wasmformat.IsComponent(code) {
+		return compileComponent(code)
 	}
 	p, err := load(code, "/")
 	if errors.As(err, new(syscall.Errno)) {
@@ -103,6 +144,26 @@ func compile(module, maps io.Reader) error {
 	}
 	defer runtime.KeepAlive(p) // or its code would be unmapped
 	return os.WriteFile(codeFile, machineCode(maps), 0o600)
+}
+
+func compileComponent(code []byte) error {
+	p, err := component.Load(code, "/")
+	if refusal, ok := errors.AsType[component.Refusal](err); ok {
+		if strings.Contains(refusal.Error(), "fermyon:spin") {
+			return Refusal(wasmformat.ErrSpin.Error())
+		}
+		return Refusal(refusal)
+	}
+	if err == nil {
+		err = rehearse(p)
+	}
+	if errors.As(err, new(syscall.Errno)) {
+		return err
+	} else if err != nil {
+		return Refusal("is damaged, fails as it is initialized, or uses a part of WebAssembly that lite lacks: " + err.Error())
+	}
+	abilities, _ := json.Marshal(p.Abilities) // it has only booleans
+	return os.WriteFile(abilitiesFile, abilities, 0o600)
 }
 
 // check refuses a module that needs more than WASI preview 1.

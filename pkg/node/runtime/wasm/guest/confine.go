@@ -15,12 +15,15 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+const resolvConf = "/etc/resolv.conf"
+
 func setOOMScore(score int64) error {
 	return os.WriteFile("/proc/self/oom_score_adj", strconv.AppendInt(nil, score, 10), 0)
 }
 
-// detach returns a copy of the mounts at path, which stays in reach after the host's root has gone.
-func detach(path string, readOnly, follow bool) (*os.File, error) {
+// detach returns a copy of the mounts at a path, which stays in reach after the host's root has gone.
+func detach(m Mount) (*os.File, error) {
+	path := m.From
 	fd, err := unix.OpenTree(unix.AT_FDCWD, path, unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC|unix.AT_RECURSIVE)
 	if err != nil {
 		return nil, &os.PathError{Op: "mount", Path: path, Err: err}
@@ -28,10 +31,13 @@ func detach(path string, readOnly, follow bool) (*os.File, error) {
 	attributes := unix.MountAttr{
 		Attr_set: unix.MOUNT_ATTR_NODEV | unix.MOUNT_ATTR_NOSUID | unix.MOUNT_ATTR_NOEXEC, Propagation: unix.MS_PRIVATE,
 	}
-	if readOnly {
+	if m.executable {
+		attributes.Attr_set &^= unix.MOUNT_ATTR_NOEXEC
+	}
+	if m.ReadOnly {
 		attributes.Attr_set |= unix.MOUNT_ATTR_RDONLY
 	}
-	if follow {
+	if m.Follow {
 		attributes.Propagation = unix.MS_SLAVE
 	}
 	return os.NewFile(uintptr(fd), path),
@@ -65,13 +71,19 @@ func enterRoot(s Spec) error {
 	trees := make([]*os.File, len(s.Mounts))
 	for i, m := range s.Mounts {
 		var err error
-		trees[i], err = detach(m.From, m.ReadOnly, m.Follow)
+		trees[i], err = detach(m)
 		if err != nil {
 			return err
 		}
 	}
 	if err := pivot(s); err != nil {
 		return err
+	}
+	if s.ResolvConf != "" {
+		_ = os.Remove(resolvConf) // the image may have a link there
+		if err := cmp.Or(os.MkdirAll(filepath.Dir(resolvConf), 0o755), os.WriteFile(resolvConf, []byte(s.ResolvConf), 0o644)); err != nil {
+			return err
+		}
 	}
 	for i, m := range s.Mounts {
 		if err := attach(trees[i], m.To); err != nil {

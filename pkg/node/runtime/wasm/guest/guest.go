@@ -4,16 +4,16 @@ package guest
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"log"
+	"net/http"
 	"os"
 	"runtime/debug"
-	"strings"
 
-	"github.com/tetratelabs/wazero/sys"
 	"golang.org/x/sys/unix"
+
+	"github.com/lite/lite/pkg/node/runtime/wasm/wasi"
 )
 
 // The guest's files after the three standard ones.
@@ -26,6 +26,8 @@ const (
 const (
 	noteBegan = 0
 	noteEnded = MaxConcurrency
+	// noteIdle comes before an end that is not the container's.
+	noteIdle  = 0xfd
 	noteReady = 0xfe
 	// noteFailed is followed by the reason.
 	noteFailed = 0xff
@@ -41,6 +43,14 @@ const (
 // errCompiled marks a failure that compiling again may mend.
 var errCompiled = errors.New("loading the module's machine code")
 
+// runnable is a module or a component that is ready to run.
+type runnable interface {
+	// command runs it once. The error of one that has exited is a wasi.Exit.
+	command(Spec) error
+	// handler calls during for as long as each instance runs.
+	handler(s Spec, during func(slot int) (end func()), logger *log.Logger) http.Handler
+}
+
 func runGuest(s Spec) int {
 	rename(guestName)
 	notes := os.NewFile(notesFD, "notes")
@@ -54,13 +64,9 @@ func runGuest(s Spec) int {
 		return serve(s, p, notes, logger)
 	}
 	_, _ = notes.Write([]byte{noteReady})
-	debug.FreeOSMemory()
-	err = p.run(context.Background(), s.Args, s.Env, strings.NewReader(""), os.Stdout, os.Stderr)
-	if exit, ok := errors.AsType[*sys.ExitError](err); ok {
-		if code := int(exit.ExitCode() & 0xff); code != 0 {
-			return code
-		}
-		return 1 // a multiple of 256 is no success
+	err = p.command(s)
+	if exit, ok := errors.AsType[wasi.Exit](err); ok {
+		return int(exit)
 	} else if err != nil {
 		logger.Print(err)
 		return exitTrapped
@@ -69,7 +75,7 @@ func runGuest(s Spec) int {
 }
 
 // prepare runs as root in new namespaces, and leaves the process confined. None of the module's code runs before that.
-func prepare(s Spec) (p program, err error) {
+func prepare(s Spec) (p runnable, err error) {
 	// Without CAP_SYS_RESOURCE the score cannot be lowered, and stays the monitor's.
 	if err := setOOMScore(s.OOMScore); err != nil && !errors.Is(err, os.ErrPermission) {
 		return p, err
@@ -78,22 +84,32 @@ func prepare(s Spec) (p program, err error) {
 	if err := errors.Join(unix.Sethostname([]byte(s.Hostname)), unix.Mount("", "/", "", unix.MS_REC|unix.MS_SLAVE, "")); err != nil {
 		return p, fmt.Errorf("setting up namespaces: %w", err)
 	}
-	if err := cmp.Or(unix.Mount(s.Compiled, s.Compiled, "", unix.MS_BIND, ""), readOnly(s.Compiled)); err != nil {
-		return p, fmt.Errorf("mounting the machine code: %w", err)
-	}
 	code, err := os.ReadFile(s.Module)
 	if err != nil {
 		return p, err
 	}
 	// The peak while loading is what a memory limit has to allow for.
 	defer debug.SetGCPercent(debug.SetGCPercent(25))
+	if s.Component != nil {
+		return prepareComponent(s, code)
+	}
+	if err := cmp.Or(unix.Mount(s.Compiled, s.Compiled, "", unix.MS_BIND, ""), readOnly(s.Compiled)); err != nil {
+		return p, fmt.Errorf("mounting the machine code: %w", err)
+	}
 	p, err = load(code, s.Compiled)
 	if err != nil {
 		return p, fmt.Errorf("%w: %w", errCompiled, err)
 	}
 	_ = shareCode(s.Compiled) // it only saves memory
+	return p, confine(s)
+}
+
+func confine(s Spec) error {
 	if err := enterRoot(s); err != nil {
-		return p, err
+		return err
 	}
-	return p, dropPrivileges(s.UID, s.GID, s.Groups)
+	if err := dropPrivileges(s.UID, s.GID, s.Groups); err != nil {
+		return err
+	}
+	return filterSystemCalls(s.Component != nil)
 }

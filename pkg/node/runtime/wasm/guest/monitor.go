@@ -54,7 +54,10 @@ func runMonitor(s Spec) int {
 	exit, err := m.run()
 	if err != nil {
 		exit.Code = ExitNotStarted
-		_, _ = io.WriteString(m.report, err.Error())
+		// After the first start, only the log is left to tell.
+		if _, closed := io.WriteString(m.report, err.Error()); closed != nil && m.log != nil {
+			_, _ = fmt.Fprintln(m.log.stream("stderr"), "lite:", err)
+		}
 	}
 	exit.At = time.Now().UnixNano()
 	text, _ := json.Marshal(exit) // it has only numbers
@@ -72,10 +75,54 @@ func (m *monitor) run() (exit Exit, err error) {
 	if err := m.listen(); err != nil {
 		return exit, err
 	}
-	for stuck := true; stuck && err == nil && !m.stopping; {
-		exit, stuck, err = m.watchGuest()
+	for {
+		var why ending
+		exit, why, err = m.watchGuest()
+		if why == endedIdle && !m.stopping {
+			m.awaitClient()
+		}
+		if why == endedItself || err != nil || m.stopping {
+			return exit, err
+		}
 	}
-	return exit, err
+}
+
+// ending is why a guest has gone.
+type ending int
+
+const (
+	endedItself ending = iota
+	// endedStuck means that it was killed because a request would not end, which nothing inside it could bring about.
+	endedStuck
+	endedIdle
+)
+
+// awaitClient returns when a connection is waiting, or the container is to stop. Until then it needs no engine.
+func (m *monitor) awaitClient() {
+	debug.FreeOSMemory()
+	var ports []unix.PollFd
+	for _, listener := range m.listeners {
+		ports = append(ports, unix.PollFd{Fd: int32(listener.Fd()), Events: unix.POLLIN})
+	}
+	waiting := make(chan struct{})
+	go func() {
+		defer close(waiting)
+		for err := error(unix.EINTR); err == unix.EINTR; {
+			_, err = unix.Poll(ports, -1)
+		}
+	}()
+	for !m.stopping {
+		select {
+		case <-waiting:
+			return
+		case received := <-m.signals:
+			if received == syscall.SIGHUP {
+				m.log.reopen()
+			} else {
+				m.stopping = true
+			}
+		}
+	}
 }
 
 // listen moves this thread, and so its children, into the pod's network. The
@@ -88,6 +135,10 @@ func (m *monitor) listen() error {
 		}
 		if err := errors.Join(unix.Setns(int(network.Fd()), unix.CLONE_NEWNET), network.Close()); err != nil {
 			return fmt.Errorf("entering the pod's network: %w", err)
+		}
+		// A component with sockets of its own is never root. This is the pod's setting, and containerd 2 makes the same.
+		if m.Component != nil && len(m.Ports) == 0 {
+			_ = os.WriteFile("/proc/sys/net/ipv4/ip_unprivileged_port_start", []byte("0"), 0) // then a low port is refused
 		}
 	}
 	for _, port := range m.Ports {
@@ -104,13 +155,12 @@ func (m *monitor) listen() error {
 	return nil
 }
 
-// watchGuest starts a guest and waits for its end. stuck means that it was
-// killed because a request would not end, which nothing inside it could bring about.
-func (m *monitor) watchGuest() (exit Exit, stuck bool, err error) {
+// watchGuest starts a guest and waits for its end.
+func (m *monitor) watchGuest() (exit Exit, why ending, err error) {
 	spec, _ := json.Marshal(m.Spec) // it came as JSON
 	notes, theirs, err := os.Pipe()
 	if err != nil {
-		return exit, false, err
+		return exit, why, err
 	}
 	defer func() { _ = notes.Close() }()
 	stdout, stderr := m.log.stream("stdout"), m.log.stream("stderr")
@@ -118,7 +168,7 @@ func (m *monitor) watchGuest() (exit Exit, stuck bool, err error) {
 	cmd.Stdin, cmd.Stdout, cmd.Stderr, cmd.ExtraFiles = bytes.NewReader(spec), stdout, stderr, append([]*os.File{theirs}, m.listeners...)
 	cmd.SysProcAttr = &syscall.SysProcAttr{Cloneflags: unix.CLONE_NEWNS | unix.CLONE_NEWPID | unix.CLONE_NEWIPC | unix.CLONE_NEWUTS}
 	if err := errors.Join(cmd.Start(), theirs.Close()); err != nil {
-		return exit, false, err
+		return exit, why, err
 	}
 	late, ended := make(chan struct{}, 1), make(chan error)
 	go func() {
@@ -129,7 +179,7 @@ func (m *monitor) watchGuest() (exit Exit, stuck bool, err error) {
 	for {
 		select {
 		case <-late:
-			stuck = true
+			why = endedStuck
 			_, _ = fmt.Fprintf(m.log.stream("stderr"),
 				"lite: a request has not ended after %s: starting afresh, without the others under way\n", m.Limits.Timeout)
 			_ = cmd.Process.Kill()
@@ -144,12 +194,17 @@ func (m *monitor) watchGuest() (exit Exit, stuck bool, err error) {
 		case err := <-ended:
 			stdout.flush()
 			stderr.flush()
-			return m.exitOf(cmd.ProcessState), stuck, err
+			if err == errIdle {
+				return exit, endedIdle, nil
+			}
+			return m.exitOf(cmd.ProcessState), why, err
 		}
 	}
 }
 
-// readNotes returns when the guest has ended, with its reason if it could not start.
+var errIdle = errors.New("the guest is idle")
+
+// readNotes returns when the guest has ended, with errIdle or with its reason if it could not start.
 func (m *monitor) readNotes(notes *bufio.Reader, late chan<- struct{}) error {
 	var requests [MaxConcurrency]*time.Timer
 	for i := range requests {
@@ -169,6 +224,8 @@ func (m *monitor) readNotes(notes *bufio.Reader, late chan<- struct{}) error {
 		case note == noteFailed:
 			reason, _ := io.ReadAll(io.LimitReader(notes, 4<<10))
 			return errors.New(string(reason))
+		case note == noteIdle:
+			return errIdle
 		case note == noteReady:
 			_ = m.report.Close()
 			debug.FreeOSMemory()

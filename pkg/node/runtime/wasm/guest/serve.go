@@ -10,32 +10,42 @@ import (
 	"net/http"
 	"os"
 	"os/signal"
-	"runtime"
 	"runtime/debug"
-	"runtime/metrics"
 	"sync"
 	"syscall"
 	"time"
 
-	"github.com/lite/lite/pkg/node/runtime/wasm/wagi"
+	"golang.org/x/sys/unix"
 )
 
-// serve answers on the monitor's listeners until it is told to stop, and then finishes the requests that it has.
-func serve(s Spec, p program, notes io.Writer, logger *log.Logger) int {
-	// Go cannot preempt a module's machine code, so each instance may keep a processor for good.
-	runtime.GOMAXPROCS(s.Limits.Concurrency + 2)
-	garbage := collect()
+// idleAfter is how long a guest stays without a connection. Its monitor starts another for the next.
+const idleAfter = 20 * time.Second
+
+// serve answers on the monitor's listeners until it is told to stop or falls idle, and then finishes the requests that it has.
+func serve(s Spec, p runnable, notes io.Writer, logger *log.Logger) int {
+	busy, untouched := newActivity(), usedSpace()
 	server := &http.Server{
 		ReadHeaderTimeout: s.Limits.Timeout, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10, ErrorLog: logger,
-		Handler: wagi.New(s.Limits, s.Env, func(ctx context.Context, c wagi.Call) error {
-			defer garbage.during()()
-			_, _ = notes.Write([]byte{byte(noteBegan + c.Slot)})
-			defer func() { _, _ = notes.Write([]byte{byte(noteEnded + c.Slot)}) }()
-			return p.run(ctx, s.Args, c.Env, c.Stdin, c.Stdout, os.Stderr)
+		ConnState: func(_ net.Conn, state http.ConnState) {
+			switch state {
+			case http.StateNew:
+				busy.begin()
+			case http.StateClosed:
+				busy.end()
+			}
+		},
+		Handler: p.handler(s, func(slot int) (end func()) {
+			busy.begin()
+			_, _ = notes.Write([]byte{byte(noteBegan + slot)})
+			return func() {
+				_, _ = notes.Write([]byte{byte(noteEnded + slot)})
+				busy.end()
+			}
 		}, logger),
 	}
 	stop, failed := make(chan os.Signal, 1), make(chan error, len(s.Ports))
 	signal.Notify(stop, syscall.SIGTERM)
+	var listeners []net.Listener
 	for i := range s.Ports {
 		file := os.NewFile(uintptr(firstListenerFD+i), "listener")
 		listener, err := net.FileListener(file)
@@ -43,80 +53,80 @@ func serve(s Spec, p program, notes io.Writer, logger *log.Logger) int {
 			logger.Print(err)
 			return 1
 		}
-		_ = file.Close()
+		_, listeners = file.Close(), append(listeners, listener)
 		go func() { failed <- server.Serve(listener) }()
 	}
 	_, _ = notes.Write([]byte{noteReady})
-	select {
-	case err := <-failed:
-		logger.Print(err)
-		return 1
-	case <-stop:
-		_ = server.Shutdown(context.Background()) // the kubelet bounds the wait
-		return 0
-	}
-}
-
-// collector runs Go's garbage collection between requests where it can. A
-// collection stops every request until each instance has left its machine code.
-type collector struct {
-	// running is shared by the instances. One that began during a collection could keep that from ending, and so stop its own timeout.
-	running sync.RWMutex
-	ended   chan struct{}
-}
-
-const (
-	collectIdleAfter = 4 << 20
-	collectBusyAfter = 24 << 20
-	// quiet is how long after the last request memory goes back to the kernel.
-	quiet = time.Second
-)
-
-func collect() *collector {
-	c := &collector{ended: make(chan struct{}, 1)}
-	if native {
-		debug.SetGCPercent(-1)
-	}
-	go func() {
-		allocated, collected := []metrics.Sample{{Name: "/gc/heap/allocs:bytes"}}, uint64(0)
-		for rest := time.NewTimer(0); ; {
-			select {
-			case <-rest.C:
-				c.ifIdle(debug.FreeOSMemory)
-			case <-c.ended:
-				rest.Reset(quiet)
-				metrics.Read(allocated)
-				switch since := allocated[0].Value.Uint64() - collected; {
-				case since > collectIdleAfter && c.ifIdle(runtime.GC):
-					collected += since
-				case since > collectBusyAfter:
-					collected += since
-					runtime.GC()
-				}
-			}
-		}
-	}()
-	return c
-}
-
-// ifIdle calls work if no instance runs, and lets none begin until it returns.
-func (c *collector) ifIdle(work func()) bool {
-	if !c.running.TryLock() {
-		return false
-	}
-	defer c.running.Unlock()
-	work()
-	return true
-}
-
-// during counts an instance as running until the result is called.
-func (c *collector) during() func() {
-	c.running.RLock()
-	return func() {
-		c.running.RUnlock()
+	for {
 		select {
-		case c.ended <- struct{}{}:
-		default:
+		case err := <-failed:
+			logger.Print(err)
+			return 1
+		case <-stop:
+			_ = server.Shutdown(context.Background()) // the kubelet bounds the wait
+			busy.wait()
+			return 0
+		case <-busy.idle.C:
+			// What it has written outside its volumes would go with it.
+			if usedSpace() != untouched {
+				debug.FreeOSMemory()
+				continue
+			}
+			// Shutdown would drop a connection that has just been accepted.
+			for _, listener := range listeners {
+				_, _ = listener.Close(), <-failed
+			}
+			server.SetKeepAlivesEnabled(false)
+			busy.wait()
+			_, _ = notes.Write([]byte{noteIdle})
+			return 0
 		}
+	}
+}
+
+// usedSpace has the blocks and the files of the root.
+func usedSpace() [2]uint64 {
+	var root unix.Statfs_t
+	_ = unix.Statfs("/", &root) // the root is there
+	return [2]uint64{root.Blocks - root.Bfree, root.Files - root.Ffree}
+}
+
+// activity counts connections and instances.
+type activity struct {
+	mu    sync.Mutex
+	count int
+	none  sync.Cond
+	// idle fires when there has been none for a while.
+	idle *time.Timer
+}
+
+func newActivity() *activity {
+	a := &activity{idle: time.NewTimer(idleAfter)}
+	a.none.L = &a.mu
+	return a
+}
+
+func (a *activity) begin() {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.count++
+	a.idle.Stop()
+}
+
+func (a *activity) end() {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.count--
+	if a.count == 0 {
+		a.idle.Reset(idleAfter)
+		a.none.Broadcast()
+	}
+}
+
+func (a *activity) wait() {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	for a.count > 0 {
+		a.none.Wait()
 	}
 }

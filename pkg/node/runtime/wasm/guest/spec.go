@@ -1,6 +1,6 @@
 //go:build linux
 
-// Package guest runs WebAssembly modules in processes of their own, each of
+// Package guest runs WebAssembly modules and components in processes of their own, each of
 // which is lite's binary under another name:
 //
 //   - a compiler, without privileges, turns a module into machine code once;
@@ -16,7 +16,8 @@ import (
 	"os"
 	"os/exec"
 
-	"github.com/lite/lite/pkg/node/runtime/wasm/wagi"
+	"github.com/lite/lite/pkg/node/runtime/wasm/component"
+	"github.com/lite/lite/pkg/node/runtime/wasm/requests"
 )
 
 // The names that the processes are started by.
@@ -50,9 +51,12 @@ type Spec struct {
 	// Network is the path of a namespace, or empty for the host's.
 	Network string
 	Log     string
+	// Component is nil for a module. ResolvConf is the content of a component's /etc/resolv.conf.
+	Component  *component.Abilities
+	ResolvConf string
 	// With Ports, the module runs once for each request to any of them.
 	Ports  []int32
-	Limits wagi.Limits
+	Limits requests.Limits
 }
 
 // Mount is a volume.
@@ -60,7 +64,8 @@ type Mount struct {
 	From, To string
 	ReadOnly bool
 	// Follow makes the host's later mounts below From appear.
-	Follow bool
+	Follow     bool
+	executable bool
 }
 
 // Exit says how a container ended. A monitor may be of an earlier release, so fields are only ever added.

@@ -12,6 +12,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/lite/lite/pkg/memory"
+	"github.com/lite/lite/pkg/node/runtime/wasm/component"
 	"github.com/lite/lite/pkg/node/runtime/wasm/guest"
 )
 
@@ -26,6 +28,8 @@ const (
 type Module struct {
 	// Path and Compiled are the host's.
 	Path, Compiled string
+	// Component is nil for a module of WASI preview 1.
+	Component *component.Abilities
 }
 
 // Module returns the module at a path in an image, and compiles it if that has
@@ -41,7 +45,8 @@ func (s *Store) Module(ctx context.Context, image Image, path string) (Module, e
 	}
 	key := guest.EngineKey()
 	m := Module{
-		file, filepath.Join(s.dirOf(image), fmt.Sprintf("compiled-%s-%.8x", key, sha256.Sum256([]byte(strings.TrimPrefix(file, root))))),
+		Path:     file,
+		Compiled: filepath.Join(s.dirOf(image), fmt.Sprintf("compiled-%s-%.8x", key, sha256.Sum256([]byte(strings.TrimPrefix(file, root))))),
 	}
 	select {
 	case <-ctx.Done():
@@ -56,6 +61,7 @@ func (s *Store) Module(ctx context.Context, image Image, path string) (Module, e
 	if reason, err := os.ReadFile(filepath.Join(m.Compiled, refusalFile)); err == nil {
 		return m, guest.Refusal(reason)
 	}
+	m.Component = guest.AbilitiesOf(m.Compiled)
 	return m, nil
 }
 
@@ -79,7 +85,7 @@ func (s *Store) compile(m Module, key string) error {
 	ctx, cancel := context.WithTimeout(context.Background(), compilePatience)
 	defer cancel()
 	// The kubelet asks again and again, so a refusal is kept too.
-	err = guest.Compile(ctx, m.Path, temp)
+	err = guest.Compile(ctx, m.Path, temp, memory.Spare(os.DirFS("/"))/4*3)
 	if refusal, ok := errors.AsType[guest.Refusal](err); ok {
 		err = os.WriteFile(filepath.Join(temp, refusalFile), []byte(refusal), 0o600)
 	}

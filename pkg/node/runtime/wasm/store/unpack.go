@@ -69,7 +69,7 @@ func manifestOf(ctx context.Context, from source, d ocispec.Descriptor) (ocispec
 	candidates := slices.DeleteFunc(document.Manifests, func(d ocispec.Descriptor) bool {
 		return d.Platform != nil && d.Platform.OS == "unknown"
 	}) // attestations
-	// Where there is a choice, a component comes last.
+	// Where there is a choice, a component comes last, so that such an image keeps running as the module that it was.
 	for _, anyOS := range []bool{false, true} {
 		for _, c := range candidates {
 			if c.Platform == nil || len(candidates) == 1 || wasmformat.IsPlatform(*c.Platform) && (anyOS || c.Platform.OS != "wasip2") {

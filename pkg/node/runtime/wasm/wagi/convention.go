@@ -15,6 +15,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/lite/lite/pkg/node/runtime/wasm/requests"
 )
 
 const maxHeaderBytes = 64 << 10
@@ -25,7 +27,7 @@ var plainName = regexp.MustCompile(`^[A-Za-z0-9-]+$`)
 // environment lets no header replace a variable of the container's, and neither of them one of CGI's.
 func environment(r *http.Request, length int64, base []string) ([]string, error) {
 	if strings.ContainsRune(r.URL.Path, 0) {
-		return nil, refusal{http.StatusBadRequest, "a path cannot hold a NUL"}
+		return nil, requests.Refusal{Code: http.StatusBadRequest, Text: "a path cannot hold a NUL"}
 	}
 	vars := map[string]string{"HTTP_HOST": r.Host}
 	for name, values := range r.Header {

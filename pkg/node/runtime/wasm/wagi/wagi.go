@@ -7,23 +7,15 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"log"
 	"net/http"
-	"time"
+
+	"github.com/lite/lite/pkg/node/runtime/wasm/requests"
 )
 
 // maxUnsized bounds a body that comes without a length. CGI has to state one, so such a body is held in memory.
 const maxUnsized = 4 << 20
-
-// Limits hold for each request.
-type Limits struct {
-	// Timeout bounds the wait for a turn, and then the run.
-	Timeout     time.Duration
-	MaxBody     int64
-	Concurrency int
-}
 
 // Call is one run of the program.
 type Call struct {
@@ -34,84 +26,35 @@ type Call struct {
 	Stdout io.Writer
 }
 
-// Handler serves requests with a program.
-type Handler struct {
-	limits Limits
-	env    []string
-	run    func(context.Context, Call) error
-	log    *log.Logger
-	free   chan int
+// program is one that speaks WAGI.
+type program struct {
+	maxBody int64
+	env     []string
+	run     func(context.Context, Call) error
 }
 
-// New returns a handler that adds each request's variables to env. The client
-// is answered on time even if run does not heed its context.
-func New(limits Limits, env []string, run func(context.Context, Call) error, log *log.Logger) *Handler {
-	h := &Handler{limits, env, run, log, make(chan int, limits.Concurrency)}
-	for slot := range limits.Concurrency {
-		h.free <- slot
-	}
-	return h
+// New returns a handler that adds each request's variables to env. The client is answered on time even if run does not heed its context.
+func New(limits requests.Limits, env []string, run func(context.Context, Call) error, log *log.Logger) http.Handler {
+	return requests.NewHandler(limits, program{limits.MaxBody, env, run}.respond, log)
 }
 
-// refusal is an answer that the program has no part in.
-type refusal struct {
-	code int
-	text string
-}
-
-func (r refusal) Error() string { return r.text }
-
-func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	began, err := h.serve(w, r)
-	if err == nil {
-		return
-	}
-	answer := refusal{http.StatusInternalServerError, "the module has failed: see its log"}
-	if errors.Is(err, context.DeadlineExceeded) {
-		err = refusal{http.StatusGatewayTimeout, fmt.Sprintf("the request took more than %s", h.limits.Timeout)}
-	}
-	errors.As(err, &answer)
-	if answer.code >= http.StatusInternalServerError && !errors.Is(err, context.Canceled) {
-		h.log.Printf("%s %s: %v", r.Method, r.URL.EscapedPath(), err)
-	}
-	if began {
-		panic(http.ErrAbortHandler) // so that half an answer does not pass for a whole one
-	}
-	w.Header().Set("Connection", "close")
-	http.Error(w, answer.text, answer.code)
-}
-
-func (h *Handler) serve(w http.ResponseWriter, r *http.Request) (began bool, err error) {
-	if r.ContentLength > h.limits.MaxBody {
-		return false, tooLarge(h.limits.MaxBody)
-	}
-	slot, err := h.awaitTurn(r.Context())
+func (p program) respond(w http.ResponseWriter, r *http.Request, turn requests.Turn) (began bool, err error) {
+	ctx := r.Context()
+	call, err := p.prepare(r)
 	if err != nil {
-		return false, err
-	}
-	ctx, cancel := context.WithTimeout(r.Context(), h.limits.Timeout)
-	defer cancel()
-	deadline, _ := ctx.Deadline()
-	connection := http.NewResponseController(w)
-	// These fail only on a connection that has closed. The extra second is for the answer to a timeout.
-	_, _, _ = connection.EnableFullDuplex(), connection.SetReadDeadline(deadline.Add(time.Second/2)),
-		connection.SetWriteDeadline(deadline.Add(time.Second))
-
-	call, err := h.prepare(r)
-	if err != nil {
-		h.free <- slot
+		turn.End()
 		return false, err
 	}
 	output, stdout := io.Pipe()
 	defer func() { _ = output.Close() }()
 	defer context.AfterFunc(ctx, func() { stdout.CloseWithError(ctx.Err()) })()
-	call.Slot, call.Stdout = slot, stdout
+	call.Slot, call.Stdout = turn.Slot, stdout
 	go func() {
-		err := h.run(ctx, call)
+		err := p.run(ctx, call)
 		if ctx.Err() != nil {
 			err = ctx.Err()
 		}
-		h.free <- slot
+		turn.End()
 		stdout.CloseWithError(err)
 	}()
 
@@ -119,45 +62,26 @@ func (h *Handler) serve(w http.ResponseWriter, r *http.Request) (began bool, err
 	if err := relayHeader(w, body); err != nil {
 		return false, err
 	}
-	_, err = body.WriteTo(flushing{w, connection})
+	_, err = body.WriteTo(flushing{w, http.NewResponseController(w)})
 	return true, err
 }
 
-func (h *Handler) awaitTurn(ctx context.Context) (int, error) {
-	patience := time.NewTimer(h.limits.Timeout)
-	defer patience.Stop()
-	select {
-	case slot := <-h.free:
-		return slot, nil
-	case <-ctx.Done():
-		return 0, ctx.Err()
-	case <-patience.C:
-		return 0, refusal{
-			http.StatusServiceUnavailable, fmt.Sprintf("busy with %d other requests for %s", h.limits.Concurrency, h.limits.Timeout),
-		}
-	}
-}
-
-func (h *Handler) prepare(r *http.Request) (call Call, err error) {
+func (p program) prepare(r *http.Request) (call Call, err error) {
 	length := r.ContentLength
 	call.Stdin = r.Body
 	if length < 0 {
-		limit := min(h.limits.MaxBody, maxUnsized)
+		limit := min(p.maxBody, maxUnsized)
 		whole, err := io.ReadAll(io.LimitReader(r.Body, limit+1))
 		if err != nil {
-			return call, refusal{http.StatusBadRequest, "the body broke off"}
+			return call, requests.Refusal{Code: http.StatusBadRequest, Text: "the body broke off"}
 		}
 		call.Stdin, length = bytes.NewReader(whole), int64(len(whole))
 		if length > limit {
-			return call, tooLarge(limit)
+			return call, requests.TooLarge(limit)
 		}
 	}
-	call.Env, err = environment(r, length, h.env)
+	call.Env, err = environment(r, length, p.env)
 	return call, err
-}
-
-func tooLarge(limit int64) error {
-	return refusal{http.StatusRequestEntityTooLarge, fmt.Sprintf("such a body may have %d bytes at most", limit)}
 }
 
 // flushing sends what the program writes at once.

@@ -14,11 +14,13 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/lite/lite/pkg/node/runtime/wasm/requests"
 )
 
-var roomy = Limits{Timeout: time.Minute, MaxBody: 100, Concurrency: 2}
+var roomy = requests.Limits{Timeout: time.Minute, MaxBody: 100, Concurrency: 2}
 
-func serve(t *testing.T, limits Limits, run func(context.Context, Call) error) *httptest.Server {
+func serve(t *testing.T, limits requests.Limits, run func(context.Context, Call) error) *httptest.Server {
 	server := httptest.NewServer(New(limits, []string{"HTTP_TOKEN=pod", "PATH_INFO=pod", "OWN=pod"}, run, log.New(io.Discard, "", 0)))
 	t.Cleanup(server.Close)
 	return server
@@ -165,7 +167,7 @@ func TestBodiesAreStreamedBothWays(t *testing.T) {
 func TestAProgramThatHangsKeepsItsTurnButNotItsClient(t *testing.T) {
 	hang := make(chan struct{})
 	defer close(hang)
-	server := serve(t, Limits{Timeout: 50 * time.Millisecond, Concurrency: 1}, func(context.Context, Call) error {
+	server := serve(t, requests.Limits{Timeout: 50 * time.Millisecond, Concurrency: 1}, func(context.Context, Call) error {
 		<-hang
 		return nil
 	})

@@ -5,9 +5,12 @@ package guest
 import (
 	"context"
 	"crypto/rand"
-	"crypto/sha256"
+	"errors"
 	"fmt"
 	"io"
+	"log"
+	"net/http"
+	"os"
 	"runtime"
 	"runtime/debug"
 	"strings"
@@ -18,30 +21,14 @@ import (
 	"github.com/tetratelabs/wazero/experimental"
 	"github.com/tetratelabs/wazero/imports/wasi_snapshot_preview1"
 	"github.com/tetratelabs/wazero/sys"
-	"golang.org/x/sys/cpu"
 	"golang.org/x/sys/unix"
+
+	"github.com/lite/lite/pkg/node/runtime/wasm/wagi"
+	"github.com/lite/lite/pkg/node/runtime/wasm/wasi"
 )
 
 // native reports whether wazero makes machine code here. Elsewhere it interprets.
 const native = runtime.GOARCH == "amd64" || runtime.GOARCH == "arm64"
-
-// EngineVersion is wazero's.
-func EngineVersion() string {
-	if build, ok := debug.ReadBuildInfo(); ok {
-		for _, module := range build.Deps {
-			if module.Path == "github.com/tetratelabs/wazero" {
-				return strings.TrimPrefix(module.Version, "v")
-			}
-		}
-	}
-	return "0.0.0"
-}
-
-// EngineKey differs wherever machine code could not be used again: after an upgrade, or with the card in another device.
-func EngineKey() string {
-	sum := sha256.Sum256(fmt.Append(nil, EngineVersion(), runtime.GOARCH, features, cpu.X86, cpu.ARM64))
-	return fmt.Sprintf("%x", sum[:8])
-}
 
 const features = api.CoreFeaturesV2 | experimental.CoreFeaturesThreads | experimental.CoreFeaturesTailCall |
 	experimental.CoreFeaturesExtendedConst | experimental.CoreFeaturesExceptionHandling
@@ -66,6 +53,26 @@ func load(code []byte, cache string) (p program, err error) {
 	}
 	p.module, err = p.runtime.CompileModule(ctx, code)
 	return p, err
+}
+
+func (p program) command(s Spec) error {
+	debug.FreeOSMemory()
+	err := p.run(context.Background(), s.Args, s.Env, strings.NewReader(""), os.Stdout, os.Stderr)
+	if exit, ok := errors.AsType[*sys.ExitError](err); ok {
+		return wasi.Exit(max(uint8(exit.ExitCode()), 1)) // a multiple of 256 is no success
+	}
+	return err
+}
+
+func (p program) handler(s Spec, during func(slot int) (end func()), logger *log.Logger) http.Handler {
+	// Go cannot preempt a module's machine code, so each instance may keep a processor for good.
+	runtime.GOMAXPROCS(s.Limits.Concurrency + 2)
+	garbage := collect()
+	return wagi.New(s.Limits, s.Env, func(ctx context.Context, c wagi.Call) error {
+		defer garbage.during()()
+		defer during(c.Slot)()
+		return p.run(ctx, s.Args, c.Env, c.Stdin, c.Stdout, os.Stderr)
+	}, logger)
 }
 
 // run makes a fresh instance and runs it to its end. After ctx has ended, the
