@@ -25,7 +25,7 @@ func TestAComponentFetchesUntilAPolicyForbidsIt(t *testing.T) {
 	s := box.Start(t)
 	s.Apply(t, module("web", "", "", port80)+service("web", "selector: {app: web}, ports: [{port: 80}]")+
 		componentPod("relay", "relay", "", "", `env: [{name: UPSTREAM, value: "http://web"}], resources: {limits: {memory: 256Mi}}`))
-	box.Await(t, "kubectl events --for pod/relay | grep -E 'Started|still being compiled'")
+	box.Await(t, "kubectl events --for pod/relay | grep -E 'Started|still being compiled'") // which can take minutes in all
 	address := podIP(t, "relay") + ":8080"
 	const fetch = "busybox timeout 30 busybox wget -qO- "
 	expect(t, box.Await(t, fetch+address+"/say:hello"), "hello")

@@ -5,12 +5,10 @@ package component
 
 import (
 	"cmp"
-	"context"
 	"fmt"
 	"strings"
 
 	"github.com/samyfodil/wazy"
-	"github.com/samyfodil/wazy/api"
 	engine "github.com/samyfodil/wazy/component"
 	"github.com/samyfodil/wazy/component/wit"
 
@@ -80,14 +78,9 @@ func Load(code []byte, cache string) (*Program, error) {
 		return nil, Refusal("exports neither wasi:cli/run nor wasi:http/incoming-handler of WASI 0.2: " +
 			"build it for the world wasi:cli/command or wasi:http/proxy")
 	}
-	compiled, err := wazy.NewCompilationCacheWithDir(cache)
-	if err != nil {
-		return nil, err
-	}
-	p.runtime = wazy.NewRuntimeWithConfig(context.Background(), wazy.NewRuntimeConfig().WithCompilationCache(compiled).
-		WithCoreFeatures(api.CoreFeaturesV3).WithDebugInfoEnabled(false))
+	p.runtime, err = newRuntime(cache)
 	p.options = append(p.options, engine.WithCompileCache(engine.NewCompileCache()))
-	return p, nil
+	return p, err
 }
 
 func (p *Program) bindImports(imports []wit.WorldItem) error {

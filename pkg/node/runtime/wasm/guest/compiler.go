@@ -4,6 +4,7 @@ package guest
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -75,15 +76,11 @@ func Compile(ctx context.Context, module, dir string, memory int64) error {
 	default:
 		return fmt.Errorf("compiling it: %.500s (%w)", said.String(), err)
 	}
-	return filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
+	return filepath.WalkDir(dir, func(path string, _ fs.DirEntry, err error) error {
 		if err != nil {
 			return err
 		}
-		// A component's process reads it as the pod's user.
-		if entry.IsDir() || entry.Type().IsRegular() {
-			err = os.Chmod(path, 0o755)
-		}
-		return errors.Join(err, os.Lchown(path, 0, 0))
+		return os.Lchown(path, 0, 0)
 	})
 }
 
@@ -107,6 +104,9 @@ func runCompiler() int {
 	return 1
 }
 
+// ampleMemory is where a compiler's speed matters more than its size.
+const ampleMemory = 2 << 30
+
 // limitMemory has the collector work harder near the limit, and the kernel refuse more.
 func limitMemory(text string) error {
 	bytes, err := strconv.ParseInt(text, 10, 64)
@@ -114,6 +114,9 @@ func limitMemory(text string) error {
 		return err
 	}
 	debug.SetMemoryLimit(bytes / 4 * 3)
+	if bytes > ampleMemory {
+		debug.SetGCPercent(100)
+	}
 	// The kernel also counts what Go has mapped at its start and will never touch.
 	var skipped, dataPages int64
 	sizes, err := os.ReadFile("/proc/self/statm")
@@ -155,7 +158,7 @@ func compileComponent(code []byte) error {
 		return Refusal(refusal)
 	}
 	if err == nil {
-		err = rehearse(p)
+		err = p.Rehearse()
 	}
 	if errors.As(err, new(syscall.Errno)) {
 		return err
@@ -163,7 +166,7 @@ func compileComponent(code []byte) error {
 		return Refusal("is damaged, fails as it is initialized, or uses a part of WebAssembly that lite lacks: " + err.Error())
 	}
 	abilities, _ := json.Marshal(p.Abilities) // it has only booleans
-	return os.WriteFile(abilitiesFile, abilities, 0o600)
+	return cmp.Or(component.Seal("/"), os.WriteFile(abilitiesFile, abilities, 0o600))
 }
 
 // check refuses a module that needs more than WASI preview 1.

@@ -8,14 +8,12 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
-	"io"
 	"log"
 	"net/http"
 	"os"
 	"runtime/debug"
 	"slices"
 	"strings"
-	"syscall"
 
 	"github.com/lite/lite/pkg/node/runtime/wasm/component"
 	"github.com/lite/lite/pkg/node/runtime/wasm/requests"
@@ -59,26 +57,11 @@ func prepareComponent(s Spec, code []byte) (runnable, error) {
 		Context: context.Background(), Args: s.Args, Env: s.Env, Stdout: os.Stdout, Stderr: os.Stderr, Root: "/",
 		Transport: wasi.NewTransport(roots),
 	}}
-	if err := rehearse(loaded); err != nil {
+	if err := loaded.Rehearse(); err != nil {
 		return nil, fmt.Errorf("%w: %w", errCompiled, err)
 	}
 	return p, nil
 }
-
-// rehearse makes an instance that has no arguments, variables, files or HTTP, so that the engine compiles or loads all of the component.
-func rehearse(p *component.Program) error {
-	instance, err := p.Instantiate(&wasi.Host{
-		Context: context.Background(), Stdout: io.Discard, Stderr: io.Discard, Transport: offline{},
-	})
-	if err == nil {
-		instance.Close()
-	}
-	return err
-}
-
-type offline struct{}
-
-func (offline) RoundTrip(*http.Request) (*http.Response, error) { return nil, syscall.ENETUNREACH }
 
 func (p componentProgram) command(Spec) error {
 	instance, err := p.Instantiate(&p.host)
