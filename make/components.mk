@@ -1,6 +1,4 @@
 RELAY := manifests/examples/wasm/relay
-# A folder of components that others have built. docs/wasm.md says what it may hold.
-COMPONENTS ?=
 
 .PHONY: test-components bench-components
 

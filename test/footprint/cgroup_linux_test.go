@@ -33,8 +33,8 @@ func BenchmarkInCgroup(b *testing.B) {
 				ready += c.start(false)
 				began := time.Now()
 				c.use()
-				c.addDeployments(0, 100)
 				h.Must(c.client.Discovery().OpenAPISchema())
+				c.addDeployments(0, 100)
 				served += time.Since(began)
 				c.stop()
 			}

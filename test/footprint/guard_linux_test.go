@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	maxBinaryBytes = 160e6
+	maxBinaryBytes = 155e6
 	maxLiveHeap    = 48 << 20
 	maxGoroutines  = 1300
 )
