@@ -83,6 +83,8 @@ type decision struct {
 	used     map[parse.Kind]bool
 	// finalizing is a custom object that is on its way out, and whose operator may be among those that follow.
 	finalizing string
+	// uninstalling is a HelmChart that is on its way out, and whose hooks may need what pods do.
+	uninstalling string
 	// operated maps the files that CRDs have left to an object that still needs the operator from there.
 	operated map[Origin]string
 }
@@ -90,6 +92,8 @@ type decision struct {
 func (d *decision) await(key parse.Key, live Live) {
 	if name := key.String(); Rank(key.Kind) == rankCustom && live.Finalizers != "" && name > d.finalizing {
 		d.finalizing = name
+	} else if key.Kind == parse.HelmChart && live.Finalizers != "" {
+		d.uninstalling = max(d.uninstalling, name)
 	}
 }
 
@@ -171,6 +175,8 @@ func (d *decision) remove(key parse.Key) {
 		d.Held = append(d.Held, Held{key, UsedByPods, d.Users[key]})
 	case d.finalizing != "" && Rank(key.Kind) < rankCustom:
 		d.Held = append(d.Held, Held{key, AwaitsFinalizers, d.finalizing})
+	case d.uninstalling != "" && Rank(key.Kind) < Rank(parse.HelmChart):
+		d.Held = append(d.Held, Held{key, AwaitsFinalizers, d.uninstalling})
 	case d.operated[live.Origin] != "" && Rank(key.Kind) < rankCustom && key.Kind != parse.CRD && (!d.Confirmed || d.ConfirmedProtected):
 		d.Held = append(d.Held, Held{key, AwaitsFinalizers, d.operated[live.Origin]})
 	default:

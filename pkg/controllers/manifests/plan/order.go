@@ -5,6 +5,7 @@ import (
 
 	"k8s.io/client-go/kubernetes/scheme"
 
+	"github.com/lite/lite/pkg/manifest/chart"
 	"github.com/lite/lite/pkg/manifest/parse"
 )
 
@@ -39,6 +40,10 @@ var ranks = map[parse.Kind]int{
 	{Kind: "Service"}:                         -1,
 	// A workload keeps its replicas only if its autoscaler is there first.
 	{Group: "autoscaling", Kind: "HorizontalPodAutoscaler"}: -1,
+	// A first install with other values may make what no upgrade can change, such as a claim or a password.
+	{Group: chart.Group, Kind: chart.ConfigKind}: -1,
+	// A chart is a workload, and may be the operator that custom objects need until they have gone.
+	parse.HelmChart: 0,
 
 	// These can block the very objects that are to serve them.
 	{Group: "apiregistration.k8s.io", Kind: "APIService"}:        2,

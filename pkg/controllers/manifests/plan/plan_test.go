@@ -234,3 +234,27 @@ func BenchmarkPlan(b *testing.B) {
 		})
 	}
 }
+
+func TestAChartComesAfterItsConfigAndOutlivesCustomObjects(t *testing.T) {
+	var (
+		release = parse.Key{Kind: parse.HelmChart, Namespace: "x", Name: "chart"}
+		config  = parse.Kind{Group: parse.HelmChart.Group, Kind: "HelmChartConfig"}
+		widget  = parse.Key{Kind: widgetKind, Namespace: "x", Name: "w"}
+		guarded = created("/m", "a.yaml")
+	)
+	if Rank(config) >= Rank(release.Kind) {
+		t.Error("a HelmChart is applied before its HelmChartConfig")
+	}
+	guarded.Finalizers = "x.io/cleanup"
+	in := Input{
+		Declared: Declare([]source.Dir{dir("/m", file("other.yaml"))}, scope), Quiet: time.Minute,
+		Live: map[parse.Key]Live{release: guarded, widget: guarded, cm("a"): created("/m", "a.yaml")},
+	}
+	if got := show(Decide(in)); got != "delete w, AwaitsFinalizers chart, AwaitsFinalizers a" {
+		t.Errorf("got %s", got)
+	}
+	delete(in.Live, widget)
+	if got := show(Decide(in)); got != "delete chart, AwaitsFinalizers a" {
+		t.Errorf("got %s", got)
+	}
+}
