@@ -93,5 +93,5 @@ func (c *collector) addDir(name, dir string, info fs.FileInfo) error {
 	return err
 }
 
-// ignored entries are neither backed up nor replaced by a restore, unless a kustomization reads them.
+// ignored entries are neither backed up nor replaced by a restore, unless a kustomization or a chart reads them.
 func ignored(name string) bool { return strings.HasPrefix(name, ".") || name == "lost+found" }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/lite/lite/pkg/datadir"
 	"github.com/lite/lite/pkg/hostfs"
+	"github.com/lite/lite/pkg/manifest/chart"
 	"github.com/lite/lite/pkg/manifest/source"
 )
 
@@ -27,7 +28,7 @@ func inputName(i int, file string) string {
 	return path.Join(inputsDir, strconv.Itoa(i+1), filepath.Base(file))
 }
 
-// addInputs adds what kustomizations read besides the members so far: hidden files, and files elsewhere.
+// addInputs adds what kustomizations and chart folders read besides the members so far: hidden files, and files elsewhere.
 func (c *collector) addInputs(dir datadir.Dir) {
 	held := map[string]bool{}
 	for _, m := range c.members {
@@ -40,6 +41,15 @@ func (c *collector) addInputs(dir datadir.Dir) {
 		}
 	}
 	for _, m := range slices.Clone(c.members) {
+		if path.Base(m.name) == chart.Metadata {
+			root := filepath.Dir(m.path)
+			files, _, _ := chart.List(root) // the walk has reported what cannot be read
+			for _, file := range files {
+				if rel := strings.TrimPrefix(file, root); strings.Contains(rel, "/.") {
+					add(path.Join(path.Dir(m.name), rel), file)
+				}
+			}
+		}
 		if !source.IsKustomization(m.name) || strings.HasPrefix(m.name, pkiDir+"/") {
 			continue
 		}
