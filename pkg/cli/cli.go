@@ -44,11 +44,13 @@ func Main(args []string) int {
 
 // runAs goes by the name under which lite was run.
 func runAs(name string, args []string) error {
+	// Not a path that ends in this name, for which cmd/lite/helminit has left Helm's dependencies uninitialised.
+	if args[0] == job.Program {
+		return runHelm()
+	}
 	switch name {
 	case envtest.APIServer:
 		return serveEnvtest(args[1:])
-	case job.Program:
-		return runHelm()
 	case envtest.Kubectl:
 		args = slices.Insert(slices.Clone(args), 1, "kubectl")
 	}

@@ -16,10 +16,13 @@ var spared = []string{
 
 func TestOnlyHelmsProcessInitialisesItsCostlyPackages(t *testing.T) {
 	t.Parallel()
-	for _, name := range []string{"lite", helmjob.Program} {
+	for _, name := range []string{"lite", helmjob.Program, "/bin/" + helmjob.Program} {
 		cmd := harness.Command(t, "version")
 		cmd.Args[0], cmd.Env = name, []string{"GODEBUG=inittrace=1"}
 		trace := harness.Run(t, cmd).Stderr
+		if isHelm := strings.Contains(trace, "reading the job"); isHelm != (name == helmjob.Program) {
+			t.Errorf("%s runs Helm: %v", name, isHelm)
+		}
 		for _, path := range spared {
 			if got := strings.Contains(trace, "init "+path+" "); got != (name == helmjob.Program) {
 				t.Errorf("%s initialises %s: %v", name, path, got)
