@@ -50,6 +50,14 @@ func (h history) good() *release.Release {
 	return nil
 }
 
+// failed returns the revisions since the last good one. A rollback that fails too leaves the one before it marked superseded.
+func (h history) failed() history {
+	if good := h.good(); good != nil {
+		return h[:slices.Index(h, good)]
+	}
+	return slices.DeleteFunc(slices.Clone(h), func(r *release.Release) bool { return r.Info.Status != common.StatusFailed })
+}
+
 // checkOwner refuses a release that this HelmChart has not made.
 func (w *worker) checkOwner(h history) error {
 	switch last := h.last(); {

@@ -30,3 +30,13 @@ func TestHelmGetsNoUntrustedRevision(t *testing.T) {
 		}
 	}
 }
+
+func TestARevisionWhoseRollbackFailedCountsAsFailed(t *testing.T) {
+	var h history
+	for _, status := range []common.Status{common.StatusFailed, common.StatusSuperseded, common.StatusDeployed, common.StatusFailed} {
+		h = append(h, &release.Release{Info: &release.Info{Status: status}})
+	}
+	if got := h.failed(); len(got) != 2 || got[1] != h[1] {
+		t.Errorf("got %d revisions, want the newest two", len(got))
+	}
+}

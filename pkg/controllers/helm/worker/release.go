@@ -46,10 +46,8 @@ func (w *worker) apply() error {
 		return w.recover(h, err)
 	}
 	w.result.Touched = true
-	for _, earlier := range h {
-		if earlier.Info.Status == common.StatusFailed && (h.good() == nil || earlier.Version > h.good().Version) {
-			w.deleteLeftovers(earlier, made)
-		}
+	for _, earlier := range h.failed() {
+		w.deleteLeftovers(earlier, made)
 	}
 	return nil
 }
