@@ -2,12 +2,14 @@ package manifests
 
 import (
 	"encoding/base64"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
 	"testing"
 
+	authorizationv1 "k8s.io/api/authorization/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/lite/lite/pkg/controllers/manifests"
@@ -188,6 +190,17 @@ func TestHelmCharts(t *testing.T) {
 		c := c.in(t)
 		c.Kubectl(t, "create", "role", "charts", "--verb=*", "--resource=helmcharts,helmchartconfigs,configmaps,secrets")
 		c.Kubectl(t, "create", "rolebinding", "charts", "--role=charts", "--user=ann")
+		harness.Eventually(t, "ann's rights", func() error {
+			review, err := c.Client.AuthorizationV1().SubjectAccessReviews().Create(t.Context(), &authorizationv1.SubjectAccessReview{
+				Spec: authorizationv1.SubjectAccessReviewSpec{
+					User: "ann", ResourceAttributes: &authorizationv1.ResourceAttributes{Namespace: "default", Verb: "get", Resource: "secrets"},
+				},
+			}, metav1.CreateOptions{})
+			if err == nil && !review.Status.Allowed {
+				return errors.New("the authorizer has not seen them")
+			}
+			return err
+		})
 		asAnn := func(yaml string) {
 			c.Kubectl(t, "--as=ann", "apply", "-f", harness.WriteFile(t, t.TempDir()+"/a.yaml", yaml))
 		}

@@ -58,6 +58,9 @@ type Controller struct {
 
 	mu     sync.Mutex
 	states map[cache.ObjectName]state
+	// changed holds the charts that may have changed since their last pass began. jobs counts Helm's processes.
+	changed map[cache.ObjectName]bool
+	jobs    int
 }
 
 // state is what is known of a HelmChart since the start.
@@ -84,7 +87,7 @@ func New(ctx context.Context, o Options) (*Controller, error) {
 	}
 	return &Controller{
 		Options: o, objects: dynamic.NewForConfigOrDie(o.Admin), metadata: metadata.NewForConfigOrDie(o.Admin),
-		states: map[cache.ObjectName]state{},
+		states: map[cache.ObjectName]state{}, changed: map[cache.ObjectName]bool{},
 	}, nil
 }
 
@@ -95,7 +98,7 @@ func (c *Controller) Run(ctx context.Context) error {
 	for _, resource := range []schema.GroupVersionResource{chart.Resource, chart.ConfigResource} {
 		informer := metadatainformer.NewFilteredMetadataInformer(c.metadata, resource, "", 0, nil, nil).Informer()
 		_ = informer.SetTransform(keepName) // only one that has started refuses
-		if err := onChange(informer, func(o metav1.Object) { c.queue.Add(cache.MetaObjectToName(o)) }); err != nil {
+		if err := onChange(informer, func(o metav1.Object) { c.note(cache.MetaObjectToName(o)) }); err != nil {
 			return err
 		}
 		go informer.RunWithContext(ctx)
@@ -143,6 +146,20 @@ func onChange(informer cache.SharedIndexInformer, changed func(metav1.Object)) e
 	return err
 }
 
+// note queues a chart that may have changed.
+func (c *Controller) note(name cache.ObjectName) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.changed[name] = true
+	c.queue.Add(name)
+}
+
+func (c *Controller) countJobs(change int) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.jobs += change
+}
+
 // touch queues the charts that read a Secret or a ConfigMap, or whose release is in it.
 func (c *Controller) touch(o metav1.Object) {
 	c.mu.Lock()
@@ -151,6 +168,7 @@ func (c *Controller) touch(o metav1.Object) {
 		// One that is being worked out may be about to read it.
 		isInput := o.GetNamespace() == name.Namespace && (s.read == nil || slices.Contains(s.read, o.GetName()))
 		if isInput || o.GetNamespace() == s.Target && o.GetLabels()["owner"] == "helm" && o.GetLabels()["name"] == name.Name {
+			c.changed[name] = true
 			c.queue.Add(name)
 		}
 	}
@@ -163,7 +181,7 @@ func (c *Controller) poll(ctx context.Context) {
 		c.mu.Unlock()
 		for name, s := range states {
 			if s.polled != "" && chart.Stamp(s.polled) != s.stamp {
-				c.queue.Add(name)
+				c.note(name)
 			}
 		}
 	}
@@ -173,7 +191,10 @@ func (c *Controller) poll(ctx context.Context) {
 func (c *Controller) Charts() (charts []status.Chart) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for _, s := range c.states {
+	for name, s := range c.states {
+		if s.State == status.ChartDeployed && c.changed[name] && c.jobs >= workers {
+			s.State, s.Message = status.ChartPending, "it has changed, and waits until Helm is done with another chart"
+		}
 		if s.State != "" {
 			charts = append(charts, s.Chart)
 		}

@@ -14,11 +14,14 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/kubernetes/fake"
 	clienttesting "k8s.io/client-go/testing"
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/util/workqueue"
 	"k8s.io/kubernetes/pkg/apis/core"
 	"sigs.k8s.io/yaml"
 
 	"github.com/lite/lite/pkg/controllers/helm/job"
 	"github.com/lite/lite/pkg/manifest/chart"
+	"github.com/lite/lite/pkg/status"
 )
 
 func TestAnAdministratorBecomesTheAuthorOnlyByAccepting(t *testing.T) {
@@ -113,5 +116,20 @@ func TestARevisionThatAnotherUserWritesIsMarked(t *testing.T) {
 		if marked := test.object.(metav1.Object).GetLabels()[chart.LabelUntrusted] != ""; err != nil || marked != test.marked {
 			t.Errorf("%s: marked is %v, with %v", name, marked, err)
 		}
+	}
+}
+
+func TestAChangeThatWaitsForAWorkerIsPending(t *testing.T) {
+	name := cache.ObjectName{Namespace: "a", Name: "b"}
+	c := &Controller{
+		states: map[cache.ObjectName]state{name: {Chart: status.Chart{State: status.ChartDeployed}}}, changed: map[cache.ObjectName]bool{},
+		queue: workqueue.NewTypedDelayingQueue[cache.ObjectName](),
+	}
+	defer c.queue.ShutDown()
+	c.countJobs(workers)
+	before := c.Charts()[0].State
+	c.note(name)
+	if after := c.Charts()[0].State; before != status.ChartDeployed || after != status.ChartPending {
+		t.Errorf("it is %s before the change, and %s after it", before, after)
 	}
 }

@@ -47,6 +47,7 @@ type pass struct {
 func (c *Controller) sync(ctx context.Context, name cache.ObjectName) {
 	c.mu.Lock()
 	p := &pass{Controller: c, name: name, state: c.states[name]}
+	delete(c.changed, name)
 	c.mu.Unlock()
 	object, err := c.objects.Resource(chart.Resource).Namespace(name.Namespace).Get(ctx, name.Name, metav1.GetOptions{})
 	if err == nil {
@@ -206,7 +207,9 @@ func (p *pass) attempt(ctx context.Context, j job.Job, api *rest.Config, id, doi
 		}
 		return result, false
 	}
+	p.countJobs(1)
 	result = job.Run(ctx, j, api)
+	p.countJobs(-1)
 	if ctx.Err() != nil {
 		return result, false
 	}
