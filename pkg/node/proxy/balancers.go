@@ -3,14 +3,20 @@
 package proxy
 
 import (
+	"maps"
 	"net/netip"
 	"slices"
 	"sync"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
+	helpers "k8s.io/kubernetes/pkg/api/v1/service"
 	watchers "k8s.io/kubernetes/pkg/proxy/config"
+	netutils "k8s.io/utils/net"
 )
+
+// nobody is a range that no packet comes from.
+const nobody = "255.255.255.255/32"
 
 // Balancers says where lite's load balancers answer on this host.
 type Balancers struct {
@@ -26,6 +32,7 @@ type Balancers struct {
 // which for this one is known, and the host's others are added to that.
 func (b Balancers) widen(service *corev1.Service, known netip.Addr) *corev1.Service {
 	service = service.DeepCopy()
+	service.Spec.LoadBalancerSourceRanges = clientsOf(service)
 	// A node port would be a way round either limit.
 	if b.Limited || len(service.Spec.LoadBalancerSourceRanges) > 0 {
 		for i := range service.Spec.Ports {
@@ -47,6 +54,20 @@ func (b Balancers) widen(service *corev1.Service, known netip.Addr) *corev1.Serv
 		}
 	}
 	return service
+}
+
+// clientsOf is nil if any may connect. Left alone, the proxier would ignore the annotation, which k3s honours, and would take a
+// list with no IPv4 range to mean everyone.
+func clientsOf(service *corev1.Service) []string {
+	ranges, err := helpers.GetLoadBalancerSourceRanges(service)
+	if err == nil && helpers.IsAllowAll(ranges) {
+		return nil
+	}
+	clients := slices.DeleteFunc(slices.Sorted(maps.Keys(ranges)), netutils.IsIPv6CIDRString)
+	if len(clients) == 0 {
+		return []string{nobody}
+	}
+	return clients
 }
 
 // widener passes the Services on to the proxier, and the load balancers among them through widen.
