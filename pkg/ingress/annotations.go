@@ -22,6 +22,8 @@ var (
 	ofAController = regexp.MustCompile(`(^|\.)ingress\.kubernetes\.io$|nginx|traefik|haproxy|konghq`)
 	// A snippet, a middleware, a plugin and TLS options can each be a protection, and lite cannot tell.
 	protects = regexp.MustCompile(`auth|(white|allow|black|deny)-?list|jwt|oidc|snippet|middleware|plugins|tls\.options|modsecurity`)
+	// surelyProtects holds whoever the annotation is for, so also for a controller that lite has not heard of, and for a misspelling.
+	surelyProtects = regexp.MustCompile(`source-?range|^allow-source|^auth-(type|url|secret|tls)`)
 )
 
 // Options are what an Ingress's annotations ask for.
@@ -67,6 +69,8 @@ func (p *Plan) readAnnotations(i *networkingv1.Ingress) (o Options) {
 			o.redirectsTLSHosts = value != "false"
 		case key == nginx+"backend-protocol" && protocols[strings.ToLower(value)] != "":
 			o.protocol = protocols[strings.ToLower(value)]
+		case surelyProtects.MatchString(name) && value != "" && !ofAController.MatchString(owner):
+			refuse(key + " asks for a protection that lite does not know: remove it or, to limit the clients, use " + allowAnnotation)
 		case !ofAController.MatchString(owner):
 		// Another entry point may be one that only a private network reaches.
 		case protects.MatchString(name) && value != "false" && value != "" || key == traefik+"router.entrypoints":

@@ -60,6 +60,8 @@ func TestAProtectionIsGivenOrTheIngressRefused(t *testing.T) {
 		"ingress.kubernetes.io/auth-secret: users":            ReasonRefused,
 		"nginx.org/basic-auth-secret: users":                  ReasonRefused,
 		"haproxy.org/allow-list: 192.0.2.0/24":                ReasonRefused,
+		"lite.internal/allow-source-range: 192.0.2.0/24":      ReasonRefused,
+		"k8s.apisix.apache.org/auth-type: basicAuth":          ReasonRefused,
 		nginx + "enable-global-auth: 'false'":                 ReasonIgnored,
 		nginx + "rewrite-target: /":                           ReasonIgnored,
 		// cert-manager's solver has the first.

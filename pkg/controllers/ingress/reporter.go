@@ -35,9 +35,16 @@ type Reporter struct {
 	// told has the findings that have had their event, and released the Ingresses that have no address of lite's.
 	told     map[finding]bool
 	released map[types.UID]bool
+	written  map[types.UID]write
 
 	mu       sync.Mutex
 	warnings []string
+}
+
+// write is the last that lite made of an Ingress's addresses. over is the version that it replaced, which a cache may still have.
+type write struct {
+	addresses []string
+	over      string
 }
 
 type finding struct {
@@ -52,7 +59,6 @@ func (r *Reporter) Sync(ctx context.Context) (err error) {
 		return nil
 	}
 	plan := r.Cluster.Plan()
-	r.tell(plan, members)
 	if _, absent := r.Cluster.Classes.Get(ingress.Class); absent != nil && len(plan.Ingresses) > 0 {
 		// It is not marked as the default, which would write it into every Ingress, and keep those from a later controller.
 		_, err = r.Client.IngressClasses().Apply(ctx,
@@ -60,13 +66,28 @@ func (r *Reporter) Sync(ctx context.Context) (err error) {
 			metav1.ApplyOptions{FieldManager: fieldManager})
 	}
 
-	addresses, released := addressesOf(members), map[types.UID]bool{}
+	addresses, released, written := addressesOf(members), map[types.UID]bool{}, map[types.UID]write{}
 	all, _ := r.Cluster.Ingresses.List(labels.Everything()) // a cache's cannot fail
 	for _, i := range all {
 		has := i.Status.LoadBalancer.Ingress
 		if len(addresses) > 0 && slices.Contains(plan.Ingresses, i) {
-			if !slices.EqualFunc(has, addresses, func(a networkingv1.IngressLoadBalancerIngress, ip string) bool { return a.IP == ip }) {
-				err = errors.Join(err, r.setAddresses(ctx, i, addresses))
+			last := r.written[i.UID]
+			switch wrote := slices.Equal(last.addresses, addresses); {
+			case slices.EqualFunc(has, addresses, func(a networkingv1.IngressLoadBalancerIngress, ip string) bool { return a.IP == ip }):
+				written[i.UID] = write{addresses: addresses}
+			case wrote && last.over == i.ResourceVersion:
+				written[i.UID] = last
+			// To write again would have the two take turns for ever.
+			case wrote && len(has) > 0:
+				written[i.UID] = last
+				plan.Findings = append(plan.Findings, ingress.Finding{Ingress: i, Reason: ingress.ReasonConflict,
+					Message: "another controller sets its address: give it an IngressClass of that controller's, or pass --disable=ingress"})
+			default:
+				failure := r.setAddresses(ctx, i, addresses)
+				if failure == nil {
+					written[i.UID] = write{addresses, i.ResourceVersion}
+				}
+				err = errors.Join(err, failure)
 			}
 		} else if len(has) > 0 {
 			var failure error
@@ -74,9 +95,15 @@ func (r *Reporter) Sync(ctx context.Context) (err error) {
 				failure = r.setAddresses(ctx, i, nil)
 			}
 			released[i.UID], err = failure == nil, errors.Join(err, failure)
+		} else if class := i.Spec.IngressClassName; class != nil && !slices.Contains(plan.Ingresses, i) {
+			if _, absent := r.Cluster.Classes.Get(*class); absent != nil {
+				plan.Findings = append(plan.Findings, ingress.Finding{Ingress: i, Reason: ingress.ReasonRefused,
+					Message: fmt.Sprintf("there is no IngressClass %s: install its controller, or name the class %s", *class, ingress.Class)})
+			}
 		}
 	}
-	r.released = released
+	r.released, r.written = released, written
+	r.tell(plan, members)
 	return err
 }
 
@@ -124,6 +151,7 @@ func (r *Reporter) tell(plan ingress.Plan, members []*corev1.Node) {
 		warnings = append(warnings, fmt.Sprintf("no node serves the Ingresses: to trust one with their keys, run `kubectl label node %s %s=true`",
 			members[0].Name, ingress.NodeLabel))
 	}
+	slices.Sort(warnings)
 	r.told = told
 	r.mu.Lock()
 	defer r.mu.Unlock()

@@ -138,6 +138,10 @@ func (b *backend) RoundTrip(r *http.Request) (*http.Response, error) {
 	for tries, sent := 0, 0; ; tries++ {
 		endpoints := *b.endpoints.Load()
 		if len(endpoints) == 0 {
+			// The plan tells of a Service that does not exist.
+			if b.Service.Name != "" {
+				b.failure.Store(&errNoEndpoints)
+			}
 			return nil, errNoEndpoints
 		}
 		// The transport may still hold the last try's. It closes the body of one that fails, which ReverseProxy does in the end.

@@ -60,7 +60,7 @@ func (h *handler) warnings() (all []string) {
 	for name, b := range h.table.Load().backends {
 		if failure := b.failure.Load(); failure != nil {
 			all = append(all, fmt.Sprintf("the Ingress's last request to the Service %s has failed: %v: "+
-				"check its pods, its targetPort and any NetworkPolicy", name.Service, *failure))
+				"check its pods, its selector, its targetPort and any NetworkPolicy", name.Service, *failure))
 		}
 	}
 	slices.Sort(all)

@@ -323,3 +323,14 @@ func TestNoClientTakesEveryConnection(t *testing.T) {
 		t.Errorf("%d others got in", others)
 	}
 }
+
+func TestAServiceWithNoPodIsWarnedOfUntilItHasOne(t *testing.T) {
+	f := newFront(t, everything+serviceAt("web"))
+	if got := f.get(t, "a", "/", ""); got != "503" || !strings.Contains(fmt.Sprint(f.warnings()), "no pod that is ready") {
+		t.Errorf("got %s, and the warnings %v", got, f.warnings())
+	}
+	f.apply(t, everything+serviceAt("web", "192.0.2.1:80"))
+	if f.warnings() != nil {
+		t.Errorf("got the warnings %v", f.warnings())
+	}
+}
