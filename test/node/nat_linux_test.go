@@ -67,7 +67,7 @@ func TestAgentsBehindNAT(t *testing.T) {
 	t.Log("the server reaches each agent over the agent's own connection")
 	for _, name := range []string{"north", "south"} {
 		expect(t, box.Await(t, server.On("kubectl exec "+name+" -- hostname")), name)
-		expect(t, box.Sh(t, server.On("kubectl logs "+name)), "started")
+		expect(t, box.Await(t, server.On("kubectl logs "+name+" | grep .")), "started")
 		expect(t, box.Await(t, server.On("kubectl get --raw /api/v1/namespaces/default/services/"+name+"/proxy/")), name)
 		box.Await(t, server.On("kubectl top node "+name))
 	}
@@ -86,7 +86,7 @@ func TestAgentsBehindNAT(t *testing.T) {
 	const pair = "pods on north cannot reach those on south, as WireGuard"
 	box.Await(t, north.On("lite status | grep '"+pair+"'"))
 	box.Await(t, server.On("lite status | grep '"+pair+"'"))
-	box.Sh(t, server.On("lite status >/run/status; ! grep -E 'pods on server|those on server|no tunnel' /run/status"))
+	box.Await(t, server.On("lite status >/run/status; ! grep -E 'pods on server|those on server|no tunnel' /run/status"))
 
 	t.Log("nothing leaves unencrypted while lite is stopped, and everything comes back")
 	target := box.Sh(t, server.On("kubectl get pod server -o jsonpath={.status.podIP}"))
@@ -102,7 +102,8 @@ func TestAgentsBehindNAT(t *testing.T) {
 
 	t.Log("a deleted Node loses its key, and with the last the link goes")
 	box.Sh(t, server.On("kubectl delete node south"))
-	box.Await(t, fails(inPod(south, "south", "busybox nc -w 1 "+target+" 80 </dev/null")))
+	// The agent may or may not hear of that before it is shut out, so the packets are dropped at either end.
+	box.Await(t, inPod(south, "south", "! busybox nc -w 1 "+target+" 80 </dev/null"))
 	box.Await(t, north.On("lite status >/run/status; ! grep south /run/status"))
 	expect(t, box.Await(t, fetch("north", "server")), "server")
 	box.Sh(t, server.On("kubectl delete node north"))
