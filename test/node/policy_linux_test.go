@@ -2,11 +2,17 @@ package node
 
 import (
 	"fmt"
+	"net/netip"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
 
+	"github.com/containernetworking/plugins/pkg/ns"
+	"github.com/vishvananda/netlink"
+
+	nodehost "github.com/lite/lite/pkg/node/host"
 	"github.com/lite/lite/pkg/wellknown"
 	h "github.com/lite/lite/test/harness"
 	"github.com/lite/lite/test/node/box"
@@ -44,6 +50,21 @@ func inPod(host *box.Host, pod, script string) string {
 		"done | head -1) sh -ec %q", pod, script))
 }
 
+// connections counts those that a server's host tracks from one address to another.
+func connections(t *testing.T, server *h.Server, from, to string) (count int) {
+	t.Helper()
+	h.Eventually(t, "the tracked connections", func() error {
+		return ns.WithNetNSPath(fmt.Sprintf("/proc/%d/ns/net", server.Cmd.Process.Pid), func(ns.NetNS) error {
+			flows, err := netlink.ConntrackTableList(netlink.ConntrackTable, netlink.FAMILY_V4)
+			count = len(slices.DeleteFunc(flows, func(f *netlink.ConntrackFlow) bool {
+				return f.Forward.SrcIP.String() != from || f.Forward.DstIP.String() != to
+			}))
+			return err
+		})
+	})
+	return count
+}
+
 func TestNetworkPolicy(t *testing.T) {
 	hosts := site(t, "server", "agent")
 	if hosts == nil {
@@ -54,13 +75,14 @@ func TestNetworkPolicy(t *testing.T) {
 	h.BuildWasm(t, "test/node/testdata/guest", filepath.Join(server.Data, "images", "guest.wasm"))
 	first := server.Start(t, "server", "--node=local", outward)
 	agent.Start(t, "agent", urlOf(server), "--token="+box.Sh(t, server.On("lite token create")))
+	box.Await(t, server.On("kubectl label node agent lite.internal/ingress=true"))
 	const probed = "ports: [{name: http, containerPort: 80}], readinessProbe: {httpGet: {port: 80}, periodSeconds: 1}"
 	applyOn(t, server, pod("web", serve, on(server), probed)+pod("friend", serve, on(server), "")+pod("stranger", serve, on(server), "")+
-		pod("far", serve, on(agent), probed)+module("module", "", on(server), port80)+
+		pod("former", serve, on(server), "")+pod("far", serve, on(agent), probed)+module("module", "", on(server), port80)+
 		service("web", "type: NodePort, selector: {app: web}, ports: [{port: 80, nodePort: 30080}]"))
 	box.Await(t, server.On(ready+"pod --all"))
 	ip := map[string]string{"service": box.Sh(t, server.On("kubectl get service web -o jsonpath={.spec.clusterIP}"))}
-	for _, name := range []string{"web", "friend", "stranger", "far", "module"} {
+	for _, name := range []string{"web", "friend", "stranger", "former", "far", "module"} {
 		ip[name] = box.Sh(t, server.On("kubectl get pod "+name+" -o jsonpath={.status.podIP}"))
 	}
 	hostOf := func(pod string) *box.Host { return map[bool]*box.Host{false: server, true: agent}[pod == "far"] }
@@ -82,12 +104,13 @@ func TestNetworkPolicy(t *testing.T) {
 	box.Sh(t, "busybox httpd -p 8000 -h /run/box")
 	applyOn(t, server, policy("deny", denyAll)+pod("new", early, on(server), probed)+pod("new-far", early, on(agent), probed))
 	box.Await(t, server.On(ready+"pod --all"))
-	box.Sh(t, server.On("kubectl logs new | grep 'timed out'; kubectl logs new-far | grep 'timed out'; lite status"))
+	box.Await(t, server.On("kubectl logs new | grep 'timed out'; kubectl logs new-far | grep 'timed out'; lite status"))
 	awaitAll(t, fails(to("friend", "web")), fails(to("far", "web")), fails(lookUp("web")), fails(lookUp("far")), fails(nodePort),
 		fails(from("web", server.Address+" 6443")), to("web", "service"),
 		ingress(server, "web")+" 2>&1 | grep refused", ingress(agent, "web")+" 2>&1 | grep refused")
 
 	t.Log("what is allowed passes, and nothing else")
+	box.Sh(t, server.On("kubectl label pod former app=friend --overwrite"))
 	applyOn(t, server, policy("out", "podSelector: {}, policyTypes: [Egress], egress: [{to: [{podSelector: {}}]}, "+
 		"{to: [{"+kubeSystem+", podSelector: {matchLabels: {k8s-app: kube-dns}}}], ports: [{port: 53, protocol: UDP}]}]")+
 		policy("in", "podSelector: {matchExpressions: [{key: app, operator: In, values: [web, far]}]}, ingress: [{ports: [{port: http}], from: ["+
@@ -125,6 +148,32 @@ func TestNetworkPolicy(t *testing.T) {
 	box.Sh(t, fails(inPod(server, "stranger", "socat /dev/null TCP:"+ip["web"]+":80,connect-timeout=1,bind="+ip["friend"])))
 	box.Sh(t, inPod(server, "web", "nft list table count"), "packets 0 ")
 	box.Sh(t, inPod(server, "stranger", "ip address delete "+ip["friend"]+"/32 dev eth0"))
+
+	t.Log("a pod that gets another's address has neither its rights nor its connections")
+	box.Await(t, to("former", "web"))
+	if connections(t, first, ip["former"], ip["web"]) == 0 {
+		t.Fatal("the host tracks no connection for the next pod to inherit")
+	}
+	box.Sh(t, server.On("kubectl delete pod former"))
+	addresses := filepath.Join(nodehost.NetworkDir, "addresses")
+	box.Await(t, server.On("test ! -e "+addresses+"/"+ip["former"]))
+	box.Sh(t, server.On(fmt.Sprintf("printf %s >%s/last_reserved_ip.0", netip.MustParseAddr(ip["former"]).Prev(), addresses)))
+	applyOn(t, server, pod("heir", "nc -w 1 "+ip["web"]+" 80 </dev/null 2>&1; echo tried; "+serve, on(server), ""))
+	box.Await(t, server.On("kubectl logs heir | grep tried"))
+	box.Sh(t, server.On("kubectl logs heir"), "timed out")
+	expect(t, box.Await(t, server.On("kubectl get pod heir -o jsonpath={.status.podIP} | grep .")), ip["former"])
+	if count := connections(t, first, ip["former"], ip["web"]); count > 0 {
+		t.Errorf("the new pod has inherited %d connections", count)
+	}
+
+	t.Log("a firewall that loads its saved copy of the ruleset does not bring old rules back")
+	box.Sh(t, server.On("(echo delete table ip lite-policy; nft --stateless list table ip lite-policy) >/run/saved; "+
+		"kubectl label pod friend app=former --overwrite"))
+	box.Await(t, fails(to("friend", "web")))
+	box.Sh(t, server.On("nft -f /run/saved"))
+	box.Await(t, fails(to("friend", "web")))
+	box.Sh(t, server.On("kubectl label pod friend app=friend --overwrite"))
+	box.Await(t, to("friend", "web"))
 
 	t.Log("the rules come back after a flush, also with no server, and hold while lite is stopped")
 	box.Sh(t, server.On("nft flush ruleset"))

@@ -3,12 +3,15 @@
 package network
 
 import (
+	"crypto/sha256"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io/fs"
 	"net/netip"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"github.com/google/nftables"
 
@@ -124,14 +127,21 @@ func (n Network) writeFilter(f Filter) error {
 		return err
 	}
 	script, err := n.filterScript(f, ports, n.Layout())
+	// A firewall may load a copy of the ruleset that it saved earlier. A chain named after these rules tells them from that.
+	stamp := fmt.Sprintf("version-%.8x", sha256.Sum256([]byte(script)))
+	for _, family := range []string{"ip", "bridge"} {
+		script += fmt.Sprintf("\nadd chain %[1]s %[2]s %[3]s\nadd rule %[1]s %[2]s %[3]s return\n", family, filterTable, stamp)
+	}
 	if err == nil {
 		err = nft(script)
 	}
 	if err != nil {
 		return RefusedError{err}
 	}
-	return nil
+	return atomicfile.Write(n.stampFile(), []byte(stamp), 0o600)
 }
+
+func (n Network) stampFile() string { return filepath.Join(n.StateDir, "filter-version") }
 
 // RefusedError means that a Filter is stored, but that the kernel does not take its rules.
 type RefusedError struct{ error }
@@ -157,13 +167,17 @@ func removeFilterTables() error {
 	return conn.Flush()
 }
 
-// FilterIntact reports whether the rules of a Filter with policies are there. A table that was flushed exists, but is empty.
-func FilterIntact() bool {
-	tables := filterTables()
-	for _, table := range tables {
-		if rules, err := new(nftables.Conn).GetRules(table, &nftables.Chain{Name: "guard"}); err != nil || len(rules) == 0 {
-			return false
+// FilterIntact reports whether the rules that were last written are there. A table that was flushed exists, but is empty.
+func (n Network) FilterIntact() bool {
+	return n.locked(func() error {
+		stamp, err := os.ReadFile(n.stampFile())
+		tables := slices.DeleteFunc(filterTables(), func(table *nftables.Table) bool {
+			rules, err := new(nftables.Conn).GetRules(table, &nftables.Chain{Name: string(stamp)})
+			return err != nil || len(rules) == 0
+		})
+		if len(tables) != 2 {
+			return fs.ErrNotExist
 		}
-	}
-	return len(tables) == 2
+		return err
+	}) == nil
 }

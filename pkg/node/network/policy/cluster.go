@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	netutils "k8s.io/utils/net"
 
+	"github.com/lite/lite/pkg/ingress"
 	"github.com/lite/lite/pkg/node/network"
 	"github.com/lite/lite/pkg/nodes"
 )
@@ -72,7 +73,11 @@ func newCluster(o objects, s Settings) *cluster {
 	ranges, ingresses := map[string]netip.Prefix{}, []netip.Addr{s.Bridge}
 	for _, node := range o.nodes {
 		if podCIDR := nodes.PodCIDROf(node); podCIDR.Addr().Is4() {
-			ranges[node.Name], ingresses = podCIDR, append(ingresses, network.IngressAddress(podCIDR))
+			ranges[node.Name] = podCIDR
+			// Any node can send from that address, so it counts only on one that is trusted with the Ingress.
+			if ingress.RunsOn(node) {
+				ingresses = append(ingresses, network.IngressAddress(podCIDR))
+			}
 		}
 	}
 	slices.SortFunc(o.pods, func(a, b *corev1.Pod) int { return cmp.Compare(a.Name, b.Name) })

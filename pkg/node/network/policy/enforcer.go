@@ -135,12 +135,12 @@ func (e *Enforcer) mendWhile(needed bool) {
 func (e *Enforcer) mend() {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if e.endMending == nil || network.FilterIntact() {
+	if e.endMending == nil || e.Network.FilterIntact() {
 		return
 	}
 	stored, err := e.Network.Filter()
 	if err == nil {
-		e.Log.Warn("another program has removed the rules of NetworkPolicy: putting them back")
+		e.Log.Warn("another program has removed or replaced the rules of NetworkPolicy: putting them back")
 		err = e.Network.SetFilter(stored)
 	}
 	e.unwritten = err

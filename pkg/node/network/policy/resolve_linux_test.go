@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/yaml"
 
+	"github.com/lite/lite/pkg/join"
 	"github.com/lite/lite/pkg/node/network"
 )
 
@@ -125,6 +126,9 @@ func TestWhatAPolicyAllows(t *testing.T) {
 		"high ports, not DNS": {spec: out + "[{ports: [{protocol: UDP, port: 54, endPort: 65535}]}]", in: "open", out: "all udp:54-65535"},
 		"in place of Traefik": {spec: traefik, in: ingresses, out: "open"},
 		"in place of nginx":   {spec: in + "[{from: [{namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: ingress-nginx}}}]}]", in: ingresses, out: "open"},
+		"not from an agent that may not serve it": {spec: traefik, in: "10.42.0.0 10.42.0.1", out: "open", change: func(o *objects) {
+			o.nodes[1].Annotations = map[string]string{join.KeyAnnotation: "k"}
+		}},
 		"not beside a Traefik": {spec: traefik, in: "10.42.1.3", out: "open", change: func(o *objects) {
 			o.pods = append(o.pods, podAt("kube-system", "traefik", "b", "10.42.1.3", 80))
 			o.pods[3].Labels[nameLabel] = "traefik"

@@ -21,6 +21,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/lite/lite/pkg/channel"
+	"github.com/lite/lite/pkg/ingress"
 	"github.com/lite/lite/pkg/node/network"
 	"github.com/lite/lite/pkg/nodes"
 )
@@ -72,7 +73,9 @@ func NewSource(settings Settings, caches informers.SharedInformerFactory, client
 			return a.UID == b.UID && isMember(a) == isMember(b) && a.Status.PodIP == b.Status.PodIP && maps.Equal(a.Labels, b.Labels)
 		})
 		_ = follow(namespaces, s.change, func(a, b *corev1.Namespace) bool { return maps.Equal(a.Labels, b.Labels) })
-		_ = follow(members, s.change, func(a, b *corev1.Node) bool { return a.Spec.PodCIDR == b.Spec.PodCIDR })
+		_ = follow(members, s.change, func(a, b *corev1.Node) bool {
+			return a.Spec.PodCIDR == b.Spec.PodCIDR && ingress.RunsOn(a) == ingress.RunsOn(b)
+		})
 	})
 	return s, follow(policies, s.change, func(a, b *networkingv1.NetworkPolicy) bool { return a.ResourceVersion == b.ResourceVersion })
 }
