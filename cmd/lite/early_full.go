@@ -8,4 +8,5 @@ import (
 	_ "github.com/lite/lite/cmd/lite/helminit"
 	_ "github.com/lite/lite/cmd/lite/translations"
 	_ "github.com/lite/lite/cmd/lite/wasmguest"
+	_ "github.com/lite/lite/cmd/lite/wasmmonitor"
 )

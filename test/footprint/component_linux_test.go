@@ -98,7 +98,7 @@ func BenchmarkComponent(b *testing.B) {
 	http.DefaultClient.CloseIdleConnections()
 	box.Await(b, "! pidof lite-wasm")
 	b.ReportMetric(pss(programs), "50-idle-PSS-MiB")
-	b.ReportMetric(pss("lite"), "lite-PSS-MiB")
+	b.ReportMetric(bench.ProcField(b, s.Cmd.Process.Pid, "smaps_rollup", "Pss")/1024, "lite-PSS-MiB")
 	began := time.Now()
 	if err := get(url()); err != nil {
 		b.Fatal(err)

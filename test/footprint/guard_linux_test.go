@@ -64,3 +64,12 @@ func TestWorkqueueMetricsAreAskedFor(t *testing.T) {
 		t.Error("by default, queues still wake for their metrics")
 	}
 }
+
+// Each idle WebAssembly pod has a monitor, which keeps whatever the packages before it have made.
+func TestAMonitorStartsBeforeMostPackages(t *testing.T) {
+	cmd := h.Command(t)
+	cmd.Args[0], cmd.Env = "lite-wasm-monitor", []string{"GODEBUG=inittrace=1"}
+	if trace := h.Run(t, cmd).Expect(t, 2).Stderr; !strings.Contains(trace, "init os ") || strings.Contains(trace, "init regexp") {
+		t.Errorf("it has started too late:\n%s", trace)
+	}
+}

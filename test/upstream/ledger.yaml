@@ -19,6 +19,11 @@ cmd/lite/wasmguest/wasmguest_linux.go:
   follows:
     k8s.io/kubernetes/pkg/api/legacyscheme.Scheme: 4d274f143861
 
+cmd/lite/wasmmonitor/wasmmonitor_linux.go:
+  why: As wasmguest.
+  follows:
+    k8s.io/kubernetes/pkg/api/legacyscheme.Scheme: 4d274f143861
+
 cmd/lite/helminit/helminit.go:
   why: It marks three of Helm's dependencies as initialised, in the first word of the task that Go's compiler writes for each.
   unsafe: true
@@ -463,6 +468,14 @@ pkg/datastore/sqlite/powercut_test.go:
   unsafe: true
 
 # Others
+
+pkg/node/runtime/wasm/guest/seccomp.go:
+  why: It passes a filter to the kernel, for which x/sys has no function.
+  unsafe: true
+
+pkg/node/runtime/wasm/wasi/udp.go:
+  why: It disconnects a socket, for which x/sys has no address.
+  unsafe: true
 
 pkg/node/runtime/wasm/guest/share.go:
   why: It maps a file over the machine code that wazero has loaded.

@@ -18,6 +18,7 @@ import (
 
 	"github.com/lite/lite/pkg/channel"
 	"github.com/lite/lite/pkg/node/runtime/wasm/guest"
+	"github.com/lite/lite/pkg/node/runtime/wasm/monitor"
 )
 
 const (
@@ -183,14 +184,14 @@ func (r *Runtime) StartContainer(ctx context.Context, req *runtimeapi.StartConta
 // await records how a container ends. failure is why it did not start, if it did not.
 func (r *Runtime) await(c *container, failure error) {
 	defer close(c.ended)
-	exit, known := guest.Exit{}, false
+	exit, known := monitor.Exit{}, false
 	if c.process != nil {
 		exit, known = c.process.Wait()
 	}
 	_, record := r.container(c.id)
 	oomKilled, err := record.leaveCgroup()
 	if !known {
-		exit = guest.Exit{Code: exitKilled, OOMKilled: oomKilled, At: time.Now().UnixNano()}
+		exit = monitor.Exit{Code: exitKilled, OOMKilled: oomKilled, At: time.Now().UnixNano()}
 	}
 	if err = errors.Join(err, r.update(c, func(s *runtimeapi.ContainerStatus) {
 		s.State, s.FinishedAt, s.ExitCode, s.Reason = runtimeapi.ContainerState_CONTAINER_EXITED, exit.At, exit.Code, "Error"
@@ -198,7 +199,7 @@ func (r *Runtime) await(c *container, failure error) {
 		case exit.OOMKilled:
 			s.Reason = "OOMKilled"
 		case failure != nil:
-			s.ExitCode, s.Reason, s.Message = guest.ExitNotStarted, "StartError", failure.Error()
+			s.ExitCode, s.Reason, s.Message = monitor.ExitNotStarted, "StartError", failure.Error()
 		case !known && (c.process == nil || !c.process.Running()):
 			s.ExitCode, s.Reason = exitUnknown, "Unknown"
 		case exit.Code == 0:

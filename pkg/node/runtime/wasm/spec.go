@@ -18,6 +18,7 @@ import (
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
 	"github.com/lite/lite/pkg/node/runtime/wasm/guest"
+	"github.com/lite/lite/pkg/node/runtime/wasm/monitor"
 	"github.com/lite/lite/pkg/node/runtime/wasm/requests"
 	"github.com/lite/lite/pkg/node/runtime/wasm/store"
 )
@@ -53,8 +54,8 @@ func limitsOf(annotations map[string]string) (l requests.Limits, err error) {
 	}
 	if text, ok := annotations[concurrencyAnnotation]; ok {
 		l.Concurrency, err = strconv.Atoi(text)
-		if err != nil || l.Concurrency < 1 || l.Concurrency > guest.MaxConcurrency {
-			return l, refuse(concurrencyAnnotation, fmt.Sprint("a number from 1 to ", guest.MaxConcurrency))
+		if err != nil || l.Concurrency < 1 || l.Concurrency > monitor.MaxConcurrency {
+			return l, refuse(concurrencyAnnotation, fmt.Sprint("a number from 1 to ", monitor.MaxConcurrency))
 		}
 	}
 	if text, ok := annotations[reuseAnnotation]; ok {
@@ -82,7 +83,8 @@ func userOf(image store.Image) (uid, gid int) {
 func specOf(pod *runtimeapi.PodSandboxConfig, c *runtimeapi.ContainerConfig, image store.Image) (s guest.Spec, err error) {
 	security := c.GetLinux().GetSecurityContext()
 	s = guest.Spec{
-		Hostname: pod.GetHostname(), Log: filepath.Join(pod.GetLogDirectory(), c.LogPath), Env: slices.Clone(image.Config.Env),
+		Hostname: pod.GetHostname(), Spec: monitor.Spec{Log: filepath.Join(pod.GetLogDirectory(), c.LogPath)},
+		Env:          slices.Clone(image.Config.Env),
 		ReadOnlyRoot: security.GetReadonlyRootfs(), OOMScore: c.GetLinux().GetResources().GetOomScoreAdj(),
 	}
 	s.Args = slices.Concat(c.Command, c.Args)
@@ -108,6 +110,7 @@ func specOf(pod *runtimeapi.PodSandboxConfig, c *runtimeapi.ContainerConfig, ima
 	if err != nil {
 		return s, err
 	}
+	s.Timeout = s.Limits.Timeout
 	return s, errors.Join(setUser(&s, security, image), setMounts(&s, c.Mounts))
 }
 
@@ -155,6 +158,7 @@ func setNetwork(s *guest.Spec, dns *runtimeapi.DNSConfig, annotation string) err
 		s.ResolvConf += "nameserver " + server + "\n"
 	}
 	s.ResolvConf += fmt.Sprintf("search %s\noptions %s\n", strings.Join(dns.GetSearches(), " "), strings.Join(dns.GetOptions(), " "))
+	s.HasSockets = true
 	if !s.Component.Serves {
 		return nil
 	}

@@ -24,6 +24,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/lite/lite/pkg/node/runtime/wasm/component"
+	"github.com/lite/lite/pkg/node/runtime/wasm/monitor"
 	"github.com/lite/lite/pkg/oci/wasmformat"
 )
 
@@ -56,7 +57,7 @@ func Compile(ctx context.Context, module, dir string, memory int64) error {
 		return err
 	}
 	var said bytes.Buffer
-	cmd := self(compilerName)
+	cmd := monitor.Self(compilerName)
 	cmd.Args, cmd.Dir, cmd.Stdin, cmd.Stderr = append(cmd.Args, strconv.FormatInt(memory, 10)), dir, code, &said
 	if err := cmd.Start(); err != nil {
 		return err
@@ -85,7 +86,7 @@ func Compile(ctx context.Context, module, dir string, memory int64) error {
 }
 
 func runCompiler() int {
-	rename(compilerName)
+	monitor.Rename(compilerName)
 	// Better a slow compiler than one for which the kernel must kill; and if it must, let it be this one.
 	debug.SetGCPercent(25)
 	_ = setOOMScore(1000)

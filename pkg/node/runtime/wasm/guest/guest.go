@@ -13,32 +13,12 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/lite/lite/pkg/node/runtime/wasm/monitor"
 	"github.com/lite/lite/pkg/node/runtime/wasm/wasi"
 )
 
-// The guest's files after the three standard ones.
-const (
-	notesFD = 3 + iota
-	firstListenerFD
-)
-
-// The guest's notes to its monitor are single bytes. Those of a request have its slot added.
-const (
-	noteBegan = 0
-	noteEnded = MaxConcurrency
-	// noteIdle comes before an end that is not the container's.
-	noteIdle  = 0xfd
-	noteReady = 0xfe
-	// noteFailed is followed by the reason.
-	noteFailed = 0xff
-)
-
-const (
-	// ExitNotStarted is also containerd's code for it.
-	ExitNotStarted = 128
-	// exitTrapped is what a shell shows after SIGABRT.
-	exitTrapped = 134
-)
+// exitTrapped is what a shell shows after SIGABRT.
+const exitTrapped = 134
 
 // errCompiled marks a failure that compiling again may mend.
 var errCompiled = errors.New("loading the module's machine code")
@@ -51,19 +31,23 @@ type runnable interface {
 	handler(s Spec, during func(slot int) (end func()), logger *log.Logger) http.Handler
 }
 
-func runGuest(s Spec) int {
-	rename(guestName)
-	notes := os.NewFile(notesFD, "notes")
+func runGuest() int {
+	var s Spec
+	if _, ok := monitor.ReadSpec(&s); !ok {
+		return monitor.ExitMisused
+	}
+	monitor.Rename(monitor.GuestName)
+	notes := os.NewFile(monitor.NotesFD, "notes")
 	p, err := prepare(s)
 	if err != nil {
-		_, _ = notes.Write(append([]byte{noteFailed}, err.Error()...))
-		return ExitNotStarted
+		_, _ = notes.Write(append([]byte{monitor.NoteFailed}, err.Error()...))
+		return monitor.ExitNotStarted
 	}
 	logger := log.New(os.Stderr, "lite: ", 0)
 	if len(s.Ports) > 0 {
 		return serve(s, p, notes, logger)
 	}
-	_, _ = notes.Write([]byte{noteReady})
+	_, _ = notes.Write([]byte{monitor.NoteReady})
 	err = p.command(s)
 	if exit, ok := errors.AsType[wasi.Exit](err); ok {
 		return int(exit)

@@ -14,14 +14,12 @@ import (
 	"syscall"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/lite/lite/pkg/node/runtime/wasm/monitor"
 )
 
-// The files in a container's directory. A later release finds running containers by them.
-const (
-	pidFile   = "pid"
-	exitFile  = "exit"
-	aliveFile = "alive"
-)
+// The files in a container's directory, beside monitor.ExitFile. A later release finds running containers by them.
+const pidFile, aliveFile = "pid", "alive"
 
 // Process is a container's monitor, which need not be a child of this process.
 type Process struct {
@@ -48,7 +46,8 @@ func Start(ctx context.Context, spec *Spec, place func(pid int) error) (*Process
 		return nil, err
 	}
 	defer func() { _ = report.Close() }()
-	cmd := self(monitorName)
+	cmd := monitor.Self(monitor.Name)
+	cmd.Env = []string{"GOMAXPROCS=1", "GOGC=25"}
 	cmd.ExtraFiles, cmd.SysProcAttr = []*os.File{theirs, held}, &syscall.SysProcAttr{Setsid: true}
 	stdin, err := cmd.StdinPipe()
 	if err == nil {
@@ -107,13 +106,13 @@ func Find(dir string) *Process {
 func (p *Process) Running() bool { return p.monitor != nil }
 
 // Wait returns when the container has ended. known is false if its monitor was killed, or the host has booted since.
-func (p *Process) Wait() (exit Exit, known bool) {
+func (p *Process) Wait() (exit monitor.Exit, known bool) {
 	if p.monitor != nil {
 		_, _ = io.Copy(io.Discard, p.alive)
 		_ = p.alive.Close()
 		_, _ = p.monitor.Wait() // it fails for one that an earlier lite started, which init reaps
 	}
-	text, err := os.ReadFile(filepath.Join(p.dir, exitFile))
+	text, err := os.ReadFile(filepath.Join(p.dir, monitor.ExitFile))
 	known = err == nil && json.Unmarshal(text, &exit) == nil
 	return exit, known
 }

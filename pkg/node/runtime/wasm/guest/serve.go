@@ -16,6 +16,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/lite/lite/pkg/node/runtime/wasm/monitor"
 )
 
 // idleAfter is how long a guest stays without a connection. Its monitor starts another for the next.
@@ -36,9 +38,9 @@ func serve(s Spec, p runnable, notes io.Writer, logger *log.Logger) int {
 		},
 		Handler: p.handler(s, func(slot int) (end func()) {
 			busy.begin()
-			_, _ = notes.Write([]byte{byte(noteBegan + slot)})
+			_, _ = notes.Write([]byte{byte(monitor.NoteBegan + slot)})
 			return func() {
-				_, _ = notes.Write([]byte{byte(noteEnded + slot)})
+				_, _ = notes.Write([]byte{byte(monitor.NoteEnded + slot)})
 				busy.end()
 			}
 		}, logger),
@@ -47,7 +49,7 @@ func serve(s Spec, p runnable, notes io.Writer, logger *log.Logger) int {
 	signal.Notify(stop, syscall.SIGTERM)
 	var listeners []net.Listener
 	for i := range s.Ports {
-		file := os.NewFile(uintptr(firstListenerFD+i), "listener")
+		file := os.NewFile(uintptr(monitor.FirstListenerFD+i), "listener")
 		listener, err := net.FileListener(file)
 		if err != nil {
 			logger.Print(err)
@@ -56,7 +58,7 @@ func serve(s Spec, p runnable, notes io.Writer, logger *log.Logger) int {
 		_, listeners = file.Close(), append(listeners, listener)
 		go func() { failed <- server.Serve(listener) }()
 	}
-	_, _ = notes.Write([]byte{noteReady})
+	_, _ = notes.Write([]byte{monitor.NoteReady})
 	for {
 		select {
 		case err := <-failed:
@@ -78,7 +80,7 @@ func serve(s Spec, p runnable, notes io.Writer, logger *log.Logger) int {
 			}
 			server.SetKeepAlivesEnabled(false)
 			busy.wait()
-			_, _ = notes.Write([]byte{noteIdle})
+			_, _ = notes.Write([]byte{monitor.NoteIdle})
 			return 0
 		}
 	}

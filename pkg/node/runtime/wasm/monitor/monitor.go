@@ -1,21 +1,19 @@
 //go:build linux
 
-package guest
+package monitor
 
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
-	"net"
 	"os"
 	"os/signal"
 	"path/filepath"
-	"regexp"
-	"runtime"
-	"runtime/debug"
+	"strings"
 	"sync"
 	"syscall"
 	"time"
@@ -36,6 +34,8 @@ const overdue = 2 * time.Second
 
 type monitor struct {
 	Spec
+	// whole is the spec for the guest.
+	whole     []byte
 	log       *containerLog
 	listeners []*os.File
 	signals   chan os.Signal
@@ -43,13 +43,17 @@ type monitor struct {
 	stopping  bool
 }
 
-func runMonitor(s Spec) int {
-	rename(monitorName)
-	runtime.GOMAXPROCS(1)
-	debug.SetGCPercent(25)
+// Run returns an exit code, and must run on the main thread.
+func Run() int {
+	var s Spec
+	whole, ok := ReadSpec(&s)
+	if !ok {
+		return ExitMisused
+	}
+	Rename(Name)
 	syscall.CloseOnExec(reportFD)
 	syscall.CloseOnExec(aliveFD)
-	m := monitor{Spec: s, signals: make(chan os.Signal, 4), report: os.NewFile(reportFD, "report")}
+	m := monitor{Spec: s, whole: whole, signals: make(chan os.Signal, 4), report: os.NewFile(reportFD, "report")}
 	signal.Notify(m.signals, syscall.SIGTERM, syscall.SIGHUP)
 	exit, err := m.run()
 	if err != nil {
@@ -61,7 +65,7 @@ func runMonitor(s Spec) int {
 	}
 	exit.At = time.Now().UnixNano()
 	text, _ := json.Marshal(exit) // it has only numbers
-	if os.WriteFile(filepath.Join(s.Dir, exitFile), text, 0o600) != nil {
+	if os.WriteFile(filepath.Join(s.Dir, ExitFile), text, 0o600) != nil {
 		return 1
 	}
 	return 0
@@ -99,7 +103,6 @@ const (
 
 // awaitClient returns when a connection is waiting, or the container is to stop. Until then it needs no engine.
 func (m *monitor) awaitClient() {
-	debug.FreeOSMemory()
 	var ports []unix.PollFd
 	for _, listener := range m.listeners {
 		ports = append(ports, unix.PollFd{Fd: int32(listener.Fd()), Events: unix.POLLIN})
@@ -137,35 +140,48 @@ func (m *monitor) listen() error {
 			return fmt.Errorf("entering the pod's network: %w", err)
 		}
 		// A component with sockets of its own is never root. This is the pod's setting, and containerd 2 makes the same.
-		if m.Component != nil && len(m.Ports) == 0 {
+		if m.HasSockets {
 			_ = os.WriteFile("/proc/sys/net/ipv4/ip_unprivileged_port_start", []byte("0"), 0) // then a low port is refused
 		}
 	}
 	for _, port := range m.Ports {
-		listener, err := net.ListenTCP("tcp", &net.TCPAddr{Port: int(port)})
+		listener, err := listenOn(int(port))
 		if err != nil {
-			return err
+			return fmt.Errorf("listening on port %d: %w", port, err)
 		}
-		file, err := listener.File()
-		if err = errors.Join(err, listener.Close()); err != nil {
-			return err
-		}
-		m.listeners = append(m.listeners, file)
+		m.listeners = append(m.listeners, listener)
 	}
 	return nil
 }
 
+// listenOn takes both families where the kernel has IPv6.
+func listenOn(port int) (*os.File, error) {
+	const kind = unix.SOCK_STREAM | unix.SOCK_CLOEXEC
+	var address unix.Sockaddr = &unix.SockaddrInet6{Port: port}
+	fd, err := unix.Socket(unix.AF_INET6, kind, 0)
+	if err == nil {
+		err = unix.SetsockoptInt(fd, unix.IPPROTO_IPV6, unix.IPV6_V6ONLY, 0)
+	} else {
+		address = &unix.SockaddrInet4{Port: port}
+		fd, err = unix.Socket(unix.AF_INET, kind, 0)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return os.NewFile(uintptr(fd), "listener"),
+		cmp.Or(unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_REUSEADDR, 1), unix.Bind(fd, address), unix.Listen(fd, unix.SOMAXCONN))
+}
+
 // watchGuest starts a guest and waits for its end.
 func (m *monitor) watchGuest() (exit Exit, why ending, err error) {
-	spec, _ := json.Marshal(m.Spec) // it came as JSON
 	notes, theirs, err := os.Pipe()
 	if err != nil {
 		return exit, why, err
 	}
 	defer func() { _ = notes.Close() }()
 	stdout, stderr := m.log.stream("stdout"), m.log.stream("stderr")
-	cmd := self(guestName)
-	cmd.Stdin, cmd.Stdout, cmd.Stderr, cmd.ExtraFiles = bytes.NewReader(spec), stdout, stderr, append([]*os.File{theirs}, m.listeners...)
+	cmd := Self(GuestName)
+	cmd.Stdin, cmd.Stdout, cmd.Stderr, cmd.ExtraFiles = bytes.NewReader(m.whole), stdout, stderr, append([]*os.File{theirs}, m.listeners...)
 	cmd.SysProcAttr = &syscall.SysProcAttr{Cloneflags: unix.CLONE_NEWNS | unix.CLONE_NEWPID | unix.CLONE_NEWIPC | unix.CLONE_NEWUTS}
 	if err := errors.Join(cmd.Start(), theirs.Close()); err != nil {
 		return exit, why, err
@@ -181,7 +197,7 @@ func (m *monitor) watchGuest() (exit Exit, why ending, err error) {
 		case <-late:
 			why = endedStuck
 			_, _ = fmt.Fprintf(m.log.stream("stderr"),
-				"lite: a request has not ended after %s: starting afresh, without the others under way\n", m.Limits.Timeout)
+				"lite: a request has not ended after %s: starting afresh, without the others under way\n", m.Timeout)
 			_ = cmd.Process.Kill()
 		case received := <-m.signals:
 			if received == syscall.SIGHUP {
@@ -221,23 +237,20 @@ func (m *monitor) readNotes(notes *bufio.Reader, late chan<- struct{}) error {
 		switch note, err := notes.ReadByte(); {
 		case err != nil:
 			return nil
-		case note == noteFailed:
+		case note == NoteFailed:
 			reason, _ := io.ReadAll(io.LimitReader(notes, 4<<10))
 			return errors.New(string(reason))
-		case note == noteIdle:
+		case note == NoteIdle:
 			return errIdle
-		case note == noteReady:
+		case note == NoteReady:
 			_ = m.report.Close()
-			debug.FreeOSMemory()
-		case note < noteEnded:
-			requests[note].Reset(m.Limits.Timeout + overdue)
+		case note < NoteEnded:
+			requests[note].Reset(m.Timeout + overdue)
 		default:
 			requests[note%MaxConcurrency].Stop()
 		}
 	}
 }
-
-var oomKills = regexp.MustCompile(`(?m)^oom_kill [1-9]`)
 
 func (m *monitor) exitOf(state *os.ProcessState) Exit {
 	status := state.Sys().(syscall.WaitStatus)
@@ -245,7 +258,8 @@ func (m *monitor) exitOf(state *os.ProcessState) Exit {
 		return Exit{Code: int32(status.ExitStatus())}
 	}
 	counts, _ := os.ReadFile(m.OOMCounter) // then it shows as an error
-	if oom := oomKills.Match(counts); oom || !m.stopping {
+	_, kills, _ := strings.Cut(string(counts), "\noom_kill ")
+	if oom := kills != "" && kills[0] != '0'; oom || !m.stopping {
 		return Exit{Code: 128 + int32(status.Signal()), OOMKilled: oom}
 	}
 	return Exit{Code: 128 + int32(syscall.SIGTERM)}
