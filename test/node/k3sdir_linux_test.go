@@ -159,9 +159,9 @@ func (d *k3sDir) put(key, apiVersion, kind, metadata, rest string) {
 func (d *k3sDir) putRaw(key string, data []byte) {
 	d.t.Helper()
 	_, stored, err := d.backend.Get(d.t.Context(), key, 0, false)
-	if stored == nil {
+	if err == nil && stored == nil {
 		_, err = d.backend.Create(d.t.Context(), key, data, 0)
-	} else {
+	} else if err == nil {
 		_, _, _, err = d.backend.Update(d.t.Context(), key, data, stored.ModRevision, 0)
 	}
 	if err != nil {

@@ -44,9 +44,10 @@ func (s *Store) Module(ctx context.Context, image Image, path string) (Module, e
 		return Module{}, errors.New("is not a file in the image: a container's command must start with the module's path there")
 	}
 	key := guest.EngineKey()
+	sum := sha256.Sum256([]byte(strings.TrimPrefix(file, root)))
 	m := Module{
 		Path:     file,
-		Compiled: filepath.Join(s.dirOf(image), fmt.Sprintf("compiled-%s-%.8x", key, sha256.Sum256([]byte(strings.TrimPrefix(file, root))))),
+		Compiled: filepath.Join(s.dirOf(image), fmt.Sprintf("compiled-%s-%.8x", key, sum)),
 	}
 	select {
 	case <-ctx.Done():
