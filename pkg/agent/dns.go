@@ -44,7 +44,9 @@ func newDNS(ctx context.Context, env env) (lifecycle.Service, error) {
 		},
 		Upstreams: func() []netip.AddrPort { return dns.HostUpstreams(env.cfg.DNSAddress()) },
 		Searched:  dns.HostSearch,
-		Site:      &dns.Site{ConfigMap: watchDNSConfigMap(ctx, env), HostsFile: "/etc/hosts", Nodes: env.Informers.Core().V1().Nodes().Lister()},
+		Site: &dns.Site{
+			ConfigMap: watchDNSConfigMap(ctx, env), HostsFile: "/etc/hosts", Nodes: env.Informers.Core().V1().Nodes().Lister(),
+		},
 		// The second is the source of a pod in the host's network, if the proxy does not rewrite it.
 		MayForward: func(client netip.Addr) bool {
 			return env.network.Cluster.Contains(client) || slices.Contains(env.Network.HostAddresses(), client)

@@ -35,7 +35,9 @@ func newProxy(ctx context.Context, env env) (lifecycle.Service, error) {
 	client, cached := kubernetes.NewForConfigOrDie(env.Clients.For(user.KubeProxy)), env.Informers.Core().V1().Nodes()
 	var balancers *proxy.Balancers
 	if env.cfg.Runs(config.FeatureServiceLB) {
-		balancers = &proxy.Balancers{Addresses: env.Network.HostAddresses, Limited: len(env.cfg.Local.Interfaces) > 0, IsTaken: hostport.IsTaken}
+		balancers = &proxy.Balancers{
+			Addresses: env.Network.HostAddresses, Limited: len(env.cfg.Local.Interfaces) > 0, IsTaken: hostport.IsTaken,
+		}
 	}
 	proxier, err := proxy.Start(ctx, env.proxy, env.Name, env.Network.HostAddress(), balancers, client, cached.Lister())
 	if err != nil {

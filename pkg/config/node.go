@@ -79,7 +79,8 @@ func nodeSettings() []Setting {
 			orEmpty(domain), func(c *Config) *string { return &c.Local.Name }),
 		scalar("node-ip", "`IP` address of the local node (default: detected, and followed)",
 			address, func(c *Config) *netip.Addr { return &c.Local.IP }),
-		commaList("interfaces", "`NAME` of a link, such as eth0 or eth*, to which the node's address, load balancers and the Ingress keep; "+
+		commaList("interfaces", "`NAME` of a link, such as eth0 or eth*, to which the node's address, "+
+			"load balancers and the Ingress keep; "+
 			"repeatable (default: all)", linkPattern, func(c *Config) *[]string { return &c.Local.Interfaces }),
 		scalar("container-runtime-endpoint", "`SOCKET` of a CRI runtime for the local node (default: a containerd of lite's own)",
 			orEmpty(socket), func(c *Config) *string { return &c.Local.RuntimeEndpoint }),

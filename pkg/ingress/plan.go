@@ -116,7 +116,8 @@ func (c Cluster) Plan() Plan {
 		p.addCertificates(i)
 	}
 	slices.SortStableFunc(p.Routes, func(a, b Route) int {
-		return cmp.Or(len(strings.TrimRight(b.Path, "/"))-len(strings.TrimRight(a.Path, "/")), int(a.Match-b.Match), len(b.Path)-len(a.Path))
+		return cmp.Or(len(strings.TrimRight(b.Path, "/"))-len(strings.TrimRight(a.Path, "/")),
+			int(a.Match-b.Match), len(b.Path)-len(a.Path))
 	})
 	return p
 }

@@ -22,8 +22,9 @@ func Start[Object runtime.Object](
 	ctx context.Context, client cache.Getter, resource string, name types.NamespacedName, example Object, changed func(),
 ) *Watch[Object] {
 	store, informer := cache.NewInformerWithOptions(cache.InformerOptions{
-		ListerWatcher: cache.NewListWatchFromClient(client, resource, name.Namespace, fields.OneTermEqualSelector("metadata.name", name.Name)),
-		ObjectType:    example,
+		ListerWatcher: cache.NewListWatchFromClient(client, resource, name.Namespace,
+			fields.OneTermEqualSelector("metadata.name", name.Name)),
+		ObjectType: example,
 		Handler: cache.ResourceEventHandlerFuncs{
 			AddFunc: func(any) { changed() }, UpdateFunc: func(_, _ any) { changed() }, DeleteFunc: func(any) { changed() },
 		},

@@ -43,7 +43,10 @@ var (
 			FirstUse: firstClaim, New: newResizer,
 		},
 		{Name: "servicelb", Disable: config.FeatureServiceLB, When: config.Config.MayHaveNodes, FirstUse: firstBalancer, New: newBalancer},
-		{Name: "ingress", Disable: config.FeatureIngress, When: config.Config.MayHaveNodes, FirstUse: firstIngress, New: newIngressReporter},
+		{
+			Name: "ingress", Disable: config.FeatureIngress, When: config.Config.MayHaveNodes,
+			FirstUse: firstIngress, New: newIngressReporter,
+		},
 	}
 )
 

@@ -81,7 +81,8 @@ func (r *Reporter) Sync(ctx context.Context) (err error) {
 			case wrote && len(has) > 0:
 				written[i.UID] = last
 				plan.Findings = append(plan.Findings, ingress.Finding{Ingress: i, Reason: ingress.ReasonConflict,
-					Message: "another controller sets its address: give it an IngressClass of that controller's, or pass --disable=ingress"})
+					Message: "another controller sets its address: give it an IngressClass of that controller's, " +
+						"or pass --disable=ingress"})
 			default:
 				failure := r.setAddresses(ctx, i, addresses)
 				if failure == nil {
@@ -98,7 +99,8 @@ func (r *Reporter) Sync(ctx context.Context) (err error) {
 		} else if class := i.Spec.IngressClassName; class != nil && !slices.Contains(plan.Ingresses, i) {
 			if _, absent := r.Cluster.Classes.Get(*class); absent != nil {
 				plan.Findings = append(plan.Findings, ingress.Finding{Ingress: i, Reason: ingress.ReasonRefused,
-					Message: fmt.Sprintf("there is no IngressClass %s: install its controller, or name the class %s", *class, ingress.Class)})
+					Message: fmt.Sprintf("there is no IngressClass %s: install its controller, or name the class %s",
+						*class, ingress.Class)})
 			}
 		}
 	}
@@ -148,7 +150,8 @@ func (r *Reporter) tell(plan ingress.Plan, members []*corev1.Node) {
 		}
 	}
 	if len(plan.Ingresses) > 0 && !slices.ContainsFunc(members, ingress.RunsOn) {
-		warnings = append(warnings, fmt.Sprintf("no node serves the Ingresses: to trust one with their keys, run `kubectl label node %s %s=true`",
+		warnings = append(warnings, fmt.Sprintf(
+			"no node serves the Ingresses: to trust one with their keys, run `kubectl label node %s %s=true`",
 			members[0].Name, ingress.NodeLabel))
 	}
 	slices.Sort(warnings)

@@ -100,7 +100,9 @@ func (b *backend) follow(cache discoverylisters.EndpointSliceLister) {
 		labels.SelectorFromValidatedSet(labels.Set{discoveryv1.LabelServiceName: b.Service.Name}))
 	var ready, ending []string
 	for _, slice := range all {
-		i := slices.IndexFunc(slice.Ports, func(p discoveryv1.EndpointPort) bool { return ptr.Deref(p.Name, "") == b.Port && p.Port != nil })
+		i := slices.IndexFunc(slice.Ports, func(p discoveryv1.EndpointPort) bool {
+			return ptr.Deref(p.Name, "") == b.Port && p.Port != nil
+		})
 		if i < 0 || slice.AddressType != discoveryv1.AddressTypeIPv4 || b.Service.Name == "" {
 			continue
 		}

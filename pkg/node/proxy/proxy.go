@@ -120,13 +120,14 @@ func Start(
 	if balancers == nil {
 		services.RegisterEventHandler(p.proxier)
 	} else {
-		p.widener = &widener{ServiceHandler: p.proxier, balancers: map[types.UID]balancer{}, widen: func(s *corev1.Service) *corev1.Service {
+		p.widener = &widener{ServiceHandler: p.proxier, balancers: map[types.UID]balancer{}}
+		p.widener.widen = func(s *corev1.Service) *corev1.Service {
 			var known netip.Addr
 			if node, err := p.node(); err == nil {
 				known = nodes.AddressOf(node)
 			}
 			return balancers.widen(s, known)
-		}}
+		}
 		services.RegisterEventHandler(p.widener)
 	}
 	slices := watchers.NewEndpointSliceConfig(ctx, factory.Discovery().V1().EndpointSlices(), 0)
