@@ -100,8 +100,6 @@ func BenchmarkComponent(b *testing.B) {
 	b.ReportMetric(pss(programs), "50-idle-PSS-MiB")
 	b.ReportMetric(bench.ProcField(b, s.Cmd.Process.Pid, "smaps_rollup", "Pss")/1024, "lite-PSS-MiB")
 	began := time.Now()
-	if err := get(url()); err != nil {
-		b.Fatal(err)
-	}
+	_ = h.Must(http.Get(url())).Body.Close()
 	b.ReportMetric(1000*time.Since(began).Seconds(), "waking-ms")
 }

@@ -85,12 +85,12 @@ func BenchmarkWasm(b *testing.B) {
 	b.ReportMetric(1000*middle(requests), "request-ms")
 	b.ReportMetric(1000*middle(instances), "bare-instance-ms")
 
+	http.DefaultClient.CloseIdleConnections()
+	box.Await(b, "! pidof lite-wasm")
 	pod := &cluster{b: b}
-	for pid := range strings.FieldsSeq(box.Sh(b, "pidof lite-wasm lite-wasm-monitor")) {
+	for pid := range strings.FieldsSeq(box.Sh(b, "pidof lite-wasm-monitor")) {
 		pod.processes = append(pod.processes, &h.Server{Cmd: &exec.Cmd{Process: h.Must(os.FindProcess(h.Must(strconv.Atoi(pid))))}})
 	}
-	http.DefaultClient.CloseIdleConnections()
-	time.Sleep(*settle / 4)
 	cpu := pod.cpu()
 	time.Sleep(*settle)
 	b.ReportMetric(100*(pod.cpu()-cpu).Seconds()/settle.Seconds(), "idle-CPU-%")

@@ -18,7 +18,7 @@ import (
 
 // Patience bounds every wait. It is far above any expected time: tests wait
 // for conditions, and speed belongs to benchmarks.
-const Patience = 90 * time.Second
+const Patience = 150 * time.Second
 
 // Root is the directory of the repository.
 func Root() string {

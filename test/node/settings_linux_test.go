@@ -40,7 +40,7 @@ func TestOnlyPodsWhoseNetworkChangesRestart(t *testing.T) {
 	s := box.Start(t)
 	s.Apply(t, pod("own", serve, "", "")+pod("host", "exec sleep 1000", "hostNetwork: true", "")+module("module", "", "", port80))
 	awaitPods(t, "own", "host", "module")
-	const containers, modules = "pidof httpd sleep", "pidof lite-wasm"
+	const containers, modules = "pidof httpd sleep", "pidof lite-wasm-monitor"
 	all := box.Sh(t, containers+"; "+modules)
 
 	t.Log("an upgrade from a release whose record had fewer fields, and then no proxy")

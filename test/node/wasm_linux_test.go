@@ -88,12 +88,13 @@ func TestWasmOnABareHost(t *testing.T) {
 		box.Sh(t, "kubectl delete pod container")
 
 		t.Log("the pod serves on while lite is down, and is taken up again")
-		before := box.Sh(t, processes)
+		const monitors = "pidof lite-wasm-monitor" // a guest leaves when it is idle
+		before := box.Sh(t, monitors)
 		s.Kill()
 		expect(t, box.Sh(t, outside+greeting), page)
 		box.Start(t)
 		box.Await(t, "kubectl top pod -l app=hello | grep Mi")
-		expect(t, box.Sh(t, processes), before)
+		expect(t, box.Sh(t, monitors), before)
 		box.Sh(t, "kill -9 $(pidof lite-wasm-monitor)")
 		box.Await(t, "kubectl get pod -l app=hello -o jsonpath={..lastState.terminated.exitCode} | grep -x 137")
 		expect(t, box.Await(t, outside+greeting), page)

@@ -53,17 +53,17 @@ if [ ! -e /root/booted ]; then
 	lite images import /mnt/hello.wasm
 	cp /mnt/hello.yaml /var/lib/lite/manifests
 	greets
-	grep 'kubepods.*/wasm-.*scope' "/proc/$(pidof lite-wasm)/cgroup"
+	grep 'kubepods.*/wasm-.*scope' "/proc/$(pidof lite-wasm-monitor)/cgroup"
 	await 'lite kubectl top pod | grep hello'
 	lite kubectl run tight --image=localhost/hello --restart=Never --override-type=strategic \
 		--overrides='{"spec": {"runtimeClassName": "wasm", "containers": [{"name": "tight", "resources": {"limits": {"memory": "64Mi"}}}]}}' -- hoard
 	await 'lite kubectl get pod tight | grep OOMKilled'
 
 	say "pods outlive an upgrade"
-	pid=$(pidof httpd lite-wasm)
+	pid=$(pidof httpd lite-wasm-monitor)
 	/mnt/lite install
 	await 'lite kubectl exec deploy/web -- true'
-	test "$(pidof httpd lite-wasm)" = "$pid"
+	test "$(pidof httpd lite-wasm-monitor)" = "$pid"
 	lite status
 	free -m
 	journalctl -u lite -p warning --no-pager

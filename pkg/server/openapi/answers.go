@@ -65,16 +65,17 @@ func (a *answers) put(key answerKey, inputs string, write func(io.Writer) error)
 type writer func(b *built, w io.Writer) error
 
 // serve answers with a document, which it calls build for unless it has one from the same inputs.
-func (d *Documents) serve(w http.ResponseWriter, r *http.Request, key answerKey, inputs string, build writer) {
-	found, ok := d.answers.get(key, inputs)
+// Those are asked for again after a wait, so that all who have waited share one build.
+func (d *Documents) serve(w http.ResponseWriter, r *http.Request, key answerKey, inputs func() string, build writer) {
+	found, ok := d.answers.get(key, inputs())
 	if !ok {
 		err := d.use(func(b *built) (err error) {
-			// Another request may have built it meanwhile.
-			found, ok = d.answers.get(key, inputs)
-			if ok {
-				return nil
+			now := inputs()
+			found, ok = d.answers.get(key, now)
+			if ok || r.Context().Err() != nil {
+				return r.Context().Err()
 			}
-			found, err = d.answers.put(key, inputs, func(w io.Writer) error { return build(b, w) })
+			found, err = d.answers.put(key, now, func(w io.Writer) error { return build(b, w) })
 			return err
 		})
 		if err != nil {

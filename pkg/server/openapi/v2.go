@@ -54,8 +54,12 @@ func (d *Documents) serveV2(w http.ResponseWriter, r *http.Request) {
 		responsewriters.InternalError(w, r, err)
 		return
 	}
-	kinds := d.crds.all()
-	d.serve(w, r, answerKey{v2Path, contentType}, d.hash(fmt.Sprint(etag, kinds)), func(_ *built, w io.Writer) error {
+	var kinds []customKind
+	inputs := func() string {
+		kinds = d.crds.all()
+		return d.hash(fmt.Sprint(etag, kinds))
+	}
+	d.serve(w, r, answerKey{v2Path, contentType}, inputs, func(_ *built, w io.Writer) error {
 		if contentType == jsonType {
 			return d.writeV2(r.Context(), &jsonEncoder{w: w}, kinds, aggregated)
 		}

@@ -99,7 +99,7 @@ func (d *Documents) serveV3(w http.ResponseWriter, r *http.Request, path string,
 		w.Header().Set("Cache-Control", "public, immutable")
 		w.Header().Set("Expires", time.Now().AddDate(1, 0, 0).UTC().Format(http.TimeFormat))
 	}
-	d.serve(w, r, answerKey{path, contentType}, source.hash, func(b *built, w io.Writer) error {
+	d.serve(w, r, answerKey{path, contentType}, func() string { return source.hash }, func(b *built, w io.Writer) error {
 		service, err := d.buildV3(r.Context(), b, path, source)
 		if err != nil {
 			return err
