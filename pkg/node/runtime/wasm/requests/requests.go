@@ -93,7 +93,20 @@ func (h *handler) serve(w http.ResponseWriter, r *http.Request) (began bool, err
 	// These fail only on a connection that has closed. The extra second is for the answer to a timeout.
 	_, _, _ = connection.EnableFullDuplex(), connection.SetReadDeadline(deadline.Add(time.Second/2)),
 		connection.SetWriteDeadline(deadline.Add(time.Second))
-	return h.respond(w, r.WithContext(ctx), Turn{slot, func() { h.free <- slot }})
+	if r.ContentLength < 0 && r.Trailer == nil {
+		r.Trailer = http.Header{} // so that the copy gets those that the client has not announced
+	}
+	r = r.WithContext(ctx)
+	if r.Body != http.NoBody {
+		lasting := &body{from: r.Body}
+		r.Body = lasting
+		defer func() {
+			if err == nil {
+				lasting.detach(w)
+			}
+		}()
+	}
+	return h.respond(w, r, Turn{slot, func() { h.free <- slot }})
 }
 
 func (h *handler) awaitTurn(ctx context.Context) (int, error) {
