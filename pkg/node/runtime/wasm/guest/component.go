@@ -26,7 +26,7 @@ const compiledMount = "/.lite"
 
 type componentProgram struct {
 	*component.Program
-	// host lacks only a context.
+	// host has the contexts of a command.
 	host wasi.Host
 }
 
@@ -54,8 +54,8 @@ func prepareComponent(s Spec, code []byte) (runnable, error) {
 		return nil, fmt.Errorf("%w: %w", errCompiled, err)
 	}
 	p := componentProgram{loaded, wasi.Host{
-		Context: context.Background(), Args: s.Args, Env: s.Env, Stdout: os.Stdout, Stderr: os.Stderr, Root: "/",
-		Transport: wasi.NewTransport(roots),
+		Context: context.Background(), Life: context.Background(), Args: s.Args, Env: s.Env, Stdout: os.Stdout, Stderr: os.Stderr,
+		Root: "/", Transport: wasi.NewTransport(roots),
 	}}
 	if err := loaded.Rehearse(); err != nil {
 		return nil, fmt.Errorf("%w: %w", errCompiled, err)
@@ -78,6 +78,8 @@ type worker struct {
 	*component.Instance
 	host *wasi.Host
 	left int
+	// endLife ends host.Life.
+	endLife func()
 }
 
 var errNoAnswer = errors.New("the component has returned without an answer")
@@ -92,17 +94,17 @@ func (p componentProgram) handler(s Spec, during func(slot int) (end func()), lo
 		// An instance may go on after its answer, until its time is up.
 		deadline, _ := r.Context().Deadline()
 		running, stop := context.WithDeadline(context.WithoutCancel(r.Context()), deadline)
-		defer context.AfterFunc(r.Context(), func() {
-			if r.Context().Err() == context.Canceled {
-				stop()
-			}
-		})()
 		if r.ContentLength < 0 {
 			r.Body = http.MaxBytesReader(nil, r.Body, s.Limits.MaxBody)
 		}
 		worker := &workers[turn.Slot]
 		worker.host.Context = running
 		exchange, end := wasi.NewExchange(worker.host, r), during(turn.Slot)
+		defer context.AfterFunc(r.Context(), func() {
+			if r.Context().Err() == context.Canceled && !exchange.IsWhole() {
+				stop()
+			}
+		})()
 		ended, tell := context.WithCancelCause(running)
 		relayed := make(chan struct{})
 		defer close(relayed)
@@ -127,6 +129,10 @@ func (p componentProgram) handler(s Spec, during func(slot int) (end func()), lo
 
 func (w *worker) handle(p *component.Program, exchange wasi.Exchange, reuse int) (err error) {
 	if w.Instance == nil {
+		w.host.Life, w.endLife = context.WithCancel(context.Background())
+	}
+	spare := context.AfterFunc(w.host.Context, w.endLife)
+	if w.Instance == nil {
 		w.Instance, err = p.Instantiate(w.host)
 		if err != nil {
 			return err
@@ -135,7 +141,7 @@ func (w *worker) handle(p *component.Program, exchange wasi.Exchange, reuse int)
 	}
 	w.left--
 	err = w.Handle(exchange)
-	if err != nil || w.left <= 0 {
+	if err != nil || w.left <= 0 || !spare() {
 		w.Close()
 		w.Instance = nil
 	}

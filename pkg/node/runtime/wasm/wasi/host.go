@@ -13,8 +13,10 @@ import (
 
 // Host is all that one instance can see. It is for that instance's goroutine alone.
 type Host struct {
-	// Context ends whatever the instance has begun.
-	Context        context.Context
+	// Context ends whatever the instance has begun in this call, but for sockets.
+	Context context.Context
+	// Life ends the sockets, which the instance may keep for its next request. It must end if Context does during a call.
+	Life           context.Context
 	Args, Env      []string
 	Stdout, Stderr io.Writer
 	// Root is the directory that the instance gets as /, or empty for none.

@@ -99,6 +99,34 @@ func TestABodyMustHaveItsLengthAndBeFinished(t *testing.T) {
 	expect(t, "dropped", err, errUnfinished)
 }
 
+// answerWith relays an answer that promises four bytes.
+func answerWith(t *testing.T, method string, write func(*outgoingBody)) (Exchange, *httptest.ResponseRecorder, error) {
+	h, w := newHost(t), httptest.NewRecorder()
+	exchange := NewExchange(h, httptest.NewRequest(method, "/", nil))
+	headers := must(fieldsFromList([]field{{"content-length", []byte("4")}}))
+	response := serverInterface()["[constructor]outgoing-response"].(func(*Host, *fields) *outgoingResponse)(h, headers)
+	write(must(response.unused.take()))
+	exchange.Outparam.answer <- answer{Value: response}
+	_, err := exchange.Relay(h.Context, w)
+	return exchange, w, err
+}
+
+func TestWhenAnAnswerIsWhole(t *testing.T) {
+	unfinished := func(text string) func(*outgoingBody) {
+		return func(b *outgoingBody) {
+			must(0, b.output.blockingWrite([]byte(text)))
+			b.Drop()
+		}
+	}
+	exchange, w, _ := answerWith(t, http.MethodGet, unfinished("<p>a"))
+	expect(t, "with all of its length", exchange.IsWhole(), true)
+	expect(t, "the type that nobody gave", w.Header().Get("Content-Type"), "")
+	exchange, _, err := answerWith(t, http.MethodGet, unfinished("<p>"))
+	expect(t, "with a part", exchange.IsWhole() || err == nil, false)
+	exchange, _, err = answerWith(t, http.MethodHead, func(b *outgoingBody) { _ = b.finish(nil) })
+	expect(t, "with the header that was asked for", exchange.IsWhole() && err == nil, true)
+}
+
 func TestFields(t *testing.T) {
 	f := &fields{}
 	expect(t, "a line break", f.add("a", []byte("b\r\nc: d")), "invalid-syntax")

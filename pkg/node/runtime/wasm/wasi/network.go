@@ -120,7 +120,8 @@ func resolve(h *Host, _ *network, name string) (*lookup, netError) {
 		}
 		name = ascii
 	}
-	return &lookup{begin(func() ([]netip.Addr, error) { return net.DefaultResolver.LookupNetIP(h.Context, "ip", name) })}, ""
+	ctx := h.Context // the next request has another
+	return &lookup{begin(func() ([]netip.Addr, error) { return net.DefaultResolver.LookupNetIP(ctx, "ip", name) })}, ""
 }
 
 func (l *lookup) next() (*ipAddress, netError) {

@@ -11,6 +11,7 @@ import (
 	"net/http"
 	"runtime"
 	"sync"
+	"sync/atomic"
 )
 
 // IncomingRequest is the first argument of a component's handler.
@@ -75,6 +76,7 @@ type Exchange struct {
 	Request  *IncomingRequest
 	Outparam *ResponseOutparam
 	answers  chan answer
+	whole    *atomic.Bool
 }
 
 // NewExchange returns the arguments for the handler of an instance.
@@ -82,11 +84,14 @@ func NewExchange(h *Host, r *http.Request) Exchange {
 	input := &inputStream{host: h, from: r.Body, direct: r.Body == http.NoBody}
 	body := &incomingBody{input: input, trailers: func() http.Header { return r.Trailer }, release: func() {}}
 	answers := make(chan answer, 1)
-	return Exchange{&IncomingRequest{r, once[incomingBody]{body}}, &ResponseOutparam{answer: answers}, answers}
+	return Exchange{&IncomingRequest{r, once[incomingBody]{body}}, &ResponseOutparam{answer: answers}, answers, &atomic.Bool{}}
 }
 
 // IsAnswered is for the instance's goroutine.
 func (e Exchange) IsAnswered() bool { return e.Outparam.isSet }
+
+// IsWhole reports whether the client may have all of the answer, and so leave, even if the instance has not finished the body.
+func (e Exchange) IsWhole() bool { return e.whole.Load() }
 
 var relayBuffers = sync.Pool{New: func() any { return new([chunk / 2]byte) }}
 
@@ -109,10 +114,15 @@ func (e Exchange) Relay(instance context.Context, w http.ResponseWriter) (began 
 	if a.Value.status < http.StatusOK {
 		return false, fmt.Errorf("the component has answered with the status %d, which is not a final one", a.Value.status)
 	}
+	w.Header()["Content-Type"] = nil // or net/http guesses one
 	maps.Copy(w.Header(), a.Value.headers.header())
 	w.WriteHeader(int(a.Value.status))
 	buffer := relayBuffers.Get().(*[chunk / 2]byte)
 	defer relayBuffers.Put(buffer)
+	left := body.length
+	isBodiless := e.Request.request.Method == http.MethodHead || a.Value.status == http.StatusNoContent ||
+		a.Value.status == http.StatusNotModified
+	e.whole.Store(isBodiless || left == 0)
 	for {
 		// An instance that is quick gets its answer into one packet.
 		if runtime.Gosched(); body.pipe.isEmpty() {
@@ -128,8 +138,13 @@ func (e Exchange) Relay(instance context.Context, w http.ResponseWriter) (began 
 				w.Header()[http.TrailerPrefix+name] = values
 			}
 			return true, nil
+		case isBodiless && (err == body.wrongLength || err == errUnfinished):
+			return true, nil // its length is that of the body which a GET would have
 		case err != nil:
 			return true, err
+		}
+		if left -= int64(n); left == 0 {
+			e.whole.Store(true)
 		}
 		if _, err := w.Write(buffer[:n]); err != nil && !errors.Is(err, http.ErrBodyNotAllowed) {
 			return true, err

@@ -17,7 +17,7 @@ type socket struct {
 	family string
 	file   *os.File
 	raw    syscall.RawConn
-	// spare keeps the end of the instance's context from closing it.
+	// spare keeps the end of the instance's life from closing it.
 	spare func() bool
 	// binding is set between start-bind and finish-bind.
 	binding, bound     bool
@@ -42,7 +42,7 @@ func newSocket(h *Host, family string, kind int) (*socket, netError) {
 func adopt(h *Host, family string, fd int) *socket {
 	file := os.NewFile(uintptr(fd), "socket")
 	raw, _ := file.SyscallConn() // it fails only for nil
-	return &socket{host: h, family: family, file: file, raw: raw, spare: context.AfterFunc(h.Context, func() { _ = file.Close() })}
+	return &socket{host: h, family: family, file: file, raw: raw, spare: context.AfterFunc(h.Life, func() { _ = file.Close() })}
 }
 
 // Drop is part of Dropper.

@@ -15,7 +15,7 @@ import (
 func newHost(t *testing.T) *Host {
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	t.Cleanup(cancel)
-	return &Host{Context: ctx, Root: t.TempDir(), Transport: NewTransport(nil)}
+	return &Host{Context: ctx, Life: ctx, Root: t.TempDir(), Transport: NewTransport(nil)}
 }
 
 // must takes a function's results, of which the error has to be the zero value.
@@ -127,6 +127,26 @@ func TestTCP(t *testing.T) {
 	listener.Drop()
 	_, _, err = dial()
 	expect(t, "a closed port", err, "connection-refused")
+}
+
+func TestASocketOutlastsARequestButNotItsInstance(t *testing.T) {
+	h := newHost(t)
+	request, endRequest := context.WithCancel(h.Context)
+	life, endLife := context.WithCancel(h.Life)
+	next := h.Context
+	h.Context, h.Life = request, life
+	s := must(newUDPSocket(h, ipv4))
+	must(0, s.startBind(nil, loopback(0)))
+	must(0, s.finishBind())
+	own, streams := must(s.address(unix.Getsockname)), must(s.stream(nil))
+	endRequest()
+	h.Context = next
+	h.await(timer(10 * time.Millisecond).event())
+	must(streams.Out.send([]outgoingDatagram{{[]byte("ping"), &own}}))
+	h.await(s.event(unix.POLLIN))
+	must(streams.In.receive(1))
+	endLife()
+	h.await(s.event(unix.POLLIN))
 }
 
 func TestUDP(t *testing.T) {
