@@ -52,7 +52,8 @@ const maxModules = 1000
 
 // Rehearse makes an instance that has no arguments, variables, files or HTTP, so that the engine compiles or loads all of the component.
 func (p *Program) Rehearse() error {
-	host := &wasi.Host{Context: context.Background(), Life: context.Background(), Stdout: io.Discard, Stderr: io.Discard, Transport: offline{}}
+	ctx := context.Background()
+	host := &wasi.Host{Context: ctx, Life: ctx, Stdout: io.Discard, Stderr: io.Discard, Transport: offline{}}
 	instance, err := p.Instantiate(host)
 	// A module that could not be saved is in memory at the next try.
 	for tries := 0; errors.Is(err, syscall.EROFS) && tries < maxModules; tries++ {
