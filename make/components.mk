@@ -1,4 +1,4 @@
-RELAY := manifests/examples/wasm/relay
+RELAY := examples/relay
 
 .PHONY: test-components bench-components
 

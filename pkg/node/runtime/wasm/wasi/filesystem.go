@@ -89,6 +89,9 @@ func (d *descriptor) Drop() { _ = unix.Close(d.fd) }
 // open refuses a path that leaves the directory, as WASI demands.
 func (d *descriptor) open(name string, pathFlags uint32, flags int) (fd int, err error) {
 	how := unix.OpenHow{Flags: uint64(flags | unix.O_CLOEXEC), Resolve: unix.RESOLVE_BENEATH}
+	if flags&unix.O_PATH == 0 {
+		how.Flags |= unix.O_LARGEFILE // which 32-bit machines need
+	}
 	if pathFlags&symlinkFollow == 0 {
 		how.Flags |= unix.O_NOFOLLOW
 	}
