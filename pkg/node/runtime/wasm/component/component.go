@@ -57,7 +57,8 @@ type Program struct {
 	byName map[string]uint32
 }
 
-// Load refuses a component with any import that lite lacks. Its instances take their machine code from the directory cache, or put it there.
+// Load refuses a component with any import that lite lacks.
+// Its instances take their machine code from the directory cache, or put it there.
 func Load(code []byte, cache string) (*Program, error) {
 	described, err := wit.FromComponent(code, wit.WithAllFeatures())
 	if err != nil {

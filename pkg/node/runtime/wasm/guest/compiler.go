@@ -91,7 +91,8 @@ func runCompiler() int {
 	debug.SetGCPercent(25)
 	_ = setOOMScore(1000)
 	maps, err := os.Open("/proc/self/maps")
-	err = errors.Join(err, limitMemory(os.Args[len(os.Args)-1]), syscall.Chroot("."), dropPrivileges(Nobody, Nobody, nil), filterSystemCalls(false))
+	err = errors.Join(err, limitMemory(os.Args[len(os.Args)-1]), syscall.Chroot("."),
+		dropPrivileges(Nobody, Nobody, nil), filterSystemCalls(false))
 	if err == nil {
 		err = compile(os.Stdin, maps)
 	}

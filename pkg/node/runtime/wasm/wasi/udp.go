@@ -36,7 +36,8 @@ func udpInterface() Interface {
 	})), methods("incoming-datagram-stream", Interface{
 		"receive": (*receiver).receive, "subscribe": func(r *receiver) *pollable { return r.of.subscribe(unix.POLLIN) },
 	}), methods("outgoing-datagram-stream", Interface{
-		"check-send": (*sender).room, "send": (*sender).send, "subscribe": func(s *sender) *pollable { return s.of.subscribe(unix.POLLOUT) },
+		"check-send": (*sender).room, "send": (*sender).send,
+		"subscribe": func(s *sender) *pollable { return s.of.subscribe(unix.POLLOUT) },
 	}))
 }
 
