@@ -65,13 +65,14 @@ func Compile(ctx context.Context, module, dir string, memory int64) error {
 	defer context.AfterFunc(ctx, func() { _ = cmd.Process.Kill() })()
 	switch err := cmd.Wait(); {
 	case err == nil:
+	// The engine may take that for a fault of the module's, and a refusal is kept for good.
+	case strings.Contains(said.String(), "out of memory"), strings.Contains(said.String(), "cannot allocate memory"):
+		return fmt.Errorf("needs more memory to be compiled than the %d MiB that the node can spare: stop other pods for its first start, "+
+			"or build a smaller one", memory>>20)
 	case cmd.ProcessState.ExitCode() == exitRefused:
 		return Refusal(said.String())
 	case ctx.Err() != nil:
 		return fmt.Errorf("compiling it: %w", ctx.Err())
-	case strings.Contains(said.String(), "out of memory"), strings.Contains(said.String(), "cannot allocate memory"):
-		return fmt.Errorf("needs more memory to be compiled than the %d MiB that the node can spare: stop other pods for its first start, "+
-			"or build a smaller one", memory>>20)
 	case cmd.ProcessState.ExitCode() < 0:
 		return fmt.Errorf("compiling it: %w: the node may have too little free memory for a module of this size", err)
 	default:
