@@ -7,6 +7,8 @@ import (
 	"io"
 	"net/http"
 	"strconv"
+
+	"github.com/lite/lite/pkg/channel"
 )
 
 func bodyInterface() Interface {
@@ -73,7 +75,7 @@ func (t *futureTrailers) get() *Result[Result[*fields, httpError], Failed] {
 
 // outcome is nil while the work goes on, and fails after its result has been taken.
 func outcome[Value any](f *future[Value], taken *bool) *Result[Result[Value, httpError], Failed] {
-	if !hasHappened(f.done) {
+	if !channel.IsClosed(f.done) {
 		return nil
 	}
 	result := &Result[Result[Value, httpError], Failed]{Result[Value, httpError]{f.value, httpErrorOf(f.err)}, Failed(*taken)}

@@ -13,6 +13,8 @@ import (
 
 	"golang.org/x/net/idna"
 	"golang.org/x/sys/unix"
+
+	"github.com/lite/lite/pkg/channel"
 )
 
 // network is the pod's, as the process is in that namespace.
@@ -125,7 +127,7 @@ func resolve(h *Host, _ *network, name string) (*lookup, netError) {
 }
 
 func (l *lookup) next() (*ipAddress, netError) {
-	if !hasHappened(l.done) {
+	if !channel.IsClosed(l.done) {
 		return nil, "would-block"
 	}
 	if failure, ok := errors.AsType[*net.DNSError](l.err); ok && failure.IsNotFound {

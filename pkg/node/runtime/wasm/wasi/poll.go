@@ -6,6 +6,8 @@ import (
 	"errors"
 	"reflect"
 	"time"
+
+	"github.com/lite/lite/pkg/channel"
 )
 
 // pollable returns a channel that is closed once the thing can go on. Each call may return another.
@@ -23,18 +25,9 @@ var past = func() chan struct{} {
 
 func pollInterface() Interface {
 	return merge(Interface{"poll": poll}, methods("pollable", Interface{
-		"ready": func(p *pollable) bool { return hasHappened(p.event()) },
+		"ready": func(p *pollable) bool { return channel.IsClosed(p.event()) },
 		"block": func(h *Host, p *pollable) { h.await(p.event()) },
 	}))
-}
-
-func hasHappened(event <-chan struct{}) bool {
-	select {
-	case <-event:
-		return true
-	default:
-		return false
-	}
 }
 
 // await ends the instance if its time runs out first.
@@ -56,7 +49,7 @@ func poll(h *Host, all []*pollable) (ready []uint32) {
 	}
 	for {
 		for i, event := range events {
-			if hasHappened(event) {
+			if channel.IsClosed(event) {
 				ready = append(ready, uint32(i))
 			}
 		}

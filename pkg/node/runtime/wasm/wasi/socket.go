@@ -9,6 +9,8 @@ import (
 	"syscall"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/lite/lite/pkg/channel"
 )
 
 // socket is what TCP and UDP have in common. It never blocks, and Go's poller does its waiting.
@@ -76,7 +78,7 @@ func (s *socket) event(events int16) <-chan struct{} {
 	if _ = s.raw.Control(func(fd uintptr) { ready = isReady(int(fd), events) }); ready {
 		return past
 	}
-	if hasHappened((*waiting).event()) {
+	if channel.IsClosed((*waiting).event()) {
 		*waiting = begin(func() (Unit, error) { return Unit{}, wait(func(fd uintptr) bool { return isReady(int(fd), events) }) })
 	}
 	return (*waiting).done

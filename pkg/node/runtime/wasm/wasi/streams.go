@@ -8,6 +8,8 @@ import (
 	"fmt"
 	"io"
 	"syscall"
+
+	"github.com/lite/lite/pkg/channel"
 )
 
 // chunk is the most that one read gives, or one write takes.
@@ -75,7 +77,7 @@ type inputStream struct {
 }
 
 func (s *inputStream) event() <-chan struct{} {
-	if s.reading != nil && hasHappened(s.reading.done) {
+	if s.reading != nil && channel.IsClosed(s.reading.done) {
 		s.unread, s.err, s.reading = s.buffer[:s.reading.value], s.reading.err, nil
 	}
 	if s.reading == nil && !s.direct && len(s.unread) == 0 && s.err == nil {
@@ -133,7 +135,7 @@ func (h *Host) directOutput(to io.Writer, release func()) *outputStream {
 }
 
 func (s *outputStream) event() <-chan struct{} {
-	if s.writing != nil && hasHappened(s.writing.done) {
+	if s.writing != nil && channel.IsClosed(s.writing.done) {
 		s.err, s.writing = asClosed(s.writing.err), nil
 	}
 	return s.writing.event()
@@ -207,7 +209,7 @@ func (s *outputStream) blockingSplice(from *inputStream, n uint64) (uint64, stre
 
 // afterWriting calls then once no write is under way, and does not wait for that.
 func (s *outputStream) afterWriting(then func()) {
-	if s == nil || hasHappened(s.event()) {
+	if s == nil || channel.IsClosed(s.event()) {
 		then()
 		return
 	}

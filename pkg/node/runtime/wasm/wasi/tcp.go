@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/lite/lite/pkg/channel"
 )
 
 type tcpState int
@@ -101,7 +103,7 @@ func (t *tcpSocket) finishConnect() (connection, netError) {
 	switch {
 	case t.state != tcpConnecting:
 		return connection{}, "not-in-progress"
-	case !hasHappened(t.event()):
+	case !channel.IsClosed(t.event()):
 		return connection{}, "would-block"
 	}
 	if err := cmp.Or(t.refused, t.call(func(fd int) error {

@@ -9,6 +9,8 @@ import (
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/lite/lite/pkg/channel"
 )
 
 // batch is the most datagrams that one call moves.
@@ -116,7 +118,7 @@ func (r *receiver) receive(most uint64) (all []incomingDatagram, failure netErro
 }
 
 func (s *sender) room() (uint64, netError) {
-	if hasHappened(s.of.event(unix.POLLOUT)) {
+	if channel.IsClosed(s.of.event(unix.POLLOUT)) {
 		return batch, ""
 	}
 	return 0, ""
