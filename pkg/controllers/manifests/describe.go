@@ -18,6 +18,7 @@ import (
 // into the report.
 func describeFiles(declared *plan.Declared) (*Report, map[plan.Origin]*File) {
 	report := newReport(nil)
+	report.targets = declared.Targets
 	for _, dir := range declared.Dirs {
 		if dir.Path != source.Bundled {
 			report.Directories = append(report.Directories, Directory{dir.Path, directoryError(dir.Err)})

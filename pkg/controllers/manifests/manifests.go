@@ -32,6 +32,8 @@ const (
 type Options struct {
 	// Dirs are absolute paths. Where they declare the same object, the later wins.
 	Dirs []string
+	// Sources fills the first of Dirs. It may be nil.
+	Sources Sources
 	// Bundled holds the objects in the binary, over which all Dirs win. It may
 	// be nil.
 	Bundled fs.FS

@@ -26,6 +26,11 @@ type Report struct {
 	Charts []status.Chart `json:"charts,omitempty"`
 	// Errors are the problems that belong to no file or directory.
 	Errors []string `json:"errors,omitempty"`
+	// Sources are in rising priority. Objects are listed only if there is a source.
+	Sources []status.Source `json:"sources,omitempty"`
+	Objects []Placed        `json:"objects,omitempty"`
+
+	targets []*plan.Target
 }
 
 // Directory is a configured manifests directory.
@@ -84,6 +89,9 @@ type File struct {
 	// LastChange is when lite last saw its objects or its state change.
 	LastChange time.Time `json:"lastChange,omitzero"`
 	Errors     []Problem `json:"errors,omitempty"`
+	// Source and Digest name the bundle that it is from, if any.
+	Source string `json:"source,omitempty"`
+	Digest string `json:"digest,omitempty"`
 
 	content *source.Content
 	// charts are those of the applied objects that are HelmCharts.

@@ -27,7 +27,7 @@ func (a *Active) serveReport(c *running, w http.ResponseWriter, _ *http.Request)
 	if list := a.charts.Load(); list != nil {
 		charts = (*list)()
 	}
-	admin.WriteJSON(w, c.Report().withCharts(charts))
+	admin.WriteJSON(w, c.Report().withCharts(charts).withSources(c.options.Sources))
 }
 
 // running is a controller, and the objects that it has from the binary.
@@ -114,6 +114,7 @@ func (a *Active) routes(mux *http.ServeMux) {
 	handle("GET "+ReportPath, a.serveReport)
 	handle("GET "+BundledPath, func(c *running, w http.ResponseWriter, _ *http.Request) { admin.WriteJSON(w, c.bundled) })
 	handle("POST "+PrunePath, (*running).servePrune)
+	handle("POST "+SyncPath, (*running).serveSync)
 }
 
 func (c *running) servePrune(w http.ResponseWriter, r *http.Request) {

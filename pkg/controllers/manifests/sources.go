@@ -1,0 +1,80 @@
+package manifests
+
+import (
+	"context"
+	"io"
+	"net/http"
+	"slices"
+
+	"github.com/lite/lite/pkg/admin"
+	"github.com/lite/lite/pkg/status"
+)
+
+// SyncPath takes a POST, polls the sources, and answers with a list of status.Source.
+const SyncPath = "/lite/manifests/sync"
+
+// Sources fills some of the directories with bundles.
+type Sources interface {
+	Status() []status.Source
+	Sync(context.Context, SyncOptions) error
+}
+
+// SyncOptions are the query and the body of a request at SyncPath. All are optional.
+type SyncOptions struct {
+	// Source is the name of the only one to poll.
+	Source string
+	// Force takes a bundle that is older, is staged for other devices, or has failed the health gate.
+	Force bool
+	// Archive, with its Signature, stands in for what the source offers.
+	Archive   io.Reader
+	Signature string
+}
+
+// Placed is a declared object, and where it comes from.
+type Placed struct {
+	Object
+	File string `json:"file"`
+	// Source and Digest are empty for a local file.
+	Source string `json:"source,omitempty"`
+	Digest string `json:"digest,omitempty"`
+}
+
+// withSources says which bundle each file and object is from. It changes a report that is the caller's own.
+func (r *Report) withSources(sources Sources) *Report {
+	if sources == nil {
+		return r
+	}
+	r.Sources = sources.Status()
+	of := func(dir string) (name, digest string) {
+		if i := slices.IndexFunc(r.Sources, func(s status.Source) bool { return s.Directory == dir }); i >= 0 {
+			return r.Sources[i].Name, r.Sources[i].Digest
+		}
+		return "", ""
+	}
+	for i := range r.Files {
+		r.Files[i].Source, r.Files[i].Digest = of(r.Files[i].Directory)
+	}
+	for _, t := range r.targets {
+		placed := Placed{Object: objectOf(t.Key), File: t.Origin.String()}
+		placed.Source, placed.Digest = of(t.Origin.Dir)
+		r.Objects = append(r.Objects, placed)
+	}
+	return r
+}
+
+func (c *running) serveSync(w http.ResponseWriter, r *http.Request) {
+	if c.options.Sources == nil {
+		http.Error(w, "this server pulls no manifests: start it with --manifests-source", http.StatusConflict)
+		return
+	}
+	query := r.URL.Query()
+	o := SyncOptions{Source: query.Get("source"), Force: query.Has("force"), Signature: query.Get("signature")}
+	if query.Has("archive") {
+		o.Archive = r.Body
+	}
+	if err := c.options.Sources.Sync(r.Context(), o); err != nil {
+		http.Error(w, err.Error(), http.StatusConflict)
+		return
+	}
+	admin.WriteJSON(w, c.options.Sources.Status())
+}
