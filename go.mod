@@ -2,6 +2,8 @@ module github.com/lite/lite
 
 go 1.26.5
 
+ignore node_modules
+
 require (
 	github.com/BurntSushi/toml v1.6.0
 	github.com/Masterminds/sprig/v3 v3.3.0
@@ -32,6 +34,7 @@ require (
 	k8s.io/kubernetes v1.37.2
 	modernc.org/sqlite v1.63.0
 	oras.land/oras-go/v2 v2.6.2
+	rsc.io/qr v0.2.0
 	sigs.k8s.io/kustomize/api v0.21.1
 )
 

@@ -7,7 +7,8 @@ set -euo pipefail
 
 missing=()
 for package in systemd-container dbus dbus-user-session procps qemu-user-static \
-	containerd runc nftables iptables iproute2 containernetworking-plugins busybox-static socat postgresql pgbouncer gcc libc6-dev; do
+	containerd runc nftables iptables iproute2 containernetworking-plugins busybox-static socat postgresql pgbouncer gcc libc6-dev \
+	chromium-headless-shell fonts-dejavu-core; do
 	# Docker's own packages bring the first two, and clash with Debian's. So does the other busybox.
 	[[ $package != @(containerd|runc|busybox-static) ]] || ! command -v "${package%-static}" >/dev/null || continue
 	[[ $(dpkg-query --show --showformat='${db:Status-Status}' "$package" 2>/dev/null) == installed ]] || missing+=("$package")

@@ -14,7 +14,7 @@ import (
 
 // serverVerbs need a server's data directory, and so does every verb below one of them.
 var serverVerbs = []string{
-	"backup", "restore", "datastore", "secrets-encrypt", "certificate", "kubeconfig", "token",
+	"backup", "restore", "datastore", "secrets-encrypt", "certificate", "kubeconfig", "token", "console",
 	"manifests list", "manifests diff", "manifests prune",
 }
 

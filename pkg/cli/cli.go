@@ -65,7 +65,7 @@ func newApp() *cli.App {
 		Name: "lite", HelpName: "lite", Usage: "Kubernetes for small machines", Version: version.Lite(),
 		Commands: slices.Concat(
 			[]*cli.Command{serverCommand(), runCommand(), envtestCommand(), statusCommand(), kubectlCommand()},
-			manifestsCommands(), nodeCommands(), datastoreCommands(), []*cli.Command{
+			consoleCommands(), manifestsCommands(), nodeCommands(), datastoreCommands(), []*cli.Command{
 				kubeconfigCommand(), certificateCommand(), tokenCommand(),
 			},
 			[]*cli.Command{installCommand(), uninstallCommand(), importCommand()},

@@ -34,6 +34,7 @@ type Feature string
 // The words that code outside their own rows asks about.
 const (
 	FeatureCNI           Feature = "cni"
+	FeatureConsole       Feature = "console"
 	FeatureDNS           Feature = "dns"
 	FeatureIngress       Feature = "ingress"
 	FeatureHelm          Feature = "helm-controller"

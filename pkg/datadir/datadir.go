@@ -100,6 +100,9 @@ func (d Dir) LastError() string { return d.Join("last-error") }
 // Running describes the server's process, and is emptied when that stops in order.
 func (d Dir) Running() string { return d.Join("running.json") }
 
+// ConsoleSessions holds who is logged in to the web console.
+func (d Dir) ConsoleSessions() string { return d.Join("console-sessions.json") }
+
 // VolumePlugins is where upstream looks for FlexVolume drivers.
 func (d Dir) VolumePlugins() string { return d.Join("volume-plugins") }
 
@@ -113,7 +116,7 @@ func (d Dir) lockFile() string   { return d.Join("lock") }
 var names = []string{
 	FormatName, "lock", "db", "pki", "kubeconfig", "manifests", "backups", "volume-plugins",
 	"datastore.json", "last-run.json", "last-error", "running.json", "restored", "shared-datastore", "shared-revision", "waiting",
-	"importing",
+	"importing", "console-sessions.json",
 	"server-id", "replaced", "other-manifests", "node", "images", "storage", "static", "restore.tmp", ".probe.tmp",
 }
 

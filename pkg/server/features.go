@@ -12,11 +12,11 @@ import (
 )
 
 // serverFeatures run on every server that has an API. Those of the node's side are in pkg/agent.
-var serverFeatures = append(lifecycle.Table[serverEnv]{
+var serverFeatures = slices.Concat(lifecycle.Table[serverEnv]{
 	{Name: "warnings of manifests", New: newManifestWarnings},
 	{Name: "authors of charts", New: newChartAuthors},
 	{Name: "insecure port", When: func(c config.Config) bool { return c.Envtest.Insecure.IsValid() }, New: newInsecurePort},
-}, fullServerFeatures...)
+}, fullServerFeatures, consoleFeatures)
 
 // leaderFeatures run once in a cluster, beside upstream's controllers. The routes of one are under /lite/NAME.
 var leaderFeatures = append(lifecycle.Table[leaderEnv]{

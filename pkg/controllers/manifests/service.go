@@ -113,6 +113,7 @@ func (a *Active) routes(mux *http.ServeMux) {
 	}
 	handle("GET "+ReportPath, a.serveReport)
 	handle("GET "+BundledPath, func(c *running, w http.ResponseWriter, _ *http.Request) { admin.WriteJSON(w, c.bundled) })
+	handle("GET "+ObjectsPath, (*running).serveObjects)
 	handle("POST "+PrunePath, (*running).servePrune)
 	handle("POST "+SyncPath, (*running).serveSync)
 }

@@ -58,6 +58,8 @@ type Dependencies struct {
 
 // Extensions are what features add to the API server.
 type Extensions struct {
+	// Front, if set, sees every request before it is authenticated.
+	Front func(http.Handler) http.Handler
 	// Filters see every request once it is authorized.
 	Filters []func(http.Handler) http.Handler
 	// Admission comes after upstream's plugins.

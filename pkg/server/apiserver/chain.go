@@ -143,7 +143,11 @@ func (s *Server) addFilters(c *genericapiserver.Config) {
 		for _, filter := range s.Filters {
 			handler = filter(handler)
 		}
-		return upstream(s.writes.filter(handler), c)
+		handler = upstream(s.writes.filter(handler), c)
+		if s.Front != nil {
+			handler = s.Front(handler)
+		}
+		return handler
 	}
 }
 

@@ -1,0 +1,91 @@
+package console
+
+import (
+	"context"
+	"crypto/tls"
+	"log/slog"
+	"net/http"
+	"net/http/httputil"
+	"path"
+	"slices"
+	"strings"
+
+	"k8s.io/apiserver/pkg/authentication/user"
+	"k8s.io/client-go/rest"
+)
+
+// apiPath is followed by a path of the API's.
+const apiPath = Path + "call"
+
+// accessReview is the one POST that changes nothing.
+const accessReview = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
+
+// Only these headers pass, so the API sees no other identity than the session's, and a pod neither of the session's secrets.
+var (
+	requestHeaders  = []string{"Accept", "Content-Type"}
+	responseHeaders = []string{"Content-Type", "Content-Disposition", "Retry-After", "Warning"}
+)
+
+// clientOf has the API's own token for a link's user.
+func (c *Console) clientOf(who identity) *rest.Config {
+	if who.Token == "" {
+		return c.Client(who.User, slices.DeleteFunc(who.Groups, func(group string) bool { return group == user.AllAuthenticated })...)
+	}
+	config := c.Client(user.Anonymous)
+	config.BearerToken = who.Token
+	return config
+}
+
+// serveAPI hands a request to the API, which authenticates, authorizes, audits and admits it like any other.
+func (c *Console) serveAPI(w http.ResponseWriter, r *http.Request) {
+	current, who := c.sessions.find(secretsOf(r))
+	target := strings.TrimPrefix(r.URL.Path, apiPath)
+	switch {
+	case current == nil:
+		refuseSession(w)
+		return
+	case target != path.Clean(target) || strings.HasPrefix(target, "/lite"+Path):
+		// A session that could make links would never have to end.
+		refuse(w, http.StatusForbidden, "the console does not reach "+target)
+		return
+	case who.ReadOnly && r.Method != http.MethodGet && target != accessReview:
+		// This holds even if someone has granted more to all who are authenticated.
+		refuse(w, http.StatusForbidden, "this session is read-only")
+		return
+	}
+	config := c.clientOf(who)
+	transport, err := rest.TransportFor(config)
+	if err != nil {
+		refuse(w, http.StatusInternalServerError, err.Error())
+		return
+	}
+	ctx, cancel := context.WithCancel(r.Context())
+	defer cancel()
+	defer context.AfterFunc(current.live, cancel)()
+	proxy := httputil.ReverseProxy{
+		Transport: transport, FlushInterval: -1, ErrorLog: slog.NewLogLogger(c.Log.Handler(), slog.LevelDebug),
+		Rewrite: func(p *httputil.ProxyRequest) {
+			p.Out.URL.Scheme, p.Out.URL.Host, p.Out.URL.Path, p.Out.URL.RawPath = "https", r.Host, target, ""
+			// The request is from outside, but a certificate that the browser happens to hold must not count.
+			p.Out.TLS = &tls.ConnectionState{}
+			p.Out.Header = only(p.In.Header, requestHeaders)
+			p.Out.Header.Set("User-Agent", "lite-console")
+			p.SetXForwarded()
+		},
+		ModifyResponse: func(answer *http.Response) error {
+			answer.Header = only(answer.Header, responseHeaders)
+			return nil
+		},
+	}
+	proxy.ServeHTTP(w, r.WithContext(ctx))
+}
+
+func only(all http.Header, names []string) http.Header {
+	kept := http.Header{}
+	for _, name := range names {
+		if values := all.Values(name); values != nil {
+			kept[name] = values
+		}
+	}
+	return kept
+}

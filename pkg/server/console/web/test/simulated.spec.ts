@@ -1,0 +1,217 @@
+import { execFileSync } from "node:child_process";
+import { expect, type Page } from "@playwright/test";
+import {
+  act,
+  apply,
+  deployment,
+  expectAccessible,
+  killServer,
+  list,
+  lite,
+  logIn,
+  phone,
+  startServer,
+  test,
+  visit,
+  writeManifest,
+} from "./fixture";
+
+const markup = "<img src=x><b>bold</b>";
+const object = (kind: string, name: string, rest: object, apiVersion = "v1") => ({ apiVersion, kind, metadata: { name }, ...rest });
+const replicasOf = (name: string) => lite(`kubectl get deployment ${name} -o jsonpath={.spec.replicas}`);
+
+/** Sends a request as the page's own script would, whatever the buttons offer. */
+const send = (page: Page, method: string, path: string) =>
+  page.evaluate(
+    async ({ method, path }) => {
+      const headers = { "X-Lite-Console": localStorage.getItem("lite-console-key") ?? "" };
+      return (await fetch(`/console/call${path}`, { method, headers })).status;
+    },
+    { method, path },
+  );
+
+test.beforeAll(() => {
+  const version = {
+    ...{ name: "v1", served: true, storage: true },
+    schema: { openAPIV3Schema: { type: "object", "x-kubernetes-preserve-unknown-fields": true } },
+    additionalPrinterColumns: [{ name: "Shade", type: "string", jsonPath: ".shade" }],
+  };
+  const crd = { group: "example.com", scope: "Namespaced", names: { kind: "Lamp", plural: "lamps" }, versions: [version] };
+  const paths = [{ path: "/till", pathType: "Prefix", backend: { service: { name: "web", port: { number: 80 } } } }];
+  const site = list(
+    deployment("web"),
+    object("CustomResourceDefinition", "lamps.example.com", { spec: crd }, "apiextensions.k8s.io/v1"),
+    object("Lamp", "porch", { shade: markup }, "example.com/v1"),
+    object("Ingress", "shop", { spec: { rules: [{ host: "shop.example.com", http: { paths } }] } }, "networking.k8s.io/v1"),
+  );
+  writeManifest("site.json", site);
+  writeManifest("broken.yaml", "apiVersion: v1\nkind: Service\nmetadata: {name: printer}\nspec:\n  ports:\n    - port: 70000\n");
+  startServer("--node=simulated --https-listen-port=0");
+  const involvedObject = { kind: "Pod", namespace: "default", name: "gone" };
+  apply(
+    deployment("hungry", { simulate: "oom" }),
+    object("Secret", "login", { stringData: { password: "hunter2" } }),
+    object("Event", "note", { involvedObject, reason: "Noted", message: markup }),
+  );
+});
+test.afterAll(killServer);
+
+test("a link logs in once, and logging out ends the session on the server", async ({ page, browser, context }) => {
+  const link = lite("console");
+  await page.goto(link);
+  await expect(page.getByText("Needs attention")).toBeVisible();
+  expect(page.url()).not.toContain("#");
+  expect(await context.cookies()).toMatchObject([{ httpOnly: true, secure: true, sameSite: "Strict" }]);
+  await expectAccessible(page);
+
+  const second = await browser.newPage();
+  await second.goto(link);
+  await expect(second.getByText("This link has expired or has been used")).toBeVisible();
+  await expectAccessible(second);
+
+  const copy = await browser.newPage({ storageState: await context.storageState() });
+  await copy.goto(page.url());
+  await expect(copy.getByText("Needs attention")).toBeVisible();
+  await act(page, "Log out");
+  await expect(page.getByText("You have logged out.")).toBeVisible();
+  await expect(copy.getByText("Your session has ended.")).toBeVisible();
+  await Promise.all([second.close(), copy.close()]);
+});
+
+test.describe("on a phone", () => {
+  test.use(phone);
+
+  test("every view shows the site, as text", async ({ page }) => {
+    const url = await logIn(page);
+    await expect(page.getByText(/broken.yaml:6: .*70000/)).toBeVisible();
+    await expectAccessible(page);
+    await page.getByRole("link", { name: "Open the manifests" }).click();
+    await expect(page.getByText("Line 6 · Service/default/printer")).toBeVisible();
+    await expectAccessible(page);
+    await page.getByRole("link", { name: "site.json" }).click();
+    await page.getByRole("link", { name: "porch" }).click();
+    await page.getByRole("link", { name: "YAML" }).click();
+    await expect(page.getByText(`shade: ${markup}`)).toBeVisible();
+    await expectAccessible(page);
+    await page.getByRole("link", { name: "Lamp" }).click();
+    await expect(page.getByRole("columnheader", { name: "Shade" })).toBeVisible();
+    await expect(page.getByRole("cell", { name: markup })).toBeVisible();
+    await expectAccessible(page);
+    lite("kubectl apply -f -", list(object("Lamp", "hall", { shade: "green" }, "example.com/v1")));
+    await expect(page.getByRole("cell", { name: "green" })).toBeVisible();
+
+    await visit(page, "Events");
+    await page.getByRole("searchbox").fill("noted");
+    await page.reload();
+    await expect(page.getByRole("listitem")).toContainText([markup]);
+    await expectAccessible(page);
+    await visit(page, "Addresses");
+    await expect(page.getByRole("link", { name: "shop.example.com" })).toHaveAttribute("href", "http://shop.example.com/till");
+    await expectAccessible(page);
+    await visit(page, "Workloads");
+    await expect(page.getByText("The container main was killed for lack of memory.")).toBeVisible();
+    await expectAccessible(page);
+
+    await page.goto(`${url}/objects/Secret/default/login/yaml`);
+    await expect(page.getByText("password: (hidden)")).toBeVisible();
+    expect(await page.locator("main").innerHTML()).not.toMatch(/hunter2|aHVudGVyMg/);
+    await page.getByRole("link", { name: "Summary" }).click();
+    await page.getByRole("button", { name: "Show password" }).click();
+    await expect(page.getByText("hunter2")).toBeVisible();
+  });
+});
+
+test("a workload is scaled by keyboard, against its file, and then restarted", async ({ page }) => {
+  await page.goto(`${await logIn(page)}/objects/Deployment.apps/default/web`);
+  await page.getByRole("button", { name: "Scale" }).press("Enter");
+  await expect(page.getByRole("spinbutton")).toBeFocused();
+  await page.keyboard.press("ArrowUp");
+  await expect(page.getByText(/is declared in .*site.json, so lite undoes this change/)).toBeVisible();
+  await expectAccessible(page);
+  await page.getByRole("checkbox", { name: "Keep the change" }).press("Space");
+  await page.keyboard.press("Enter");
+  await expect(page.getByText("2 of 2 ready")).toBeVisible();
+  await act(page, "Resume");
+  await expect(page.getByText("1 of 1 ready")).toBeVisible();
+
+  const pods = page.getByRole("link", { name: /^web-/ });
+  await expect(pods).toHaveCount(1);
+  const before = await pods.innerText();
+  await act(page, "Restart");
+  await expect(page.getByRole("link", { name: before })).toHaveCount(0);
+  await pods.click();
+  await page.getByRole("button", { name: "Delete" }).click();
+  await expect(page.getByRole("dialog").getByRole("button", { name: "Delete" })).toBeEnabled();
+  expect(lite("kubectl get pods -l app=web -o name")).toContain(await page.getByRole("heading", { level: 1 }).innerText());
+  await page.getByRole("dialog").getByRole("button", { name: "Delete" }).click();
+  await expect(page.getByText("It does not exist, or no longer does.")).toBeVisible();
+});
+
+test("a backup is taken, and the downloads are whole archives", async ({ page }) => {
+  await logIn(page);
+  await act(page, "Take a backup", "Take it");
+  await expect(page.getByText(/Took the backup lite-\d+-manual/)).toBeVisible();
+  for (const label of ["Download a backup"]) {
+    const [file] = await Promise.all([page.waitForEvent("download"), act(page, label, "Download")]);
+    expect(file.suggestedFilename()).toMatch(/^lite-.*\.tar\.gz$/);
+    expect(execFileSync("tar", ["-tzf", await file.path()], { encoding: "utf8" })).toContain(".json");
+  }
+});
+
+test("a viewer changes nothing, and reads no Secret", async ({ page }) => {
+  const url = await logIn(page, "--read-only");
+  await expect(page.getByText("Needs attention")).toBeVisible();
+  await expect(page.getByRole("link", { name: "simulated" })).toBeVisible();
+  await expect(page.locator("main").getByRole("button")).toHaveCount(0);
+  await visit(page, "Workloads");
+  await page.getByRole("link", { name: "hungry" }).click();
+  await expect(page.getByRole("link", { name: /^hungry-/ })).toBeVisible();
+  await expect(page.locator("main").getByRole("button")).toHaveCount(0);
+  expect(await send(page, "DELETE", "/apis/apps/v1/namespaces/default/deployments/hungry")).toBe(403);
+  expect(await send(page, "GET", "/lite/report")).toBe(403);
+  expect(
+    lite("kubectl auth can-i --list --no-headers --as lite:viewer").match(/^.*\[.*(create|update|patch|delete|post|\*\]$).*$/gm),
+  ).toEqual(Array(3).fill(expect.stringMatching(/^selfsubject/)));
+  await page.goto(`${url}/objects/Secret`);
+  await expect(page.getByText("You may not see this")).toBeVisible();
+});
+
+test("a token logs in with its own rights", async ({ page }) => {
+  lite("kubectl create serviceaccount clerk");
+  lite("kubectl create rolebinding clerk --clusterrole edit --serviceaccount default:clerk");
+  await page.goto(lite("console").replace(/#.*/, "workloads"));
+  await page.getByLabel("Kubernetes token").fill("wrong");
+  await page.keyboard.press("Enter");
+  await expect(page.getByText("The server does not accept this token")).toBeVisible();
+  await page.getByLabel("Kubernetes token").fill(lite("kubectl create token clerk"));
+  await page.keyboard.press("Enter");
+  await page.getByRole("link", { name: "hungry" }).click();
+  await page.getByRole("button", { name: "Scale" }).click();
+  await page.getByRole("spinbutton").fill("0");
+  await page.getByRole("dialog").getByRole("button", { name: "Scale" }).click();
+  await expect(page.getByText("Scaled to 0", { exact: true })).toBeVisible();
+  expect(replicasOf("hungry")).toBe("0");
+  await visit(page, "Overview");
+  await expect(page.getByText("You may not see this")).toBeVisible();
+  expect(lite("console --log-out-all")).toMatch(/^ended \d+ session/);
+  await expect(page.getByText("Your session has ended.")).toBeVisible();
+});
+
+test("the page outlasts a killed server, until the console is disabled", async ({ page }) => {
+  const url = await logIn(page);
+  const flags = `--node=simulated --https-listen-port=${new URL(url).port}`;
+  await visit(page, "Workloads");
+  await expect(page.getByRole("link", { name: "web" })).toBeVisible();
+  await killServer();
+  await expect(page.getByText("The server is away.")).toBeVisible();
+  await expect(page.getByRole("link", { name: "web" })).toBeVisible();
+  startServer(flags);
+  apply(deployment("later"));
+  await expect(page.getByRole("link", { name: "later" })).toBeVisible();
+  await expect(page.getByText("The server is away.")).toBeHidden();
+
+  await killServer();
+  startServer(`${flags} --disable=console`);
+  expect(() => lite("console")).toThrow(/this server has no console/);
+  expect((await page.request.get(`${url}/`)).status()).toBe(401);
+});

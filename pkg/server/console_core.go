@@ -1,0 +1,7 @@
+//go:build core
+
+package server
+
+import "github.com/lite/lite/pkg/lifecycle"
+
+var consoleFeatures lifecycle.Table[serverEnv]
