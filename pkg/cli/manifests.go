@@ -2,6 +2,7 @@ package cli
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/urfave/cli/v2"
@@ -16,13 +17,15 @@ func manifestsCommands() []*cli.Command {
 	return []*cli.Command{{
 		Name:  "manifests",
 		Usage: "Inspect the manifests directory, and try out changes to it",
-		Subcommands: []*cli.Command{manifestsListCommand(), manifestsDiffCommand(), manifestsCheckCommand(), manifestsPruneCommand(), {
+		Subcommands: slices.Concat([]*cli.Command{
+			manifestsListCommand(), manifestsDiffCommand(), manifestsCheckCommand(), manifestsPruneCommand(),
+		}, fleetCommands(), []*cli.Command{{
 			Name: "chart-crds", Usage: "Print the CRDs of HelmChart and HelmChartConfig, for a cluster whose manifests have no chart",
 			Action: func(c *cli.Context) error {
 				_, err := fmt.Fprint(c.App.Writer, chart.CRDs)
 				return err
 			},
-		}},
+		}}),
 	}}
 }
 

@@ -48,6 +48,10 @@ func diffManifests(c *cli.Context) error {
 	}
 	charts := helm.Previewer{Admin: client.REST, Static: dir.Static()}
 	options := manifests.Options{REST: client.REST, Bundled: bundled, PreviewChart: charts.Preview}
+	options.Reader.Device = report.Device
+	for _, s := range report.Sources {
+		options.Reader.Bundles = append(options.Reader.Bundles, s.Directory)
+	}
 	for _, dir := range report.Directories {
 		options.Dirs = append(options.Dirs, dir.Path)
 	}

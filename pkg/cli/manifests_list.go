@@ -18,20 +18,32 @@ func manifestsListCommand() *cli.Command {
 	return &cli.Command{
 		Name:  "list",
 		Usage: "Show the state of each file, and what is held back from pruning",
-		Flags: append(settingFlags("data-dir"), outputFlag()),
+		Flags: append(settingFlags("data-dir"), outputFlag(),
+			&cli.BoolFlag{Name: "objects", Usage: "list each object with its source and digest, in place of the files, if there is a source"}),
 		Action: func(c *cli.Context) error {
 			var report manifests.Report
 			if _, err := callServer(c, http.MethodGet, manifests.ReportPath, nil, &report); err != nil {
 				return err
 			}
-			return printResult(c, report, func(out *strings.Builder) { writeManifestsReport(out, &report) })
+			return printResult(c, report, func(out *strings.Builder) {
+				if c.Bool("objects") && len(report.Sources) > 0 {
+					writePlacedObjects(out, &report)
+				} else {
+					writeManifestsReport(out, &report)
+				}
+			})
 		},
 	}
 }
 
 func writeManifestsReport(out *strings.Builder, report *manifests.Report) {
-	problems := report.GeneralProblems()
+	problems := append(sourceProblems(report.Sources), report.GeneralProblems()...)
 	rows := []string{"FILE\tSTATE\tOBJECTS\tLAST CHANGE"}
+	if len(report.Sources) > 0 {
+		writeSources(out, report.Sources)
+		out.WriteByte('\n')
+		rows[0] += "\tSOURCE\tDIGEST"
+	}
 	for _, f := range report.Files {
 		objects := fmt.Sprintf("%d/%d", f.Applied, f.Objects)
 		if f.Overridden > 0 {
@@ -41,7 +53,14 @@ func writeManifestsReport(out *strings.Builder, report *manifests.Report) {
 		if !f.LastChange.IsZero() {
 			changed = f.LastChange.Local().Format(time.DateTime)
 		}
-		rows = append(rows, strings.Join([]string{f.Name(), string(f.State), objects, changed}, "\t"))
+		row := []string{f.Name(), string(f.State), objects, changed}
+		if f.Source != "" {
+			row[0] = f.Path
+		}
+		if len(report.Sources) > 0 {
+			row = append(row, sourceColumns(f.Source, f.Digest))
+		}
+		rows = append(rows, strings.Join(row, "\t"))
 		for _, p := range f.Errors {
 			problems = append(problems, p.String())
 		}
@@ -81,4 +100,45 @@ func writeManifestsReport(out *strings.Builder, report *manifests.Report) {
 	if len(problems) > 0 {
 		fmt.Fprintf(out, "\nPROBLEMS\n%s\n", strings.Join(problems, "\n"))
 	}
+}
+
+func sourceColumns(source, digest string) string {
+	return cmp.Or(source, "local") + "\t" + cmp.Or(status.ShortDigest(digest), "-")
+}
+
+func writePlacedObjects(out *strings.Builder, report *manifests.Report) {
+	rows := []string{"OBJECT\tFILE\tSOURCE\tDIGEST"}
+	for _, o := range report.Objects {
+		for _, s := range report.Sources {
+			o.File = strings.TrimPrefix(o.File, s.Directory+"/")
+		}
+		rows = append(rows, o.String()+"\t"+o.File+"\t"+sourceColumns(o.Source, o.Digest))
+	}
+	writeColumns(out, rows)
+}
+
+func writeSources(out *strings.Builder, all []status.Source) {
+	rows := []string{"SOURCE\tSTATE\tRUNNING\tLAST POLL"}
+	for _, s := range all {
+		polled := "-"
+		if !s.LastPoll.IsZero() {
+			polled = s.LastPoll.Local().Format(time.DateTime)
+		}
+		rows = append(rows, strings.Join([]string{s.Name, string(s.State), s.Applied(), polled}, "\t"))
+	}
+	writeColumns(out, rows)
+	for _, s := range all {
+		if s.Message != "" {
+			fmt.Fprintf(out, "%s: %s\n", s.Name, s.Message)
+		}
+	}
+}
+
+func sourceProblems(all []status.Source) (problems []string) {
+	for _, s := range all {
+		if s.Error != "" {
+			problems = append(problems, s.Name+": "+s.Error)
+		}
+	}
+	return problems
 }

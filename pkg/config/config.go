@@ -20,6 +20,7 @@ import (
 type Config struct {
 	DataDir       datadir.Dir
 	ManifestsDirs []string
+	Fleet         Fleet
 
 	Role       Role
 	Kubeconfig string // of the role controllers
@@ -92,6 +93,7 @@ func Default() Config {
 	return Config{
 		DataDir:             defaultDataDir(),
 		Role:                RoleAll,
+		Fleet:               defaultFleet(),
 		Election:            Election{LeaseDuration: 15 * time.Second, RenewDeadline: 10 * time.Second, RetryPeriod: 3 * time.Second},
 		BindAddress:         netip.MustParseAddr("127.0.0.1"),
 		HTTPSListenPort:     6443,

@@ -158,7 +158,9 @@ func (c Config) validateNode(p *Problems) {
 		p.Errorf("encrypt-pod-traffic: needs lite's own network and its WireGuard: leave it out, or disable neither cni nor wireguard")
 	}
 	if c.Node != NodeLocal {
-		if l.Name != "" || l.IP.IsValid() || l.RuntimeEndpoint != "" || len(l.Interfaces)+len(l.KubeletArgs)+len(l.ProxyArgs) > 0 {
+		// A device of a fleet has a name, with or without a node.
+		named := l.Name != "" && len(c.Fleet.Sources) == 0 && c.Fleet.ReportURL == ""
+		if named || l.IP.IsValid() || l.RuntimeEndpoint != "" || len(l.Interfaces)+len(l.KubeletArgs)+len(l.ProxyArgs) > 0 {
 			p.Warnf("node: is %s, so the settings of the local node have no effect: set it to local", c.Node)
 		}
 		return

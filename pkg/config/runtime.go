@@ -66,7 +66,7 @@ var nodeTaint = codec[corev1.Taint]{
 
 func (c Config) validateRuntime(p *Problems) {
 	switch r := c.Runtime; {
-	case c.Node != NodeLocal && (r != Runtime{} || len(c.NodeLabels)+len(c.NodeTaints) > 0):
+	case c.Node != NodeLocal && len(c.Fleet.Sources) == 0 && (r != Runtime{} || len(c.NodeLabels)+len(c.NodeTaints) > 0):
 		p.Warnf("node: is %s, so node-label, node-taint and the settings of pulls and runtimes have no effect: set it to local", c.Node)
 	case c.Local.RuntimeEndpoint != "" && r.ContainerdConfig+r.Default != "":
 		p.Errorf("container-runtime-endpoint: that runtime has its own configuration: leave out containerd-config and default-runtime")

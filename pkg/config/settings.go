@@ -31,7 +31,7 @@ func Settings() []Setting {
 			pathOf[string](), func(c *Config) *string { return &c.WriteKubeconfig }),
 		scalar("write-kubeconfig-mode", "octal `MODE` of that file",
 			fileMode, func(c *Config) *fs.FileMode { return &c.WriteKubeconfigMode }),
-	}, datastoreSettings(), nodeSettings(), runtimeSettings(), storageSettings(), roleSettings(), []Setting{
+	}, datastoreSettings(), nodeSettings(), runtimeSettings(), storageSettings(), fleetSettings(), roleSettings(), []Setting{
 		scalar("allow-privileged", "accept pods with privileged containers",
 			boolean, func(c *Config) *bool { return &c.AllowPrivileged }),
 		commaList("controllers", "`LIST` of upstream controllers: * is the default set, NAME adds one, -NAME drops one",

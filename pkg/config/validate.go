@@ -38,6 +38,7 @@ func (c Config) validate(p *Problems) {
 	c.validateRuntime(p)
 	c.validateSimulatedNodes(p)
 	c.validateRole(p)
+	c.validateFleet(p)
 }
 
 func (c Config) validateRanges(p *Problems) {

@@ -35,6 +35,12 @@ func (d Dir) NodeIdentity() string { return d.Join("pki", "node") }
 // Manifests is the default manifests directory.
 func (d Dir) Manifests() string { return d.Join("manifests") }
 
+// Sources holds the bundles that were pulled. Each source has a link there to the one that is applied.
+func (d Dir) Sources() string { return d.Join("sources") }
+
+// AgeKey is the default file of the key with which manifests are decrypted.
+func (d Dir) AgeKey() string { return d.Join("pki", "age.key") }
+
 // Static holds the archives that HelmCharts of k3s's name by a URL of the API server.
 func (d Dir) Static() string { return d.Join("static") }
 
@@ -116,7 +122,7 @@ func (d Dir) lockFile() string   { return d.Join("lock") }
 var names = []string{
 	FormatName, "lock", "db", "pki", "kubeconfig", "manifests", "backups", "volume-plugins",
 	"datastore.json", "last-run.json", "last-error", "running.json", "restored", "shared-datastore", "shared-revision", "waiting",
-	"importing", "console-sessions.json",
+	"importing", "sources", "console-sessions.json",
 	"server-id", "replaced", "other-manifests", "node", "images", "storage", "static", "restore.tmp", ".probe.tmp",
 }
 

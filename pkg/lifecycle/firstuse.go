@@ -59,19 +59,26 @@ func (f Feature[Env]) deferred(env Env, routes *http.ServeMux) Service {
 
 // FirstObject returns a channel that is closed once an informer has an object that matches: at once, if it has one now.
 func FirstObject[Object any](informer cache.SharedIndexInformer, matches func(Object) bool) <-chan struct{} {
+	return FirstObjectOf([]cache.SharedIndexInformer{informer}, matches)
+}
+
+// FirstObjectOf is FirstObject for any of several informers.
+func FirstObjectOf[Object any](informers []cache.SharedIndexInformer, matches func(Object) bool) <-chan struct{} {
 	found, signal := context.WithCancel(context.Background())
 	look := func(object any) {
 		if matches(object.(Object)) {
 			signal()
 		}
 	}
-	for _, object := range informer.GetStore().List() {
-		look(object)
-	}
-	// Only an informer that has stopped refuses a handler, and only another informer's cannot be removed.
-	handlers := cache.ResourceEventHandlerFuncs{AddFunc: look, UpdateFunc: func(_, object any) { look(object) }}
-	if handler, err := informer.AddEventHandler(handlers); err == nil {
-		context.AfterFunc(found, func() { _ = informer.RemoveEventHandler(handler) })
+	for _, informer := range informers {
+		for _, object := range informer.GetStore().List() {
+			look(object)
+		}
+		// Only an informer that has stopped refuses a handler, and only another informer's cannot be removed.
+		handlers := cache.ResourceEventHandlerFuncs{AddFunc: look, UpdateFunc: func(_, object any) { look(object) }}
+		if handler, err := informer.AddEventHandler(handlers); err == nil {
+			context.AfterFunc(found, func() { _ = informer.RemoveEventHandler(handler) })
+		}
 	}
 	return found.Done()
 }

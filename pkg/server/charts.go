@@ -33,7 +33,7 @@ func firstChart(env leaderEnv) <-chan struct{} {
 func newCharts(ctx context.Context, env leaderEnv) (lifecycle.Service, error) {
 	controller, err := helm.New(ctx, helm.Options{
 		Admin: env.Clients.AdminConfig("helm"), Informers: env.Informers, Static: env.Config.DataDir.Static(),
-		Events: clients.Recorder(ctx, env.Clients.Admin("helm"), config.FeatureHelm), Log: env.Log,
+		Events: clients.Recorder(ctx, env.Clients.Admin("helm"), config.FeatureHelm), KeepsData: env.Manifests.KeepsData, Log: env.Log,
 	})
 	if err != nil {
 		return lifecycle.Service{}, err

@@ -32,6 +32,7 @@ type Checked struct {
 func Check(cfg config.Config, problems *config.Problems) Checked {
 	c := Checked{cfg: cfg, keys: pki.In(cfg.DataDir.PKI()), node: noNode{}}
 	checkDisabled(cfg, problems)
+	checkFleet(cfg, problems)
 	if _, err := os.Lstat(cfg.DataDir.Importing()); err == nil {
 		problems.Errorf("data-dir: %s %s", cfg.DataDir, datadir.HalfImported)
 	}

@@ -36,6 +36,7 @@ var (
 		{Name: "policies for agents", Disable: config.FeatureNetworkPolicy, When: servesPolicies, New: newPolicySource},
 		{Name: "metrics", Disable: config.FeatureMetrics, When: config.Config.MayHaveNodes, Objects: "metrics.yaml", New: newMetrics},
 		{Name: "owners of claims", Disable: config.FeatureLocalStorage, When: config.Config.MayHaveNodes, New: newClaimMarker},
+		{Name: "digests of images", Disable: config.FeatureRollOn, When: rollsOn, New: newImagePins},
 	}
 	fullLeaderFeatures = lifecycle.Table[leaderEnv]{
 		{
@@ -47,6 +48,7 @@ var (
 			Name: "ingress", Disable: config.FeatureIngress, When: config.Config.MayHaveNodes,
 			FirstUse: firstIngress, New: newIngressReporter,
 		},
+		{Name: "roll-on", Disable: config.FeatureRollOn, When: rollsOn, FirstUse: firstRollOn, New: newRollOn},
 	}
 )
 

@@ -37,6 +37,7 @@ type leader struct {
 // newLeader starts nothing. It claims the leader's routes, so that a process that does not lead can say so.
 func newLeader(m *lifecycle.Manager, c Checked, serverID string) *leader {
 	l := &leader{cfg: c.cfg, controllerOptions: c.controllerOptions, schedulerOptions: c.schedulerOptions, serverID: serverID}
+	prepareSources(c.cfg)
 	l.routes.Store(http.NewServeMux())
 	claim := func(name, does string) {
 		forward := func(w http.ResponseWriter, r *http.Request) {
@@ -132,7 +133,7 @@ func (t term) startManifests(ctx context.Context, controllers *kube.Manager) err
 	return start(ctx)
 }
 
-func (l *leader) newManifests(_ context.Context, env leaderEnv) (lifecycle.Service, error) {
+func (l *leader) newManifests(ctx context.Context, env leaderEnv) (lifecycle.Service, error) {
 	cfg := env.Config
 	// Any other directory may be a mount point that is late, and is not lite's to make.
 	if dir := cfg.DataDir.Manifests(); slices.Contains(cfg.ManifestsDirs, dir) {
@@ -144,9 +145,12 @@ func (l *leader) newManifests(_ context.Context, env leaderEnv) (lifecycle.Servi
 		Dirs: cfg.ManifestsDirs, REST: env.Clients.AdminConfig("manifests"), RestoredMarker: cfg.DataDir.RestoredMarker(),
 		Server: l.serverID, DefineCharts: env.defineCharts, Log: env.Log,
 	}
-	return l.manifests.Service(options, firstNode(env), func() (fstest.MapFS, error) {
-		return nodeObjects(cfg, slices.Concat(serverFeatures.Enabled(cfg).Objects(), leaderFeatures.Enabled(cfg).Objects()))
-	}), nil
+	options.Reader.Device = deviceOf(cfg)
+	return withSources(ctx, env, options, func(options manifests.Options) lifecycle.Service {
+		return l.manifests.Service(options, firstNode(env), func() (fstest.MapFS, error) {
+			return nodeObjects(cfg, slices.Concat(serverFeatures.Enabled(cfg).Objects(), leaderFeatures.Enabled(cfg).Objects()))
+		})
+	})
 }
 
 // firstNode is closed once the cluster has a node of lite's. It is nil if there can be none.

@@ -70,6 +70,7 @@ func Run(ctx context.Context, c Checked, p Process) error {
 				_ = os.Remove(c.cfg.DataDir.LastError()) // usually there is none
 				p.Upstream.SetQuiet(false)
 				p.OnReady(becomeReady(ctx, m, role, notifier, tuner))
+				startHeartbeat(m, c.cfg, role.report)
 			}
 		case <-ticker.C:
 			progress.look()

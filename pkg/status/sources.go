@@ -1,6 +1,10 @@
 package status
 
-import "time"
+import (
+	"cmp"
+	"fmt"
+	"time"
+)
 
 // SourceState is how a source of manifests stands.
 type SourceState string
@@ -34,6 +38,8 @@ type Source struct {
 	Digest   string `json:"digest,omitempty"`
 	Revision string `json:"revision,omitempty"`
 	Signed   bool   `json:"signed,omitempty"`
+	// Checking means that it has yet to pass the health gate, whatever the State.
+	Checking bool `json:"checking,omitempty"`
 	// Directory is where the files of that bundle are.
 	Directory string    `json:"directory"`
 	LastPoll  time.Time `json:"lastPoll,omitzero"`
@@ -44,3 +50,23 @@ type Source struct {
 
 // ShortDigest is enough of a digest to tell bundles apart.
 func ShortDigest(digest string) string { return digest[:min(len(digest), len("sha256:")+12)] }
+
+// Applied describes the bundle that is applied.
+func (s Source) Applied() string {
+	text := cmp.Or(ShortDigest(s.Digest), "no bundle")
+	if s.Revision != "" {
+		text += " (" + s.Revision + ")"
+	}
+	if s.Signed {
+		text += ", signed"
+	}
+	return text
+}
+
+func (s Source) String() string {
+	text := fmt.Sprintf("%s: %s; running %s", s.Name, s.State, s.Applied())
+	if s.Message != "" {
+		text += "\n" + s.Message
+	}
+	return text
+}

@@ -46,6 +46,7 @@ type Report struct {
 	Parts       []Part     `json:"parts,omitempty"`
 	Controllers []string   `json:"controllers,omitempty"`
 	Manifests   *Manifests `json:"manifests,omitempty"`
+	Sources     []Source   `json:"sources,omitempty"`
 	Charts      []Chart    `json:"charts,omitempty"`
 	Pods        *Pods      `json:"pods,omitempty"`
 	// Findings are what keeps the site from working, on a cluster with real nodes.

@@ -33,6 +33,9 @@ func (r Report) Text() string {
 	line("Parts", r.partsText())
 	line("Node", r.nodeText())
 	line("Manifests", r.manifestsText())
+	for _, s := range r.Sources {
+		line("Source", s.String())
+	}
 	line("Pods", r.podsText())
 	line("Datastore", r.datastoreText())
 	if r.Datastore != nil && r.Datastore.Loss == "" {

@@ -41,6 +41,8 @@ const (
 // Options configure a Controller.
 type Options struct {
 	Admin *rest.Config
+	// KeepsData reports whether the charts of a directory may delete no object of a protected kind, whatever it allows. It may be nil.
+	KeepsData func(dir string) bool
 	// Informers has the Secrets and ConfigMaps. Their data is not needed.
 	Informers informers.SharedInformerFactory
 	// Static is the folder of chart.StaticPrefix.

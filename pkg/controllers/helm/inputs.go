@@ -39,7 +39,8 @@ type inputs struct {
 	// declared, if set, gives the JSON of an object that the files have, which then counts in place of the cluster's.
 	declared func(parse.Key) []byte
 	// static is the folder of chart.StaticPrefix.
-	static string
+	static    string
+	keepsData bool
 
 	// read lists the Secrets and ConfigMaps that were asked for, and polled the path whose changes nobody else reports.
 	read          []string
@@ -51,7 +52,7 @@ func (in *inputs) base(action job.Action) job.Job {
 	hc := in.chart
 	j := job.Job{
 		Action: action, Name: hc.Name, Namespace: hc.Target(), Owner: hc.Owner(), Confined: in.confined,
-		Spec: chart.Spec{Driver: hc.Spec.Driver}, Timeout: defaultTimeout, KubeVersion: version.Kubernetes,
+		Spec: chart.Spec{Driver: hc.Spec.Driver}, Timeout: defaultTimeout, KubeVersion: version.Kubernetes, KeepData: in.keepsData,
 	}
 	if timeout, err := time.ParseDuration(hc.Spec.Timeout); err == nil && timeout > 0 {
 		j.Timeout = timeout

@@ -115,7 +115,9 @@ func (p *pass) inputs(config *chart.Config) (*inputs, *rest.Config, error) {
 		return nil, nil, err
 	}
 	client, err := kubernetes.NewForConfig(api)
-	return &inputs{chart: p.hc, config: config, confined: by != chart.Administrator, client: client, static: p.Static}, api, err
+	in := &inputs{chart: p.hc, config: config, confined: by != chart.Administrator, client: client, static: p.Static}
+	in.keepsData = p.KeepsData != nil && p.KeepsData(p.hc.Annotations[parse.AnnotationDirectory])
+	return in, api, err
 }
 
 func (p *pass) apply(ctx context.Context) error {

@@ -98,10 +98,10 @@ func concernsChart(declared *plan.Declared, t *plan.Target, inScope func(string)
 
 // placeChart tries a chart with the values that the directory has for it, or values with its chart. A chart takes the place of its
 // other versions. It returns the path to which the diff is narrowed, or "" if trial is neither.
-func placeChart(dir *source.Dir, trial source.Dir, absolute, place string) string {
+func placeChart(reader source.Reader, dir *source.Dir, trial source.Dir, absolute, place string) string {
 	at := filepath.Join(dir.Path, place)
 	if len(trial.Files) == 1 && trial.Files[0].Chart == absolute {
-		file := source.File{Path: place, Content: source.ReadChart(absolute, at, source.ValuesFiles(at))}
+		file := source.File{Path: place, Content: reader.ReadChart(absolute, at, source.ValuesFiles(at))}
 		if !strings.HasSuffix(place, chart.ArchiveSuffix) {
 			file.Path = path.Join(place, chart.Metadata)
 		}
@@ -112,7 +112,7 @@ func placeChart(dir *source.Dir, trial source.Dir, absolute, place string) strin
 	}
 	for i, f := range dir.Files {
 		if f.Chart != "" && slices.Contains(source.ValuesFiles(f.Chart), at) {
-			dir.Files[i].Content = source.ReadChart(f.Chart, f.Chart, []string{absolute})
+			dir.Files[i].Content = reader.ReadChart(f.Chart, f.Chart, []string{absolute})
 			return f.Chart
 		}
 	}

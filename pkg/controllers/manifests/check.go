@@ -8,6 +8,7 @@ import (
 
 	"github.com/lite/lite/pkg/controllers/manifests/plan"
 	"github.com/lite/lite/pkg/manifest/chart"
+	"github.com/lite/lite/pkg/manifest/device"
 	"github.com/lite/lite/pkg/manifest/parse"
 	"github.com/lite/lite/pkg/manifest/schema"
 	"github.com/lite/lite/pkg/manifest/source"
@@ -37,7 +38,10 @@ func Check(ctx context.Context, render PreviewChart, paths ...string) CheckResul
 		}
 		dirs = append(dirs, dir)
 	}
+	return check(ctx, render, dirs, result)
+}
 
+func check(ctx context.Context, render PreviewChart, dirs []source.Dir, result CheckResult) CheckResult {
 	checker := schema.NewChecker()
 	declared := plan.Declare(dirs, checker.Scope)
 	report, files := describeFiles(declared)
@@ -85,7 +89,7 @@ func readPath(path string) source.Dir {
 	if err != nil {
 		return source.Dir{Path: path, Err: err}
 	}
-	dir := source.Read(absolute)
+	dir := source.Reader{Device: &device.Device{}}.Read(absolute)
 	if dir.Path == absolute {
 		dir.Path = path
 	} else {

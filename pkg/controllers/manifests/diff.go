@@ -51,8 +51,8 @@ func (c *Controller) Diff(ctx context.Context, o DiffOptions) (DiffResult, error
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	result := DiffResult{Changes: []Change{}, Errors: []Problem{}}
-	dirs := append([]source.Dir{c.bundled}, source.ReadAll(c.options.Dirs)...)
-	scope, err := placePath(dirs, o, &result)
+	dirs := append([]source.Dir{c.bundled}, c.options.Reader.ReadAll(c.options.Dirs)...)
+	scope, err := placePath(c.options.Reader, dirs, o, &result)
 	if err != nil {
 		return DiffResult{}, err
 	}
@@ -180,7 +180,7 @@ func (c *Controller) preview(
 
 // placePath puts the files at o.Path among dirs, and returns the path to which
 // the diff is narrowed, or "".
-func placePath(dirs []source.Dir, o DiffOptions, result *DiffResult) (string, error) {
+func placePath(reader source.Reader, dirs []source.Dir, o DiffOptions, result *DiffResult) (string, error) {
 	if o.Path == "" {
 		return "", nil
 	}
@@ -205,7 +205,7 @@ func placePath(dirs []source.Dir, o DiffOptions, result *DiffResult) (string, er
 		return absolute, nil
 	}
 
-	trial, last := source.Read(absolute), &dirs[len(dirs)-1]
+	trial, last := reader.Read(absolute), &dirs[len(dirs)-1]
 	if trial.Err != nil {
 		return "", fmt.Errorf("%s: %w", o.Path, trial.Err)
 	}
@@ -218,7 +218,7 @@ func placePath(dirs []source.Dir, o DiffOptions, result *DiffResult) (string, er
 		return "", fmt.Errorf("%q is not a place inside a manifests directory", o.As)
 	}
 	last.Err, result.Place = nil, filepath.Join(last.Path, place)
-	if scope := placeChart(last, trial, absolute, place); scope != "" {
+	if scope := placeChart(reader, last, trial, absolute, place); scope != "" {
 		return scope, nil
 	}
 	last.Files = slices.DeleteFunc(last.Files, func(f source.File) bool { return place == "." || hostfs.Within(f.Path, place) })

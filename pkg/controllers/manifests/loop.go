@@ -105,7 +105,7 @@ func newLoop(ctx context.Context, c *Controller, ledger cluster.Pages, lost bool
 		running:       map[parse.Key]*task{},
 		results:       make(chan *task, workers),
 	}
-	l.watcher = source.NewWatcher(c.options.Dirs, l.published.included(), c.log)
+	l.watcher = c.options.Reader.NewWatcher(c.options.Dirs, l.published.included(), c.log)
 	go l.publisher.Run(ctx, maps.Clone(records))
 	return l
 }
@@ -260,6 +260,7 @@ func (l *loop) input() plan.Input {
 		Vouched:   l.ledger.vouched,
 		Quiet:     l.snapshot.Quiet,
 		Accepted:  l.accepted,
+		KeepData:  l.keepData(),
 		CutOff:    l.published.cutOff(l.snapshot.Dirs),
 	}
 }

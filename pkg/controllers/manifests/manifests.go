@@ -34,6 +34,7 @@ type Options struct {
 	Dirs []string
 	// Sources fills the first of Dirs. It may be nil.
 	Sources Sources
+	Reader  source.Reader
 	// Bundled holds the objects in the binary, over which all Dirs win. It may
 	// be nil.
 	Bundled fs.FS

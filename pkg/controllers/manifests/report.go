@@ -8,6 +8,7 @@ import (
 	"github.com/dustin/go-humanize/english"
 
 	"github.com/lite/lite/pkg/controllers/manifests/plan"
+	"github.com/lite/lite/pkg/manifest/device"
 	"github.com/lite/lite/pkg/manifest/parse"
 	"github.com/lite/lite/pkg/manifest/source"
 	"github.com/lite/lite/pkg/status"
@@ -29,6 +30,8 @@ type Report struct {
 	// Sources are in rising priority. Objects are listed only if there is a source.
 	Sources []status.Source `json:"sources,omitempty"`
 	Objects []Placed        `json:"objects,omitempty"`
+	// Device is what the files are decrypted with and filled in from.
+	Device *device.Device `json:"device,omitempty"`
 
 	targets []*plan.Target
 }

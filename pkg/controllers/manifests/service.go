@@ -23,11 +23,17 @@ type Active struct {
 func (a *Active) ShowCharts(charts func() []status.Chart) { a.charts.Store(&charts) }
 
 func (a *Active) serveReport(c *running, w http.ResponseWriter, _ *http.Request) {
+	report := a.withCharts(c.Report()).withSources(c.options.Sources)
+	report.Device = c.options.Reader.Device
+	admin.WriteJSON(w, report)
+}
+
+func (a *Active) withCharts(report *Report) *Report {
 	var charts []status.Chart
 	if list := a.charts.Load(); list != nil {
 		charts = (*list)()
 	}
-	admin.WriteJSON(w, c.Report().withCharts(charts).withSources(c.options.Sources))
+	return report.withCharts(charts)
 }
 
 // running is a controller, and the objects that it has from the binary.

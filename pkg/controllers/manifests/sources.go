@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/lite/lite/pkg/admin"
+	"github.com/lite/lite/pkg/hostfs"
 	"github.com/lite/lite/pkg/status"
 )
 
@@ -17,6 +18,8 @@ const SyncPath = "/lite/manifests/sync"
 type Sources interface {
 	Status() []status.Source
 	Sync(context.Context, SyncOptions) error
+	// KeepsData reports whether the bundle in a directory is on trial, or lite has gone back to it.
+	KeepsData(dir string) bool
 }
 
 // SyncOptions are the query and the body of a request at SyncPath. All are optional.
@@ -77,4 +80,39 @@ func (c *running) serveSync(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	admin.WriteJSON(w, c.options.Sources.Status())
+}
+
+func (l *loop) keepData() (dirs map[string]bool) {
+	if l.options.Sources != nil {
+		dirs = map[string]bool{}
+		for _, dir := range l.options.Reader.Bundles {
+			dirs[dir] = l.options.Sources.KeepsData(dir)
+		}
+	}
+	return dirs
+}
+
+// KeepsData is that of the sources, for charts. Until a controller runs, it says yes.
+func (a *Active) KeepsData(dir string) bool {
+	c := a.running.Load()
+	return c == nil || c.options.Sources != nil && c.options.Sources.KeepsData(dir)
+}
+
+// Refresh returns once the controller has read the directories as they are now, and reports on them.
+func (a *Active) Refresh(ctx context.Context) error {
+	c := a.running.Load()
+	if c == nil {
+		return errStopped
+	}
+	return c.ask(ctx, (*loop).publish)
+}
+
+// Files returns the state of a directory's files, and the releases of their charts.
+func (a *Active) Files(dir string) (files []File, charts []status.Chart) {
+	if report := a.Report(); report != nil {
+		report = a.withCharts(report)
+		files = slices.DeleteFunc(report.Files, func(f File) bool { return f.Directory != dir })
+		charts = slices.DeleteFunc(slices.Clone(report.Charts), func(c status.Chart) bool { return !hostfs.Within(c.File, dir) })
+	}
+	return files, charts
 }

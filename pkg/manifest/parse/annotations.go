@@ -1,6 +1,7 @@
 package parse
 
 import (
+	"errors"
 	"maps"
 	"slices"
 	"strings"
@@ -16,6 +17,8 @@ const (
 	AnnotationPrune   = "lite.internal/prune"
 	// AnnotationIgnore lists the fields that are set when the object is created, and then left alone.
 	AnnotationIgnore = "lite.internal/ignore-fields"
+	// AnnotationRollOn lists the changes for which a workload is rolled.
+	AnnotationRollOn = "lite.internal/roll-on"
 )
 
 // LabelPaused, put on an object in the cluster, keeps lite's hands off it. It is a label because `kubectl rollout undo`
@@ -36,6 +39,26 @@ var controlAnnotations = []struct {
 	{AnnotationReplace, []string{"true", "false"}},
 	{AnnotationPrune, []string{"true", "false"}},
 	{AnnotationIgnore, nil},
+	{AnnotationRollOn, nil},
+}
+
+// RollOn is the value of AnnotationRollOn.
+type RollOn struct{ Config, Image bool }
+
+// ParseRollOn takes words with commas between them.
+func ParseRollOn(text string) (on RollOn, _ error) {
+	for word := range strings.SplitSeq(text, ",") {
+		switch strings.TrimSpace(word) {
+		case "config":
+			on.Config = true
+		case "image":
+			on.Image = true
+		case "":
+		default:
+			return RollOn{}, errors.New(AnnotationRollOn + ` must be "config", "image" or "config,image"`)
+		}
+	}
+	return on, nil
 }
 
 // checkControlAnnotations refuses slips that the API server would accept, and that would
@@ -48,6 +71,9 @@ func checkControlAnnotations(labels, annotations map[string]any, node *yaml.Node
 	}
 	if _, err := ParseFieldPaths(text(annotations, AnnotationIgnore)); err != nil {
 		return errorAt(lineOf(node, "metadata", "annotations", AnnotationIgnore), "%s %v", AnnotationIgnore, err)
+	}
+	if _, err := ParseRollOn(text(annotations, AnnotationRollOn)); err != nil {
+		return errorAt(lineOf(node, "metadata", "annotations", AnnotationRollOn), "%v", err)
 	}
 
 	for _, name := range slices.Sorted(maps.Keys(annotations)) {

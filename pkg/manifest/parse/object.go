@@ -157,6 +157,10 @@ func newObject(fields map[string]any, node *yaml.Node) (Object, *Error) {
 		err.Message = object.Key.String() + ": " + err.Message
 		return Object{}, err
 	}
+	if text(fields, "spec", "template", "metadata", "annotations", AnnotationRollOn) != "" {
+		return Object{}, errorAt(lineOf(node, "spec", "template", "metadata", "annotations", AnnotationRollOn),
+			"%s has no effect in the pod template: move it to the workload's own annotations", AnnotationRollOn)
+	}
 	if object.Key.Kind == CRD {
 		object.Defines = &Definition{
 			Kind:       Kind{text(fields, "spec", "group"), text(fields, "spec", "names", "kind")},

@@ -15,6 +15,7 @@ import (
 
 	"github.com/lite/lite/pkg/hostfs"
 	"github.com/lite/lite/pkg/manifest/chart"
+	"github.com/lite/lite/pkg/manifest/device"
 	"github.com/lite/lite/pkg/manifest/parse"
 )
 
@@ -44,12 +45,12 @@ func isValuesOfChart(dir, name string, entries []fs.DirEntry) bool {
 }
 
 // readStrayValues reads a file that is named like values and has no chart. Unless it may hold objects, it holds no pruning back.
-func readStrayValues(name string, w *writers) *unit {
-	u := readUnit(name, w)
+func readStrayValues(name string, a access) *unit {
+	u := readUnit(name, a)
 	if len(u.content.Errors) == 0 {
 		return u
 	}
-	data, unread := newUnit(nil).read(name)
+	data, unread := newUnit(a.again()).read(name)
 	if documents, err := parse.Values(data); unread == nil && err == nil && len(documents) == 1 && !isObject(documents[0]) {
 		u.content = fault(false, "these are values, and no chart %s is beside them: add it, or remove this file",
 			strings.TrimSuffix(filepath.Base(name), chart.ValuesSuffix))
@@ -76,17 +77,17 @@ func (w *walk) chart(rel, real string, skipped bool) {
 	if u := w.previous[filepath.Join(w.dir.Path, rel)]; u != nil && !slices.Equal(u.listing, files) {
 		u.stale = true
 	}
-	w.file(rel, real, skipped, func(_ string, writers *writers) *unit { return readChart(root, root, ValuesFiles(root), writers) })
+	w.file(rel, real, skipped, func(_ string, a access) *unit { return readChart(root, root, ValuesFiles(root), a) })
 }
 
 // ReadChart reads the archive or folder at root as if it were at place, and had its values in one of the given files.
-func ReadChart(root, place string, values []string) *Content {
-	return readChart(root, place, values, nil).content
+func (r Reader) ReadChart(root, place string, values []string) *Content {
+	return readChart(root, place, values, access{device: r.Device}).content
 }
 
 // readChart keeps none of the chart in memory.
-func readChart(root, place string, values []string, w *writers) *unit {
-	u := newUnit(w)
+func readChart(root, place string, values []string, a access) *unit {
+	u := newUnit(a)
 	main := root
 	if !isArchive(root) {
 		main = filepath.Join(root, chart.Metadata)
@@ -117,6 +118,8 @@ func (u *unit) helmChart(root, place string, candidates []string) ([]byte, error
 		err := u.stream(name, func(r io.Reader) {
 			if isArchive(name) {
 				damage = cmp.Or(damage, chart.CheckArchive(r))
+			} else if rel, _ := filepath.Rel(root, name); rel == "values.yaml" || strings.HasPrefix(rel, "templates/") {
+				damage = cmp.Or(damage, device.RefuseEncrypted(rel, r))
 			}
 			if name != root && errors.Is(damage, chart.ErrNoChart) {
 				damage = nil // a chart may carry any file

@@ -37,7 +37,7 @@ func TestChartsAreReadAsHelmCharts(t *testing.T) {
 			harness.WriteFile(t, filepath.Join(dir, name), text)
 		}
 		got := ""
-		for _, f := range source.Read(dir).Files {
+		for _, f := range (source.Reader{}).Read(dir).Files {
 			words := []string{f.Path}
 			for word, holds := range map[string]bool{"skipped": f.Skipped, "included": f.Included, "opaque": f.Opaque} {
 				if holds {

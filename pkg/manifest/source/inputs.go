@@ -24,7 +24,7 @@ func (in *Inputs) Of(name string) (files []string, whole bool) {
 	defer in.mu.Unlock()
 	u := in.units[name]
 	if u == nil || !u.unchanged(hints{}) {
-		u = buildUnit(name, nil)
+		u = buildUnit(name, access{})
 		u.content = &Content{Opaque: u.content.Opaque}
 		if in.units == nil {
 			in.units = map[string]*unit{}

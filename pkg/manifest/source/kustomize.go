@@ -22,10 +22,10 @@ import (
 var building sync.Mutex
 
 // buildUnit builds the kustomization whose file is name.
-func buildUnit(name string, w *writers) *unit {
-	u := newUnit(w)
+func buildUnit(name string, a access) *unit {
+	u := newUnit(a)
 	u.content.reread = func(int) []parse.Object {
-		objects, _ := build(name, newUnit(nil))
+		objects, _ := build(name, newUnit(a.again()))
 		return objects
 	}
 	u.content.fill(build(name, u))
@@ -96,6 +96,9 @@ type localFiles struct {
 
 // CleanedAbs notes a missing base, so that its arrival starts a new build.
 func (l *localFiles) CleanedAbs(name string) (filesys.ConfirmedDir, string, error) {
+	if !l.unit.allows(name) {
+		return "", "", l.refuse(name, errOutside)
+	}
 	dir, file, err := l.FileSystem.CleanedAbs(name)
 	if err != nil {
 		l.unit.note(name)
@@ -104,6 +107,9 @@ func (l *localFiles) CleanedAbs(name string) (filesys.ConfirmedDir, string, erro
 }
 
 func (l *localFiles) ReadFile(name string) ([]byte, error) {
+	if !l.unit.allows(name) {
+		return nil, l.refuse(name, errOutside)
+	}
 	if s, err := stat(name); err == nil && s.mode.IsDir() {
 		return nil, errors.New("is a directory")
 	}

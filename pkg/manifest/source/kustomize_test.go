@@ -91,7 +91,7 @@ func TestKustomizationErrors(t *testing.T) {
 			"nameless.yaml":             "{apiVersion: v1, kind: Secret, metadata: {}, stringData: {a: hunter2}}",
 		})
 		must(t, syscall.Mkfifo(filepath.Join(root, "fifo.yaml"), 0o644))
-		faults := Read(root).Files[0].Errors
+		faults := (Reader{}).Read(root).Files[0].Errors
 		if len(faults) != 1 || !strings.Contains(faults[0].Message, want) || strings.Contains(faults[0].Message, "hunter2") {
 			t.Errorf("%s\n gives %v, want %q and no secret", kustomization, faults, want)
 		}

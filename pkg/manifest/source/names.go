@@ -1,7 +1,10 @@
 package source
 
 import (
+	"io/fs"
+	"os"
 	"path"
+	"path/filepath"
 	"slices"
 	"strings"
 )
@@ -27,3 +30,18 @@ func isIgnored(name string) bool {
 	return strings.HasPrefix(name, ".") || strings.HasPrefix(name, "#") || strings.HasSuffix(name, "~") ||
 		slices.Contains([]string{"lost+found", "__MACOSX", "System Volume Information", "$RECYCLE.BIN"}, name)
 }
+
+// HasManifests reports whether a directory has a file that would be read.
+func HasManifests(dir string) bool {
+	entries, _ := os.ReadDir(dir) // one that cannot be read has none
+	return slices.ContainsFunc(entries, func(entry fs.DirEntry) bool {
+		name := entry.Name()
+		if entry.IsDir() {
+			return !isIgnored(name) && HasManifests(filepath.Join(dir, name))
+		}
+		return !isIgnored(name) && (isManifest(name) || isKustomization(name) || isArchive(name))
+	})
+}
+
+// IsIgnored reports whether a file or folder of this name is passed over.
+func IsIgnored(name string) bool { return isIgnored(name) }

@@ -17,6 +17,7 @@ import (
 
 // scanner reads directories again and again, and parses only what changed.
 type scanner struct {
+	Reader
 	roots []string
 	units map[string]*unit
 	// included holds the files that kustomizations used in the last scan.
@@ -27,16 +28,16 @@ type scanner struct {
 type unit struct {
 	content *Content
 	inputs  map[string]*input
-	// writers may be nil. If it says that an input is being written, writing is set, and content is of no use.
-	writers *writers
+	access
+	// writing is set if an input is being written. content is then of no use.
 	writing bool
 	// listing holds the files of a chart. stale has it read again although its inputs are the same.
 	listing []string
 	stale   bool
 }
 
-func newUnit(w *writers) *unit {
-	return &unit{content: &Content{}, inputs: map[string]*input{}, writers: w}
+func newUnit(a access) *unit {
+	return &unit{content: &Content{}, inputs: map[string]*input{}, access: a}
 }
 
 type input struct {
@@ -60,35 +61,43 @@ type hints struct {
 }
 
 // ReadAll reads the directories at the absolute paths roots, once.
-func ReadAll(roots []string) []Dir {
-	return (&scanner{roots: roots}).scan(hints{watch: func(string, string) {}})
+func (r Reader) ReadAll(roots []string) []Dir {
+	return (&scanner{Reader: r, roots: roots}).scan(hints{watch: func(string, string) {}})
 }
 
 // Read reads one directory, or one file as if it were alone in its directory.
-func Read(name string) Dir {
+func (r Reader) Read(name string) Dir {
 	s, err := stat(name)
 	if err == nil && (isArchive(name) || isChartFolder(name)) {
-		file := File{Path: filepath.Base(name), Content: ReadChart(name, name, ValuesFiles(name))}
+		file := File{Path: filepath.Base(name), Content: r.ReadChart(name, name, ValuesFiles(name))}
 		if s.mode.IsDir() {
 			file.Path += "/" + chart.Metadata
 		}
 		return Dir{Path: filepath.Dir(name), Files: []File{file}}
 	}
 	if err != nil || s.mode.IsDir() {
-		return ReadAll([]string{name})[0]
+		return r.ReadAll([]string{name})[0]
 	}
 	read := readUnit
 	if isKustomization(filepath.Base(name)) {
 		read = buildUnit
 	}
-	return Dir{Path: filepath.Dir(name), Files: []File{{Path: filepath.Base(name), Content: read(name, nil).content}}}
+	return Dir{Path: filepath.Dir(name), Files: []File{{Path: filepath.Base(name), Content: read(name, access{device: r.Device}).content}}}
 }
 
 func (s *scanner) scan(h hints) []Dir {
+	if s.Swap != nil {
+		s.Swap.Lock()
+		defer s.Swap.Unlock()
+	}
 	units := map[string]*unit{}
 	dirs := make([]Dir, len(s.roots))
 	for i, root := range s.roots {
 		w := walk{hints: h, previous: s.units, units: units, roots: s.roots, dir: Dir{Path: root}, seen: map[ID]bool{}}
+		w.access = access{writers: h.writers, device: s.Device}
+		if slices.Contains(s.Bundles, root) {
+			w.access.bundle = hostfs.Resolve(root)
+		}
 		w.root()
 		dirs[i] = w.dir
 	}
@@ -173,7 +182,7 @@ func (u *unit) stream(name string, use func(io.Reader)) error {
 	hash.Sum(in.digest[:0])
 	u.content.Size += end.size
 	// JSON that is cut off does not parse.
-	if !strings.EqualFold(filepath.Ext(name), ".json") {
+	if u.bundle == "" && !strings.EqualFold(filepath.Ext(name), ".json") {
 		abandoned := u.writers != nil && u.writers.gaveUp(in.real)
 		u.content.EndSigns += end.signs()
 		u.content.Abandoned = u.content.Abandoned || abandoned
@@ -185,10 +194,10 @@ func (u *unit) stream(name string, use func(io.Reader)) error {
 	return nil
 }
 
-// read is stream for a file that is needed whole.
+// read is decoded for a file that is needed whole.
 func (u *unit) read(name string) (data []byte, err error) {
 	var readErr error
-	err = u.stream(name, func(r io.Reader) { data, readErr = io.ReadAll(r) })
+	_, err = u.decoded(name, func(r io.Reader) { data, readErr = io.ReadAll(r) })
 	return data, cmp.Or(err, readErr)
 }
 
@@ -200,14 +209,16 @@ func (u *unit) note(name string) *input {
 	return in
 }
 
-func readUnit(name string, w *writers) *unit {
+func readUnit(name string, a access) *unit {
 	var (
 		objects []parse.Object
 		faults  []*parse.Error
 	)
-	u := newUnit(w)
-	err := u.stream(name, func(r io.Reader) { objects, faults = parse.Stream(r, windowSize) })
-	switch {
+	u := newUnit(a)
+	decoded, err := u.decoded(name, func(r io.Reader) { objects, faults = parse.Stream(r, windowSize) })
+	switch undecodable, isUndecodable := errors.AsType[decodeError](err); {
+	case isUndecodable:
+		u.content = undecodable.content()
 	case errors.Is(err, errNotRegular):
 		u.content = fault(false, "not a regular file: remove it")
 	case errors.Is(err, parse.ErrTooLarge):
@@ -218,6 +229,14 @@ func readUnit(name string, w *writers) *unit {
 		u.content = fault(true, "cannot be read: %v", cause(err))
 	case u.content.Size == 0:
 		u.content = FromBytes(nil)
+	case decoded:
+		u.content.reread = func(int) []parse.Object {
+			data, _ := newUnit(a.again()).read(name) // it then has no objects
+			objects, _ := parse.File(data)
+			return objects
+		}
+		withoutLines(objects, faults)
+		u.content.fill(objects, faults)
 	default:
 		u.content.name = name
 		u.content.reread = func(line int) []parse.Object {

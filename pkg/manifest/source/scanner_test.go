@@ -112,7 +112,7 @@ func TestRead(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			root := filepath.Join(write(t, t.TempDir(), test.files), "m")
-			if got := show(Read(root)); got != test.want {
+			if got := show((Reader{}).Read(root)); got != test.want {
 				t.Errorf(" got %s\nwant %s", got, test.want)
 			}
 		})
@@ -134,7 +134,7 @@ func TestSpecialFilesBlockNothing(t *testing.T) {
 
 func TestUnusableDirectory(t *testing.T) {
 	root := write(t, t.TempDir(), map[string]string{"file": "x"})
-	dirs := ReadAll([]string{filepath.Join(root, "missing"), filepath.Join(root, "file")})
+	dirs := (Reader{}).ReadAll([]string{filepath.Join(root, "missing"), filepath.Join(root, "file")})
 	if !errors.Is(dirs[0].Err, fs.ErrNotExist) || !errors.Is(dirs[1].Err, syscall.ENOTDIR) {
 		t.Errorf("got %v and %v", dirs[0].Err, dirs[1].Err)
 	}
@@ -142,7 +142,7 @@ func TestUnusableDirectory(t *testing.T) {
 
 func TestDirectoryInsideAnotherIsReadOnce(t *testing.T) {
 	root := write(t, t.TempDir(), map[string]string{"a.yaml": configMap("a"), "site/b.yaml": configMap("b")})
-	dirs := ReadAll([]string{root, filepath.Join(root, "site")})
+	dirs := (Reader{}).ReadAll([]string{root, filepath.Join(root, "site")})
 	if got := show(dirs[0]) + " | " + show(dirs[1]); got != "a.yaml=a | b.yaml=b" {
 		t.Errorf("got %s", got)
 	}
@@ -187,7 +187,7 @@ func TestFileBeingWrittenIsLeftAsItWas(t *testing.T) {
 
 func TestForgottenBodyIsReadAgain(t *testing.T) {
 	root := write(t, t.TempDir(), map[string]string{"a.yaml": configMap("a")})
-	file := Read(root).Files[0]
+	file := (Reader{}).Read(root).Files[0]
 	ForgetAllBut(nil)
 	if body, err := file.Body(0); err != nil || !strings.Contains(string(body), `"name":"a"`) {
 		t.Errorf("got %s, %v", body, err)

@@ -20,6 +20,7 @@ const maxLinks = 40
 // walk is one scan of one directory.
 type walk struct {
 	hints
+	access          access
 	previous, units map[string]*unit
 	roots           []string
 	dir             Dir
@@ -150,7 +151,7 @@ func (w *walk) kustomization(rel, real string, skipped bool) {
 	}
 }
 
-func (w *walk) file(rel, real string, skipped bool, read func(string, *writers) *unit) *unit {
+func (w *walk) file(rel, real string, skipped bool, read func(string, access) *unit) *unit {
 	name := filepath.Join(w.dir.Path, rel)
 	u := w.previous[name]
 	busy, writing := w.touched[real], false
@@ -161,7 +162,7 @@ func (w *walk) file(rel, real string, skipped bool, read func(string, *writers) 
 		}
 	}
 	if !busy && !writing && (u == nil || !u.unchanged(w.hints)) {
-		fresh := read(name, w.writers)
+		fresh := read(name, w.access)
 		writing = fresh.writing && w.writers != nil
 		if !writing {
 			u = fresh

@@ -61,9 +61,9 @@ type place struct {
 
 // NewWatcher watches the directories at the absolute paths roots. included
 // names the files that kustomizations used when lite last ran.
-func NewWatcher(roots []string, included map[string]bool, log *slog.Logger) *Watcher {
+func (r Reader) NewWatcher(roots []string, included map[string]bool, log *slog.Logger) *Watcher {
 	return &Watcher{
-		scanner:   scanner{roots: roots, included: included},
+		scanner:   scanner{Reader: r, roots: roots, included: included},
 		log:       log,
 		rescan:    make(chan struct{}, 1),
 		pollEvery: scanEvery,

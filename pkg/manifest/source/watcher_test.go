@@ -12,7 +12,7 @@ import (
 // so only an event can get it there.
 func watch(t *testing.T, root string) func(want string) Snapshot {
 	snapshots := make(chan Snapshot)
-	w := NewWatcher([]string{root}, nil, slog.New(slog.DiscardHandler))
+	w := Reader{}.NewWatcher([]string{root}, nil, slog.New(slog.DiscardHandler))
 	w.pollEvery = time.Hour
 	go w.Run(t.Context(), snapshots)
 	return func(want string) Snapshot {
@@ -106,7 +106,7 @@ func TestWatcherPollsForWhatHasNoEvent(t *testing.T) {
 	base := write(t, t.TempDir(), map[string]string{"m/a.yaml": configMap("a")})
 	// A write through a hard link elsewhere is as silent as one on a file server.
 	must(t, os.Link(filepath.Join(base, "m/a.yaml"), filepath.Join(base, "other")))
-	w := NewWatcher([]string{filepath.Join(base, "m")}, nil, slog.New(slog.DiscardHandler))
+	w := Reader{}.NewWatcher([]string{filepath.Join(base, "m")}, nil, slog.New(slog.DiscardHandler))
 	w.pollEvery = 10 * time.Millisecond
 	snapshots := make(chan Snapshot)
 	go w.Run(t.Context(), snapshots)

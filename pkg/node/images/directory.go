@@ -83,7 +83,9 @@ func (a *Archive) markReplaced(later []*Archive) (regained bool) {
 func Clashes(archives []Archive) (clashes []string) {
 	for _, a := range archives {
 		for _, ref := range a.Refs {
-			if ref.ReplacedBy != "" {
+			if ref.ReplacedBy != "" && a.isPulled() && filepath.IsLocal(ref.ReplacedBy) {
+				clashes = append(clashes, fmt.Sprintf("%s overrides the image %s of a bundle, until you remove it", ref.ReplacedBy, ref.Name))
+			} else if ref.ReplacedBy != "" {
 				clashes = append(clashes,
 					fmt.Sprintf("%s and %s give the name %s to different images, and pods get that of %[2]s, which came later: "+
 						"remove the one that you do not want", a.File, ref.ReplacedBy, ref.Name))
@@ -106,7 +108,15 @@ func latestFirst(archives []Archive) (order []*Archive) {
 			a.Sequence = last
 		}
 	}
-	slices.SortFunc(order, func(a, b *Archive) int { return b.Sequence - a.Sequence })
+	slices.SortFunc(order, func(a, b *Archive) int {
+		// What a person has put on the device wins over what it has pulled.
+		if a.isPulled() && !b.isPulled() {
+			return 1
+		} else if b.isPulled() && !a.isPulled() {
+			return -1
+		}
+		return b.Sequence - a.Sequence
+	})
 	return order
 }
 
@@ -115,23 +125,59 @@ var ignored = regexp.MustCompile(`(?i)^[.#]|~$|\.(tmp|part|partial|crdownload|md
 
 func recordFile(dir datadir.Dir) string { return filepath.Join(dir.Node(), "images.json") }
 
+// readRecord returns nothing for one that is lost, which only costs importing again.
+func readRecord(dir datadir.Dir) (record []Archive) {
+	if text, err := os.ReadFile(recordFile(dir)); err != nil || json.Unmarshal(text, &record) != nil {
+		return nil
+	}
+	return record
+}
+
+// Given maps the names that the last pass has imported to their images' IDs.
+func Given(dir datadir.Dir) map[string]string {
+	given := map[string]string{}
+	for _, a := range readRecord(dir) {
+		for _, ref := range a.Refs {
+			if a.State == Imported && ref.ReplacedBy == "" {
+				given[ref.Name] = ref.ID.String()
+			}
+		}
+	}
+	return given
+}
+
+// pulledModules lists the .wasm files of the bundles that are applied, relative to the images directory.
+func pulledModules(dir datadir.Dir) (files []string) {
+	entries, _ := os.ReadDir(dir.Sources()) // most have none
+	for _, entry := range entries {
+		if entry.Type() != fs.ModeSymlink || ignored.MatchString(entry.Name()) {
+			continue
+		}
+		for _, module := range oci.Modules(filepath.Join(dir.Sources(), entry.Name())) {
+			files = append(files, filepath.Join("..", filepath.Base(dir.Sources()), entry.Name(), module))
+		}
+	}
+	return files
+}
+
+func (a Archive) isPulled() bool { return !filepath.IsLocal(a.File) }
+
 // List describes the archives of a data directory, with what a server last made of each.
 func List(dir datadir.Dir) ([]Archive, error) {
 	entries, err := os.ReadDir(dir.Images())
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
-	// A lost record only costs importing again.
-	var record []Archive
-	if text, err := os.ReadFile(recordFile(dir)); err == nil && json.Unmarshal(text, &record) != nil {
-		record = nil
+	record := readRecord(dir)
+	var files []string
+	for _, entry := range entries {
+		if !ignored.MatchString(entry.Name()) {
+			files = append(files, entry.Name())
+		}
 	}
 	archives := []Archive{}
-	for _, entry := range entries {
-		if ignored.MatchString(entry.Name()) {
-			continue
-		}
-		a := Archive{File: entry.Name(), State: Waiting}
+	for _, file := range append(files, pulledModules(dir)...) {
+		a := Archive{File: file, State: Waiting}
 		if info, err := os.Stat(filepath.Join(dir.Images(), a.File)); err != nil {
 			a.State, a.Error = Failed, err.Error()
 		} else if !info.Mode().IsRegular() {

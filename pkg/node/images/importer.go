@@ -69,6 +69,7 @@ func (m *Importer) Run(ctx context.Context) error {
 			next.Reset(settle)
 		case <-next.C:
 			_ = watcher.Add(m.Dir.Images()) // the timer makes up for it
+			_ = watcher.Add(m.Dir.Sources())
 			m.Sync(ctx)
 			next.Reset(resyncInterval)
 		}

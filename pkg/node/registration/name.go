@@ -44,3 +44,10 @@ func RecordedID(file string) string {
 	recorded, _ := os.ReadFile(file) // Identity reports what is wrong with it
 	return append(strings.Fields(string(recorded)), "", "")[1]
 }
+
+// Name returns the name that Identity would, and records nothing.
+func Name(chosen, file string) string {
+	recorded, _ := os.ReadFile(file) // Identity reports what is wrong with it
+	host, _ := os.Hostname()
+	return cmp.Or(chosen, legal(cmp.Or(append(strings.Fields(string(recorded)), "")[0], host)))
+}

@@ -4,7 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
+	"io/fs"
+	"maps"
 	"net/http"
 	"net/url"
 	"regexp"
@@ -43,6 +44,23 @@ func (s Source) Begin(registry string, pods Credential) (*Pull, error) {
 	if err != nil {
 		return nil, err
 	}
+	return s.begin(f, registry, pods, false)
+}
+
+// Open is Begin for any registry, also one that the file says nothing of. onlyTLS refuses every request over plain HTTP.
+func (s Source) Open(registry string, pods Credential, onlyTLS bool) (*Pull, error) {
+	f, err := s.read()
+	if err != nil {
+		return nil, err
+	}
+	if _, configured := lookUp(f.Configs, registry); !configured {
+		f.Configs = maps.Collect(maps.All(f.Configs))
+		f.Configs[registry] = host{}
+	}
+	return s.begin(f, registry, pods, onlyTLS)
+}
+
+func (s Source) begin(f file, registry string, pods Credential, onlyTLS bool) (*Pull, error) {
 	endpoints, err := s.endpoints(f, registry)
 	if len(endpoints) == 0 {
 		return nil, err
@@ -53,10 +71,7 @@ func (s Source) Begin(registry string, pods Credential) (*Pull, error) {
 	}
 	p := &Pull{registry: registry}
 	for _, e := range endpoints {
-		client := &http.Client{Transport: &http.Transport{
-			Proxy: http.ProxyFromEnvironment, TLSClientConfig: e.tls, DialContext: (&net.Dialer{Timeout: dialTimeout}).DialContext,
-			TLSHandshakeTimeout: dialTimeout, ResponseHeaderTimeout: answerTimeout, DisableCompression: true,
-		}}
+		client := &http.Client{Transport: newTransport(e.tls, onlyTLS)}
 		credentials := []auth.Credential{e.credential, given}
 		credentials = slices.DeleteFunc(credentials, func(c auth.Credential) bool { return c == auth.EmptyCredential })
 		if len(credentials) == 0 {
@@ -86,7 +101,7 @@ func (p *Pull) Failure() error {
 	return p.failure
 }
 
-var content = regexp.MustCompile(`^/v2/(.+)(/(?:manifests|blobs)/[^/]+)$`)
+var content = regexp.MustCompile(`^/v2/(.+)(/(?:manifests|blobs|referrers)/[^/]+)$`)
 
 // RoundTrip ignores the request's host.
 func (p *Pull) RoundTrip(request *http.Request) (*http.Response, error) {
@@ -99,6 +114,7 @@ func (p *Pull) RoundTrip(request *http.Request) (*http.Response, error) {
 		return &http.Response{StatusCode: status, Header: http.Header{}, Body: http.NoBody, Request: request}, nil
 	}
 	var answers []string
+	missing := false
 	for _, r := range p.routes {
 		target := *r.url
 		target.Path += "/" + r.repository(parts[1]) + parts[2]
@@ -114,9 +130,10 @@ func (p *Pull) RoundTrip(request *http.Request) (*http.Response, error) {
 		if failed, ok := errors.AsType[*url.Error](err); ok {
 			err = failed.Err
 		}
+		missing = missing || errors.Is(err, fs.ErrNotExist)
 		answers = append(answers, place+": "+err.Error())
 	}
-	err := errors.New(strings.Join(slices.Compact(answers), "; "))
+	err := unanswered{strings.Join(slices.Compact(answers), "; "), missing}
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.failure == nil {
@@ -149,7 +166,27 @@ func (r route) send(original *http.Request, target string) (*http.Response, erro
 		return nil, err
 	case response.StatusCode >= http.StatusMultipleChoices:
 		_ = response.Body.Close()
-		return nil, errors.New(response.Status)
+		return nil, Answer{response.StatusCode}
 	}
 	return response, nil
 }
+
+// Answer is an HTTP status other than success. 404 is fs.ErrNotExist.
+type Answer struct{ Code int }
+
+func (a Answer) Error() string { return fmt.Sprint(a.Code, " ", http.StatusText(a.Code)) }
+
+// Is is for errors.Is.
+func (a Answer) Is(target error) bool {
+	return target == fs.ErrNotExist && a.Code == http.StatusNotFound
+}
+
+// unanswered is what all endpoints have said. It is fs.ErrNotExist if one has said so.
+type unanswered struct {
+	text    string
+	missing bool
+}
+
+func (u unanswered) Error() string { return u.text }
+
+func (u unanswered) Is(target error) bool { return target == fs.ErrNotExist && u.missing }

@@ -52,6 +52,8 @@ type Job struct {
 	Access Access
 	// Confined is set for a user who may not read the host's files.
 	Confined bool
+	// KeepData spares the objects of protected kinds that allow pruning, too.
+	KeepData bool
 	// KubeVersion is for Render.
 	KubeVersion string
 	// API and Token are the child's way to the cluster, while it runs.

@@ -43,7 +43,7 @@ func (w *worker) connect() error {
 	if !w.Confined && w.Action != job.Preview {
 		w.config.Releases.Driver = trusted{w.config.Releases.Driver, chart.ErrUntrusted(w.Namespace, w.Name, w.Spec)}
 	}
-	w.config.KubeClient = &keeper{w.config.KubeClient.(*kube.Client), &w.result.Kept}
+	w.config.KubeClient = &keeper{w.config.KubeClient.(*kube.Client), &w.result.Kept, w.KeepData}
 	return nil
 }
 
@@ -70,6 +70,8 @@ func (c clients) ToRawKubeConfigLoader() clientcmd.ClientConfig {
 type keeper struct {
 	*kube.Client
 	kept *[]string
+	// always overrules an annotation that allows it.
+	always bool
 }
 
 func (k *keeper) Delete(objects kube.ResourceList, policy metav1.DeletionPropagation) (*kube.Result, []error) {
@@ -91,7 +93,8 @@ func (k *keeper) mayDelete(o *resource.Info) bool {
 	}
 	key := parse.Key{Kind: parse.Kind(o.Mapping.GroupVersionKind.GroupKind()), Namespace: o.Namespace, Name: o.Name}
 	annotations := object.GetAnnotations()
-	if annotations[release.HookAnnotation] != "" || !chart.Keeps(key.Kind.Protected(), annotations[parse.AnnotationPrune]) {
+	keeps := chart.Keeps(key.Kind.Protected(), annotations[parse.AnnotationPrune]) || k.always && key.Kind.Protected()
+	if annotations[release.HookAnnotation] != "" || !keeps {
 		return true
 	}
 	if !slices.Contains(*k.kept, key.String()) {

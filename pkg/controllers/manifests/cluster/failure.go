@@ -38,6 +38,8 @@ type Failure struct {
 	Expected bool
 	// Final means that only a change to the file can cure it.
 	Final bool
+	// Invalid means that a field of a built-in kind is refused, whatever other objects there are.
+	Invalid bool
 	// CuredBy is what may cure a failure that is no mere wait, such as a change to the object's CRD.
 	CuredBy Dependency
 	// Line is that of the field at fault, if the server names one.
@@ -92,6 +94,7 @@ func (d *draft) explain(err error) error {
 
 	builtIn := scheme.Scheme.IsGroupRegistered(d.target.Key.Kind.Group)
 	f.Final = builtIn && typedPatchPrefix.MatchString(f.Message)
+	f.Invalid = f.Final || builtIn && field != "" && !strings.Contains(f.Message, "already allocated")
 	message := parse.Redact(valueDump.ReplaceAllString(f.Message, ""), parse.SecretValues(d.object))
 	message = typedPatchPrefix.ReplaceAllString(strings.Join(strings.Fields(message), " "), "")
 	if match := leadingField.FindStringSubmatch(message); match != nil {

@@ -158,7 +158,7 @@ func (d *decision) remove(key parse.Key) {
 		switch {
 		case live.Prune == "false":
 			reason, cause = Marked, ""
-		case key.Kind.Protected() && live.Prune != "true" && !d.ConfirmedProtected && !d.Accepted[key]:
+		case key.Kind.Protected() && (live.Prune != "true" || d.KeepData[live.Origin.Dir]) && !d.ConfirmedProtected && !d.Accepted[key]:
 			reason, cause = ProtectedKind, ""
 		case reason == "" && d.quietLeft(key, live) <= 0 && d.inUse(key):
 			reason = InUse

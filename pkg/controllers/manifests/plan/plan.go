@@ -66,6 +66,8 @@ type Input struct {
 	Confirmed, ConfirmedProtected bool
 	// Accepted holds the objects whose deletion was confirmed, and then put off by a hold that is Passing.
 	Accepted map[parse.Key]bool
+	// KeepData holds the directories whose objects of protected kinds stay, whatever their annotations allow.
+	KeepData map[string]bool
 	// CutOff holds the files whose end may be missing.
 	CutOff map[Origin]Cut
 	// Finalized maps the CRDs that have left to one of their objects that has finalizers.
