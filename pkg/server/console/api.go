@@ -9,6 +9,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"time"
 
 	"k8s.io/apiserver/pkg/authentication/user"
 	"k8s.io/client-go/rest"
@@ -16,6 +17,9 @@ import (
 
 // apiPath is followed by a path of the API's.
 const apiPath = Path + "call"
+
+// flushEvery gathers a log's lines, which come one by one.
+const flushEvery = 50 * time.Millisecond
 
 // accessReview is the one POST that changes nothing.
 const accessReview = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
@@ -63,7 +67,7 @@ func (c *Console) serveAPI(w http.ResponseWriter, r *http.Request) {
 	defer cancel()
 	defer context.AfterFunc(current.live, cancel)()
 	proxy := httputil.ReverseProxy{
-		Transport: transport, FlushInterval: -1, ErrorLog: slog.NewLogLogger(c.Log.Handler(), slog.LevelDebug),
+		Transport: transport, FlushInterval: flushEvery, ErrorLog: slog.NewLogLogger(c.Log.Handler(), slog.LevelDebug),
 		Rewrite: func(p *httputil.ProxyRequest) {
 			p.Out.URL.Scheme, p.Out.URL.Host, p.Out.URL.Path, p.Out.URL.RawPath = "https", r.Host, target, ""
 			// The request is from outside, but a certificate that the browser happens to hold must not count.
@@ -74,6 +78,7 @@ func (c *Console) serveAPI(w http.ResponseWriter, r *http.Request) {
 		},
 		ModifyResponse: func(answer *http.Response) error {
 			answer.Header = only(answer.Header, responseHeaders)
+			answer.ContentLength = 0 // with an unknown one, the proxy flushes every write
 			return nil
 		},
 	}

@@ -5,7 +5,7 @@ export const capitalize = (text: string) => text.charAt(0).toUpperCase() + text.
 export function bytes(n: number) {
   const power = Math.min(4, Math.floor(Math.log2(Math.max(1, n)) / 10));
   const value = n / 1024 ** power;
-  return `${value.toFixed(value < 10 && power > 0 ? 1 : 0)} ${["B", "KiB", "MiB", "GiB", "TiB"][power]}`;
+  return `${value.toFixed(value < 10 && power > 0 ? 1 : 0)}\u00a0${["B", "KiB", "MiB", "GiB", "TiB"][power]}`;
 }
 
 export function duration(ms: number) {

@@ -1,4 +1,5 @@
-import { render } from "preact";
+import { type ComponentChildren, render } from "preact";
+import { useErrorBoundary } from "preact/hooks";
 import { Link, Route, Router, Switch, useLocation } from "wouter-preact";
 import { Action, Dialog, Toast } from "./dialog";
 import { Icon, type IconName } from "./icons";
@@ -50,9 +51,24 @@ function decode(part = "") {
   }
 }
 
+/** Keeps an object that a view does not expect from taking the navigation down too. */
+function Guard({ children }: { children: ComponentChildren }) {
+  const [error] = useErrorBoundary((thrown) => reportError(thrown));
+  return error ? (
+    <Page title="Something went wrong">
+      <Empty icon="bad" title="The console cannot draw this view.">
+        {String(error)}
+      </Empty>
+    </Page>
+  ) : (
+    children
+  );
+}
+
 function Shell({ user, readOnly }: User) {
   const status = usePoll<Status>("/lite/status", 5);
   const metrics = useSampling(status);
+  const [path] = useLocation();
   return (
     <div class={away.value ? "shell stale" : "shell"}>
       <button type="button" class="skip" onClick={() => document.querySelector("h1")?.focus()}>
@@ -81,32 +97,34 @@ function Shell({ user, readOnly }: User) {
         <div role="alert" class="away">
           {away.value && <p>The server is away. This is the last that it said, and the console keeps trying.</p>}
         </div>
-        <Switch>
-          <Route path="/">
-            <Overview status={status} metrics={metrics} />
-          </Route>
-          <Route path="/workloads" component={Workloads} />
-          <Route path="/addresses" component={Addresses} />
-          <Route path="/events" component={AllEvents} />
-          <Route path="/manifests" component={ManifestsPage} />
-          <Route path="/manifests/file" component={FilePage} />
-          <Route path="/objects" component={Kinds} />
-          <Route path="/objects/:kind">{({ kind }) => <KindTable key={kind} id={decode(kind)} />}</Route>
-          <Route path="/objects/:kind/:namespace/:name/:tab?">
-            {({ kind, namespace, name, tab }) => (
-              <ObjectPage
-                key={`${kind}/${namespace}/${name}`}
-                reference={{ kind: decode(kind), namespace: namespace === "-" ? undefined : decode(namespace), name: decode(name) }}
-                tab={tab}
-              />
-            )}
-          </Route>
-          <Route>
-            <Page title="Not found">
-              <Empty title="The console has no such page." />
-            </Page>
-          </Route>
-        </Switch>
+        <Guard key={path.split("/", 5).join("/")}>
+          <Switch>
+            <Route path="/">
+              <Overview status={status} metrics={metrics} />
+            </Route>
+            <Route path="/workloads" component={Workloads} />
+            <Route path="/addresses" component={Addresses} />
+            <Route path="/events" component={AllEvents} />
+            <Route path="/manifests" component={ManifestsPage} />
+            <Route path="/manifests/file" component={FilePage} />
+            <Route path="/objects" component={Kinds} />
+            <Route path="/objects/:kind">{({ kind }) => <KindTable key={kind} id={decode(kind)} />}</Route>
+            <Route path="/objects/:kind/:namespace/:name/:tab?">
+              {({ kind, namespace, name, tab }) => (
+                <ObjectPage
+                  key={`${kind}/${namespace}/${name}`}
+                  reference={{ kind: decode(kind), namespace: namespace === "-" ? undefined : decode(namespace), name: decode(name) }}
+                  tab={tab}
+                />
+              )}
+            </Route>
+            <Route>
+              <Page title="Not found">
+                <Empty title="The console has no such page." />
+              </Page>
+            </Route>
+          </Switch>
+        </Guard>
         <Toast />
       </main>
     </div>
@@ -118,5 +136,6 @@ function Console() {
   return <Router base="/console">{now.state === "in" ? <Shell {...now} /> : <Login session={now} />}</Router>;
 }
 
-followSession();
+if (navigator.cookieEnabled) followSession();
+else session.value = { state: "out", why: "Allow this site's cookies, and open the link again." };
 render(<Console />, document.getElementById("console") ?? document.body);

@@ -19,7 +19,7 @@ export interface Sample {
 
 const storageKey = "lite-console-samples";
 
-export const samples = signal<Sample[]>(JSON.parse(sessionStorage.getItem(storageKey) ?? "[]"));
+export const samples = signal<Sample[]>(JSON.parse((navigator.cookieEnabled && sessionStorage.getItem(storageKey)) || "[]"));
 
 /** Samples whenever the status is read, whichever view is open. */
 export function useSampling({ data: status, error }: Live<Status>): NodeMetrics[] {

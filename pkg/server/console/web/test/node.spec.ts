@@ -11,10 +11,11 @@ const podOf = (name: string) => {
 };
 
 test.beforeAll(() => {
-  startServer("--node=local --bind-address=0.0.0.0");
+  startServer("--node=local --bind-address=0.0.0.0 --kubelet-arg=container-log-max-size=50Mi");
   apply(
     deployment("till"),
     deployment("chatty", { script: "seq -w 100000; until test -e /tmp/go; do sleep 0.2; done; echo '<b>later</b>'; sleep 1d" }),
+    deployment("flaky", { script: "mkdir /dev/shm/ran 2>/dev/null && echo first run && exit 1; echo second run; sleep 1d" }),
     deployment("web", { script: "cd /tmp; echo '<h1>A pod</h1>' >index.html; httpd -f" }),
   );
   lite("kubectl wait deployment till --for=jsonpath={.status.replicas}=1 --timeout=2m");
@@ -41,6 +42,13 @@ test("a long log is followed, filtered and saved", async ({ page }) => {
   expect(readFileSync(await file.path(), "utf8").split("\n")).toHaveLength(100_002);
 });
 
+test("the previous run's log is there too", async ({ page }) => {
+  await page.goto(`${await logIn(page)}/objects/Pod/default/${podOf("flaky")}/logs`);
+  await expect(page.getByRole("region", { name: "Log" })).toHaveText("second run");
+  await page.getByRole("checkbox", { name: "Previous run" }).check();
+  await expect(page.getByRole("region", { name: "Log" })).toHaveText("first run");
+});
+
 test("a pod's page does not have the console's origin", async ({ page, context }) => {
   const url = await logIn(page);
   const proxy = new URL(`/api/v1/namespaces/default/pods/${podOf("web")}:80/proxy/`, url).href;
@@ -62,7 +70,6 @@ test("a failing site is understood and mended from the link alone", async ({ pag
   await page.getByRole("link", { name: /^Open till/ }).click();
   await page.getByRole("link", { name: "Read the log" }).click();
   await expect(page.getByRole("region", { name: "Log" })).toHaveText("no database");
-  await expect(page.getByRole("checkbox", { name: "Previous run" })).toBeVisible();
   await visit(page, "Workloads");
   await page.getByRole("link", { name: "till" }).click();
   await expect(page.getByText("The container main keeps exiting with code 3.").first()).toBeVisible();

@@ -51,6 +51,10 @@ function append(log: Log, lines: string[]) {
   }
 }
 
+/** The kubelet says so in the place of the log. */
+const isGone = ({ blocks, ended }: Log) =>
+  ended && linesIn(blocks) === 1 && blocks[0]?.lines[0]?.startsWith("unable to retrieve container logs");
+
 const linesIn = (blocks: Block[]) => blocks.reduce((sum, block) => sum + block.lines.length, 0);
 
 /** Reads again from the start when the container changes, or when the stream of one that still runs breaks. */
@@ -172,6 +176,11 @@ export function Logs({ pod }: { pod: Pod }) {
       () => setFailure(""),
       (error) => setFailure(asError(error).message),
     );
+  const gone = (
+    <Empty icon="idle" title="The node no longer has the log of that run.">
+      {previous && "It keeps only the last run that has ended. Turn off “Previous run” to read that."}
+    </Empty>
+  );
   return (
     <>
       <div class="toolbar">
@@ -192,8 +201,8 @@ export function Logs({ pod }: { pod: Pod }) {
         )}
       </div>
       {failure && <Notice tone="bad">{failure}</Notice>}
-      <div class="card">
-        <Loaded live={live}>{(log) => <Viewer log={log} whole={!!whole} loadAll={() => setWhole("1")} />}</Loaded>
+      <div class="card log-card">
+        <Loaded live={live}>{(log) => (isGone(log) ? gone : <Viewer log={log} whole={!!whole} loadAll={() => setWhole("1")} />)}</Loaded>
       </div>
     </>
   );

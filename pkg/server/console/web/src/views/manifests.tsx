@@ -89,12 +89,19 @@ function Prune({ close }: { close: () => void }) {
   };
   const names = (all: Declared[] = []) => all.map((o) => `${o.kind} ${o.name}`).join(", ");
   return (
-    <Dialog title="Delete what is held back?" verb="Delete" danger close={close} run={run} checking={!trial.data}>
+    <Dialog
+      title="Delete what is held back?"
+      verb="Delete"
+      danger
+      close={close}
+      run={run}
+      checking={!trial.data?.deleted?.length && !trial.data?.reverted?.length}
+    >
       <Loaded live={trial}>
         {({ deleted, reverted }) => (
           <p>
             This deletes {names(deleted) || "nothing"}. {names(reverted) && `It puts back the earlier version of ${names(reverted)}. `}
-            Namespaces, CRDs, volumes and claims stay.
+            Namespaces, CRDs, volumes, claims and the objects of a file that cannot be read all stay.
           </p>
         )}
       </Loaded>

@@ -72,7 +72,7 @@ function Verdict({ status }: { status: Status }) {
   );
 }
 
-const cores = (n: number) => (n < 0.1 ? `${Math.round(n * 1000)}m` : `${Number(n.toFixed(2))} ${n === 1 ? "core" : "cores"}`);
+const cores = (n: number) => (n < 0.1 ? `${Math.round(n * 1000)}m` : `${Number(n.toFixed(2))}\u00a0${n === 1 ? "core" : "cores"}`);
 
 function Usage({ status, all, metrics }: { status: Status; all: Node[]; metrics: NodeMetrics[] }) {
   const measured = all.filter((node) => metrics.some((m) => m.metadata.name === node.metadata.name));

@@ -8,6 +8,17 @@ const hidden = "(hidden)";
 const mask = (values?: Record<string, string>, kept = (_name: string) => false) =>
   values && Object.fromEntries(Object.entries(values).map(([name, value]) => [name, kept(name) ? value : hidden]));
 
+function highlight(line: string) {
+  const [start = "", indent, key] = /^( *(?:- )*)([\w./-]+)(?=:(?: |$))/.exec(line) ?? [];
+  return (
+    <>
+      {indent}
+      {key && <b>{key}</b>}
+      {`${line.slice(start.length)}\n`}
+    </>
+  );
+}
+
 /** kubectl, among others, copies a Secret's values into an annotation, so those are hidden too. */
 export function Yaml({ object, secret }: { object: Secret; secret: boolean }) {
   const [revealed, reveal] = useState(false);
@@ -28,9 +39,7 @@ export function Yaml({ object, secret }: { object: Secret; secret: boolean }) {
     <Card title="YAML" aside={toggle}>
       {/* biome-ignore lint/a11y/noNoninteractiveTabindex: a keyboard must be able to scroll it */}
       <pre class="yaml scroll" tabIndex={0}>
-        {text.length > 100_000
-          ? text
-          : text.split(/(?<=^ *(?:- )*)([\w./-]+)(?=:(?: |$))/m).map((part, i) => (i % 2 ? <b>{part}</b> : part))}
+        {text.length > 100_000 ? text : text.split("\n").map(highlight)}
       </pre>
     </Card>
   );
