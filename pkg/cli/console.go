@@ -19,7 +19,9 @@ import (
 	"rsc.io/qr"
 
 	"github.com/lite/lite/pkg/admin"
+	"github.com/lite/lite/pkg/config"
 	"github.com/lite/lite/pkg/server/console"
+	"github.com/lite/lite/pkg/status"
 )
 
 func consoleCommands() []*cli.Command {
@@ -51,6 +53,13 @@ func printConsoleLink(c *cli.Context) error {
 	server, err := connect(c)
 	if err != nil {
 		return err
+	}
+	// That role would pass the request on in its own name.
+	var report status.Report
+	if err := server.Call(c.Context, http.MethodGet, status.Path, nil, &report); err != nil {
+		return err
+	} else if !config.Role(report.Role).ServesAPI() {
+		return errors.New("this machine runs only the controllers: run `lite console` on a server that has the API")
 	}
 	if c.Bool("log-out-all") {
 		var ended int

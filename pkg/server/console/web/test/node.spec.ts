@@ -67,7 +67,10 @@ test("a pod's page does not have the console's origin", async ({ page, context }
 test("a failing site is understood and mended from the link alone", async ({ page }) => {
   await logIn(page);
   await expect(page.getByRole("img", { name: /^CPU peaked/ })).toBeVisible();
-  await page.getByRole("link", { name: /^Open till/ }).click();
+  await page
+    .getByRole("link", { name: /^Open till/ })
+    .first()
+    .click();
   await page.getByRole("link", { name: "Read the log" }).click();
   await expect(page.getByRole("region", { name: "Log" })).toHaveText("no database");
   await visit(page, "Workloads");

@@ -1,4 +1,5 @@
 import { execFileSync } from "node:child_process";
+import { mkdirSync, writeFileSync } from "node:fs";
 import { expect, type Page } from "@playwright/test";
 import {
   act,
@@ -30,7 +31,17 @@ const send = (page: Page, method: string, path: string) =>
     { method, path },
   );
 
+const bundle = `${process.env.LITE_DATA_DIR}-bundle`;
+const flags = `--node=simulated --manifests-source=${bundle}.tar.gz --manifests-health-timeout=0`;
+
+function publish(revision: string) {
+  mkdirSync(bundle, { recursive: true });
+  writeFileSync(`${bundle}/${revision}.json`, list(object("ConfigMap", revision, {})));
+  lite(`manifests push ${bundle} ${bundle}.tar.gz --revision=${revision}`);
+}
+
 test.beforeAll(() => {
+  publish("monday");
   const version = {
     ...{ name: "v1", served: true, storage: true },
     schema: { openAPIV3Schema: { type: "object", "x-kubernetes-preserve-unknown-fields": true } },
@@ -46,7 +57,7 @@ test.beforeAll(() => {
   );
   writeManifest("site.json", site);
   writeManifest("broken.yaml", "apiVersion: v1\nkind: Service\nmetadata: {name: printer}\nspec:\n  ports:\n    - port: 70000\n");
-  startServer("--node=simulated --https-listen-port=0");
+  startServer(`${flags} --https-listen-port=0`);
   const involvedObject = { kind: "Pod", namespace: "default", name: "gone" };
   apply(
     deployment("hungry", { simulate: "oom" }),
@@ -147,6 +158,16 @@ test("a workload is scaled by keyboard, against its file, and then restarted", a
   await expect(page.getByText("It does not exist, or no longer does.")).toBeVisible();
 });
 
+test("a source is synced", async ({ page }) => {
+  await logIn(page);
+  await visit(page, "Manifests");
+  await expect(page.getByRole("link", { name: "monday.json" })).toBeVisible();
+  publish("tuesday");
+  await act(page, "Sync now", "Sync");
+  await expect(page.getByText(/^tuesday · sha256:/)).toBeVisible();
+  await expect(page.getByRole("link", { name: "tuesday.json" })).toBeVisible();
+});
+
 test("a backup is taken, and the downloads are whole archives", async ({ page }) => {
   await logIn(page);
   await act(page, "Take a backup", "Take it");
@@ -199,19 +220,19 @@ test("a token logs in with its own rights", async ({ page }) => {
 
 test("the page outlasts a killed server, until the console is disabled", async ({ page }) => {
   const url = await logIn(page);
-  const flags = `--node=simulated --https-listen-port=${new URL(url).port}`;
+  const again = `${flags} --https-listen-port=${new URL(url).port}`;
   await visit(page, "Workloads");
   await expect(page.getByRole("link", { name: "web" })).toBeVisible();
   await killServer();
   await expect(page.getByText("The server is away.")).toBeVisible();
   await expect(page.getByRole("link", { name: "web" })).toBeVisible();
-  startServer(flags);
+  startServer(again);
   apply(deployment("later"));
   await expect(page.getByRole("link", { name: "later" })).toBeVisible();
   await expect(page.getByText("The server is away.")).toBeHidden();
 
   await killServer();
-  startServer(`${flags} --disable=console`);
+  startServer(`${again} --disable=console`);
   expect(() => lite("console")).toThrow(/this server has no console/);
   expect((await page.request.get(`${url}/`)).status()).toBe(401);
 });

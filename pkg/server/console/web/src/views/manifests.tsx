@@ -40,7 +40,7 @@ function Sources({ sources }: { sources: Source[] }) {
   const sync = async () => {
     const failed = (await json<Source[]>(path, { method: "POST" })).find((source) => source.error);
     if (failed) throw new Error(failed.error);
-    return "The sources are in sync.";
+    return "The sources have been asked for their newest bundles.";
   };
   const action = (
     <Action label="Sync now" allowed={useCan({ verb: "post", path })}>
