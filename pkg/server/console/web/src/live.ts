@@ -155,7 +155,7 @@ export function useCan(access: Access | undefined): boolean {
     const options = { method: "POST", body: { spec }, signal };
     const review = await json<{ status: { allowed: boolean } }>("/apis/authorization.k8s.io/v1/selfsubjectaccessreviews", options);
     show(review.status.allowed);
-    await sleep(60_000, signal);
+    await sleep(30_000, signal);
   });
   return data ?? false;
 }

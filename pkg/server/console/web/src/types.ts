@@ -141,7 +141,7 @@ export interface Reference {
 export interface Status {
   state: "starting" | "ready" | "degraded";
   problems: string[];
-  warnings: string[];
+  warnings: string[] | null;
   version?: string;
   kubernetesVersion?: string;
   uptimeSeconds?: number;

@@ -38,7 +38,10 @@ function summarize({ state, problems, pods }: Status): [Tone, string, string] {
 
 function Verdict({ status }: { status: Status }) {
   const [tone, title, detail] = summarize(status);
-  const lines = [...status.problems.map((text) => ({ text, tone: "bad" })), ...status.warnings.map((text) => ({ text, tone: "wait" }))];
+  const lines = [
+    ...status.problems.map((text) => ({ text, tone: "bad" })),
+    ...(status.warnings ?? []).map((text) => ({ text, tone: "wait" })),
+  ];
   return (
     <section class="card">
       <div class={`verdict ${tone}`} role="status">
