@@ -18,6 +18,8 @@ import (
 
 // Config is the effective configuration. Its paths are absolute.
 type Config struct {
+	// File is the configuration file, if one was looked for.
+	File          string
 	DataDir       datadir.Dir
 	ManifestsDirs []string
 	Fleet         Fleet
@@ -38,6 +40,9 @@ type Config struct {
 	WriteKubeconfigMode fs.FileMode
 
 	Datastore Datastore
+	Backup    Backup
+	// UpgradeKey is the file of the key that releases must be signed with, if any.
+	UpgradeKey string
 
 	Node            Node
 	Local           Local
@@ -99,6 +104,8 @@ func Default() Config {
 		HTTPSListenPort:     6443,
 		WriteKubeconfigMode: 0o600,
 		Datastore:           defaultDatastore(),
+		Backup:              defaultBackup(),
+		Local:               Local{ShutdownGrace: time.Minute},
 		Node:                NodeNone,
 		Storage:             Storage{TrashRetention: 7 * 24 * time.Hour},
 		AllowPrivileged:     true,

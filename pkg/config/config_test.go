@@ -138,6 +138,7 @@ func TestWriteReadsBack(t *testing.T) {
 		if err := want.Write(&printed); err != nil {
 			t.Fatal(err)
 		}
+		want.File = file
 		if got := load(t, Sources{File: write(t, file, printed.String())}); !reflect.DeepEqual(got, want) {
 			t.Fatalf("from\n%s\ngot  %+v\nwant %+v", &printed, got, want)
 		}

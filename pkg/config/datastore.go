@@ -4,8 +4,6 @@ import (
 	"fmt"
 	"strings"
 	"time"
-
-	"github.com/lite/lite/pkg/datadir"
 )
 
 // Datastore holds the settings of the datastore and its backups.
@@ -125,7 +123,7 @@ func period(zero bool) codec[time.Duration] {
 	}
 }
 
-func (d Datastore) validate(p *Problems, dir datadir.Dir) {
+func (d Datastore) validate(p *Problems) {
 	hasFiles := d.CAFile+d.CertFile+d.KeyFile != ""
 	switch {
 	case !d.Shared() && (hasFiles || d.ClusterSecret != ""):
@@ -142,25 +140,10 @@ func (d Datastore) validate(p *Problems, dir datadir.Dir) {
 	if d.Shared() && d.Sync != defaultDatastore().Sync {
 		p.Warnf("datastore-sync is for SQLite, and has no effect with datastore-endpoint")
 	}
-	if d.Shared() {
-		d.refuseBackups(p, dir)
+	if d.Shared() && d.AutoRestore {
+		p.Errorf("auto-restore: is for SQLite, as other servers may be using PostgreSQL or etcd: leave this out")
 	}
 	if d.AutoRestore && d.BackupInterval == 0 {
 		p.Warnf("auto-restore is on but backup-interval is 0, so it has only the backups that you make")
 	}
-}
-
-// refuseBackups keeps anyone from relying on backups that are never taken. It lets the defaults pass, as `lite config print` writes those.
-func (d Datastore) refuseBackups(p *Problems, dir datadir.Dir) {
-	refuse := func(name string, set bool) {
-		if set {
-			p.Errorf("%s: lite takes no backups of PostgreSQL or etcd: leave this out, and schedule pg_dump or `etcdctl snapshot save`",
-				name)
-		}
-	}
-	usual := defaultDatastore()
-	refuse("backup-interval", d.BackupInterval != 0 && d.BackupInterval != usual.BackupInterval)
-	refuse("backup-retention", d.BackupRetention != usual.BackupRetention)
-	refuse("backup-dir", d.BackupDir != dir.Backups())
-	refuse("auto-restore", d.AutoRestore)
 }

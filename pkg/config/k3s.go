@@ -76,9 +76,8 @@ type k3sRow struct {
 // k3sKeys has every key of `k3s server` and `k3s agent` that lite has no setting for.
 func k3sKeys() []k3sRow {
 	const (
-		log     = "lite logs to standard error, which systemd keeps"
-		backups = "lite's backups are set with backup-dir, backup-interval and backup-retention"
-		noEtcd  = "lite has no embedded etcd"
+		log    = "lite logs to standard error, which systemd keeps"
+		noEtcd = "lite has no embedded etcd"
 	)
 	return []k3sRow{
 		{"debug", ifOn(becomes("log-level", "debug"))},
@@ -119,14 +118,8 @@ func k3sKeys() []k3sRow {
 		{"etcd-disable-snapshots", ifOn(becomes("backup-interval", "0"))},
 		{"etcd-snapshot-dir", renamed("backup-dir")},
 		{"etcd-snapshot-retention", renamed("backup-retention")},
-		{"etcd-snapshot-schedule-cron", refused(backups + ": give backup-interval a duration such as 12h")},
-		{"etcd-s3", ifOn(refused(backups + ": copy backup-dir to S3 with a tool such as rclone"))},
-		{
-			"etcd-s3-endpoint etcd-s3-endpoint-ca etcd-s3-skip-ssl-verify etcd-s3-access-key etcd-s3-secret-key etcd-s3-session-token " +
-				"etcd-s3-bucket etcd-s3-bucket-lookup-type etcd-s3-region etcd-s3-folder etcd-s3-proxy etcd-s3-config-secret " +
-				"etcd-s3-insecure etcd-s3-timeout etcd-s3-retention",
-			refused(backups + ": copy backup-dir to S3 with a tool such as rclone"),
-		},
+		{"etcd-snapshot-schedule-cron", refused("lite's backups have no cron schedule: give backup-interval a duration such as 12h")},
+		{"etcd-s3-config-secret", refused("a restore needs these settings before there is a cluster: give them as etcd-s3-* keys")},
 		{"secrets-encryption-provider", needless("lite encrypts with secretbox")},
 
 		{"no-deploy", renamed("disable")},

@@ -41,7 +41,7 @@ node-label: [a=b]
 
 func TestK3sKeysAreRefusedWithARemedy(t *testing.T) {
 	for text, want := range map[string]string{
-		"cluster-init: true": "datastore-endpoint", "etcd-s3-secret-key: x": "copy backup-dir", "docker: yes please": "true or false",
+		"cluster-init: true": "datastore-endpoint", "etcd-s3-config-secret: x": "etcd-s3-* keys", "docker: yes please": "true or false",
 		"cluster-dns: 10.43.0.53": "disable: dns", "flannel-backend: udp": "wireguard-native", "node-taint: a=b": "NoSchedule",
 	} {
 		if _, problems := loadK3s(t, text, nil); problems.Err() == nil || !strings.Contains(problems.Error(), want) {

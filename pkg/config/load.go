@@ -3,6 +3,7 @@ package config
 import (
 	"cmp"
 	"maps"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -47,6 +48,7 @@ func Load(sources Sources) (Config, *Problems) {
 	file := cmp.Or(named, sources.FallbackFile)
 	if file != "" {
 		l.readFiles(file, named != "")
+		l.config.File, _ = filepath.Abs(file) // it has been read by that name
 	}
 	l.readEnv(env)
 	for _, name := range slices.Sorted(maps.Keys(sources.Flags)) {
@@ -61,6 +63,9 @@ func Load(sources Sources) (Config, *Problems) {
 		l.config.Role, l.config.Agent.inferred = RoleAgent, true
 	}
 	l.config.completeRole(func(name string) bool { return l.given[name] })
+	if !l.given["etcd-s3"] {
+		l.config.Backup.S3.Enabled = l.config.Backup.S3.Bucket != ""
+	}
 	l.config.complete()
 	l.config.validate(&l.problems)
 	return l.config, &l.problems

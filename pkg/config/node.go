@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 )
 
 // Local holds the settings of --node=local.
@@ -20,6 +21,8 @@ type Local struct {
 	Disabled        []Feature
 	KubeletArgs     []Arg
 	ProxyArgs       []Arg
+	// ShutdownGrace is the most that pods get to stop in.
+	ShutdownGrace time.Duration
 	// NoNetworkPolicy is k3s's way to say disable=network-policy.
 	NoNetworkPolicy bool
 	// EncryptPodTraffic extends WireGuard to the nodes that share a link.
@@ -91,6 +94,8 @@ func nodeSettings() []Setting {
 			boolean, func(c *Config) *bool { return &c.Local.NoNetworkPolicy }),
 		scalar("encrypt-pod-traffic", "use WireGuard also between nodes that share a network; on a server, this holds for every node",
 			boolean, func(c *Config) *bool { return &c.Local.EncryptPodTraffic }),
+		scalar("shutdown-grace-period", "`DURATION` within which the pods are stopped when the machine shuts down",
+			period(false), func(c *Config) *time.Duration { return &c.Local.ShutdownGrace }),
 		list("kubelet-arg", "`NAME=VALUE` flag of the local node's kubelet; repeatable",
 			upstreamArg, func(c *Config) *[]Arg { return &c.Local.KubeletArgs }),
 		list("kube-proxy-arg", "`NAME=VALUE` flag of its kube-proxy; repeatable",

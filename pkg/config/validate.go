@@ -33,7 +33,8 @@ func (c Config) validate(p *Problems) {
 			p.Warnf("manifests-dir: %s does not exist", dir)
 		}
 	}
-	c.Datastore.validate(p, c.DataDir)
+	c.Datastore.validate(p)
+	c.validateBackup(p)
 	c.validateNode(p)
 	c.validateRuntime(p)
 	c.validateSimulatedNodes(p)

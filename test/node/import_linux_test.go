@@ -120,7 +120,7 @@ func TestImportK3s(t *testing.T) {
 	box.Try(t, "mkdir -p /run/running/server/db/etcd/member; "+other).Expect(t, 1, "embedded etcd", "as manifests")
 
 	t.Log(box.Sh(t, "lite import k3s --dry-run; test -z \"$(ls -A /var/lib/lite)\"; test ! -e /etc/lite/config.yaml",
-		"CoreDNS", "PodSecurityPolicy.policy/strict", "join worker again", "etcd-s3-bucket does not carry over", "max-pods=50"))
+		"CoreDNS", "PodSecurityPolicy.policy/strict", "join worker again", "backups to S3 are off", "max-pods=50"))
 
 	t.Log("one that is killed while it copies can be run again, and no server starts meanwhile")
 	box.Try(t, `mkdir /run/dying; printf '#!/bin/sh\n/bin/cp "$@"; test $1 = -L || kill -9 $PPID\n' >/run/dying/cp; chmod +x /run/dying/cp

@@ -154,6 +154,10 @@ func (i *importer) translateSettings() error {
 			i.ask("the setting %s does not carry over: %v", name, err)
 		}
 	}
+	if len(i.lite["etcd-s3-bucket"]) > 0 || len(i.lite["etcd-s3"]) > 0 {
+		i.lite["etcd-s3"] = []string{"false"}
+		i.ask("backups to S3 are off, as lite sends them only encrypted: set backup-recipient to an age public key, and etcd-s3 to true")
+	}
 	return nil
 }
 
