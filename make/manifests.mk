@@ -8,3 +8,7 @@ bench-manifests: build ## time and memory for 1,000 and 10,000 objects
 
 fuzz-manifests: ## the manifest reader, for FUZZTIME
 	go test -vet=off -run '^$$' -fuzz FuzzFile -fuzzminimizetime 1s -fuzztime $(FUZZTIME) ./pkg/manifest/parse
+
+.PHONY: bench-fleet
+bench-fleet: ## 1,000 devices that poll one registry; needs docker-registry
+	go test -vet=off -run '^$$' -v -bench Polling -benchtime 1x ./test/fleet

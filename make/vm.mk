@@ -1,9 +1,17 @@
 SUITE ?= trixie
+# The last release, which a device upgrades from.
+RELEASED := 9a9451f
 VM := bin/vm-$(SUITE)
 
 .PHONY: test-vm
-test-vm: build $(VM)/root.img ## the node on an emulated 512 MB device with systemd and cgroup v2; needs root
-	CI=true LITE_BINARY='$(CURDIR)/bin/lite' go test -C test/vm -count=1 -vet=off -timeout 60m -v -machine '$(CURDIR)/$(VM)'
+test-vm: test-setup build $(VM)/root.img bin/lite-$(RELEASED) ## the node on an emulated 512 MB device with systemd and cgroup v2; needs root
+	CI=true LITE_BINARY='$(CURDIR)/bin/lite' go test -C test/vm -count=1 -vet=off -timeout 60m -v -run '$(ONLY)' \
+		-machine '$(CURDIR)/$(VM)' -released '$(CURDIR)/bin/lite-$(RELEASED)'
+
+bin/lite-$(RELEASED):
+	rm -rf $@.src && mkdir -p $@.src && git archive $(RELEASED) | tar -x -C $@.src
+	env -u GOFLAGS $(MAKE) -C $@.src build VERSION=$(RELEASED)
+	mv $@.src/bin/lite $@ && rm -rf $@.src
 
 $(VM)/root.img: test/vm/device.service
 	rm -rf $(VM) && mkdir -p $(VM)

@@ -32,6 +32,7 @@ contents:
   - {src: LICENSE, dst: /usr/share/licenses/lite/LICENSE, type: license, packager: rpm, file_info: *text}
 
 scripts:
+  preinstall: packaging/scripts/preinstall.sh
   postinstall: packaging/scripts/postinstall.sh
   preremove: packaging/scripts/preremove.sh
   postremove: packaging/scripts/postremove.sh

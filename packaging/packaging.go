@@ -19,6 +19,10 @@ var (
 	//go:embed systemd/node.conf
 	NodeDropIn string
 
+	// GuardUnit is a format, for a command, a variable and a target.
+	//go:embed systemd/lite-upgrade.service.in
+	GuardUnit string
+
 	// Account is the system user, in the format of sysusers.d.
 	//go:embed systemd/sysusers.conf
 	Account string

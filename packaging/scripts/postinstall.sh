@@ -27,9 +27,17 @@ may() {
 # A service that does not start must not leave the package half installed.
 if [ -n "$upgrade" ]; then
 	[ ! -d /run/systemd/system ] || systemctl daemon-reload || true
-	if may restart; then
+	# The guard is the binary that is known to run, if that has one.
+	guard=/usr/lib/lite/replaced
+	$guard upgrade --help 2>&1 | grep -q -- --rollback || guard=/usr/bin/lite
+	if ! may restart; then
+		:
+	elif [ -e /usr/lib/lite/replaced ] && [ ! -e /etc/systemd/system/lite.service ]; then
+		$guard upgrade --from-package || true
+	else
 		systemctl try-restart lite.service || true
 	fi
+	rm -f /usr/lib/lite/replaced
 elif may start; then
 	/usr/bin/lite install || true
 else

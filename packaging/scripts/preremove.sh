@@ -7,6 +7,7 @@ remove | 0) ;;
 esac
 
 if [ -d /run/systemd/system ]; then
+	systemctl disable --now lite-upgrade.service 2>/dev/null || true
 	systemctl stop lite.service || true
 fi
 # Without the binary, nothing could end the pods of a local node.
@@ -16,5 +17,6 @@ fi
 if command -v systemctl >/dev/null; then
 	systemctl disable lite.service || true
 fi
-rm -f /etc/systemd/system/lite.service.d/10-install.conf
+rm -rf /usr/lib/lite
+rm -f /etc/systemd/system/lite-upgrade.service /etc/systemd/system/lite.service.d/10-install.conf
 rmdir /etc/systemd/system/lite.service.d 2>/dev/null || true

@@ -9,18 +9,22 @@ import (
 	"log/slog"
 	"net/netip"
 	"slices"
+	"sync/atomic"
 	"testing/fstest"
 	"time"
 
 	"k8s.io/client-go/informers"
 
 	"github.com/lite/lite/manifests"
+	"github.com/lite/lite/pkg/backup"
 	"github.com/lite/lite/pkg/channel"
 	"github.com/lite/lite/pkg/clients"
 	"github.com/lite/lite/pkg/config"
 	"github.com/lite/lite/pkg/lifecycle"
 	"github.com/lite/lite/pkg/node/dns"
+	"github.com/lite/lite/pkg/node/kubelet"
 	"github.com/lite/lite/pkg/node/network"
+	"github.com/lite/lite/pkg/node/quiesce"
 	"github.com/lite/lite/pkg/node/runtime/containerd"
 	"github.com/lite/lite/pkg/node/teardown"
 	"github.com/lite/lite/pkg/pki"
@@ -34,6 +38,9 @@ const cacheTimeout = 5 * time.Second
 type Node struct {
 	options options
 	network *network.Manager
+	backups *backup.Scheduler
+	kubelet kubelet.Handle
+	pods    atomic.Pointer[quiesce.Pods]
 }
 
 // New parses the arguments of the kubelet and the proxy. It needs valid ranges, and the feature gates set.
@@ -69,12 +76,12 @@ func (*Node) EndPods(ctx context.Context, log *slog.Logger) {
 func (n *Node) Start(
 	ctx context.Context, m *lifecycle.Manager, api clients.Factory, caches informers.SharedInformerFactory, watchdog time.Duration,
 ) error {
-	return start(ctx, m, n.options, n.network, cluster{api: api, caches: caches}, watchdog)
+	return n.start(ctx, m, n.options, n.network, cluster{api: api, caches: caches}, watchdog)
 }
 
 // JoinAndStart runs the node as a member of another's cluster.
 func (n *Node) JoinAndStart(ctx context.Context, m *lifecycle.Manager, watchdog time.Duration) error {
-	c, o, err := joinCluster(ctx, m, n.options)
+	c, o, err := joinCluster(ctx, m, n.options, n.podsAreStopped)
 	if err != nil {
 		return err
 	}
@@ -82,14 +89,22 @@ func (n *Node) JoinAndStart(ctx context.Context, m *lifecycle.Manager, watchdog 
 	if err != nil {
 		return err
 	}
+	c.kept.FollowPods(o.network.Reserve)
 	if err := startRelay(m, o, c); err != nil {
 		return err
 	}
 	c.tunnels = startTunnels(m, o, c.member, network)
-	return start(ctx, m, o, network, c, watchdog)
+	return n.start(ctx, m, o, network, c, watchdog)
 }
 
-func start(ctx context.Context, m *lifecycle.Manager, o options, network *network.Manager, c cluster, watchdog time.Duration) error {
+func (n *Node) podsAreStopped() bool {
+	pods := n.pods.Load()
+	return pods != nil && pods.Stopped()
+}
+
+func (n *Node) start(
+	ctx context.Context, m *lifecycle.Manager, o options, network *network.Manager, c cluster, watchdog time.Duration,
+) error {
 	// The features come first, as pods that have outlived a restart are waiting for them.
 	m.Begin("node-services")
 	name, id, err := c.identity(o.cfg)
@@ -103,12 +118,14 @@ func start(ctx context.Context, m *lifecycle.Manager, o options, network *networ
 	informers, cached := m.Group("informers"), make(chan struct{})
 	env := env{
 		options: o, Name: name, ID: id, Clients: c.api, Informers: c.caches, Cached: cached, Member: c.member,
-		Tunnels: c.tunnels, Network: network, Runtime: runtime, Log: m.Log,
+		Tunnels: c.tunnels, Network: network, Runtime: runtime, Log: m.Log, Kubelet: &n.kubelet, Backups: n.backups,
+		Pods: &quiesce.Pods{Kubelet: &n.kubelet, Grace: o.cfg.Local.ShutdownGrace, Log: m.Log},
 	}
 	startFeatures, err := features.Enabled(o.cfg).Build(m, env, m.Routes)
 	if err != nil {
 		return err
 	}
+	n.pods.Store(env.Pods)
 	kubelet := newKubelet(env)
 	c.caches.Start(informers.Context.Done())
 	informers.Go(func(ctx context.Context) error {

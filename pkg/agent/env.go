@@ -9,9 +9,12 @@ import (
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/tools/cache"
 
+	"github.com/lite/lite/pkg/backup"
 	"github.com/lite/lite/pkg/clients"
 	joinclient "github.com/lite/lite/pkg/join/client"
+	"github.com/lite/lite/pkg/node/kubelet"
 	"github.com/lite/lite/pkg/node/network"
+	"github.com/lite/lite/pkg/node/quiesce"
 	"github.com/lite/lite/pkg/resync"
 )
 
@@ -31,6 +34,10 @@ type env struct {
 	Network *network.Manager
 	// Runtime starts after the features, which may add to it.
 	Runtime *runtime
+	Kubelet *kubelet.Handle
+	Pods    *quiesce.Pods
+	// Backups is nil on an agent.
+	Backups *backup.Scheduler
 	Log     *slog.Logger
 }
 

@@ -15,6 +15,7 @@ var features = lifecycle.Table[env]{
 	{Name: "servicelb", Disable: config.FeatureServiceLB, New: newPortProber},
 	{Name: "ingress", Disable: config.FeatureIngress, FirstUse: firstIngress, New: newIngress},
 	{Name: "local-storage", Disable: config.FeatureLocalStorage, Objects: "local-storage.yaml", New: newLocalStorage},
+	{Name: "quiescing", New: newQuiescer},
 	{Name: "cni", Disable: config.FeatureCNI, New: newCNI},
 	{Name: "network-policy", Disable: config.FeatureNetworkPolicy, When: config.Config.EnforcesPolicies, New: newEnforcer},
 	{Name: "wireguard", Disable: config.FeatureWireGuard, When: hasPeers, New: newOverlay},

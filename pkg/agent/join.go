@@ -21,6 +21,7 @@ import (
 	"github.com/lite/lite/pkg/join"
 	joinclient "github.com/lite/lite/pkg/join/client"
 	"github.com/lite/lite/pkg/lifecycle"
+	"github.com/lite/lite/pkg/node/offline"
 	"github.com/lite/lite/pkg/node/registration"
 	"github.com/lite/lite/pkg/nodes"
 	"github.com/lite/lite/pkg/status"
@@ -36,6 +37,7 @@ type cluster struct {
 	// Only an agent has these.
 	member  *joinclient.Member
 	tunnels *joinclient.Tunnels
+	kept    *offline.Transport
 	apiPort uint16
 }
 
@@ -51,7 +53,7 @@ func (c cluster) identity(cfg config.Config) (name, id string, err error) {
 }
 
 // joinCluster also returns the options with the settings that the cluster has chosen.
-func joinCluster(ctx context.Context, m *lifecycle.Manager, o options) (cluster, options, error) {
+func joinCluster(ctx context.Context, m *lifecycle.Manager, o options, podsAreStopped func() bool) (cluster, options, error) {
 	m.Begin("join")
 	name, _, err := cluster{}.identity(o.cfg)
 	if err != nil {
@@ -77,18 +79,29 @@ func joinCluster(ctx context.Context, m *lifecycle.Manager, o options) (cluster,
 	}
 	current.Store(&adopted)
 	m.Go("member", member.Run)
+	kept := offline.New(member.Config().Transport, offline.Options{
+		Dir: o.cfg.DataDir.Offline(), Node: name, Expired: member.Expired, Paused: podsAreStopped,
+	})
+	m.Defer(func() error {
+		kept.Flush()
+		return nil
+	})
 	m.AddCheck(func(_ context.Context, r *status.Report) (problems []string) {
 		for _, server := range member.Servers() {
 			r.Servers = append(r.Servers, "https://"+server)
 		}
 		r.Warnings = append(r.Warnings, member.Warnings()...)
 		r.Certificates, problems = member.Report()
-		return problems
+		return append(problems, kept.Problems()...)
 	})
 	m.Log.Info("a member of the cluster", "node", name, "server", member.Servers()[0])
-	api := clients.Factory{For: func(string, ...string) *rest.Config { return member.Config() }, Rate: o.cfg.Rate()}
+	api := clients.Factory{Rate: o.cfg.Rate(), For: func(string, ...string) *rest.Config {
+		config := member.Config()
+		config.Transport = kept
+		return config
+	}}
 	caches := informers.NewSharedInformerFactoryWithOptions(api.Admin("node"), 0, informers.WithTransform(upstream.DropManagedFields))
-	return cluster{api: api, caches: caches, member: member, apiPort: told.APIPort}, adopted, nil
+	return cluster{api: api, caches: caches, member: member, kept: kept, apiPort: told.APIPort}, adopted, nil
 }
 
 func (o options) describe(r *join.Request) {

@@ -48,7 +48,7 @@ func newKubelet(env env) *nodeKubelet {
 		Client: env.Clients.Admin("node").CoreV1().Nodes(), Cache: cached.Lister(),
 		Marks: registration.NewMarks(env.cfg),
 	}
-	k.heartbeat = &kubelet.Heartbeat{Stored: func() bool { return len(cached.Informer().GetStore().ListKeys()) > 1 }}
+	k.heartbeat = &kubelet.Heartbeat{Kubelet: env.Kubelet, Stored: func() bool { return len(cached.Informer().GetStore().ListKeys()) > 1 }}
 	if env.Member != nil {
 		k.heartbeat.OnFailure = env.Member.FailOver
 	} else if !env.cfg.Elects() {

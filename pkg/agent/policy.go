@@ -4,6 +4,7 @@ package agent
 
 import (
 	"context"
+	"path/filepath"
 
 	"github.com/dustin/go-humanize/english"
 	"k8s.io/client-go/informers"
@@ -29,6 +30,7 @@ func PolicySource(cfg config.Config, caches informers.SharedInformerFactory, cli
 func newEnforcer(_ context.Context, env env) (lifecycle.Service, error) {
 	enforcer, client := &policy.Enforcer{Network: env.network, Log: env.Log}, env.Clients.Admin("node")
 	if env.Member != nil {
+		enforcer.Kept = filepath.Join(env.cfg.DataDir.Node(), "policies.json")
 		enforcer.Ask = policy.Remote(client.CoreV1().RESTClient(), join.PoliciesPath)
 	} else {
 		source, err := PolicySource(env.cfg, env.Informers, client)

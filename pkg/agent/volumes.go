@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"net/http"
-	"path/filepath"
 
 	"github.com/lite/lite/pkg/admin"
 	"github.com/lite/lite/pkg/channel"
@@ -21,7 +20,7 @@ func newLocalStorage(ctx context.Context, env env) (lifecycle.Service, error) {
 	cfg, client, core := env.cfg, env.Clients.Admin("node"), env.Informers.Core().V1()
 	claims, stored := core.PersistentVolumeClaims(), core.PersistentVolumes()
 	volumes := &storage.Provisioner{
-		Dir: cfg.Storage.Path, RootsFile: filepath.Join(cfg.DataDir.Node(), "storage-directories"), KubeletDir: cfg.DataDir.Node(),
+		Dir: cfg.Storage.Path, RootsFile: cfg.DataDir.StorageRoots(), KubeletDir: cfg.DataDir.Node(),
 		Retention: cfg.Storage.TrashRetention,
 		Node:      storage.Node{Name: env.Name, ID: env.ID, Server: env.Member == nil},
 		Client:    client.CoreV1(), Claims: claims.Lister(), Volumes: stored.Lister(),

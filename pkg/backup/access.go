@@ -131,17 +131,24 @@ func revoke(ctx context.Context, dir datadir.Dir, grants []Grant) error {
 	if len(grants) == 0 {
 		return nil
 	}
-	store, err := sqlite.Open(ctx, sqlite.Options{Dir: staged(dir, dbDir), Marker: staged(dir, "revoking.json")})
+	return editStaged(ctx, dir, func(client *kubernetes.Client) error {
+		for _, g := range grants {
+			if _, err := client.OptimisticDelete(ctx, g.key, g.revision, kubernetes.DeleteOptions{GetOnFailure: true}); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+// editStaged has the staged database to itself, so a revision that it has read still matches.
+func editStaged(ctx context.Context, dir datadir.Dir, edit func(*kubernetes.Client) error) error {
+	store, err := sqlite.Open(ctx, sqlite.Options{Dir: staged(dir, dbDir), Marker: staged(dir, "editing.json")})
 	if err != nil {
 		return err
 	}
 	client := store.NewClient()
-	for _, g := range grants {
-		// Nothing else has the database open, so the revision matches.
-		if _, err = client.OptimisticDelete(ctx, g.key, g.revision, kubernetes.DeleteOptions{GetOnFailure: true}); err != nil {
-			break
-		}
-	}
+	err = edit(client)
 	_ = client.Close() // every write has been answered
 	return errors.Join(err, store.Close())
 }

@@ -1,6 +1,6 @@
 // Package backup writes, keeps and restores archives of a data directory.
 //
-// An archive is a gzipped tar file of regular files only:
+// An archive is a gzipped tar file, which may be encrypted with age. Its head has only regular files:
 //
 //	lite-backup.json       the Header, always first
 //	db/state.db            a snapshot of the database
@@ -8,7 +8,14 @@
 //	manifests/...          the default manifests directory
 //	other-manifests/N/...  the Nth of Header.OtherManifests, from 1
 //	other-manifests/inputs/N/...  the Nth of Header.Inputs, from 1
-//	SHA256SUMS             of all the above, always last, as sha256sum writes it
+//	config/N/...           the Nth of Header.Config, from 1
+//	SHA256SUMS             of all the above, as sha256sum writes it
+//
+// Format 1 has no config, and ends there. Format 2 goes on with whole directories, which can be far larger:
+//
+//	volumes/NAME/...       each of Header.Volumes
+//	images/..., static/..., sources/...  those of the data directory
+//	lite-backup-end.json   the checksum of these directories, and what is wrong with their copy
 package backup
 
 import (
@@ -25,12 +32,17 @@ import (
 	"strings"
 	"time"
 
+	"github.com/lite/lite/pkg/backup/s3"
+	"github.com/lite/lite/pkg/datadir"
 	"github.com/lite/lite/pkg/datastore/sqlite"
 	"github.com/lite/lite/pkg/ioerr"
 )
 
-// format changes when an older lite could no longer restore an archive.
-const format = 1
+// An archive has the lowest format that can hold it, so that an earlier lite restores all that it could.
+const (
+	plainFormat = 1
+	format      = 2
+)
 
 const (
 	headerName   = "lite-backup.json"
@@ -41,6 +53,7 @@ const (
 	pkiDir            = "pki"
 	manifestsDir      = "manifests"
 	otherManifestsDir = "other-manifests"
+	configDir         = "config"
 )
 
 // Kind says why a backup was taken.
@@ -74,26 +87,28 @@ type Header struct {
 	Inputs []string `json:"inputs,omitempty"`
 	// Skipped names the manifest files that could not be read, with the reason.
 	Skipped []string `json:"skipped,omitempty"`
+
+	// The rest is of format 2. Its paths are those on the machine that took the backup.
+	DataDir datadir.Dir `json:"dataDir,omitempty"`
+	Config  []string    `json:"config,omitempty"`
+	Volumes []string    `json:"volumes,omitempty"`
+	// VolumeBytes is the room that the volumes take, and DataBytes that of the other directories.
+	VolumeBytes int64 `json:"volumeBytes,omitempty"`
+	DataBytes   int64 `json:"dataBytes,omitempty"`
 }
 
 type archiveWriter struct {
-	gzip    *gzip.Writer
 	tar     *tar.Writer
 	created time.Time
 	sums    bytes.Buffer
 }
 
 func newArchiveWriter(w io.Writer, h Header) (*archiveWriter, error) {
-	// Higher levels cost a small machine much time for little gain.
-	zip, err := gzip.NewWriterLevel(w, gzip.BestSpeed)
-	if err != nil {
-		return nil, err
-	}
 	data, err := json.MarshalIndent(h, "", "  ")
 	if err != nil {
 		return nil, err
 	}
-	a := &archiveWriter{gzip: zip, tar: tar.NewWriter(zip), created: h.Created}
+	a := &archiveWriter{tar: tar.NewWriter(w), created: h.Created}
 	return a, a.addBytes(headerName, append(data, '\n'))
 }
 
@@ -113,12 +128,7 @@ func (a *archiveWriter) addBytes(name string, data []byte) error {
 	return a.add(name, int64(len(data)), bytes.NewReader(data))
 }
 
-func (a *archiveWriter) close() error {
-	if err := a.addBytes(sumsName, bytes.Clone(a.sums.Bytes())); err != nil {
-		return err
-	}
-	return errors.Join(a.tar.Close(), a.gzip.Close())
-}
+func (a *archiveWriter) endHead() error { return a.addBytes(sumsName, bytes.Clone(a.sums.Bytes())) }
 
 func sumLine(name string, sum []byte) string {
 	if escaped := strings.NewReplacer(`\`, `\\`, "\n", `\n`, "\r", `\r`).Replace(name); escaped != name {
@@ -139,10 +149,10 @@ type archiveReader struct {
 // newArchiveReader reads no further than the header.
 func newArchiveReader(r io.Reader) (*archiveReader, error) {
 	zip, err := gzip.NewReader(r)
-	if _, unreadable := errors.AsType[*fs.PathError](err); unreadable {
-		return nil, err
-	} else if err != nil {
+	if errors.Is(err, gzip.ErrHeader) || err == io.EOF || err == io.ErrUnexpectedEOF {
 		return nil, errForeign
+	} else if err != nil {
+		return nil, err
 	}
 	a := &archiveReader{gzip: zip, tar: tar.NewReader(zip)}
 	entry, err := a.tar.Next()
@@ -166,7 +176,7 @@ func newArchiveReader(r io.Reader) (*archiveReader, error) {
 	return a, nil
 }
 
-// walk hands each file to visit, and then checks the archive as a whole. Only
+// walk hands each file of the head to visit, and then checks that as a whole. Only
 // if it returns nil can what visit saw be trusted; the names are safe at once.
 func (a *archiveReader) walk(ctx context.Context, visit func(name string, size int64, content io.Reader) error) error {
 	seen := map[string]bool{}
@@ -183,15 +193,7 @@ func (a *archiveReader) walk(ctx context.Context, visit func(name string, size i
 		}
 		seen[entry.Name] = true
 		digest := sha256.New()
-		content := io.TeeReader(readerFunc(func(p []byte) (int, error) {
-			n, err := a.tar.Read(p)
-			if err != nil && err != io.EOF {
-				return n, damaged(err)
-			} else if ctx.Err() != nil {
-				return n, ctx.Err()
-			}
-			return n, err
-		}), digest)
+		content := a.content(ctx, digest)
 		if err := visit(entry.Name, entry.Size, content); err != nil {
 			return err
 		}
@@ -202,6 +204,19 @@ func (a *archiveReader) walk(ctx context.Context, visit func(name string, size i
 	}
 }
 
+// content reads the current member into a checksum.
+func (a *archiveReader) content(ctx context.Context, digest io.Writer) io.Reader {
+	return io.TeeReader(readerFunc(func(p []byte) (int, error) {
+		n, err := a.tar.Read(p)
+		if err != nil && err != io.EOF {
+			return n, damaged(err)
+		} else if ctx.Err() != nil {
+			return n, ctx.Err()
+		}
+		return n, err
+	}), digest)
+}
+
 func (a *archiveReader) finish(seen map[string]bool) error {
 	sums, err := io.ReadAll(io.LimitReader(a.tar, int64(a.sums.Len())+1))
 	if err != nil {
@@ -210,6 +225,16 @@ func (a *archiveReader) finish(seen map[string]bool) error {
 	if !bytes.Equal(sums, a.sums.Bytes()) {
 		return errors.New("it is damaged: its checksums do not match")
 	}
+	if !seen[databaseName] {
+		return errors.New("it holds no database")
+	}
+	if a.header.Format > plainFormat {
+		return nil
+	}
+	return a.checkEnd()
+}
+
+func (a *archiveReader) checkEnd() error {
 	if entry, err := a.tar.Next(); err == nil {
 		return fmt.Errorf("it holds %q after its checksums", entry.Name)
 	} else if err != io.EOF {
@@ -219,9 +244,6 @@ func (a *archiveReader) finish(seen map[string]bool) error {
 	if _, err := io.Copy(io.Discard, a.gzip); err != nil {
 		return damaged(err)
 	}
-	if !seen[databaseName] {
-		return errors.New("it holds no database")
-	}
 	return nil
 }
 
@@ -229,7 +251,7 @@ func (a *archiveReader) finish(seen map[string]bool) error {
 func belongs(name string) bool {
 	top, _, nested := strings.Cut(name, "/")
 	return name == databaseName ||
-		nested && isLocal(name) && (top == pkiDir || top == manifestsDir || top == otherManifestsDir)
+		nested && isLocal(name) && (top == pkiDir || top == manifestsDir || top == otherManifestsDir || top == configDir)
 }
 
 // isLocal is fs.ValidPath without its demand for UTF-8, which Linux does not make.
@@ -240,6 +262,8 @@ func damaged(err error) error {
 		return errors.New("it is truncated")
 	} else if ioerr.Unread(err) {
 		return ioerr.Explain(err)
+	} else if errors.As(err, new(s3.Error)) {
+		return err
 	}
 	return fmt.Errorf("it is damaged: %w", err)
 }

@@ -24,7 +24,7 @@ import (
 func restored(t *testing.T, archive string) map[string]string {
 	t.Helper()
 	dir := datadir.Dir(t.TempDir())
-	_, err := Restore(t.Context(), archive, dir)
+	_, err := restoreFile(t.Context(), archive, dir)
 	must(t, err)
 	return stoppedState(t, dir)
 }
@@ -54,7 +54,7 @@ func TestBackupUnderLoadIsOfOneMoment(t *testing.T) {
 	var load sync.WaitGroup
 	defer load.Wait()
 	defer close(done)
-	for _, work := range []func(int){round, func(int) { must(t, s.Store.Purge(t.Context())) }} {
+	for _, work := range []func(int){round, func(int) { must(t, s.db().Purge(t.Context())) }} {
 		load.Go(func() {
 			for n := 1; ; n++ {
 				select {
@@ -109,7 +109,7 @@ func TestSchedule(t *testing.T) {
 	stranger.BackupDir = s.DataDir.Backups()
 	due := func(why string, interval time.Duration, want bool) {
 		t.Helper()
-		if e, err := s.CreateIfDue(t.Context(), interval, 2); err != nil || (e != nil) != want {
+		if e, err := s.CreateIfDue(t.Context(), interval, 2, ClusterOnly); err != nil || (e != nil) != want {
 			t.Fatalf("%s: got %v, %v", why, e, err)
 		}
 	}
@@ -120,7 +120,7 @@ func TestSchedule(t *testing.T) {
 	due("only Leases and Events changed", 0, false)
 	put(t, s, "/registry/pods/default/a", "created")
 	due("it is too early", time.Hour, false)
-	must(t, s.Store.Close())
+	must(t, s.db().Close())
 	s = open(t, s.DataDir)
 	due("a restart does not make it later", time.Hour, false)
 	due("an object changed", 0, true)
@@ -145,7 +145,7 @@ func TestBackupBeforeAnotherVersion(t *testing.T) {
 	} {
 		s.Version = start.version
 		put(t, s, "/changed", start.version)
-		must(t, s.Store.Close())
+		must(t, s.db().Close())
 		e, err := s.Begin(t.Context(), s.DataDir)
 		s = open(t, s.DataDir)
 		must(t, err)
@@ -167,17 +167,17 @@ func TestShortOfSpace(t *testing.T) {
 	first := create(t, s, Scheduled)
 	put(t, s, "/changed", "value")
 	write(t, filepath.Join(s.BackupDir, "other"), strings.Repeat("x", 10<<20))
-	if _, err := s.CreateIfDue(t.Context(), 0, 1); !errors.Is(err, errNoSpace) {
+	if _, err := s.CreateIfDue(t.Context(), 0, 1, ClusterOnly); !errors.Is(err, errNoSpace) {
 		t.Errorf("a scheduled backup gives %v", err)
 	}
 
 	// The room goes while a manual one is under way.
 	var fill sync.Once
-	_, err := s.Create(t.Context(), Manual, func(float64) { fill.Do(func() { t.Cleanup(smalldisk.Fill(t, s.BackupDir)) }) })
+	_, err := s.Create(t.Context(), Manual, ClusterOnly, func(float64) { fill.Do(func() { t.Cleanup(smalldisk.Fill(t, s.BackupDir)) }) })
 	if names, _ := os.ReadDir(s.BackupDir); err == nil || len(names) != 3 {
 		t.Errorf("got %v, and the directory holds %v", err, names)
 	}
-	if _, err := Restore(t.Context(), first.Path, datadir.Dir(s.BackupDir+"/data")); err == nil {
+	if _, err := restoreFile(t.Context(), first.Path, datadir.Dir(s.BackupDir+"/data")); err == nil {
 		t.Error("a restore onto a full disk succeeds")
 	}
 	restored(t, first.Path)

@@ -6,13 +6,14 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"math"
 	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
 	"strconv"
 	"syscall"
+
+	"filippo.io/age"
 
 	"github.com/lite/lite/pkg/atomicfile"
 	"github.com/lite/lite/pkg/datadir"
@@ -22,7 +23,7 @@ import (
 // reserve is the room that a scheduled backup leaves free.
 const reserve = 64 << 20
 
-var archiveName = regexp.MustCompile(`^lite-([0-9]{1,18})-[a-z]+\.tar\.gz$`)
+var archiveName = regexp.MustCompile(`^lite-([0-9]{1,18})-[a-z]+\.tar\.gz(\.age)?$`)
 
 // Entry is an archive in the backup directory.
 type Entry struct {
@@ -31,6 +32,11 @@ type Entry struct {
 	Path      string `json:"path"`
 	SizeBytes int64  `json:"sizeBytes"`
 	Header
+	// Copy is known only of a backup that has just been taken, and so is SentBytes of one in S3.
+	Copy      Copy  `json:"copy,omitzero"`
+	SentBytes int64 `json:"sentBytes,omitempty"`
+	// Encrypted means that it takes an age key to read.
+	Encrypted bool `json:"encrypted,omitempty"`
 	// Problem says why the header could not be read.
 	Problem string `json:"problem,omitempty"`
 }
@@ -49,9 +55,9 @@ func (s Setup) List(dataDir datadir.Dir) ([]Entry, error) {
 		if match == nil {
 			continue
 		}
-		e := Entry{Path: filepath.Join(dir, name)}
+		e := Entry{Path: filepath.Join(dir, name), Encrypted: match[2] != ""}
 		e.Sequence, _ = strconv.ParseInt(match[1], 10, 64) // The pattern admits only numbers that fit.
-		e.Header, err = readHeader(e.Path)
+		e.Header, err = readHeader(e.Path, dataDir)
 		if errors.Is(err, syscall.EMFILE) || errors.Is(err, syscall.ENFILE) {
 			return nil, fmt.Errorf("listing backups: %w", ioerr.Explain(err))
 		} else if err != nil {
@@ -66,30 +72,10 @@ func (s Setup) List(dataDir datadir.Dir) ([]Entry, error) {
 	return list, nil
 }
 
-func openArchive(path string) (*os.File, error) {
-	// Opening a pipe would block, and a restore reads the file twice.
-	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
-		return nil, errors.New("it is not a regular file")
-	}
-	return os.Open(path)
-}
-
-// readArchive reads from the file's start.
-func readArchive(f *os.File, use func(*archiveReader) error) error {
-	a, err := newArchiveReader(io.NewSectionReader(f, 0, math.MaxInt64))
-	if err != nil {
-		return err
-	}
-	return use(a)
-}
-
-func readHeader(path string) (h Header, err error) {
-	f, err := openArchive(path)
-	if err != nil {
-		return h, err
-	}
-	defer func() { _ = f.Close() }()
-	err = readArchive(f, func(a *archiveReader) error { h = a.header; return nil })
+func readHeader(path string, dir datadir.Dir) (h Header, err error) {
+	err = withOwn(path, dir, func(a *Archive) error {
+		return a.read(context.Background(), func(r *archiveReader) error { h = r.header; return nil })
+	})
 	return h, err
 }
 
@@ -107,66 +93,76 @@ func (s Setup) Own(dataDir datadir.Dir) ([]Entry, error) {
 }
 
 // Create adds a backup to the backup directory, and reads it back.
-func (s Source) Create(ctx context.Context, kind Kind, progress Progress) (Entry, error) {
+func (s Source) Create(ctx context.Context, kind Kind, content Content, progress Progress) (e Entry, err error) {
 	dir := s.Dir(s.DataDir)
 	if err := atomicfile.MkdirAll(dir, 0o700); err != nil {
 		return Entry{}, fmt.Errorf("creating the backup directory: %w: make it writable or pass another --backup-dir", err)
-	}
-	if err := s.checkSpace(ctx, dir, kind); err != nil {
-		return Entry{}, err
 	}
 	list, err := s.List(s.DataDir)
 	if err != nil {
 		return Entry{}, err
 	}
-	e := Entry{Sequence: 1}
+	e.Sequence, e.Encrypted = 1, s.encryptsIn(dir, s.DataDir)
 	if len(list) > 0 {
 		e.Sequence = list[len(list)-1].Sequence + 1
 	}
-	e.Path = filepath.Join(dir, fmt.Sprintf("lite-%06d-%s.tar.gz", e.Sequence, kind))
+	e.Path = filepath.Join(dir, fmt.Sprintf("lite-%06d-%s%s", e.Sequence, kind, Suffix))
+	places, recipients := []string{dir}, []age.Recipient(nil)
+	if e.Encrypted {
+		own, err := ownRecipient(s.DataDir)
+		if err != nil {
+			return Entry{}, err
+		}
+		if recipients, err = s.recipients(); err != nil {
+			return Entry{}, err
+		}
+		e.Path, places, recipients = e.Path+EncryptedSuffix, s.scratchDirs(s.DataDir), append(recipients, own)
+	}
+	c, err := s.survey(ctx, kind, content)
+	if err != nil {
+		return Entry{}, err
+	}
+	if err := s.checkSpace(ctx, dir, c); err != nil {
+		return Entry{}, err
+	}
 
 	// The name is fixed so that the next backup clears what a crash left.
 	temporary := filepath.Join(dir, ".backup-"+clusterID(s.DataDir)+".tmp")
 	_ = os.Remove(temporary) // If it stays, creating it fails below.
 	defer func() { _ = os.Remove(temporary) }()
 	err = createFile(temporary, func(w io.Writer) error {
-		c, err := s.capture(ctx, kind, []string{dir}, progress)
-		if err != nil {
+		if err := s.snapshot(ctx, c, places, progress); err != nil {
 			return err
 		}
-		e.Header = c.Header
+		c.recipients = recipients
 		return c.Write(ctx, w, progress)
 	})
 	if err != nil {
 		return Entry{}, err
 	}
-	if _, _, err := Verify(ctx, temporary); err != nil {
+	if err := verifyOwn(ctx, temporary, s.DataDir); err != nil {
 		return Entry{}, err
 	}
 	info, err := os.Stat(temporary)
 	if err != nil {
 		return Entry{}, err
 	}
-	e.SizeBytes = info.Size()
+	e.Header, e.Copy, e.SizeBytes = c.Header, c.Copy, info.Size()
 	return e, publish(temporary, e.Path)
 }
 
 // checkSpace refuses a backup that could fill the file system of dir: at worst
-// it needs the size of the data twice, for the snapshot and for the archive.
-func (s Source) checkSpace(ctx context.Context, dir string, kind Kind) error {
-	files, err := s.collect()
-	if err != nil {
-		return err
-	}
+// it needs the size of the database twice, for the snapshot and for the archive.
+func (s Source) checkSpace(ctx context.Context, dir string, c *Capture) error {
 	used, err := s.Store.UsedBytes(ctx)
 	if err != nil {
 		return err
 	}
-	need := 2 * used
-	for _, m := range files.members {
+	need := 2*used + c.Header.VolumeBytes + c.Header.DataBytes
+	for _, m := range c.members {
 		need += m.size
 	}
-	if kind == Scheduled {
+	if c.Header.Kind == Scheduled {
 		need += reserve
 	}
 	return needSpace(dir, need)

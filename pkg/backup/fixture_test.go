@@ -1,6 +1,7 @@
 package backup
 
 import (
+	"context"
 	"errors"
 	"io/fs"
 	"log/slog"
@@ -8,11 +9,14 @@ import (
 	"path/filepath"
 	"testing"
 
+	"filippo.io/age"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/lite/lite/pkg/datadir"
 	"github.com/lite/lite/pkg/datastore/sqlite"
 )
+
+const volume = "pvc-1_shop_db"
 
 func must(t *testing.T, err error) {
 	t.Helper()
@@ -31,6 +35,18 @@ func options(dir datadir.Dir) sqlite.Options {
 	o := StoreOptions(dir)
 	o.Log = slog.New(slog.DiscardHandler)
 	return o
+}
+
+// db is the store of a Source that open has made.
+func (s Source) db() *sqlite.Store { return s.Store.(*sqlite.Store) }
+
+func restoreFile(ctx context.Context, path string, dir datadir.Dir, identities ...age.Identity) (Restored, error) {
+	archive, err := OpenFile(path, identities)
+	if err != nil {
+		return Restored{}, err
+	}
+	defer archive.Close()
+	return Restore(ctx, archive, dir, dir.Storage())
 }
 
 func open(t *testing.T, dir datadir.Dir) Source {
@@ -54,7 +70,7 @@ func cluster(t *testing.T, dir, name string) Source {
 
 func put(t *testing.T, s Source, key, value string) {
 	t.Helper()
-	c := s.Store.NewClient()
+	c := s.db().NewClient()
 	defer func() { _ = c.Close() }()
 	_, err := c.Put(t.Context(), key, value)
 	must(t, err)
@@ -62,7 +78,7 @@ func put(t *testing.T, s Source, key, value string) {
 
 func create(t *testing.T, s Source, kind Kind) Entry {
 	t.Helper()
-	e, err := s.Create(t.Context(), kind, nil)
+	e, err := s.Create(t.Context(), kind, ClusterOnly, nil)
 	must(t, err)
 	return e
 }
@@ -87,8 +103,8 @@ func files(t *testing.T, root string, parts ...string) map[string]string {
 // state is what a backup preserves: files and keys.
 func state(t *testing.T, s Source) map[string]string {
 	t.Helper()
-	found := files(t, string(s.DataDir), pkiDir, manifestsDir)
-	c := s.Store.NewClient()
+	found := files(t, string(s.DataDir), pkiDir, manifestsDir, "images", "storage/"+volume)
+	c := s.db().NewClient()
 	defer func() { _ = c.Close() }()
 	response, err := c.KV.Get(t.Context(), "/", clientv3.WithPrefix())
 	must(t, err)
@@ -102,6 +118,6 @@ func state(t *testing.T, s Source) map[string]string {
 func stoppedState(t *testing.T, dir datadir.Dir) map[string]string {
 	t.Helper()
 	s := open(t, dir)
-	defer func() { must(t, s.Store.Close()) }()
+	defer func() { must(t, s.db().Close()) }()
 	return state(t, s)
 }

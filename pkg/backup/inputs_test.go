@@ -17,7 +17,7 @@ func TestARestoredChartFolderIsTheSameChart(t *testing.T) {
 		must(t, os.WriteFile(filepath.Join(root, name), []byte(name), 0o600))
 	}
 	dir := datadir.Dir(t.TempDir())
-	_, err := Restore(t.Context(), create(t, s, Manual).Path, dir)
+	_, err := restoreFile(t.Context(), create(t, s, Manual).Path, dir)
 	must(t, err)
 	before, err := chart.Digest(root)
 	must(t, err)

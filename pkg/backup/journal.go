@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 
 	"github.com/lite/lite/pkg/atomicfile"
@@ -35,6 +36,8 @@ type journal struct {
 	Hidden []string `json:"hidden,omitempty"`
 	// Inputs are those of the archive's header.
 	Inputs []string `json:"inputs,omitempty"`
+	// Swaps are the volumes, and the entries of the other directories that an archive holds whole.
+	Swaps []swap `json:"swaps,omitempty"`
 	// Loss is the notice of a restore that nobody asked for.
 	Loss string `json:"loss,omitempty"`
 	// Cleared is set once all old entries have gone.
@@ -53,6 +56,13 @@ func (p journal) save(dir datadir.Dir) error {
 func (p journal) commit(dir datadir.Dir) (replaced string, err error) {
 	for n := 1; p.Replaced == ""; n++ {
 		name := filepath.Join("replaced", strconv.Itoa(n))
+		// The user may have cleared out replaced/, and not the volumes' own.
+		if slices.ContainsFunc(p.Swaps, func(s swap) bool {
+			_, err := os.Lstat(filepath.Join(s.Aside[0], strconv.Itoa(n)))
+			return err == nil
+		}) {
+			continue
+		}
 		if _, err := os.Lstat(dir.Join(name)); errors.Is(err, fs.ErrNotExist) {
 			p.Replaced = name
 		} else if err != nil {
@@ -111,6 +121,11 @@ func (p journal) apply(dir datadir.Dir) error {
 	}
 	for _, top := range p.Dirs {
 		if err := moveEntries(staged(dir, top), dir.Join(top), p.hiddenIn(top), move); err != nil {
+			return err
+		}
+	}
+	for _, s := range p.Swaps {
+		if err := s.apply(filepath.Base(p.Replaced)); err != nil {
 			return err
 		}
 	}

@@ -65,7 +65,7 @@ func (s Setup) advice(ctx context.Context, dir datadir.Dir) string {
 func (s Setup) newestGood(ctx context.Context, dir datadir.Dir) *Entry {
 	list, _ := s.Own(dir) // A directory that cannot be read has none to offer.
 	for _, e := range list {
-		if _, _, err := Verify(ctx, e.Path); err == nil {
+		if err := verifyOwn(ctx, e.Path, dir); err == nil {
 			return &e
 		}
 	}

@@ -30,47 +30,63 @@ type Preview struct {
 	// Removed and Changed are the files of the manifests directory that the backup lacks, or has otherwise.
 	Removed, Changed []string
 	Inputs           []Input
+	Config           []ConfigFile
+	// Blank means that this machine has no cluster, and the backup's data directory is at this path.
+	Blank bool
+	// Data are the volumes whose data the backup has.
+	Data []Volume
 	// Volumes names the backup's PersistentVolumes, and Images those that its workloads run.
 	Volumes, Images []string
 	// Revoked are the backup's grants that were ended since, and stay so. Unchecked ones come back, as nothing tells whether they were.
 	Revoked, Unchecked []Grant
 }
 
-// Inspect checks an archive as a restore would, and changes nothing. A server may be running.
-func Inspect(ctx context.Context, file string, dir datadir.Dir) (p Preview, err error) {
-	archive, err := openVerified(ctx, file)
-	if err != nil {
+// Inspect checks an archive's head as Restore would, and changes nothing. A server may be running.
+func Inspect(ctx context.Context, archive *Archive, dir datadir.Dir, storage string) (p Preview, err error) {
+	if err := archive.checkHead(ctx); err != nil {
 		return p, err
 	}
-	defer func() { _ = archive.Close() }()
-	p.Header = archive.header
+	p.Header, p.Blank = archive.header, isBlank(dir, archive.header)
 	if err := needSpace(string(dir), archive.size); errors.Is(err, errNoSpace) {
 		return p, err
 	}
-	err = dir.AsOwner(func() error {
-		places := append(LastSetup(dir).scratchDirs(dir), filepath.Dir(file))
-		scratch, err := makeScratch(places, ".snapshot-"+rand.Text()+".tmp", archive.size)
-		if err != nil {
-			return fmt.Errorf("%w to unpack %s: make room in %s", errNoSpace, file, dir)
-		}
-		defer func() { _ = os.RemoveAll(scratch) }()
-		if err := p.read(ctx, archive.File, dir, scratch); err != nil {
-			return fmt.Errorf("cannot use %s: %w", file, err)
-		}
-		return nil
-	})
+	if p.Data, err = placeVolumes(p.Header, dir, storage); err != nil {
+		return p, err
+	}
+	err = withScratch(archive, dir, func(scratch string) error { return p.read(ctx, archive, dir, scratch) })
 	return p, err
 }
 
-func (p *Preview) read(ctx context.Context, archive *os.File, dir datadir.Dir, scratch string) error {
+// withScratch works as the data directory's owner, in a directory with room for the archive's head.
+func withScratch(archive *Archive, dir datadir.Dir, work func(scratch string) error) error {
+	return dir.AsOwner(func() error {
+		places := LastSetup(dir).scratchDirs(dir)
+		if archive.file != nil && !strings.HasSuffix(archive.Name, EncryptedSuffix) {
+			places = append(places, filepath.Dir(archive.Name))
+		}
+		scratch, err := makeScratch(places, ".snapshot-"+rand.Text()+".tmp", archive.size)
+		if err != nil {
+			return fmt.Errorf("%w to unpack %s: make room in %s", errNoSpace, archive.Name, dir)
+		}
+		defer func() { _ = os.RemoveAll(scratch) }()
+		return archive.unusable(work(scratch))
+	})
+}
+
+func (p *Preview) read(ctx context.Context, archive *Archive, dir datadir.Dir, scratch string) error {
+	config := map[string][]byte{}
 	sums := map[string]digest{}
-	err := readArchive(archive, func(a *archiveReader) error {
-		return a.walk(ctx, func(name string, _ int64, content io.Reader) error {
+	err := archive.read(ctx, func(a *archiveReader) error {
+		return a.walk(ctx, func(name string, size int64, content io.Reader) (err error) {
 			if name == databaseName {
 				return createFile(filepath.Join(scratch, sqlite.FileName), copyOf(content))
 			}
+			if strings.HasPrefix(name, configDir+"/") && size <= maxFileBytes {
+				config[name], err = io.ReadAll(content)
+				return err
+			}
 			hash := sha256.New()
-			_, err := io.Copy(hash, content)
+			_, err = io.Copy(hash, content)
 			sums[name] = digest(hash.Sum(nil))
 			return err
 		})
@@ -78,7 +94,7 @@ func (p *Preview) read(ctx context.Context, archive *os.File, dir datadir.Dir, s
 	if err != nil {
 		return err
 	}
-	p.Inputs = changedInputs(dir, p.Header, sums)
+	p.Inputs, p.Config = changedInputs(dir, p.Header, sums), changedConfig(dir, p.Header, config)
 	if replaceable(dir, dir.Manifests()) {
 		p.compareManifests(dir, sums)
 	}

@@ -18,6 +18,10 @@ const (
 	CreatePath = "/lite/backups"
 	// UpgradeQuery, after CreatePath, asks for a backup of the kind Upgrade.
 	UpgradeQuery = "kind=upgrade"
+	// VolumesQuery, after that or DownloadPath, asks for the volumes too.
+	VolumesQuery = "volumes=true"
+	// UploadPath sends a backup to S3.
+	UploadPath = "/lite/backups/s3"
 	// DownloadPath sends an archive to the caller.
 	DownloadPath = "/lite/backups/download"
 )

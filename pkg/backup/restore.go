@@ -23,6 +23,8 @@ import (
 type Restored struct {
 	Archive string
 	Header  Header
+	Volumes []Volume
+	Copy    Copy
 	// Replaced holds what was there before. It is empty if there was nothing.
 	Replaced string
 	// Unplaced maps the manifests directories that lite does not write to, to
@@ -30,55 +32,24 @@ type Restored struct {
 	Unplaced map[string]string
 }
 
-// Verify checks a whole archive against its checksums, and writes nothing. It
-// returns the header and the size of the contents.
-func Verify(ctx context.Context, path string) (Header, int64, error) {
-	archive, err := openVerified(ctx, path)
-	if err != nil {
-		return Header{}, 0, err
+// Restore replaces the database, the keys and the manifests of a data directory with those of an archive. Any volumes go to
+// the storage directory, unless that is "". It takes the directory's lock, and acts as its owner.
+func Restore(ctx context.Context, archive *Archive, dir datadir.Dir, storage string) (restored Restored, err error) {
+	if err := archive.checkHead(ctx); err != nil {
+		return Restored{}, err
 	}
-	return archive.header, archive.size, archive.Close()
-}
-
-// verifiedArchive is an open archive whose checksums hold.
-type verifiedArchive struct {
-	*os.File
-	header Header
-	size   int64 // of the contents
-}
-
-func openVerified(ctx context.Context, path string) (v verifiedArchive, err error) {
-	v.File, err = openArchive(path)
-	if err != nil {
-		return v, fmt.Errorf("cannot use %s: %w", path, err)
-	}
-	err = readArchive(v.File, func(a *archiveReader) error {
-		v.header = a.header
-		return a.walk(ctx, func(_ string, n int64, _ io.Reader) error { v.size += n; return nil })
-	})
-	if err != nil {
-		_ = v.Close()
-		return v, fmt.Errorf("cannot use %s: %w", path, err)
-	}
-	return v, nil
-}
-
-// Restore replaces the database, the keys and the manifests of a data directory
-// with those of an archive. It takes the directory's lock, and acts as its owner.
-func Restore(ctx context.Context, path string, dir datadir.Dir) (restored Restored, err error) {
-	archive, err := openVerified(ctx, path)
+	volumes, err := placeVolumes(archive.header, dir, storage)
 	if err != nil {
 		return Restored{}, err
 	}
-	defer func() { _ = archive.Close() }()
 	err = dir.AsOwner(func() error {
-		restored, err = restore(ctx, archive, dir)
+		restored, err = restore(ctx, archive, dir, volumes)
 		return err
 	})
 	return restored, err
 }
 
-func restore(ctx context.Context, archive verifiedArchive, dir datadir.Dir) (Restored, error) {
+func restore(ctx context.Context, archive *Archive, dir datadir.Dir, volumes []Volume) (Restored, error) {
 	lock, err := dir.Lock()
 	if err != nil {
 		return Restored{}, err
@@ -87,16 +58,17 @@ func restore(ctx context.Context, archive verifiedArchive, dir datadir.Dir) (Res
 	if _, err := Resume(dir); err != nil {
 		return Restored{}, err
 	}
-	p, err := stage(ctx, archive, dir)
+	directories := &unpacker{dir: dir, volumes: volumes}
+	p, err := stage(ctx, archive, dir, directories.unpack)
 	if err != nil {
 		return Restored{}, err
 	}
-	revoked, _, err := review(ctx, staged(dir, dbDir), dir)
-	if err == nil {
-		err = revoke(ctx, dir, revoked)
+	p.Swaps = directories.swaps
+	if err := keepRevocations(ctx, dir); err != nil {
+		return Restored{}, err
 	}
-	if err != nil {
-		return Restored{}, errors.Join(fmt.Errorf("keeping revocations in force: %w", err), discard(dir))
+	if err := repoint(ctx, dir, volumes); err != nil {
+		return Restored{}, errors.Join(fmt.Errorf("giving the volumes their new paths: %w", err), discard(dir))
 	}
 
 	p.Dirs = []string{dbDir}
@@ -105,7 +77,7 @@ func restore(ctx context.Context, archive verifiedArchive, dir datadir.Dir) (Res
 		p.Dirs = append(p.Dirs, pkiDir)
 	}
 	h := archive.header
-	result := Restored{Archive: archive.Name(), Header: h, Unplaced: map[string]string{}}
+	result := Restored{Archive: archive.Name, Header: h, Volumes: volumes, Copy: directories.copy, Unplaced: map[string]string{}}
 	for i, original := range h.OtherManifests {
 		result.Unplaced[original] = dir.Join(otherManifestsDir, strconv.Itoa(i+1))
 	}
@@ -131,8 +103,37 @@ func restore(ctx context.Context, archive verifiedArchive, dir datadir.Dir) (Res
 	if len(result.Unplaced)+len(p.Inputs) > 0 {
 		p.Dirs = append(p.Dirs, otherManifestsDir)
 	}
+	if len(h.Config) > 0 {
+		if err := os.Rename(staged(dir, configDir), staged(dir, restoredConfigDir)); err == nil {
+			p.Dirs = append(p.Dirs, restoredConfigDir)
+		}
+	}
 	result.Replaced, err = p.commit(dir)
 	return result, err
+}
+
+func keepRevocations(ctx context.Context, dir datadir.Dir) error {
+	revoked, _, err := review(ctx, staged(dir, dbDir), dir)
+	if err == nil {
+		err = revoke(ctx, dir, revoked)
+	}
+	if err != nil {
+		return errors.Join(fmt.Errorf("keeping revocations in force: %w", err), discard(dir))
+	}
+	return nil
+}
+
+// Rewind replaces only the database, with that of one of the directory's own archives. The caller holds the directory's lock.
+func Rewind(ctx context.Context, path string, dir datadir.Dir) error {
+	p, err := stageOwn(ctx, path, dir)
+	if err != nil {
+		return err
+	}
+	if err := keepRevocations(ctx, dir); err != nil {
+		return err
+	}
+	_, err = p.commit(dir)
+	return err
 }
 
 // replaceable reports whether a manifests directory is lite's to change. A link
@@ -151,18 +152,18 @@ func replaceable(dir datadir.Dir, manifests string) bool {
 	return errors.Is(err, unix.ENOENT) && unix.Access(manifests, unix.W_OK) == nil
 }
 
-// stage unpacks and checks an archive beside the live files.
-func stage(ctx context.Context, archive verifiedArchive, dir datadir.Dir) (p journal, err error) {
+// stage unpacks and checks an archive's head beside the live files, and leaves the rest to its caller.
+func stage(ctx context.Context, archive *Archive, dir datadir.Dir, rest func(context.Context, *archiveReader) error) (p journal, err error) {
 	if err := needSpace(string(dir), archive.size); err != nil {
 		return p, err
 	}
 	defer func() {
 		if err != nil {
-			err = errors.Join(fmt.Errorf("cannot use %s: %w", archive.Name(), err), discard(dir))
+			err = errors.Join(archive.unusable(err), discard(dir))
 		}
 	}()
-	err = readArchive(archive.File, func(a *archiveReader) error {
-		return a.walk(ctx, func(name string, _ int64, content io.Reader) error {
+	err = archive.read(ctx, func(a *archiveReader) error {
+		err := a.walk(ctx, func(name string, _ int64, content io.Reader) error {
 			path := staged(dir, name)
 			if err := atomicfile.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 				return err
@@ -173,6 +174,10 @@ func stage(ctx context.Context, archive verifiedArchive, dir datadir.Dir) (p jou
 			step()
 			return atomicfile.Sync(filepath.Dir(path))
 		})
+		if err != nil {
+			return err
+		}
+		return rest(ctx, a)
 	})
 	if err != nil {
 		return p, err
@@ -184,13 +189,23 @@ func stage(ctx context.Context, archive verifiedArchive, dir datadir.Dir) (p jou
 	return p, err
 }
 
-func stageFile(ctx context.Context, path string, dir datadir.Dir) (p journal, err error) {
-	archive, err := openVerified(ctx, path)
+// stageOwn stages only the database of one of the directory's own archives, whose Secrets the present keys can then read.
+func stageOwn(ctx context.Context, path string, dir datadir.Dir) (p journal, err error) {
+	err = withOwn(path, dir, func(archive *Archive) error {
+		if err := archive.checkHead(ctx); err != nil {
+			return err
+		}
+		p, err = stage(ctx, archive, dir, func(context.Context, *archiveReader) error { return nil })
+		return err
+	})
 	if err != nil {
 		return p, err
 	}
-	defer func() { _ = archive.Close() }()
-	return stage(ctx, archive, dir)
+	if err := encryption.Adopt(encryption.Path(dir), staged(dir, pkiDir, encryption.FileName)); err != nil {
+		return p, errors.Join(err, discard(dir))
+	}
+	p.Dirs = []string{dbDir}
+	return p, nil
 }
 
 // restoreDatabase replaces only the database, with that of the newest backup of
@@ -201,7 +216,7 @@ func (s Setup) restoreDatabase(ctx context.Context, dir datadir.Dir, reason stri
 		return Restored{}, err
 	}
 	for _, e := range list {
-		p, err := stageFile(ctx, e.Path, dir)
+		p, err := stageOwn(ctx, e.Path, dir)
 		// An older backup is no answer to a lack of room or of file descriptors.
 		if ctx.Err() != nil || errors.Is(err, errNoSpace) || errors.Is(err, unix.ENOSPC) ||
 			errors.Is(err, unix.EMFILE) || errors.Is(err, unix.ENFILE) {
@@ -211,10 +226,6 @@ func (s Setup) restoreDatabase(ctx context.Context, dir datadir.Dir, reason stri
 			rejected(err)
 			continue
 		}
-		if err := encryption.Adopt(encryption.Path(dir), staged(dir, pkiDir, encryption.FileName)); err != nil {
-			return Restored{}, errors.Join(err, discard(dir))
-		}
-		p.Dirs = []string{dbDir}
 		p.Loss = fmt.Sprintf("the database %s, so the cluster went back to %s, and every later change is lost",
 			reason, e.Created.Format(time.RFC3339))
 		// A damaged database is no evidence on which to lock an agent out unattended.
@@ -231,4 +242,9 @@ func staged(dir datadir.Dir, elem ...string) string {
 	return dir.Join(append([]string{"restore.tmp"}, elem...)...)
 }
 
-func discard(dir datadir.Dir) error { return os.RemoveAll(staged(dir)) }
+func discard(dir datadir.Dir) error {
+	if err := discardVolumes(dir); err != nil {
+		return err
+	}
+	return os.RemoveAll(staged(dir))
+}

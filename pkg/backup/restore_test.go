@@ -5,7 +5,9 @@ import (
 	"bytes"
 	"compress/gzip"
 	"context"
+	"errors"
 	"fmt"
+	"io"
 	"maps"
 	"os"
 	"os/exec"
@@ -33,7 +35,7 @@ func TestMain(m *testing.M) {
 			select {}
 		}
 	}
-	if _, err := Restore(context.Background(), os.Args[1], datadir.Dir(os.Args[2])); err != nil {
+	if _, err := restoreFile(context.Background(), os.Args[1], datadir.Dir(os.Args[2])); err != nil {
 		fmt.Println(err)
 		os.Exit(1)
 	}
@@ -41,12 +43,14 @@ func TestMain(m *testing.M) {
 
 func TestRestoreSurvivesAKillAtEveryStep(t *testing.T) {
 	source := cluster(t, t.TempDir(), "archived")
-	archive, archived := create(t, source, Manual).Path, state(t, source)
+	addData(t, source, "archived")
+	archive, archived := createWithVolumes(t, source).Path, state(t, source)
 	undone, finished := 0, 0
 	for step, killed := 0, true; killed; step++ {
 		target := cluster(t, t.TempDir(), "present")
+		addData(t, target, "present")
 		dir, present := target.DataDir, state(t, target)
-		must(t, target.Store.Close())
+		must(t, target.db().Close())
 		cmd := exec.Command(os.Args[0], archive, string(dir))
 		cmd.Env = append(os.Environ(), fmt.Sprint(dieVariable, "=", step))
 		output, err := cmd.CombinedOutput()
@@ -61,6 +65,11 @@ func TestRestoreSurvivesAKillAtEveryStep(t *testing.T) {
 		}
 		_, err = Resume(dir)
 		must(t, err)
+		// For the comparison, as a volume is set aside on its own disk.
+		_ = os.Rename(dir.Join("storage", replacedVolumes, "1"), dir.Join("replaced", "1", "storage"))
+		if _, err := os.Stat(dir.Join("storage", stagedVolumes)); err == nil {
+			t.Errorf("step %d leaves staged volumes", step)
+		}
 		switch got := stoppedState(t, dir); {
 		case maps.Equal(got, present):
 			undone++
@@ -89,12 +98,12 @@ func TestEachRestoreMovesTheRevisionOn(t *testing.T) {
 	for range 2 {
 		dir := s.DataDir
 		put(t, s, "/later", "value")
-		seen := s.Store.Revision()
-		must(t, s.Store.Close())
-		_, err := Restore(t.Context(), archive, dir)
+		seen := s.db().Revision()
+		must(t, s.db().Close())
+		_, err := restoreFile(t.Context(), archive, dir)
 		must(t, err)
 		s = open(t, dir)
-		if stats := s.Store.Stats(); stats.CompactRevision <= seen || stats.Recovery != "" {
+		if stats := s.db().Stats(); stats.CompactRevision <= seen || stats.Recovery != "" {
 			t.Errorf("clients have seen %d, and the store has %+v", seen, stats)
 		}
 	}
@@ -105,7 +114,7 @@ func TestBadArchivesAreRefusedBeforeAnythingIsTouched(t *testing.T) {
 	good, err := os.ReadFile(create(t, source, Manual).Path)
 	must(t, err)
 	target := cluster(t, filepath.Join(t.TempDir(), "data"), "present")
-	must(t, target.Store.Close())
+	must(t, target.db().Close())
 	lock, err := target.DataDir.Lock()
 	must(t, err)
 	must(t, lock.Unlock())
@@ -113,7 +122,7 @@ func TestBadArchivesAreRefusedBeforeAnythingIsTouched(t *testing.T) {
 	before := files(t, around, "")
 	refused := func(name string, archive []byte, want string) {
 		t.Helper()
-		_, err := Restore(t.Context(), write(t, filepath.Join(t.TempDir(), "archive"), string(archive)), target.DataDir)
+		_, err := restoreFile(t.Context(), write(t, filepath.Join(t.TempDir(), "archive"), string(archive)), target.DataDir)
 		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %q", name, err, want)
 		}
@@ -124,14 +133,15 @@ func TestBadArchivesAreRefusedBeforeAnythingIsTouched(t *testing.T) {
 	// These have valid checksums, so each is refused for its own fault.
 	made := func(h Header, add func(*archiveWriter) error) []byte {
 		var archive bytes.Buffer
-		w, err := newArchiveWriter(&archive, h)
-		must(t, err)
-		must(t, add(w))
-		must(t, w.close())
+		must(t, pack(&archive, nil, func(to io.Writer) error {
+			w, err := newArchiveWriter(to, h)
+			must(t, err)
+			return errors.Join(add(w), w.endHead(), w.tar.Close())
+		}))
 		return archive.Bytes()
 	}
 	holding := func(names ...string) []byte {
-		return made(Header{Format: format}, func(w *archiveWriter) error {
+		return made(Header{Format: plainFormat}, func(w *archiveWriter) error {
 			for _, name := range names {
 				must(t, w.addBytes(name, bytes.Repeat([]byte("text"), 100)))
 			}
@@ -145,7 +155,7 @@ func TestBadArchivesAreRefusedBeforeAnythingIsTouched(t *testing.T) {
 		refused(name, holding(name), "which no lite backup does")
 	}
 	for _, kind := range []byte{tar.TypeSymlink, tar.TypeLink, tar.TypeFifo} {
-		refused("a link", made(Header{Format: format}, func(w *archiveWriter) error {
+		refused("a link", made(Header{Format: plainFormat}, func(w *archiveWriter) error {
 			return w.tar.WriteHeader(&tar.Header{Typeflag: kind, Name: "pki/x", Linkname: around})
 		}), "which no lite backup does")
 	}
@@ -153,7 +163,7 @@ func TestBadArchivesAreRefusedBeforeAnythingIsTouched(t *testing.T) {
 	refused("no database", holding("pki/x"), "holds no database")
 	refused("not a database", holding(databaseName), "its database is damaged")
 	refused("newer", made(Header{Format: format + 1, Version: "v9"}, func(*archiveWriter) error { return nil }), "use lite v9")
-	refused("edited", made(Header{Format: format}, func(w *archiveWriter) error {
+	refused("edited", made(Header{Format: plainFormat}, func(w *archiveWriter) error {
 		defer w.sums.Truncate(w.sums.Len())
 		return w.addBytes(databaseName, nil)
 	}), "checksums do not match")
@@ -183,7 +193,7 @@ func TestRestoreWritesOnlyWhatIsItsOwn(t *testing.T) {
 
 	dir := datadir.Dir(t.TempDir())
 	must(t, os.Symlink(elsewhere, dir.Manifests()))
-	restored, err := Restore(t.Context(), archive, dir)
+	restored, err := restoreFile(t.Context(), archive, dir)
 	must(t, err)
 	if got := files(t, elsewhere, ""); !maps.Equal(got, map[string]string{"x.yaml": "now"}) || restored.Replaced != "" {
 		t.Errorf("the linked directory holds %v after %+v", got, restored)
@@ -205,9 +215,9 @@ func TestRestoreAcrossMounts(t *testing.T) {
 	must(t, os.Mkdir(dir.Manifests(), 0o700))
 	must(t, syscall.Mount(checkout, dir.Manifests(), "", syscall.MS_BIND, ""))
 	defer func() { must(t, syscall.Unmount(dir.Manifests(), 0)) }()
-	must(t, cluster(t, string(dir), "present").Store.Close())
+	must(t, cluster(t, string(dir), "present").db().Close())
 
-	_, err := Restore(t.Context(), archive, dir)
+	_, err := restoreFile(t.Context(), archive, dir)
 	must(t, err)
 	if got := stoppedState(t, dir); got["/name"] != "archived" || got["manifests/app.yaml"] != "present" {
 		t.Errorf("got %v", got)
@@ -223,7 +233,7 @@ func TestAutoRestoreTakesOnlyThisClustersBackups(t *testing.T) {
 	stranger.BackupDir = s.BackupDir
 	mine := create(t, s, Scheduled)
 	create(t, stranger, Scheduled)
-	must(t, s.Store.Close())
+	must(t, s.db().Close())
 
 	must(t, os.RemoveAll(s.DataDir.DB()))
 	store, err := s.Open(t.Context(), s.DataDir, options(s.DataDir), true)

@@ -17,7 +17,8 @@ const sharedMemory = "/dev/shm"
 
 // scratchDirs are the places for a copy of the database, best first.
 func (s Setup) scratchDirs(dir datadir.Dir) []string {
-	return []string{string(dir), s.Dir(dir), os.TempDir(), sharedMemory}
+	places := []string{string(dir), s.Dir(dir), os.TempDir()}
+	return append(slices.DeleteFunc(places, func(place string) bool { return s.encryptsIn(place, dir) }), sharedMemory)
 }
 
 // scratchName is fixed, so that the next backup clears what a crash left.

@@ -6,8 +6,10 @@ import (
 	"os"
 
 	"github.com/lite/lite/pkg/atomicfile"
+	"github.com/lite/lite/pkg/config"
 	"github.com/lite/lite/pkg/datadir"
 	"github.com/lite/lite/pkg/ioerr"
+	"github.com/lite/lite/pkg/version"
 )
 
 // Setup is what backups need to know of a server. Each server records its own,
@@ -18,7 +20,21 @@ type Setup struct {
 	// BackupDir is empty for the default.
 	BackupDir     string   `json:"backupDir,omitempty"`
 	ManifestsDirs []string `json:"manifestsDirs,omitempty"`
+	// Storage is empty for the default.
+	Storage     string   `json:"storage,omitempty"`
+	ConfigFiles []string `json:"configFiles,omitempty"`
+	Recipients  []string `json:"recipients,omitempty"`
 }
+
+// SetupOf is that of this lite under a configuration.
+func SetupOf(cfg config.Config) Setup {
+	return Setup{
+		Version: version.Lite(), Kubernetes: version.Kubernetes, BackupDir: cfg.Datastore.BackupDir, ManifestsDirs: cfg.ManifestsDirs,
+		Storage: cfg.Storage.Path, ConfigFiles: cfg.Files(), Recipients: cfg.Backup.Recipients,
+	}
+}
+
+func (s Setup) storage(dir datadir.Dir) string { return cmp.Or(s.Storage, dir.Storage()) }
 
 // Dir returns the backup directory.
 func (s Setup) Dir(dir datadir.Dir) string { return cmp.Or(s.BackupDir, dir.Backups()) }
@@ -49,5 +65,13 @@ func (s Setup) record(dir datadir.Dir) error {
 	if s.BackupDir == dir.Backups() {
 		s.BackupDir = ""
 	}
+	if s.Storage == dir.Storage() {
+		s.Storage = ""
+	}
 	return atomicfile.WriteJSON(setupFile(dir), s)
+}
+
+// StampFiles are those that say which lite a data directory is of.
+func StampFiles(dir datadir.Dir) []string {
+	return []string{dir.Join(datadir.FormatName), setupFile(dir)}
 }

@@ -26,6 +26,9 @@ func Report(r *status.Report, dir datadir.Dir) {
 		r.Warnings = append(r.Warnings, err.Error()+": check --backup-dir")
 	}
 	r.Backups = &status.Backups{Count: len(list)}
+	if last := lastUploaded(dir); last.URL != "" && r.State == status.Down {
+		r.Backups.S3 = &status.Uploads{URL: last.URL, Last: last.Created}
+	}
 	if len(list) > 0 {
 		r.Backups.Last, r.Backups.LastFile = list[0].Created, list[0].Path
 	}

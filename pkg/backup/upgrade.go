@@ -103,13 +103,13 @@ func (s Source) Settle(ctx context.Context) (*Entry, error) {
 // CreateForUpgrade adds a backup of that kind, unless the newest is one of this very state.
 func (s Source) CreateForUpgrade(ctx context.Context, progress Progress) (Entry, error) {
 	if list, _ := s.Own(s.DataDir); len(list) > 0 && list[0].Kind != Scheduled && list[0].Version == s.Version {
-		if same, _ := s.unchangedSince(ctx, list[0]); same {
-			if _, _, err := Verify(ctx, list[0].Path); err == nil {
+		if same, _ := s.unchangedSince(ctx, list[0], ClusterOnly); same {
+			if err := verifyOwn(ctx, list[0].Path, s.DataDir); err == nil {
 				return list[0], nil
 			}
 		}
 	}
-	e, err := s.Create(ctx, Upgrade, progress)
+	e, err := s.Create(ctx, Upgrade, ClusterOnly, progress)
 	if err == nil {
 		_ = s.prune(Upgrade, upgradesKept) // One too many is no reason to stop an upgrade.
 	}

@@ -64,11 +64,11 @@ func newApp() *cli.App {
 	app := &cli.App{
 		Name: "lite", HelpName: "lite", Usage: "Kubernetes for small machines", Version: version.Lite(),
 		Commands: slices.Concat(
-			[]*cli.Command{serverCommand(), runCommand(), envtestCommand(), statusCommand(), kubectlCommand()},
+			[]*cli.Command{serverCommand(), runCommand(), envtestCommand(), statusCommand(), reportCommand(), kubectlCommand()},
 			consoleCommands(), manifestsCommands(), nodeCommands(), datastoreCommands(), []*cli.Command{
 				kubeconfigCommand(), certificateCommand(), tokenCommand(),
 			},
-			[]*cli.Command{installCommand(), uninstallCommand(), importCommand()},
+			[]*cli.Command{installCommand(), upgradeCommand(), upgradeGuardCommand(), uninstallCommand(), prepareImageCommand(), importCommand()},
 			[]*cli.Command{configCommand(), versionCommand(), completionCommand(), completeCommand()},
 		),
 		DisableSliceFlagSeparator: true, // commas belong to values such as feature-gates=A=true,B=true

@@ -13,7 +13,7 @@ import (
 )
 
 func nodeCommands() []*cli.Command {
-	return []*cli.Command{agentCommand(), imagesCommand(), volumesCommand()}
+	return []*cli.Command{agentCommand(), imagesCommand(), volumesCommand(), podsCommand()}
 }
 
 func agentCommand() *cli.Command {
@@ -23,7 +23,8 @@ func agentCommand() *cli.Command {
 		Description: "This is `lite server --role=agent`. To have it run from boot, use `lite install --role=agent` with the same flags.",
 		Flags: settingFlags("data-dir", "server", "token", "node-name", "node-ip", "container-runtime-endpoint", "disable",
 			"node-label", "node-taint", "private-registry", "disable-default-registry-endpoint", "containerd-config", "default-runtime",
-			"default-local-storage-path", "volume-trash-retention", "kubelet-arg", "kube-proxy-arg", "log-level", "log-format"),
+			"default-local-storage-path", "volume-trash-retention", "shutdown-grace-period", "kubelet-arg", "kube-proxy-arg",
+			"log-level", "log-format"),
 		Action: func(c *cli.Context) error {
 			from := sources(c)
 			from.Flags["role"] = []string{string(config.RoleAgent)}

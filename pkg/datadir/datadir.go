@@ -65,6 +65,21 @@ func (d Dir) Wasm() string { return d.Join("node", "wasm") }
 // Storage holds the local node's persistent volumes.
 func (d Dir) Storage() string { return d.Join("storage") }
 
+// StorageRoots lists the directories that have had a volume, each on a line.
+func (d Dir) StorageRoots() string { return d.Join("node", "storage-directories") }
+
+// Offline holds what an agent needs to start its pods with no server.
+func (d Dir) Offline() string { return d.Join("node", "offline") }
+
+// Uploaded describes the last backup that went to S3.
+func (d Dir) Uploaded() string { return d.Join("uploaded.json") }
+
+// Upgrade describes the last `lite upgrade`.
+func (d Dir) Upgrade() string { return d.Join("upgrade.json") }
+
+// Cloned exists in a card's image, until a copy of that has given itself a name.
+func (d Dir) Cloned() string { return d.Join("cloned") }
+
 // Kubeconfig is the administrator's kubeconfig, which lite's own verbs use.
 func (d Dir) Kubeconfig() string { return d.Join("kubeconfig") }
 
@@ -122,7 +137,7 @@ func (d Dir) lockFile() string   { return d.Join("lock") }
 var names = []string{
 	FormatName, "lock", "db", "pki", "kubeconfig", "manifests", "backups", "volume-plugins",
 	"datastore.json", "last-run.json", "last-error", "running.json", "restored", "shared-datastore", "shared-revision", "waiting",
-	"importing", "sources", "console-sessions.json",
+	"importing", "sources", "console-sessions.json", "uploaded.json", "upgrade.json", "cloned", "backup-config",
 	"server-id", "replaced", "other-manifests", "node", "images", "storage", "static", "restore.tmp", ".probe.tmp",
 }
 

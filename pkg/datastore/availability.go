@@ -51,6 +51,5 @@ func (r *Availability) Problem() string {
 
 // NotSQLite is the answer to what only lite's own database can do.
 func NotSQLite(endpoint string) error {
-	return fmt.Errorf("the cluster is in %s, where lite takes no backups: back it up with pg_dump or `etcdctl snapshot save`, "+
-		"and keep the cluster-secret with that", endpoint)
+	return fmt.Errorf("the cluster is in %s, and this works only on SQLite", endpoint)
 }

@@ -138,7 +138,7 @@ func (p *Plan) Apply(say func(format string, args ...any)) error {
 	}
 	// The files are about to change hands, or the pods to lose their node.
 	if hadNode := exists(l.nodeDropIn()); p.hasNode() != hadNode || hadNode && p.moved {
-		_, _ = l.systemctl("stop", unitName) // it fails if there is no unit yet
+		_, _ = l.Systemctl("stop", unitName) // it fails if there is no unit yet
 		if hadNode {
 			if err := l.RemoveNode(); err != nil {
 				return err
@@ -164,7 +164,7 @@ func (p *Plan) Apply(say func(format string, args ...any)) error {
 		return err
 	}
 	// Enabling also has systemd read the unit again.
-	if _, err := l.systemctl("enable", "--force", unitName); err != nil {
+	if _, err := l.Systemctl("enable", "--force", unitName); err != nil {
 		return err
 	}
 	if err := l.restart(); err != nil {

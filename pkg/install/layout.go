@@ -69,7 +69,7 @@ func userLayout() (Layout, error) {
 		User: true, Packaged: packaged("user"), Binary: filepath.Join(home, ".local/bin/lite"),
 		Config: config.UserFile(), DataDir: config.Default().DataDir,
 	}
-	searched, err := l.systemctl("show", "--property=UnitPath", "--value")
+	searched, err := l.Systemctl("show", "--property=UnitPath", "--value")
 	if err != nil {
 		return Layout{}, fmt.Errorf("cannot reach your service manager: %w: log in directly, not through su or sudo", err)
 	}

@@ -49,11 +49,18 @@ func pathsOf(cfg config.Config, resolve func(string) string) []servicePath {
 		{setting: "kubeconfig", path: cfg.Kubeconfig, secret: true}, {
 			setting: "datastore-keyfile", path: cfg.Datastore.KeyFile, secret: true,
 		},
+		{setting: "etcd-s3-endpoint-ca", path: cfg.Backup.S3.CAFile},
+		{setting: "etcd-s3-secret-key-file", path: cfg.Backup.S3.SecretKeyFile, secret: true},
+		{setting: "sops-age-key-file", path: cfg.Fleet.AgeKeyFile, secret: true}, {setting: "manifests-values", path: cfg.Fleet.ValuesFile},
+		{setting: "report-url-file", path: cfg.Fleet.ReportURLFile, secret: true},
 		{setting: "cluster-secret-file", path: cfg.Datastore.ClusterSecretFile, secret: true},
 	} {
 		if file.path != "" {
 			paths = append(paths, file)
 		}
+	}
+	for _, key := range cfg.Fleet.PublicKeys {
+		paths = append(paths, servicePath{setting: "manifests-public-key", path: key})
 	}
 	for _, arg := range slices.Concat(cfg.APIServerArgs, cfg.ControllerManagerArgs, cfg.SchedulerArgs) {
 		switch {
@@ -96,7 +103,7 @@ func dirOf(setting, file string, mode fs.FileMode) servicePath {
 }
 
 // isBackup matches archives, and what an interrupted backup leaves.
-var isBackup = regexp.MustCompile(`^lite-\d+-[a-z]+\.tar\.gz$|^\.(backup|snapshot)-.*\.tmp`).MatchString
+var isBackup = regexp.MustCompile(`^lite-\d+-[a-z]+\.tar\.gz(\.age)?$|^\.(backup|snapshot)-.*\.tmp`).MatchString
 
 // isShared reports whether a directory is everyone's, however empty it is now.
 func isShared(dir string) bool {

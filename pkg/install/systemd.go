@@ -23,15 +23,17 @@ func output(cmd *exec.Cmd) (string, error) {
 	return strings.TrimSpace(string(out)), nil
 }
 
-func (l Layout) systemctl(args ...string) (string, error) {
+// Systemctl asks the service's manager.
+func (l Layout) Systemctl(args ...string) (string, error) {
 	if l.User {
 		args = append([]string{"--user"}, args...)
 	}
 	return output(exec.Command("systemctl", args...))
 }
 
-func (l Layout) property(name string) (string, error) {
-	return l.systemctl("show", "--property="+name, "--value", unitName)
+// Property is one of the service's.
+func (l Layout) Property(name string) (string, error) {
+	return l.Systemctl("show", "--property="+name, "--value", unitName)
 }
 
 // checkHolder refuses a data directory in which a server other than the service runs.
@@ -40,7 +42,7 @@ func (l Layout) checkHolder(dir datadir.Dir) error {
 	if err != nil || !held {
 		return err
 	}
-	if main, err := l.property("MainPID"); err != nil || pid != 0 && main == strconv.Itoa(pid) {
+	if main, err := l.Property("MainPID"); err != nil || pid != 0 && main == strconv.Itoa(pid) {
 		return err
 	}
 	holder := "in a container"
@@ -54,7 +56,7 @@ func (l Layout) checkHolder(dir datadir.Dir) error {
 func (l Layout) restart() error {
 	since := time.Now()
 	// One job, which systemd finishes even if the caller's SSH connection drops.
-	_, err := l.systemctl("restart", unitName)
+	_, err := l.Systemctl("restart", unitName)
 	if err == nil {
 		return nil
 	}

@@ -1,6 +1,7 @@
 package install
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -27,11 +28,15 @@ func (l Layout) Uninstall(purge bool, say func(format string, args ...any)) erro
 			return err
 		}
 	}
+	_, _ = l.Systemctl("stop", GuardUnit) // usually there is none
+	if err := errors.Join(l.RemoveGuardUnit(), os.RemoveAll(l.UpgradeDir())); err != nil {
+		return err
+	}
 	if hasUnit || l.Packaged {
-		if _, err := l.systemctl("disable", "--now", unitName); err != nil {
+		if _, err := l.Systemctl("disable", "--now", unitName); err != nil {
 			return err
 		}
-		_, _ = l.systemctl("reset-failed", unitName) // fails if there is no failure to forget
+		_, _ = l.Systemctl("reset-failed", unitName) // fails if there is no failure to forget
 		say("stopped and disabled %s", unitName)
 	}
 	if err := l.RemoveNode(); err != nil {
@@ -63,7 +68,7 @@ func (l Layout) Uninstall(purge bool, say func(format string, args ...any)) erro
 	if l.Packaged {
 		say("kept the package's binary and unit: remove those with the package manager")
 	}
-	_, err = l.systemctl("daemon-reload")
+	_, err = l.Systemctl("daemon-reload")
 	return err
 }
 

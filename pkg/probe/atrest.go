@@ -40,12 +40,14 @@ func addAtRest(r *status.Report, dir datadir.Dir) {
 		r.Certificates = keys.Inspect(time.Now())
 		r.Problems = append(r.Problems, pki.Problems(r.Certificates)...)
 	}
+	r.Version = backup.LastSetup(dir).Version
+	lastrun.ReportUpgrade(r, dir)
 	options := backup.StoreOptions(dir)
 	if !sqlite.Exists(options) {
 		return
 	}
 	stats, clean := sqlite.StatsAtRest(options)
-	r.Datastore, r.Version = &stats, backup.LastSetup(dir).Version
+	r.Datastore = &stats
 	if stats.Loss != "" {
 		r.Problems = append(r.Problems, status.LossProblem(stats.Loss))
 	}

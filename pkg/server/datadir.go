@@ -18,6 +18,7 @@ import (
 	"github.com/lite/lite/pkg/ioerr"
 	"github.com/lite/lite/pkg/lastrun"
 	"github.com/lite/lite/pkg/lifecycle"
+	"github.com/lite/lite/pkg/node/registration"
 	"github.com/lite/lite/pkg/pki"
 	"github.com/lite/lite/pkg/status"
 )
@@ -26,7 +27,7 @@ import (
 type dataDir struct {
 	// serverID tells this server from its peers. It is empty if there can be none.
 	serverID string
-	// backups is nil unless the cluster is in SQLite.
+	// backups is nil for a role with no datastore.
 	backups *backup.Scheduler
 }
 
@@ -44,6 +45,12 @@ func openDataDir(ctx context.Context, m *lifecycle.Manager, cfg config.Config) (
 	})
 	sqlite.MakeRoom(backup.StoreOptions(dir))
 	recordRun(m, cfg)
+	if _, err := os.Lstat(dir.Cloned()); err == nil {
+		if err := registration.NameCopy(dir.NodeIdentity()); err != nil {
+			return d, err
+		}
+		_ = os.Remove(dir.Cloned()) // the name stays in any case
+	}
 	if cfg.Elects() {
 		d.serverID, err = loadServerID(cfg)
 		if err != nil {
@@ -61,9 +68,6 @@ func openDataDir(ctx context.Context, m *lifecycle.Manager, cfg config.Config) (
 	}
 	if err := bootstrap.CheckDir(cfg); err != nil {
 		return d, err
-	}
-	if cfg.Datastore.Shared() {
-		return d, dir.Stamp()
 	}
 	d.backups, err = backup.NewScheduler(ctx, cfg, m.Log)
 	return d, err
@@ -91,7 +95,8 @@ func recordRun(m *lifecycle.Manager, cfg config.Config) {
 			problems = append(problems, problem)
 		}
 		pki.ReportClock(r)
-		if cfg.Role.ServesAPI() && !cfg.Datastore.Shared() {
+		lastrun.ReportUpgrade(r, dir)
+		if cfg.Role.ServesAPI() {
 			backup.Report(r, dir)
 		}
 		return problems

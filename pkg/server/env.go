@@ -26,6 +26,7 @@ type serverEnv struct {
 	Address func() netip.AddrPort
 	// Manifests is the controller that runs in this process, if any.
 	Manifests *manifests.Active
+	Status    reporter
 	Log       *slog.Logger
 }
 

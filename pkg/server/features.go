@@ -15,6 +15,7 @@ import (
 var serverFeatures = slices.Concat(lifecycle.Table[serverEnv]{
 	{Name: "warnings of manifests", New: newManifestWarnings},
 	{Name: "authors of charts", New: newChartAuthors},
+	{Name: "reports", New: newReports},
 	{Name: "insecure port", When: func(c config.Config) bool { return c.Envtest.Insecure.IsValid() }, New: newInsecurePort},
 }, fullServerFeatures, consoleFeatures)
 

@@ -9,11 +9,13 @@ import (
 
 	"k8s.io/client-go/informers"
 
+	"github.com/lite/lite/pkg/backup"
 	"github.com/lite/lite/pkg/channel"
 	"github.com/lite/lite/pkg/clients"
 	"github.com/lite/lite/pkg/lifecycle"
 	"github.com/lite/lite/pkg/server/apiserver"
 	"github.com/lite/lite/pkg/simulated"
+	"github.com/lite/lite/pkg/systemd"
 )
 
 // node is what the setting `node` adds to a server, which calls these methods in this order.
@@ -24,11 +26,15 @@ type node interface {
 	// EndPods is called if the database has gone back in time.
 	EndPods(context.Context, *slog.Logger)
 	Extend(*apiserver.Server)
+	BackUpWith(*backup.Scheduler)
 	// Start is also given systemd's watchdog period, or 0.
 	Start(context.Context, *lifecycle.Manager, clients.Factory, informers.SharedInformerFactory, time.Duration) error
 
 	// JoinAndStart is all that an agent calls after CheckHost.
 	JoinAndStart(ctx context.Context, m *lifecycle.Manager, watchdog time.Duration) error
+
+	// BeforeStop is called when lite is told to stop, while all of it still runs.
+	BeforeStop(systemd.Notifier)
 }
 
 // noNode does nothing at any step.
@@ -37,6 +43,8 @@ type noNode struct{}
 func (noNode) CheckHost(*lifecycle.Manager) error    { return nil }
 func (noNode) EndPods(context.Context, *slog.Logger) {}
 func (noNode) Extend(*apiserver.Server)              {}
+func (noNode) BackUpWith(*backup.Scheduler)          {}
+func (noNode) BeforeStop(systemd.Notifier)           {}
 
 func (noNode) StartNetwork(context.Context, *lifecycle.Manager) (netip.Addr, func() netip.Addr, error) {
 	return netip.Addr{}, nil, nil

@@ -43,7 +43,7 @@ func (p *startProgress) look() {
 	blocks := int64(usage.Inblock) + int64(usage.Oublock) //nolint:unconvert // they have 32 bits on arm
 	if part != p.part || blocks != p.blocks || obstacle != "" {
 		p.part, p.blocks = part, blocks
-		p.notifier.ExtendStart(startExtension)
+		p.notifier.Extend(startExtension)
 	}
 	if obstacle != "" && obstacle != p.logged {
 		p.logged = obstacle

@@ -62,7 +62,7 @@ func startServer(ctx context.Context, m *lifecycle.Manager, c Checked, h host) (
 	// The keys of a shared store come from it, and no client should wait at a port meanwhile.
 	var store store
 	if cfg.Datastore.Shared() {
-		store, err = joinSharedStore(ctx, m, cfg)
+		store, err = joinSharedStore(ctx, m, cfg, dir.backups)
 		if err != nil {
 			return started{}, err
 		}
@@ -94,12 +94,13 @@ func startServer(ctx context.Context, m *lifecycle.Manager, c Checked, h host) (
 	leader := newLeader(m, c, dir.serverID)
 	api := apiserver.New(listener.url, store.local(), h.memory)
 	node.Extend(api)
+	node.BackUpWith(dir.backups)
 	m.AddSummary(health.NewSite(api.Informers(), storage.Stranded, h.started).Report)
 	env := serverEnv{
 		Config: cfg, Keys: c.keys, API: api, Clients: clients.Factory{For: api.ClientConfig, Rate: cfg.Rate()}, Log: m.Log,
 		Address: func() netip.AddrPort {
 			return netip.AddrPortFrom(addresses.outwardEndpoint(), listener.port)
-		}, Manifests: &leader.manifests,
+		}, Manifests: &leader.manifests, Status: report,
 	}
 	if err := startAPI(ctx, m, c.apiOptions, env, listener, addresses, store); err != nil {
 		return started{}, err

@@ -83,6 +83,7 @@ func Run(ctx context.Context, c Checked, p Process) error {
 	p.Upstream.SetQuiet(true)
 	if ctx.Err() != nil {
 		err = nil
+		c.node.BeforeStop(notifier)
 		p.Log.Info("stopping")
 		notifier.Stopping("stopped")
 	} else {

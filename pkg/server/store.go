@@ -71,11 +71,11 @@ func openSQLite(
 		}
 		admin.WriteJSON(w, loss)
 	})
-	backups.Start(m)
+	backups.Start(m, db)
 	return store{Store: db, sqlite: db, ping: db.Ping}, nil
 }
 
-func joinSharedStore(ctx context.Context, m *lifecycle.Manager, cfg config.Config) (store, error) {
+func joinSharedStore(ctx context.Context, m *lifecycle.Manager, cfg config.Config, backups *backup.Scheduler) (store, error) {
 	m.Begin("datastore")
 	file, endpoint := cfg.DataDir.Waiting(), cfg.Datastore.Endpoint.String()
 	defer func() { _ = os.Remove(file) }()
@@ -89,11 +89,10 @@ func joinSharedStore(ctx context.Context, m *lifecycle.Manager, cfg config.Confi
 	if err := runStore(ctx, m, cfg, shared); err != nil {
 		return store{}, err
 	}
-	for _, path := range []string{backup.CreatePath, backup.DownloadPath, datastore.AcknowledgePath} {
-		m.Routes.HandleFunc("POST "+path, func(w http.ResponseWriter, _ *http.Request) {
-			http.Error(w, datastore.NotSQLite(endpoint).Error(), http.StatusConflict)
-		})
-	}
+	m.Routes.HandleFunc("POST "+datastore.AcknowledgePath, func(w http.ResponseWriter, _ *http.Request) {
+		http.Error(w, datastore.NotSQLite(endpoint).Error(), http.StatusConflict)
+	})
+	backups.Start(m, backup.Shared{Store: shared})
 	keys, err := bootstrap.Follow(cfg, shared, m.Log)
 	if err != nil {
 		return store{}, err

@@ -74,6 +74,39 @@ type Backups struct {
 	// Last is when the newest was taken, and LastFile is where it is.
 	Last     time.Time `json:"last,omitzero"`
 	LastFile string    `json:"lastFile,omitempty"`
+	S3       *Uploads  `json:"s3,omitempty"`
+}
+
+// Uploads describes the backups that go to S3.
+type Uploads struct {
+	// URL is what `lite restore` takes.
+	URL string `json:"url"`
+	// Last is when the newest was taken. It is zero if none has arrived.
+	Last time.Time `json:"last,omitzero"`
+	// SendingBytes is how much of one that is under way has been sent.
+	SendingBytes int64 `json:"sendingBytes,omitempty"`
+	// Error is why the last try failed.
+	Error string `json:"error,omitempty"`
+}
+
+// UpgradeState is how far `lite upgrade` has come.
+type UpgradeState string
+
+// The states of an upgrade.
+const (
+	UpgradeOnTrial UpgradeState = "trial"
+	UpgradeDone    UpgradeState = "done"
+	UpgradeUndone  UpgradeState = "undone"
+)
+
+// Upgrade describes the last `lite upgrade`.
+type Upgrade struct {
+	State UpgradeState `json:"state"`
+	From  string       `json:"from"`
+	To    string       `json:"to"`
+	Time  time.Time    `json:"time"`
+	// Reason says why it was undone, and what that has lost.
+	Reason string `json:"reason,omitempty"`
 }
 
 // Manifests is the state of the manifests directories in brief.

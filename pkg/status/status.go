@@ -59,6 +59,7 @@ type Report struct {
 	Disk         *Disk         `json:"disk,omitempty"`
 	Backups      *Backups      `json:"backups,omitempty"`
 	Certificates []Certificate `json:"certificates,omitempty"`
+	Upgrade      *Upgrade      `json:"upgrade,omitempty"`
 }
 
 // Part is the state of one part of a server: Starting, Ready or Degraded.

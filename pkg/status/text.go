@@ -42,6 +42,7 @@ func (r Report) Text() string {
 		line("Recovered", r.Datastore.Recovery)
 	}
 	line("Backups", r.backupsText())
+	line("Off-device", r.uploadsText())
 	if nearest, ok := FirstToExpire(r.Certificates); ok {
 		line("Certificates", fmt.Sprintf("the first to expire is %s, on %s", nearest.Name, nearest.Expires.Format(time.DateOnly)))
 	}
@@ -169,10 +170,23 @@ func (r Report) datastoreText() string {
 	return text
 }
 
+func (r Report) uploadsText() string {
+	if r.Backups == nil || r.Backups.S3 == nil {
+		return ""
+	}
+	s3 := r.Backups.S3
+	text := s3.URL + ", none yet"
+	if !s3.Last.IsZero() {
+		text = s3.URL + ", the newest of " + s3.Last.UTC().Format(time.RFC3339)
+	}
+	if s3.SendingBytes > 0 {
+		text += fmt.Sprintf(", %s of the next sent", humanize.IBytes(uint64(s3.SendingBytes)))
+	}
+	return text
+}
+
 func (r Report) backupsText() string {
 	switch b := r.Backups; {
-	case b == nil && r.Datastore != nil && r.Datastore.Endpoint != "":
-		return "none by lite: use the datastore's own tools"
 	case b == nil:
 		return ""
 	case b.Count == 0:

@@ -2,9 +2,11 @@
 package systemd
 
 import (
+	"context"
 	"fmt"
 	"net"
 	"os"
+	"os/exec"
 	"strings"
 	"time"
 
@@ -42,8 +44,8 @@ func (n Notifier) Stopping(text string) { n.notify(daemon.SdNotifyStopping + "\n
 // FeedWatchdog says that the service does not hang.
 func (n Notifier) FeedWatchdog() { n.notify(daemon.SdNotifyWatchdog) }
 
-// ExtendStart asks for more time, counted from now.
-func (n Notifier) ExtendStart(by time.Duration) {
+// Extend asks for more time to start or to stop in, counted from now.
+func (n Notifier) Extend(by time.Duration) {
 	n.notify(fmt.Sprint("EXTEND_TIMEOUT_USEC=", by.Microseconds()))
 }
 
@@ -64,4 +66,12 @@ func (n Notifier) notify(message string) {
 		_, _ = conn.Write([]byte(message))
 		_ = conn.Close()
 	}
+}
+
+// ShuttingDown reports whether the machine is on its way to a power-off or a reboot.
+func ShuttingDown() bool {
+	ctx, cancel := context.WithTimeout(context.Background(), 10*time.Second)
+	defer cancel()
+	state, _ := exec.CommandContext(ctx, "systemctl", "is-system-running").Output() // it fails for all states but one
+	return strings.TrimSpace(string(state)) == "stopping"
 }

@@ -40,7 +40,13 @@ func TestWaitsForTheStoreAndRidesOutItsRestart(t *testing.T) {
 		h.Eventually(t, "health", func() error { return s.Healthy(t) })
 
 		printed := h.Lite(t, append([]string{"config", "print"}, store.Flags...)...).Expect(t, 0, "127.0.0.1")
-		backup := s.Lite(t, "backup", "create").Expect(t, 1, "pg_dump")
+		s.Kubectl(t, "create", "secret", "generic", "kept", "--from-literal=key=value")
+		backup := s.Lite(t, "backup", "create").Expect(t, 0)
+		elsewhere := h.NewDir(t)
+		h.Lite(t, "restore", "--data-dir", string(elsewhere), strings.TrimSpace(backup.Stdout)).Expect(t, 0)
+		restored := h.StartIn(t, elsewhere)
+		writes.finish(t, restored)
+		restored.KubectlShows(t, "dmFsdWU=", "get", "secret", "kept", "-o", "yaml")
 		noSecretsIn(t, waiting.String()+down.String()+printed.String()+backup.String()+s.Log())
 		if strings.Contains(s.Log(), `{"level"`) {
 			t.Error("the log has lines in another's format")

@@ -30,7 +30,7 @@ func TestBackupAndRestore(t *testing.T) {
 	exported := takeBackup(t, s.Dir, "--output", filepath.Join(outside, "export.tar.gz"))
 	piped := harness.WriteFile(t, filepath.Join(outside, "piped"), s.Lite(t, "backup", "create", "--output", "-").Expect(t, 0).Stdout)
 	for _, archive := range []string{shelved, exported, piped} {
-		_, _, err := backup.Verify(t.Context(), archive)
+		err := verify(t, archive)
 		if info := harness.Must(os.Stat(archive)); err != nil || info.Mode() != 0o600 {
 			t.Errorf("%s has mode %v and gives %v", archive, info.Mode(), err)
 		}

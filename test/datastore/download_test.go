@@ -7,8 +7,11 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"syscall"
 	"testing"
+
+	"filippo.io/age"
 
 	"github.com/lite/lite/pkg/admin"
 	"github.com/lite/lite/pkg/backup"
@@ -39,7 +42,7 @@ func TestTwoBackupsToOneFile(t *testing.T) {
 	must(t, second.Process.Signal(syscall.SIGSTOP))
 	must(t, s.Cmd.Process.Signal(syscall.SIGCONT))
 	must(t, first.Wait())
-	_, _, err := backup.Verify(t.Context(), file)
+	err := verify(t, file)
 	must(t, err)
 	must(t, second.Process.Signal(syscall.SIGCONT))
 	if err := second.Wait(); err == nil || len(harness.Must(os.ReadDir(filepath.Dir(file)))) != 1 {
@@ -64,10 +67,17 @@ func TestStalledDownloadHoldsUpNoOtherBackup(t *testing.T) {
 	})
 }
 
-func TestBackupSettingsAreRefusedWithASharedDatastore(t *testing.T) {
-	shared := []string{"config", "validate", "--datastore-endpoint=postgres://127.0.0.1/lite", "--cluster-secret=0123456789abcdef"}
-	for _, flag := range []string{"--backup-interval=1h", "--backup-retention=3", "--backup-dir=/srv/backups", "--auto-restore"} {
-		in(t, harness.NewDir(t), append(shared, flag)...).Expect(t, 2, "takes no backups", "pg_dump")
+func TestSettingsThatWouldGiveNoBackupAreRefused(t *testing.T) {
+	recipient := "--backup-recipient=" + harness.Must(age.GenerateX25519Identity()).Recipient().String()
+	for phrase, flags := range map[string][]string{
+		"is for SQLite":      {"--datastore-endpoint=postgres://127.0.0.1/lite", "--cluster-secret=0123456789abcdef", "--auto-restore"},
+		"age-keygen":         {"--etcd-s3-bucket=b"},
+		"name alone":         {"--etcd-s3", recipient},
+		"etcd-s3-insecure":   {"--etcd-s3-bucket=b", recipient, "--etcd-s3-endpoint=http://s3.example.com"},
+		"AGE-SECRET-KEY-...": {"--backup-recipient=AGE-SECRET-KEY-1PRIVATE"},
+	} {
+		if r := in(t, harness.NewDir(t), append([]string{"config", "validate"}, flags...)...).Expect(t, 2, phrase); strings.Contains(r.String(), "PRIVATE\"") {
+			t.Error(r)
+		}
 	}
-	in(t, harness.NewDir(t), append(shared, "--backup-interval=0")...).Expect(t, 0)
 }

@@ -90,3 +90,13 @@ func until(t *testing.T, what string, done func() bool) {
 }
 
 func dirAt(elem ...string) datadir.Dir { return datadir.Dir(filepath.Join(elem...)) }
+
+func verify(t *testing.T, file string) error {
+	archive, err := backup.OpenFile(file, nil)
+	if err != nil {
+		return err
+	}
+	defer archive.Close()
+	_, err = archive.Verify(t.Context())
+	return err
+}

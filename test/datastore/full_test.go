@@ -10,7 +10,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/lite/lite/pkg/backup"
 	"github.com/lite/lite/test/datastore/smalldisk"
 	"github.com/lite/lite/test/harness"
 )
@@ -77,7 +76,7 @@ func TestClusterCanBeMendedOnADiskThatAnotherHasFilled(t *testing.T) {
 	s.Stop(t)
 	fill()
 	for _, archive := range []string{running, takeBackup(t, s.Dir, "--output", filepath.Join(t.TempDir(), "stopped"))} {
-		_, _, err := backup.Verify(t.Context(), archive)
+		err := verify(t, archive)
 		must(t, err)
 	}
 

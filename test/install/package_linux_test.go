@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	h "github.com/lite/lite/test/harness"
+	"github.com/lite/lite/test/install/machine"
 )
 
 func TestDebianPackage(t *testing.T) {
@@ -29,6 +30,10 @@ func TestDebianPackage(t *testing.T) {
 	t.Log("an upgrade restarts the service, unless it is turned off")
 	m.Must(t, "dpkg -i /opt/lite.deb; lite status", ":443,")
 	m.Prints(t, running, packaged)
+	broken := filepath.Join(t.TempDir(), "broken.deb")
+	h.Run(t, exec.Command("make", "-C", h.Root(), "test-deb", "BINARY="+machine.BuildBroken(t, filepath.Join(t.TempDir(), "lite")), "DEB="+broken)).Expect(t, 0)
+	m.Copy(t, broken, "/opt/broken.deb")
+	m.Must(t, "dpkg -i /opt/broken.deb; cmp /usr/bin/lite "+download+"; lite status", "the upgrade to v999.0.0 was undone")
 	m.Must(t, "lite uninstall; dpkg -i /opt/lite.deb", "kept the package's binary")
 	m.Prints(t, property("ActiveState")+"; "+property("UnitFileState"), "inactive\ndisabled")
 

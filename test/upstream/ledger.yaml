@@ -541,3 +541,18 @@ pkg/controllers/kube/firstuse.go:
   why: It says which kinds give each of these controllers work.
   follows:
     k8s.io/kubernetes/cmd/kube-controller-manager/app.NewControllerDescriptors: 77db27a825fa
+
+# Stopping pods, and starting them with no server
+
+pkg/node/kubelet/handle.go:
+  why: It takes the kubelet's runtime from the private field containerRuntime, to stop pods as a deletion does without failing them.
+  unsafe: true
+  follows:
+    k8s.io/kubernetes/pkg/kubelet.Kubelet.killPod: 1bf379f0eb61
+    k8s.io/kubernetes/pkg/kubelet/kuberuntime.kubeGenericRuntimeManager.KillPod: 0f0096087647
+
+pkg/node/offline/offline.go:
+  why: It tells a client's first list from a later one by its resource version, and makes a streaming list fall back on a plain one.
+  follows:
+    k8s.io/client-go/tools/cache.Reflector.relistResourceVersion: 54e5566905c1
+    k8s.io/client-go/tools/cache.Reflector.watchList: 89c0f9c85363

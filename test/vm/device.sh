@@ -1,19 +1,5 @@
 # The life of a device that has no network, over two boots. /mnt has lite, lite.deb, busybox.tar, web.yaml, hello.wasm and hello.yaml.
-set -eu
-trap '[ $? = 0 ] || { lite status; lite kubectl get pods,services; lite kubectl get events | tail -20; journalctl -u lite -n 40 --no-pager; } || true' EXIT
-
-say() { echo "== $*"; }
-await() {
-	deadline=$(($(date +%s) + 240))
-	while [ "$(date +%s)" -lt $deadline ]; do
-		if sh -ec "$1" >/run/output 2>&1; then return; fi
-		sleep 2
-	done
-	cat /run/output
-	echo "gave up waiting for: $1"
-	return 1
-}
-starts() { await "test \$(busybox timeout 20 busybox wget -qO- 10.42.0.1:8080 | wc -l) = $1"; }
+. /mnt/common.sh
 greets() { await 'busybox timeout 20 busybox wget -qO- 10.42.0.1:8081/say:Hello | grep Hello'; }
 
 if [ ! -e /root/booted ]; then

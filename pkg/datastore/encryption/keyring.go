@@ -171,3 +171,10 @@ func Adopt(path, older string) error {
 	current.plaintext = true
 	return current.write(path)
 }
+
+// Reader reads stored objects with the keys in a file, of which there may be none. It writes nothing.
+func Reader(path string) (value.Transformer, error) {
+	ring, err := readKeyring(path)
+	ring.plaintext = true
+	return ring.transformer(), err
+}

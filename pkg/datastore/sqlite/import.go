@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"errors"
 	"os"
+	"time"
 
 	"github.com/lite/lite/pkg/atomicfile"
 )
@@ -54,16 +55,33 @@ func Create(ctx context.Context, o Options, revision int64, entries []Entry) err
 	if err := atomicfile.MkdirAll(o.Dir, 0o700); err != nil {
 		return err
 	}
-	return build(ctx, o.path(), func(to *sql.Tx) error {
+	return Fill(ctx, o.path(), func(add func(Entry) error) (int64, error) {
+		for _, e := range entries {
+			if err := add(e); err != nil {
+				return 0, err
+			}
+		}
+		return revision + 1, nil
+	})
+}
+
+// Fill writes a file like that of Snapshot from another store's keys. source returns their revision.
+func Fill(ctx context.Context, path string, source func(add func(Entry) error) (revision int64, err error)) error {
+	return build(ctx, path, func(to *sql.Tx) error {
 		insert, err := to.Prepare(insertSQL)
 		if err != nil {
 			return err
 		}
-		for _, e := range entries {
-			if _, err := insert.Exec(e.Revision, e.Key, true, false, e.Revision, 0, 0, e.Value); err != nil {
-				return err
-			}
+		revision, err := source(func(e Entry) error {
+			_, err := insert.Exec(e.Revision, e.Key, true, false, e.Revision, 0, 0, e.Value)
+			return err
+		})
+		if err != nil {
+			return err
 		}
-		return pin(to, revision+1)
+		if _, err := to.Exec(setClockSQL, 0, time.Now().UnixMilli()); err != nil {
+			return err
+		}
+		return pin(to, revision)
 	})
 }

@@ -3,7 +3,6 @@ package sqlite
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"log/slog"
 	"sync"
 	"sync/atomic"
@@ -48,23 +47,14 @@ func (s *Store) Ping(ctx context.Context) error {
 	return s.writer.between(ctx, func() error { return nil })
 }
 
-// NoteBackup takes the outcome of each round of scheduled backups, so that a
-// failure shows in Stats until it clears.
-func (s *Store) NoteBackup(err error) {
-	if err != nil {
-		err = fmt.Errorf("taking a scheduled backup: %w", err)
-	}
-	s.health.note(&s.health.backup, "backups", err)
-}
-
 // health remembers the faults that have not cleared. It logs when one begins
 // and when it ends, however many requests meet it in between.
 type health struct {
 	log     *slog.Logger
 	damaged atomic.Bool
 
-	mu                                                  sync.Mutex
-	damage, room, write, checkpoint, compaction, backup string
+	mu                                          sync.Mutex
+	damage, room, write, checkpoint, compaction string
 }
 
 func (h *health) setSpaceError(err error) { h.note(&h.room, "writes of new data", err) }
@@ -101,5 +91,5 @@ func (h *health) note(fault *string, what string, err error) {
 func (h *health) problem() string {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	return cmp.Or(h.damage, h.room, h.write, h.checkpoint, h.compaction, h.backup)
+	return cmp.Or(h.damage, h.room, h.write, h.checkpoint, h.compaction)
 }

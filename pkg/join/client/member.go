@@ -260,6 +260,12 @@ func (m *Member) Learn(servers []string) error {
 	return m.editRecord(func(r *record) { r.Servers = servers })
 }
 
+// Expired reports whether the node's certificate has, by this machine's clock.
+func (m *Member) Expired() bool {
+	cert, err := m.leaf(m.clientFile())
+	return err == nil && time.Now().After(cert.NotAfter)
+}
+
 // Report describes the certificates, and lists what is wrong.
 func (m *Member) Report() (certificates []status.Certificate, problems []string) {
 	for _, c := range []status.Certificate{{Name: "node-client", File: m.clientFile()}, {Name: "node-serving", File: m.files.Serving}} {
@@ -279,7 +285,7 @@ func (m *Member) Report() (certificates []status.Certificate, problems []string)
 			cmp.Or(m.failure, m.unreachable)))
 	} else if m.unreachable != nil {
 		problems = append(problems,
-			fmt.Sprintf("no server answers, and the pods run on as they are: %v: check the network and the servers", m.unreachable))
+			fmt.Sprintf("no server answers, and the pods run as it last heard of them: %v: check the network and the servers", m.unreachable))
 	} else if m.failure != nil {
 		problems = append(problems, m.failure.Error())
 	} else if cert, err := m.leaf(m.clientFile()); err == nil && m.justGranted() && pki.RenewalDue(cert, time.Now()) {

@@ -32,6 +32,9 @@ const (
 // ResolvConf is what pods get of the host's.
 const ResolvConf = RunDir + "/resolv.conf"
 
+// Quiesced exists while a backup has pods quiesced.
+const Quiesced = RunDir + "/quiesced"
+
 const recordFile = RunDir + "/node.json"
 
 // Record says whose pods are on this host, and how to be rid of them. A later

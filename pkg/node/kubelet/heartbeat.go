@@ -13,7 +13,6 @@ import (
 	"k8s.io/client-go/kubernetes"
 	coordination "k8s.io/client-go/kubernetes/typed/coordination/v1"
 	"k8s.io/client-go/tools/cache"
-	"k8s.io/kubernetes/pkg/kubelet"
 )
 
 // Heartbeat keeps the renewals of the node's Lease off the disk, to which they
@@ -27,14 +26,14 @@ type Heartbeat struct {
 	Stored func() bool
 	// OnFailure, if set, is called when renewals keep failing.
 	OnFailure func()
+	Kubelet   *Handle
 
-	last    atomic.Pointer[time.Time]
-	kubelet atomic.Pointer[kubelet.Kubelet]
+	last atomic.Pointer[time.Time]
 }
 
 // Stuck is how long the kubelet's main loop, which comes round every second, has not done so. The Lease is renewed regardless.
 func (h *Heartbeat) Stuck() time.Duration {
-	if k := h.kubelet.Load(); k != nil && !k.LatestLoopEntryTime().IsZero() {
+	if k := h.Kubelet.started(); k != nil {
 		return time.Since(k.LatestLoopEntryTime())
 	}
 	return 0

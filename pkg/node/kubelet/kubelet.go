@@ -76,6 +76,6 @@ func (o Options) Run(ctx context.Context, name string, identity *rest.Config, he
 	identity = rest.CopyConfig(identity)
 	identity.Timeout = o.NodeStatusUpdateFrequency.Duration
 	deps.HeartbeatClient, deps.OnHeartbeatFailure = heartbeatClient{client(0, 0), heartbeat}, heartbeat.failed
-	deps.Options = append(deps.Options, heartbeat.kubelet.Store)
+	deps.Options = append(deps.Options, heartbeat.Kubelet.kubelet.Store)
 	return app.Run(ctx, o.KubeletServer, deps, utilfeature.DefaultFeatureGate)
 }

@@ -40,7 +40,14 @@ func (n Network) ownerFile(id string) string { return filepath.Join(n.StateDir, 
 
 // noteOwner comes before the address, which is then never seen without it.
 func (n Network) noteOwner(args *skel.CmdArgs) error {
-	var o owner
+	file := n.ownerFile(args.ContainerID)
+	if err := os.MkdirAll(filepath.Dir(file), 0o700); err != nil {
+		return err
+	}
+	return atomicfile.WriteJSON(file, ownerOf(args))
+}
+
+func ownerOf(args *skel.CmdArgs) (o owner) {
 	for pair := range strings.SplitSeq(args.Args, ";") {
 		switch key, value, _ := strings.Cut(pair, "="); key {
 		case "K8S_POD_NAMESPACE":
@@ -49,11 +56,7 @@ func (n Network) noteOwner(args *skel.CmdArgs) error {
 			o.UID = value
 		}
 	}
-	file := n.ownerFile(args.ContainerID)
-	if err := os.MkdirAll(filepath.Dir(file), 0o700); err != nil {
-		return err
-	}
-	return atomicfile.WriteJSON(file, o)
+	return o
 }
 
 // bridgePorts reads the allocator's files. Each is named after an address, and holds a sandbox's id and its interface's name.

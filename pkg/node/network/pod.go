@@ -124,7 +124,7 @@ func (n Network) allocate(args *skel.CmdArgs) (given *cni.IPConfig, err error) {
 		return nil, err
 	}
 	err = n.withAddresses(ranges, func(addresses *allocator.IPAllocator) (err error) {
-		given, err = addresses.Get(args.ContainerID, args.IfName, nil)
+		given, err = n.choose(addresses, args)
 		return err
 	})
 	return given, err

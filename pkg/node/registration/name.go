@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"regexp"
 	"strings"
 
@@ -50,4 +51,20 @@ func Name(chosen, file string) string {
 	recorded, _ := os.ReadFile(file) // Identity reports what is wrong with it
 	host, _ := os.Hostname()
 	return cmp.Or(chosen, legal(cmp.Or(append(strings.Fields(string(recorded)), "")[0], host)))
+}
+
+// NameCopy gives the copy of a card a name of its own, as all of them have the same host name.
+func NameCopy(file string) error {
+	const random = 6
+	host, _ := os.Hostname() // legal has a name for a host with none
+	host = legal(host)
+	name := legal(host[:min(len(host), validation.LabelValueMaxLength-random-1)] + "-" + rand.Text()[:random])
+	if _, err := os.Stat(file); err == nil {
+		return nil
+	}
+	if err := atomicfile.MkdirAll(filepath.Dir(file), 0o700); err != nil {
+		return err
+	}
+	_, _, err := Identity(name, file)
+	return err
 }

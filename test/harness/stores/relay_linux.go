@@ -13,15 +13,25 @@ import (
 // Relay stands between lite and a store, as a network does.
 type Relay struct {
 	// Flags lead lite through it.
-	Flags []string
-	era   atomic.Int64
+	Flags   []string
+	Address string
+	era     atomic.Int64
+	cut     atomic.Bool
 }
 
 // Relay listens until the test ends.
 func (s *Store) Relay(t testing.TB) *Relay {
-	listener, target := h.Must(net.Listen("tcp", "127.0.0.1:0")), h.Must(url.Parse(s.Endpoint)).Host
+	target := h.Must(url.Parse(s.Endpoint)).Host
+	r := NewRelay(t, target)
+	r.Flags = s.With("--datastore-endpoint=" + strings.Replace(s.Endpoint, target, r.Address, 1))
+	return r
+}
+
+// NewRelay is Relay for any address.
+func NewRelay(t testing.TB, target string) *Relay {
+	listener := h.Must(net.Listen("tcp", "127.0.0.1:0"))
 	t.Cleanup(func() { _ = listener.Close() })
-	r := &Relay{Flags: s.With("--datastore-endpoint=" + strings.Replace(s.Endpoint, target, listener.Addr().String(), 1))}
+	r := &Relay{Address: listener.Addr().String()}
 	pass := func(to, from net.Conn, era int64) {
 		defer func() { _ = to.Close() }()
 		for buffer := make([]byte, 32<<10); ; {
@@ -41,6 +51,10 @@ func (s *Store) Relay(t testing.TB) *Relay {
 			if err != nil {
 				return
 			}
+			if r.cut.Load() {
+				_ = client.Close()
+				continue
+			}
 			store, err := net.Dial("tcp", target)
 			if err != nil {
 				_ = client.Close()
@@ -55,3 +69,9 @@ func (s *Store) Relay(t testing.TB) *Relay {
 
 // Silence leaves the present connections open, and passes nothing more on them. New ones work.
 func (r *Relay) Silence() { r.era.Add(1) }
+
+// Cut closes each new connection at once, until Mend.
+func (r *Relay) Cut() { r.cut.Store(true) }
+
+// Mend ends Cut.
+func (r *Relay) Mend() { r.cut.Store(false) }

@@ -23,28 +23,46 @@ type Host struct {
 	// Data is its data directory as the box sees it.
 	Data  string
 	enter []string
+
+	disk    string
+	machine *h.Server
 }
 
 // NewHost boots one, whose address ends in number.
 func NewHost(t testing.TB, name string, number int) *Host {
 	t.Helper()
 	mustBeInside(t)
-	disk, cgroups := t.TempDir(), newCgroups(t)
-	machine := h.Launch(t, "", bootCommand(cgroups, disk, []string{"sh", "-c", "echo booted; exec sleep infinity"}))
-	h.Eventually(t, name+" to boot", machine.LogHas("booted"))
-	first := Sh(t, fmt.Sprint("pgrep -P ", machine.Cmd.Process.Pid))
-	host := &Host{
-		Name: name, Address: fmt.Sprint("198.51.100.", number), Data: filepath.Join(disk, "lib", "lite"),
-		enter: []string{
-			"sh", "-ec", joinScript(cgroups), "sh", "nsenter", "--all", "--target", first, "env", "PATH=/run/bin:" + os.Getenv("PATH"),
-		},
+	disk := t.TempDir()
+	host := &Host{Name: name, Address: fmt.Sprint("198.51.100.", number), Data: filepath.Join(disk, "lib", "lite"), disk: disk}
+	host.boot(t)
+	return host
+}
+
+// Reboot cuts its power, and brings it back.
+func (m *Host) Reboot(t testing.TB) {
+	t.Helper()
+	Sh(t, "ip link delete "+m.Name)
+	first := Sh(t, fmt.Sprint("pgrep -P ", m.machine.Cmd.Process.Pid))
+	Sh(t, "kill -9 "+first)
+	// It is the last of its namespace to go.
+	Await(t, "test ! -e /proc/"+first)
+	m.boot(t)
+}
+
+func (m *Host) boot(t testing.TB) {
+	t.Helper()
+	name, cgroups := m.Name, newCgroups(t)
+	m.machine = h.Launch(t, "", bootCommand(cgroups, m.disk, []string{"sh", "-c", "echo booted; exec sleep infinity"}))
+	h.Eventually(t, name+" to boot", m.machine.LogHas("booted"))
+	first := Sh(t, fmt.Sprint("pgrep -P ", m.machine.Cmd.Process.Pid))
+	m.enter = []string{
+		"sh", "-ec", joinScript(cgroups), "sh", "nsenter", "--all", "--target", first, "env", "PATH=/run/bin:" + os.Getenv("PATH"),
 	}
 	Sh(t, fmt.Sprintf(`test -e /sys/class/net/lan || { ip link add lan address 02:00:00:00:00:01 up type bridge
 			ip address add %s/24 dev lan; }
 		ip link add %s up master lan type veth peer name eth0 netns %s`, Gateway, name, first))
-	Sh(t, host.On(fmt.Sprintf(`hostname %s; ip address add %s/24 dev eth0; ip link set eth0 up; ip route add default via %s
-		mkdir /run/bin; ln -s %q /run/bin/lite; ln -s lite /run/bin/kubectl`, name, host.Address, Gateway, h.Binary(t))))
-	return host
+	Sh(t, m.On(fmt.Sprintf(`hostname %s; ip address add %s/24 dev eth0; ip link set eth0 up; ip route add default via %s
+		mkdir /run/bin; ln -s %q /run/bin/lite; ln -s lite /run/bin/kubectl`, name, m.Address, Gateway, h.Binary(t))))
 }
 
 // On turns a script into one, for Sh, Try or Await, that runs it on the host.

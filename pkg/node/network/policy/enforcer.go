@@ -5,16 +5,21 @@ package policy
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"log/slog"
+	"os"
+	"path/filepath"
 	"strings"
 	"sync"
 	"time"
 
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
+	"github.com/lite/lite/pkg/atomicfile"
 	"github.com/lite/lite/pkg/channel"
+	"github.com/lite/lite/pkg/hostfs"
 	"github.com/lite/lite/pkg/node/network"
 )
 
@@ -30,7 +35,9 @@ type Enforcer struct {
 	Network network.Network
 	// Ask is a Source's Get for this node, or Remote.
 	Ask func(context.Context, Query) (Answer, error)
-	Log *slog.Logger
+	// Kept, if set, is a file that has the last rules, for a boot with no server.
+	Kept string
+	Log  *slog.Logger
 
 	// refreshing keeps an earlier answer from overtaking a later one.
 	refreshing sync.Mutex
@@ -48,6 +55,7 @@ type Enforcer struct {
 func (e *Enforcer) Run(ctx context.Context) error {
 	e.mu.Lock()
 	e.lifetime = ctx
+	e.recall()
 	// The last run's rules need looking after, even if no server answers.
 	if stored, err := e.Network.Filter(); err == nil {
 		e.mendWhile(len(stored.Namespaces) > 0)
@@ -62,6 +70,25 @@ func (e *Enforcer) Run(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// recall puts the rules from before a boot in force.
+func (e *Enforcer) recall() {
+	var kept network.Filter
+	data, _ := os.ReadFile(e.Kept) // with none, pods wait for a server
+	if _, err := e.Network.Filter(); err != nil && json.Unmarshal(data, &kept) == nil {
+		e.unwritten = e.Network.SetFilter(kept)
+	}
+}
+
+func (e *Enforcer) keep(filter network.Filter) {
+	if e.Kept == "" {
+		return
+	}
+	if err := errors.Join(atomicfile.MkdirAll(filepath.Dir(e.Kept), 0o700), atomicfile.WriteJSON(e.Kept, filter)); err != nil {
+		// Older rules may allow what these do not.
+		e.Log.Warn("cannot keep the rules of NetworkPolicy for a boot with no server", "err", errors.Join(err, hostfs.Remove(e.Kept)))
+	}
 }
 
 func (e *Enforcer) awaitChange(ctx context.Context) error {
@@ -94,6 +121,7 @@ func (e *Enforcer) refresh(ctx context.Context, q Query) (unasked, unwritten err
 	began, governed := time.Now(), answer.Filter.Namespaces
 	before, _ := e.Network.Filter() // none after a boot
 	e.version, e.unwritten = "", e.Network.SetFilter(answer.Filter)
+	e.keep(answer.Filter)
 	if e.endWait != nil {
 		e.endWait()
 	}
@@ -160,7 +188,7 @@ func (e *Enforcer) BeforePod(ctx context.Context, pod *runtimeapi.PodSandboxConf
 	_, unknown := e.Network.Filter()
 	// With no server, a node restarts its pods and runs its static ones under the policies that it last heard of.
 	independent := meta.GetAttempt() > 0 || pod.GetAnnotations()["kubernetes.io/config.source"] != "api"
-	if unasked != nil && (unknown != nil || !independent) {
+	if unasked != nil && (unknown != nil || !independent && !e.Network.Reserved()[meta.GetUid()].IsValid()) {
 		return fmt.Errorf("cannot get the pod's network policies: %w", unasked)
 	}
 	// The plugin writes the rules again, and refuses the pod if it needs them.

@@ -51,6 +51,8 @@ type Router struct {
 	AroundPull func(ctx context.Context, request *runtimeapi.PullImageRequest, pull func() error) error
 	// AdmitMount can refuse a container of either runtime for a path that it mounts. It may be nil.
 	AdmitMount func(hostPath string) error
+	// AdmitPod can hold back a pod's sandboxes and containers. It may be nil.
+	AdmitPod func(ctx context.Context, uid string) error
 	// BeforePod readies the node for a sandbox of either runtime, or refuses it. It may be nil.
 	BeforePod func(context.Context, *runtimeapi.PodSandboxConfig) error
 }
@@ -136,7 +138,23 @@ func (c call) toBoth() (proto.Message, error) {
 	return list, nil
 }
 
+// podOf is nil unless a request makes a sandbox or a container.
+func podOf(request proto.Message) *runtimeapi.PodSandboxConfig {
+	switch request := request.(type) {
+	case *runtimeapi.RunPodSandboxRequest:
+		return request.Config
+	case *runtimeapi.CreateContainerRequest:
+		return request.SandboxConfig
+	}
+	return nil
+}
+
 func (r Router) route(c call) (proto.Message, error) {
+	if pod := podOf(c.request); pod != nil && r.AdmitPod != nil {
+		if err := r.AdmitPod(c.ctx, pod.GetMetadata().GetUid()); err != nil {
+			return nil, err
+		}
+	}
 	switch request := c.request.(type) {
 	case *runtimeapi.RunPodSandboxRequest:
 		if r.BeforePod != nil {

@@ -1,0 +1,69 @@
+//go:build linux
+
+package agent
+
+import (
+	"context"
+	"net/http"
+	"os"
+
+	"github.com/lite/lite/pkg/admin"
+	"github.com/lite/lite/pkg/backup"
+	"github.com/lite/lite/pkg/lifecycle"
+	"github.com/lite/lite/pkg/node/host"
+	"github.com/lite/lite/pkg/node/quiesce"
+	"github.com/lite/lite/pkg/status"
+	"github.com/lite/lite/pkg/systemd"
+)
+
+func newQuiescer(_ context.Context, env env) (lifecycle.Service, error) {
+	pods := env.Pods
+	pods.Client, env.Runtime.router.AdmitPod = env.Clients.Admin("node").CoreV1(), pods.Admit
+	service := lifecycle.Service{
+		Routes: func(mux *http.ServeMux) {
+			mux.HandleFunc("POST "+quiesce.StopPath, func(w http.ResponseWriter, r *http.Request) {
+				// A script that loses its session still wants the pods stopped.
+				stopped, err := pods.StopAll(context.WithoutCancel(r.Context()))
+				if err != nil {
+					http.Error(w, "not every pod has stopped: "+err.Error(), http.StatusInternalServerError)
+					return
+				}
+				admin.WriteJSON(w, stopped)
+			})
+			mux.HandleFunc("POST "+quiesce.StartPath, func(http.ResponseWriter, *http.Request) { pods.StartAll() })
+		},
+		Health: func(context.Context, *status.Report) []string {
+			if pods.Stopped() {
+				return []string{"this node's pods were stopped on request: run `lite pods start`"}
+			}
+			return nil
+		},
+	}
+	if env.Backups != nil {
+		node := &quiesce.Backups{Pods: pods, Claims: env.Informers.Core().V1().PersistentVolumeClaims().Lister(), Marker: host.Quiesced}
+		env.Backups.SetNode(node)
+		if _, err := os.Stat(node.Marker); err == nil {
+			service.Run = node.Settle
+		}
+	}
+	return service, nil
+}
+
+// BackUpWith comes before Start, on a server.
+func (n *Node) BackUpWith(backups *backup.Scheduler) { n.backups = backups }
+
+// BeforeStop stops the pods if the whole machine is going down. They outlive a stop of lite alone.
+func (n *Node) BeforeStop(notifier systemd.Notifier) {
+	pods := n.pods.Load()
+	if pods == nil || !notifier.Listens() || !systemd.ShuttingDown() {
+		return
+	}
+	pods.Log.Info("stopping the pods, as the machine is shutting down", "within", pods.Grace)
+	notifier.Stopping("stopping the pods")
+	notifier.Extend(pods.Grace + 2*quiesce.Overtime)
+	if stopped, err := pods.StopAll(context.Background()); err != nil {
+		pods.Log.Error("not every pod has stopped", "err", err)
+	} else {
+		pods.Log.Info("stopped the pods", "count", stopped)
+	}
+}
