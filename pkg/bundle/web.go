@@ -48,13 +48,23 @@ func (w *web) Poll(ctx context.Context, fresh bool) (Offer, error) {
 	case response.StatusCode == http.StatusNotModified:
 		return a, nil
 	}
-	a.version = Version{response.Header.Get("ETag"), response.Header.Get("Last-Modified")}
+	a.version = versionOf(response.Header)
 	// What may well be the same again is only hashed, which spares the flash.
 	err = a.read(response.Body, w.digest == "" || a.version != w.version)
 	if err == nil || IsRefusal(err) {
 		w.digest, w.version, w.oversize = a.Digest(), a.version, err != nil
 	}
 	return a, err
+}
+
+// versionOf leaves out a date so recent that the file could change again without changing it.
+func versionOf(header http.Header) Version {
+	v := Version{header.Get("ETag"), header.Get("Last-Modified")}
+	modified, _ := http.ParseTime(v.LastModified)
+	if now, err := http.ParseTime(header.Get("Date")); err == nil && now.Sub(modified) < 2*time.Second || v.ETag != "" {
+		v.LastModified = ""
+	}
+	return v
 }
 
 func (w *web) signature(ctx context.Context) ([]byte, error) {

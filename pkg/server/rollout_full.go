@@ -26,8 +26,15 @@ func firstRollOn(env leaderEnv) <-chan struct{} {
 
 func newRollOn(ctx context.Context, env leaderEnv) (lifecycle.Service, error) {
 	client, dir := env.Clients.Admin("roll-on"), env.Config.DataDir
+	local := func() map[string]rollout.LocalImage {
+		all := map[string]rollout.LocalImage{}
+		for name, image := range images.Imports(dir) {
+			all[name] = rollout.LocalImage(image)
+		}
+		return all
+	}
 	controller := rollout.New(rollout.Options{
-		Client: client, Caches: env.Informers, Local: func() map[string]string { return images.Given(dir) }, LocalDir: dir.Node(),
+		Client: client, Caches: env.Informers, Local: local, LocalDir: dir.Node(),
 		Registries: registriesOf(env.Config), Interval: env.Config.Fleet.PollInterval,
 		Events: clients.Recorder(ctx, client, config.FeatureRollOn), Log: env.Log,
 	})

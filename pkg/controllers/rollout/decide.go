@@ -23,7 +23,7 @@ const absent = "absent"
 // observed is how things are. What cannot be told now has an empty value.
 type observed struct {
 	seen
-	// started holds the configs that have not changed since the pod template last did, so that its new pods have them.
+	// started holds the configs and images that have not changed since the pod template last did, so that its new pods have them.
 	started map[string]bool
 }
 
@@ -55,7 +55,7 @@ func decide(before seen, pins map[string]string, now observed) decision {
 		switch {
 		case id == "":
 			id = was
-		case isFile && (was != "" && was != id || pin != ""):
+		case isFile && (was != "" && was != id && !now.started[image] || pin != ""):
 			d.causes, pin = append(d.causes, "the image "+image), ""
 		case !isFile && !wasFile && cmp.Or(was, pin, id) != id:
 			d.causes, pin = append(d.causes, "the image "+image), id

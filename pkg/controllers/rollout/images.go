@@ -26,12 +26,22 @@ type images struct {
 	changed func()
 
 	// local is nil until a pass needs it, and unwatch while nothing is watched.
-	local   map[string]string
+	local   map[string]LocalImage
 	stale   atomic.Bool
 	unwatch context.CancelFunc
 	asked   bool
 	tags    map[tagRef]*tag
 }
+
+// LocalImage is one of the images directory, or a module of a bundle.
+type LocalImage struct {
+	ID string
+	// Unpacked is zero unless it is a bundle's.
+	Unpacked time.Time
+}
+
+// sameBundle bounds the time between a bundle's change to a pod template, and the import of its module.
+const sameBundle = time.Minute
 
 // tagRef is an image as one set of credentials sees it. secrets has commas between names.
 type tagRef struct{ image, namespace, account, secrets string }
@@ -48,27 +58,30 @@ func newImages(ctx context.Context, o Options, changed func()) *images {
 	return &images{Options: o, ctx: ctx, changed: changed, tags: map[tagRef]*tag{}}
 }
 
-func (m *images) observe(w workload) map[string]string {
+func (m *images) observe(w workload, templated time.Time, now *observed) {
 	if m.asked = true; m.unwatch == nil {
 		m.watchLocal()
 	}
 	if m.stale.Swap(false) || m.local == nil {
 		m.local = m.Local()
 	}
-	ids := map[string]string{}
+	now.Images = map[string]string{}
 	for _, image := range w.images() {
 		name, err := reference.ParseDockerRef(image)
 		switch _, isTag := name.(reference.Tagged); {
 		case err != nil || !isTag:
-		case m.local[name.String()] != "":
-			ids[image] = filePrefix + m.local[name.String()]
+		case m.local[name.String()].ID != "":
+			local := m.local[name.String()]
+			now.Images[image] = filePrefix + local.ID
+			// A pull of a module imports it first.
+			now.started[image] = !local.Unpacked.IsZero() && templated.After(local.Unpacked) && time.Since(templated) < sameBundle &&
+				w.alwaysPulls(image)
 		case reference.Domain(name) == "localhost":
-			ids[image] = ""
+			now.Images[image] = ""
 		default:
-			ids[image] = m.digestOf(name, w)
+			now.Images[image] = m.digestOf(name, w)
 		}
 	}
-	return ids
 }
 
 // watchLocal also looks now and then, for a directory that is missing or has been replaced.

@@ -48,8 +48,8 @@ type Options struct {
 	Client kubernetes.Interface
 	// Caches need no data of ConfigMaps and Secrets.
 	Caches informers.SharedInformerFactory
-	// Local maps the names in the images directory to IDs. Those change only with a file in LocalDir.
-	Local      func() map[string]string
+	// Local maps the names in the images directory to images. Those change only with a file in LocalDir.
+	Local      func() map[string]LocalImage
 	LocalDir   string
 	Registries registries.Source
 	// Interval is between polls of a tag.
@@ -69,9 +69,14 @@ type Controller struct {
 	changed  func()
 	warnings atomic.Pointer[[]string]
 
-	mu sync.Mutex
-	// templated holds the resource version at which a pod template has last changed, if that was seen.
-	templated map[types.UID]uint64
+	mu        sync.Mutex
+	templated map[types.UID]templated
+}
+
+// templated is when a pod template has last changed. It is zero if that was not seen.
+type templated struct {
+	version uint64
+	at      time.Time
 }
 
 type dueRollout struct {
@@ -87,7 +92,7 @@ func Informers(caches informers.SharedInformerFactory) []cache.SharedIndexInform
 
 // New starts nothing.
 func New(o Options) *Controller {
-	return &Controller{Options: o, workloads: Informers(o.Caches), configs: newConfigs(o), templated: map[types.UID]uint64{}}
+	return &Controller{Options: o, workloads: Informers(o.Caches), configs: newConfigs(o), templated: map[types.UID]templated{}}
 }
 
 // Run works until ctx ends.
@@ -113,7 +118,7 @@ func (c *Controller) noteTemplate(old, now workload) {
 		!equality.Semantic.DeepEqual(old.template, now.template) {
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		c.templated[now.GetUID()] = versionOf(now)
+		c.templated[now.GetUID()] = templated{versionOf(now), time.Now()}
 	}
 }
 
@@ -163,7 +168,7 @@ func (c *Controller) sync(ctx context.Context) (failure error) {
 	c.warnings.Store(&p.warnings)
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	maps.DeleteFunc(c.templated, func(uid types.UID, _ uint64) bool { return !uids[uid] })
+	maps.DeleteFunc(c.templated, func(uid types.UID, _ templated) bool { return !uids[uid] })
 	return failure
 }
 
@@ -172,16 +177,17 @@ func (c *Controller) observe(ctx context.Context, p *pass, w workload) (now obse
 	if err != nil {
 		return now, err
 	}
+	c.mu.Lock()
+	last := c.templated[w.GetUID()]
+	c.mu.Unlock()
+	now.started = map[string]bool{}
 	if on.Config || w.asksReloader() && !p.hasReloader {
-		c.mu.Lock()
-		templated := c.templated[w.GetUID()]
-		c.mu.Unlock()
-		if now, err = c.configs.observe(ctx, w, templated, !on.Config); err != nil {
+		if now, err = c.configs.observe(ctx, w, last.version, !on.Config); err != nil {
 			return now, err
 		}
 	}
 	if on.Image {
-		now.Images = c.images.observe(w)
+		c.images.observe(w, last.at, &now)
 	}
 	return now, nil
 }

@@ -75,6 +75,12 @@ func (w workload) images() (images []string) {
 	return slices.Compact(images)
 }
 
+func (w workload) alwaysPulls(image string) bool {
+	return !slices.ContainsFunc(slices.Concat(w.template.Spec.InitContainers, w.template.Spec.Containers), func(c corev1.Container) bool {
+		return c.Image == image && c.ImagePullPolicy != corev1.PullAlways
+	})
+}
+
 // configRef names a ConfigMap or a Secret.
 type configRef struct{ kind, name string }
 

@@ -121,6 +121,7 @@ func (s *source) owner() Owner {
 func (s *source) resume(ctx context.Context) {
 	s.unsettled = time.Now()
 	if s.record.WentBack {
+		s.Workloads.RetainClaims(ctx, s.owner()) // in case lite was stopped in the middle of going back
 		s.unstickUntil = time.Now().Add(s.HealthTimeout)
 	}
 	if s.record.Trial == nil {

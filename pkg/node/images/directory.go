@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
+	"time"
 
 	"github.com/lite/lite/pkg/atomicfile"
 	"github.com/lite/lite/pkg/datadir"
@@ -133,17 +134,28 @@ func readRecord(dir datadir.Dir) (record []Archive) {
 	return record
 }
 
-// Given maps the names that the last pass has imported to their images' IDs.
-func Given(dir datadir.Dir) map[string]string {
-	given := map[string]string{}
+// Given is an image that the last pass has imported.
+type Given struct {
+	ID string
+	// Unpacked is when it came in a bundle, and zero for any other.
+	Unpacked time.Time
+}
+
+// Imports maps names to their images.
+func Imports(dir datadir.Dir) map[string]Given {
+	all := map[string]Given{}
 	for _, a := range readRecord(dir) {
 		for _, ref := range a.Refs {
+			given := Given{ID: ref.ID.String()}
+			if a.isPulled() {
+				given.Unpacked = time.Unix(0, a.Modified)
+			}
 			if a.State == Imported && ref.ReplacedBy == "" {
-				given[ref.Name] = ref.ID.String()
+				all[ref.Name] = given
 			}
 		}
 	}
-	return given
+	return all
 }
 
 // pulledModules lists the .wasm files of the bundles that are applied, relative to the images directory.

@@ -1,0 +1,114 @@
+package sources
+
+import (
+	"cmp"
+	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"testing"
+	"time"
+
+	"github.com/lite/lite/pkg/bundle"
+	"github.com/lite/lite/pkg/status"
+)
+
+func TestAdmit(t *testing.T) {
+	at := func(second int64, signer string, rollout int) bundle.Info {
+		return bundle.Info{Digest: fmt.Sprint("sha256:", second, signer, rollout), Created: time.Unix(second, 0), SignedBy: signer, Rollout: rollout}
+	}
+	for name, c := range map[string]struct {
+		current *taken
+		offered bundle.Info
+		want    status.SourceState
+	}{
+		"newer":                          {&taken{Info: at(1, "k", 100)}, at(2, "k", 100), ""},
+		"older":                          {&taken{Info: at(2, "k", 100)}, at(1, "k", 100), status.SourceRefused},
+		"as old":                         {&taken{Info: at(2, "k", 99)}, at(2, "k", 100), status.SourceRefused},
+		"older, by another key":          {&taken{Info: at(2, "k", 100)}, at(1, "l", 100), status.SourceRefused},
+		"older, with no signatures":      {&taken{Info: at(2, "", 100)}, at(1, "", 100), ""},
+		"an unsigned date binds nothing": {&taken{at(9, "", 100), true}, at(1, "k", 100), ""},
+		"older than one brought by hand": {&taken{at(2, "", 100), true}, at(1, "", 100), status.SourceApplied},
+		"staged for others":              {&taken{Info: at(1, "k", 100)}, at(2, "k", 39), status.SourceStaged},
+		"staged up to this one":          {&taken{Info: at(1, "k", 100)}, at(2, "k", 40), ""},
+		"staged, on a new device":        {nil, at(2, "k", 0), ""},
+	} {
+		if got := admit(c.offered, c.current, 40); got.state != c.want {
+			t.Errorf("%s: got %+v", name, got)
+		}
+	}
+}
+
+func TestTheGate(t *testing.T) {
+	type look struct {
+		second int
+		web    Condition
+		want   verdict
+	}
+	well, ill := Condition{}, Condition{Fault: "crashes"}
+	for name, looks := range map[string][]look{
+		"healthy":                {{2, well, undecided}, {31, well, undecided}, {32, well, passed}},
+		"never healthy":          {{2, ill, undecided}, {299, ill, undecided}, {300, ill, failed}},
+		"ready until it crashes": {{2, well, undecided}, {20, ill, undecided}, {33, well, undecided}, {300, ill, failed}},
+		"restarts between looks": {{280, well, undecided}, {290, Condition{Restarts: 1}, undecided}, {295, Condition{Restarts: 1}, undecided}, {325, Condition{Restarts: 2}, failed}},
+		"healthy just in time":   {{290, ill, undecided}, {299, well, undecided}, {310, well, undecided}, {329, well, passed}},
+	} {
+		g := gate{began: time.Unix(1, 0)}
+		for _, l := range looks {
+			h := Health{"web": l.web, "sick before": {"crashes", int32(l.second)}}
+			if got := g.judge(h, []string{"sick before"}, time.Unix(int64(1+l.second), 0), 5*time.Minute); got != l.want {
+				t.Errorf("%s: after %d s got %v, want %v", name, l.second, got, l.want)
+			}
+		}
+	}
+}
+
+// A crash may come between any two steps of taking a bundle. The record alone says which is applied.
+func TestAStartFollowsTheRecord(t *testing.T) {
+	registerMetrics()
+	o := Options{Dir: t.TempDir(), Log: slog.New(slog.DiscardHandler)}
+	files := newStore(o.Dir, "/site.tar")
+	good, next := &taken{Info: bundle.Info{Digest: "sha256:aa"}}, &taken{Info: bundle.Info{Digest: "sha256:bb"}}
+	add := func(b *taken) error {
+		staged, err := files.stage()
+		return cmp.Or(err, files.keep(staged, b))
+	}
+	for _, step := range []struct {
+		name string
+		do   func() error
+		want *taken
+	}{
+		{"a first start", func() error { return nil }, nil},
+		{"a good bundle", func() error { return cmp.Or(add(good), files.save(record{Good: good})) }, good},
+		{"a download", func() error { _, err := files.stage(); return err }, good},
+		{"a bundle with no record", func() error { return add(next) }, good},
+		{"a record with no link", func() error { return cmp.Or(add(next), files.save(record{Good: good, Trial: &trial{taken: *next}})) }, next},
+		{"a trial whose files are lost", func() error { return os.RemoveAll(filepath.Join(o.Dir, files.folder(next))) }, good},
+	} {
+		err := step.do()
+		s, failed := newSource(o, "/site.tar", nil)
+		if err := cmp.Or(err, failed); err != nil {
+			t.Fatal(err)
+		}
+		if target, _ := os.Readlink(files.link()); target != files.folder(step.want) {
+			t.Errorf("after %s: it shows %s", step.name, target)
+		}
+		s.store.tidy(s.record)
+		if left, _ := filepath.Glob(filepath.Join(o.Dir, ".*-[no][el][wd]-*")); len(left) > 0 {
+			t.Errorf("after %s: %v stay", step.name, left)
+		}
+	}
+}
+
+func TestPollsAreSpreadOut(t *testing.T) {
+	s, seen := &source{interval: 5 * time.Minute}, map[time.Duration]bool{}
+	for range 100 {
+		wait := s.nextPoll()
+		if seen[wait] = true; wait < 4*time.Minute || wait > 6*time.Minute {
+			t.Fatal(wait)
+		}
+	}
+	if s.failures = 1000; len(seen) < 50 || s.nextPoll() < 4*time.Minute {
+		t.Errorf("%d different waits, and %v after many failures", len(seen), s.nextPoll())
+	}
+}

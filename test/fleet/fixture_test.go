@@ -1,0 +1,90 @@
+// Package fleet tests sources of manifests and roll-on through the built binary.
+package fleet
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"log"
+	"maps"
+	"net/http/httptest"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/google/go-containerregistry/pkg/registry"
+
+	h "github.com/lite/lite/test/harness"
+)
+
+var (
+	privateKey = filepath.Join(h.Root(), "pkg/bundle/testdata/cosign.key")
+	publicKey  = filepath.Join(h.Root(), "pkg/bundle/testdata/cosign.pub")
+	sopsFiles  = filepath.Join(h.Root(), "pkg/manifest/sops/testdata")
+)
+
+// newRegistry returns its host and port.
+func newRegistry(t *testing.T) (*httptest.Server, string) {
+	server := httptest.NewServer(registry.New(registry.Logger(log.New(io.Discard, "", 0))))
+	t.Cleanup(server.Close)
+	return server, server.Listener.Addr().String()
+}
+
+type files map[string]string
+
+func (f files) write(t testing.TB, dir string) string {
+	for name, text := range f {
+		h.WriteFile(t, filepath.Join(dir, name), text)
+	}
+	return dir
+}
+
+// with returns a copy that has more files.
+func (f files) with(more files) files {
+	all := maps.Clone(f)
+	maps.Copy(all, more)
+	return all
+}
+
+func tryPush(t testing.TB, f files, to string, flags ...string) h.Result {
+	t.Helper()
+	cmd := h.Command(t, slices.Concat([]string{"manifests", "push", f.write(t, t.TempDir()), to}, flags)...)
+	cmd.Env = append(cmd.Env, "COSIGN_PASSWORD=pw")
+	return h.Run(t, cmd)
+}
+
+// push signs, and returns the digest.
+func push(t *testing.T, f files, to string, flags ...string) string {
+	t.Helper()
+	words := strings.Fields(tryPush(t, f, to, append(flags, "--key", privateKey)...).Expect(t, 0).Stdout)
+	return words[len(words)-1]
+}
+
+func configMap(name, value string) string {
+	return fmt.Sprintf("---\n{apiVersion: v1, kind: ConfigMap, metadata: {name: %s}, data: {value: %q}}\n", name, value)
+}
+
+// workload has pods that do as outcome says, on a simulated node.
+func workload(kind, metadata, outcome, spec, podSpec string) string {
+	name, _, _ := strings.Cut(metadata, ",")
+	return fmt.Sprintf(`---
+{apiVersion: apps/v1, kind: %s, metadata: {name: %s}, spec: {selector: {matchLabels: {app: %s}}, %s
+  template: {metadata: {labels: {app: %[3]s}, annotations: {lite.internal/simulate: %[5]s}}, spec: {%s}}}}
+`, kind, metadata, name, spec, outcome, cmp.Or(podSpec, "containers: [{name: main, image: example.com/app:1}]"))
+}
+
+func get(t *testing.T, s *h.Server, object, path string) string {
+	t.Helper()
+	return s.Kubectl(t, "get", object, "-o", "jsonpath={"+path+"}")
+}
+
+func await(t *testing.T, s *h.Server, object, path, want string) {
+	t.Helper()
+	s.KubectlShows(t, "<"+want+">", "get", object, "-o", "jsonpath=<{"+path+"}>")
+}
+
+func awaitGone(t *testing.T, s *h.Server, object string) {
+	t.Helper()
+	s.KubectlShows(t, "NotFound", "get", object)
+}
