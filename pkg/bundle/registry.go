@@ -91,14 +91,13 @@ func (a *artifact) document(ctx context.Context, path string) ([]byte, error) {
 	text, err := io.ReadAll(io.LimitReader(body, maxDocument))
 	kind, name, _ := strings.Cut(path, "/")
 	if want, notDigest := digest.Parse(name); err == nil && kind != "referrers" && notDigest == nil && want.Algorithm().FromBytes(text) != want {
-		err = errMismatch(want)
+		err = Unverified{fmt.Errorf("what came for %s has another digest: it was changed in the registry or on the way", want)}
 	}
 	return text, err
 }
 
-func errMismatch(want digest.Digest) error {
-	return Unverified{fmt.Errorf("what came for %s has another digest: it was changed in the registry, or on the way", want)}
-}
+// ErrDamaged is about a layer, which has been downloaded in vain.
+var ErrDamaged = errors.New("its content has another digest than it should: it was changed in the registry or on the way, so push it again")
 
 func (a *artifact) decode(ctx context.Context, path string, into any) error {
 	text, err := a.document(ctx, path)
@@ -198,7 +197,7 @@ func (a *artifact) unpackLayer(ctx context.Context, u *unpacker, layer ocispec.D
 	if _, cut := io.Copy(io.Discard, content); cut != nil || rest.N > 0 {
 		return fmt.Errorf("the download broke off: %w", cmp.Or(cut, io.ErrUnexpectedEOF))
 	} else if !verifier.Verified() {
-		return errMismatch(layer.Digest)
+		return ErrDamaged
 	}
 	return err
 }

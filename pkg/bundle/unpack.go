@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 	"os"
@@ -12,11 +13,14 @@ import (
 	"path/filepath"
 	"syscall"
 
+	"github.com/lite/lite/pkg/hostfs"
 	"github.com/lite/lite/pkg/oci"
 )
 
 // infoFile is where `lite manifests push` describes a bundle inside its archive.
 const infoFile = ".lite-bundle.json"
+
+const keepFree = 16 << 20
 
 // unpacker writes files below dir, within the limits of one bundle.
 type unpacker struct {
@@ -30,10 +34,8 @@ type diskError struct{ error }
 
 func (e diskError) Unwrap() error { return e.error }
 
-type diskWriter struct{ *os.File }
-
-func (w diskWriter) write(content io.Reader) (int64, error) {
-	n, err := io.Copy(struct{ io.Writer }{w.File}, content)
+func write(f *os.File, content io.Reader) (int64, error) {
+	n, err := io.Copy(struct{ io.Writer }{f}, content) // the file's own ReadFrom would call every error one of writing
 	if failed, ok := errors.AsType[*fs.PathError](err); ok && failed.Op == "write" {
 		err = diskError{err}
 	}
@@ -55,6 +57,11 @@ func (u *unpacker) file(name string, content io.Reader) error {
 	if err != nil {
 		return err
 	}
+	// A bundle must not fill the disk, even for a moment: the datastore is on it too.
+	room := int64(MaxUnpacked)
+	if space, err := hostfs.SpaceOf(u.dir); err == nil {
+		room = max(0, space.Free-keepFree)
+	}
 	var f *os.File
 	if err = os.MkdirAll(filepath.Dir(path), 0o700); err == nil {
 		f, err = os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
@@ -64,12 +71,14 @@ func (u *unpacker) file(name string, content io.Reader) error {
 	} else if err != nil {
 		return diskError{err}
 	}
-	n, err := diskWriter{f}.write(io.LimitReader(content, MaxUnpacked-u.size+1))
+	n, err := write(f, io.LimitReader(content, min(room, MaxUnpacked-u.size)+1))
 	if closeErr := f.Close(); closeErr != nil {
 		return diskError{closeErr}
 	}
 	if u.size += n; u.size > MaxUnpacked {
 		return errUnpackedTooLarge
+	} else if n > room {
+		return diskError{fmt.Errorf("it would leave less than %d MiB free in %s: make room there", keepFree>>20, filepath.Dir(u.dir))}
 	}
 	return err
 }

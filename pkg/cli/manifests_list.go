@@ -19,14 +19,18 @@ func manifestsListCommand() *cli.Command {
 		Name:  "list",
 		Usage: "Show the state of each file, and what is held back from pruning",
 		Flags: append(settingFlags("data-dir"), outputFlag(),
-			&cli.BoolFlag{Name: "objects", Usage: "list each object with its source and digest, in place of the files, if there is a source"}),
+			&cli.BoolFlag{Name: "objects", Usage: "list each object with its source and digest, in place of the files"}),
 		Action: func(c *cli.Context) error {
 			var report manifests.Report
-			if _, err := callServer(c, http.MethodGet, manifests.ReportPath, nil, &report); err != nil {
+			path := manifests.ReportPath
+			if c.Bool("objects") {
+				path += "?objects"
+			}
+			if _, err := callServer(c, http.MethodGet, path, nil, &report); err != nil {
 				return err
 			}
 			return printResult(c, report, func(out *strings.Builder) {
-				if c.Bool("objects") && len(report.Sources) > 0 {
+				if c.Bool("objects") {
 					writePlacedObjects(out, &report)
 				} else {
 					writeManifestsReport(out, &report)

@@ -3,6 +3,8 @@ package fleet
 
 import (
 	"cmp"
+	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"log"
@@ -14,6 +16,8 @@ import (
 	"testing"
 
 	"github.com/google/go-containerregistry/pkg/registry"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/client-go/util/jsonpath"
 
 	h "github.com/lite/lite/test/harness"
 )
@@ -74,17 +78,53 @@ func workload(kind, metadata, outcome, spec, podSpec string) string {
 `, kind, metadata, name, spec, outcome, cmp.Or(podSpec, "containers: [{name: main, image: example.com/app:1}]"))
 }
 
-func get(t *testing.T, s *h.Server, object, path string) string {
-	t.Helper()
-	return s.Kubectl(t, "get", object, "-o", "jsonpath={"+path+"}")
+// lookUp takes KIND/NAME in the namespace default, and a JSONPath. It returns "NotFound" for an object that is not there.
+func lookUp(t *testing.T, s *h.Server, object, path string) string {
+	kind, name, _ := strings.Cut(object, "/")
+	collection := "/api/v1/namespaces/default/" + kind + "s"
+	switch kind {
+	case "namespace":
+		collection = "/api/v1/namespaces"
+	case "deployment", "statefulset", "daemonset":
+		collection = "/apis/apps/v1/namespaces/default/" + kind + "s"
+	}
+	text, err := s.Client.Discovery().RESTClient().Get().AbsPath(collection, name).DoRaw(t.Context())
+	if apierrors.IsNotFound(err) {
+		return "NotFound"
+	}
+	var (
+		content map[string]any
+		out     strings.Builder
+	)
+	query := jsonpath.New("").AllowMissingKeys(true)
+	if err := cmp.Or(err, json.Unmarshal(text, &content), query.Parse("{"+path+"}"), query.Execute(&out, content)); err != nil {
+		return err.Error()
+	}
+	return out.String()
 }
 
 func await(t *testing.T, s *h.Server, object, path, want string) {
 	t.Helper()
-	s.KubectlShows(t, "<"+want+">", "get", object, "-o", "jsonpath=<{"+path+"}>")
+	h.Eventually(t, fmt.Sprintf("%q at %s of %s", want, path, object), func() error {
+		if got := lookUp(t, s, object, path); got != want {
+			return errors.New(got)
+		}
+		return nil
+	})
 }
 
 func awaitGone(t *testing.T, s *h.Server, object string) {
 	t.Helper()
-	s.KubectlShows(t, "NotFound", "get", object)
+	await(t, s, object, ".kind", "NotFound")
+}
+
+// awaitList waits until the JSON of a list has the phrase.
+func awaitList(t *testing.T, s *h.Server, path, phrase string) {
+	t.Helper()
+	h.Eventually(t, phrase+" in "+path, func() error {
+		if text, err := s.Client.Discovery().RESTClient().Get().AbsPath(path).DoRaw(t.Context()); !strings.Contains(string(text), phrase) {
+			return fmt.Errorf("%s (%v)", text, err)
+		}
+		return nil
+	})
 }

@@ -6,12 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
-	"strings"
 	"testing"
 
 	"github.com/google/go-containerregistry/pkg/name"
 	"github.com/google/go-containerregistry/pkg/v1/random"
 	"github.com/google/go-containerregistry/pkg/v1/remote"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	h "github.com/lite/lite/test/harness"
 )
@@ -47,10 +47,12 @@ func TestOneChangeMakesOneRollout(t *testing.T) {
 	rolled := func(want string) {
 		t.Helper()
 		h.Eventually(t, "the revisions "+want, func() error {
-			owners := strings.Fields(s.Kubectl(t, "get", "replicasets,controllerrevisions", "-o", "jsonpath={..ownerReferences[0].name}"))
-			counts := map[string]int{}
-			for _, owner := range owners {
-				counts[owner]++
+			apps, counts := s.Client.AppsV1(), map[string]int{}
+			for _, set := range h.Must(apps.ReplicaSets("default").List(t.Context(), metav1.ListOptions{})).Items {
+				counts[set.Labels["app"]]++
+			}
+			for _, revision := range h.Must(apps.ControllerRevisions("default").List(t.Context(), metav1.ListOptions{})).Items {
+				counts[revision.Labels["app"]]++
 			}
 			if got := fmt.Sprint(counts["web"], counts["db"], counts["agent"], counts["plain"]); got != want {
 				return errors.New(got)
@@ -58,8 +60,8 @@ func TestOneChangeMakesOneRollout(t *testing.T) {
 			return nil
 		})
 	}
-	for object, phrase := range map[string]string{"deployment/web": first, "daemonset/agent": first, "statefulset/db": "Secret/s"} {
-		s.KubectlShows(t, phrase, "get", object, "-o", "yaml")
+	for kind, phrase := range map[string]string{"deployments": first, "daemonsets": first, "statefulsets": "Secret/s"} {
+		awaitList(t, s, "/apis/apps/v1/"+kind, phrase)
 	}
 	rolled("1 1 1 1")
 	write("two", "one", "a")
@@ -73,7 +75,7 @@ func TestOneChangeMakesOneRollout(t *testing.T) {
 	rolled("3 3 3 1")
 	second := retag()
 	rolled("4 3 4 1")
-	s.KubectlShows(t, image+"@"+second, "get", "pods", "-l", "app=web", "-o", "jsonpath={..image}")
+	awaitList(t, s, "/api/v1/pods", image+"@"+second)
 
 	// Reloader takes over its own annotation, and drift repair leaves lite's alone.
 	s.Apply(t, workload("Deployment", "reloader", "ready", "", "containers: [{name: main, image: ghcr.io/stakater/reloader:v1}]"))

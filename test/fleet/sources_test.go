@@ -77,7 +77,7 @@ func TestADeviceFollowsItsSource(t *testing.T) {
 	sync(0, "this one follows at 80%")
 	outside := h.WriteFile(t, filepath.Join(t.TempDir(), "outside.yaml"), configMap("outside", ""))
 	tryPush(t, files{"kustomization.yaml": "resources: [" + outside + "]"}, source).Expect(t, 1, "outside the bundle")
-	if a, now := get(t, s, "configmap/a", ".data.value"), s.Status(t).Sources[0]; a != "one" || now.Digest != first {
+	if a, now := lookUp(t, s, "configmap/a", ".data.value"), s.Status(t).Sources[0]; a != "one" || now.Digest != first {
 		t.Fatalf("got %s from %+v", a, now)
 	}
 
@@ -140,21 +140,21 @@ func TestTheHealthGate(t *testing.T) {
 	}), source)
 	s.Lite(t, "manifests", "sync").Expect(t, 0, status.ShortDigest(bad))
 	await(t, s, "namespace/charted", ".status.phase", "Active")
-	await(t, s, "pvc/data-new-0", ".metadata.ownerReferences[0].name", "new")
+	await(t, s, "persistentvolumeclaim/data-new-0", ".metadata.ownerReferences[0].name", "new")
 	await(t, s, "pod/db-0", ".status.containerStatuses[0].ready", "false")
 	s.Kill()
 
 	s = h.StartIn(t, s.Dir, flags("2s")...)
-	s.KubectlShows(t, "BundleRolledBack", "events", "-A")
+	awaitList(t, s, "/api/v1/events", "BundleRolledBack")
 	s.Lite(t, "status").Expect(t, 3, "went back from the bundle "+status.ShortDigest(bad), "StatefulSet default/db", "running "+status.ShortDigest(good))
 	if n := s.Metric(t, `lite_manifests_bundles_total\{reason="BundleRolledBack"`); n != 1 {
 		t.Errorf("the metric is %v", n)
 	}
 	await(t, s, "pod/db-0", ".status.containerStatuses[0].ready", "true")
 	awaitGone(t, s, "statefulset/new")
-	s.KubectlShows(t, "No resources found", "get", "helmcharts", "-A")
-	for _, object := range []string{"namespace/plain", "namespace/charted", "pvc/data-new-0"} {
-		if doom := get(t, s, object, ".metadata.deletionTimestamp"); doom != "" {
+	awaitList(t, s, "/apis/helm.cattle.io/v1/helmcharts", `"items":[]`)
+	for _, object := range []string{"namespace/plain", "namespace/charted", "persistentvolumeclaim/data-new-0"} {
+		if doom := lookUp(t, s, object, ".metadata.deletionTimestamp"); doom != "" {
 			t.Errorf("%s is being deleted", object)
 		}
 	}
@@ -165,5 +165,5 @@ func TestTheHealthGate(t *testing.T) {
 	s.Kubectl(t, "wait", "--for=jsonpath={.status.availableReplicas}=0", "--timeout=2m", "statefulset/db")
 	next := push(t, site, source)
 	s.Lite(t, "manifests", "sync").Expect(t, 0, status.ShortDigest(next))
-	s.KubectlShows(t, next+" is healthy", "events", "-A")
+	awaitList(t, s, "/api/v1/events", next+" is healthy")
 }

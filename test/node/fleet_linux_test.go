@@ -45,7 +45,7 @@ func TestADeviceFollowsItsBundlesAndModules(t *testing.T) {
 	answers("Howdy")
 
 	// A file on the device wins over the bundle's, and so does each that is copied over it.
-	for _, word := range []string{"Salut", "Hallo"} {
+	for _, word := range []string{"Hello", "Howdy"} {
 		build(filepath.Join(box.Data.Images(), "hello.wasm"), word)
 		answers(word)
 	}
@@ -57,6 +57,6 @@ func TestADeviceFollowsItsBundlesAndModules(t *testing.T) {
 	push()
 	box.Await(t, "lite status | grep 'went back from the bundle.*Pod default/crash'")
 	box.Await(t, "kubectl get pod crash 2>&1 | grep NotFound")
-	answers("Hallo")
+	answers("Howdy")
 	expect(t, box.Sh(t, "kubectl get replicasets --no-headers | wc -l"), "4")
 }

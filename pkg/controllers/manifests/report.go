@@ -27,7 +27,7 @@ type Report struct {
 	Charts []status.Chart `json:"charts,omitempty"`
 	// Errors are the problems that belong to no file or directory.
 	Errors []string `json:"errors,omitempty"`
-	// Sources are in rising priority. Objects are listed only if there is a source.
+	// Sources are in rising priority. Objects are listed only if there is a source, or with the query ?objects.
 	Sources []status.Source `json:"sources,omitempty"`
 	Objects []Placed        `json:"objects,omitempty"`
 	// Device is what the files are decrypted with and filled in from.

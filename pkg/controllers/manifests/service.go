@@ -22,8 +22,8 @@ type Active struct {
 // ShowCharts has the list of files cover the releases of their charts.
 func (a *Active) ShowCharts(charts func() []status.Chart) { a.charts.Store(&charts) }
 
-func (a *Active) serveReport(c *running, w http.ResponseWriter, _ *http.Request) {
-	report := a.withCharts(c.Report()).withSources(c.options.Sources)
+func (a *Active) serveReport(c *running, w http.ResponseWriter, r *http.Request) {
+	report := a.withCharts(c.Report()).withSources(c.options.Sources, r.URL.Query().Has("objects"))
 	report.Device = c.options.Reader.Device
 	admin.WriteJSON(w, report)
 }

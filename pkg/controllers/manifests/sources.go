@@ -43,11 +43,12 @@ type Placed struct {
 }
 
 // withSources says which bundle each file and object is from. It changes a report that is the caller's own.
-func (r *Report) withSources(sources Sources) *Report {
-	if sources == nil {
+func (r *Report) withSources(sources Sources, objects bool) *Report {
+	if sources != nil {
+		r.Sources = sources.Status()
+	} else if !objects {
 		return r
 	}
-	r.Sources = sources.Status()
 	of := func(dir string) (name, digest string) {
 		if i := slices.IndexFunc(r.Sources, func(s status.Source) bool { return s.Directory == dir }); i >= 0 {
 			return r.Sources[i].Name, r.Sources[i].Digest

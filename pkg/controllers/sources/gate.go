@@ -22,6 +22,8 @@ const (
 	settleFor = 90 * time.Second
 	// maxStarts ends the trial of a bundle that keeps taking the device down before its time is up.
 	maxStarts = 5
+	// down ends a second name for what is sick, if it served nothing.
+	down = " (down)"
 )
 
 // gate times a trial by the monotonic clock, anew after each start.
@@ -47,7 +49,8 @@ func (g *gate) judge(h Health, sick []string, now time.Time, timeout time.Durati
 		restarted string
 	)
 	for _, name := range slices.Sorted(maps.Keys(h)) {
-		if slices.Contains(sick, name) {
+		// One that served in spite of its fault must at least go on serving.
+		if slices.Contains(sick, name) && (!h[name].Down || slices.Contains(sick, name+down)) {
 			continue
 		}
 		if restarts += h[name].Restarts; h[name].Restarts > 0 {
@@ -98,6 +101,9 @@ func (s *source) sickAlready(ctx context.Context) (sick []string) {
 		for name, condition := range s.health() {
 			if condition.Fault != "" {
 				sick = append(sick, name)
+			}
+			if condition.Down {
+				sick = append(sick, name+down)
 			}
 		}
 		slices.Sort(sick)
@@ -169,7 +175,7 @@ func (s *source) fail(ctx context.Context, cause string) {
 	}
 	f, owner := failure{next.Trial.Digest, cause}, s.owner()
 	next.Failed = append(slices.Clone(next.Failed[max(0, len(next.Failed)-maxFailed+1):]), f)
-	next.Trial, next.WentBack = nil, true
+	next.Trial, next.WentBack, next.Standing = nil, true, f.Digest
 	// Once before, for Helm, which acts at once. Once after, as until then the bundle's files put the policy back.
 	s.Workloads.RetainClaims(ctx, owner)
 	if err := s.apply(ctx, next); err != nil {

@@ -16,9 +16,14 @@ import (
 	"github.com/lite/lite/pkg/status"
 )
 
+// damagedRetry is long, as each try is a whole download.
+const damagedRetry = time.Hour
+
 // declined spares a bundle from being fetched at every poll, until it or the device changes.
 type declined struct {
 	digest, device string
+	// until is zero, unless the verdict may change by itself.
+	until time.Time
 	outcome
 }
 
@@ -26,6 +31,10 @@ func (s *source) poll(ctx context.Context, r request) {
 	offer, err := s.origin.Poll(ctx, r.done != nil)
 	var o outcome
 	if err == nil {
+		if s.record.Standing != "" && s.record.Standing != offer.Digest() {
+			s.record.Standing = ""
+			_ = s.store.save(s.record) // else the status is behind until the first poll after a start
+		}
 		o, err = s.consider(ctx, offer, r)
 		offer.Close()
 	}
@@ -34,9 +43,12 @@ func (s *source) poll(ctx context.Context, r request) {
 	}
 	s.lastPoll = time.Now().UTC().Truncate(time.Second)
 	s.failures++
-	switch {
+	switch failed, stands := s.record.failure(s.record.Standing); {
 	case err == nil:
 		s.failures = 0
+	case stands:
+		o = rolledBack(failed)
+		o.message = "cannot fetch the bundle: " + err.Error()
 	case errors.Is(err, bundle.ErrNoFile) && s.store.has(s.record.current()):
 		o = outcome{state: status.SourceApplied, message: "the file is not there now"}
 	case bundle.IsRefusal(err), errors.As(err, new(bundle.Unverified)):
@@ -75,9 +87,12 @@ func (s *source) consider(ctx context.Context, offer bundle.Offer, r request) (o
 	switch failed, hasFailed := s.record.failure(digest); {
 	case s.store.has(current) && current.Digest == digest && (len(keys) == 0 || keys.Has(current.SignedBy)):
 		return outcome{state: status.SourceApplied}, nil
+	case hasFailed && !r.force && r.offer == nil && current != nil && current.ByHand && s.record.Standing == "":
+		return outcome{state: status.SourceApplied, message: "the bundle " + short + " has failed, and one was handed in as a file"}, nil
 	case hasFailed && !r.force:
 		return rolledBack(failed), nil
-	case r.done == nil && s.declined.digest == digest && s.declined.device == device:
+	case r.done == nil && s.declined.digest == digest && s.declined.device == device &&
+		(s.declined.until.IsZero() || time.Now().Before(s.declined.until)):
 		return s.declined.outcome, nil
 	}
 	info, err := offer.Describe(ctx, keys)
@@ -89,12 +104,16 @@ func (s *source) consider(ctx context.Context, offer bundle.Offer, r request) (o
 			}
 		}
 	}
-	if bundle.IsRefusal(err) {
+	var until time.Time
+	if errors.Is(err, bundle.ErrDamaged) {
+		until = time.Now().Add(damagedRetry)
+	}
+	if bundle.IsRefusal(err) || !until.IsZero() {
 		o = outcome{state: status.SourceRefused, error: fmt.Sprintf("refused the bundle %s: %v", short, err)}
 	} else if err != nil {
 		return outcome{}, fmt.Errorf("%s: %w", short, err)
 	}
-	s.declined = declined{digest, device, o}
+	s.declined = declined{digest, device, until, o}
 	return o, nil
 }
 
@@ -131,6 +150,7 @@ func admit(offered bundle.Info, current *taken, percentile int) outcome {
 // take unpacks and checks a bundle beside the current one, and only then applies it.
 func (s *source) take(ctx context.Context, offer bundle.Offer, b *taken) error {
 	next := s.record
+	next.Standing = ""
 	next.Failed = slices.DeleteFunc(slices.Clone(next.Failed), func(f failure) bool { return f.Digest == b.Digest })
 	if next.Good != nil && next.Good.Digest == b.Digest && s.store.has(b) {
 		// It is the good one again, or that with a signature now.

@@ -92,6 +92,9 @@ func newSource(o Options, address config.Source, swap sync.Locker) (*source, err
 	if current := s.record.current(); s.store.has(current) {
 		options.Known, s.outcome.state = current.Info, status.SourceApplied
 	}
+	if failed, stands := s.record.failure(s.record.Standing); stands {
+		s.outcome = rolledBack(failed)
+	}
 	s.origin, err = bundle.NewOrigin(string(address), options)
 	s.publish()
 	return s, err

@@ -55,10 +55,20 @@ func TestTheGate(t *testing.T) {
 	} {
 		g := gate{began: time.Unix(1, 0)}
 		for _, l := range looks {
-			h := Health{"web": l.web, "sick before": {"crashes", int32(l.second)}}
-			if got := g.judge(h, []string{"sick before"}, time.Unix(int64(1+l.second), 0), 5*time.Minute); got != l.want {
+			h := Health{"web": l.web, "sick before": {"crashes", int32(l.second), true}}
+			if got := g.judge(h, []string{"sick before", "sick before" + down}, time.Unix(int64(1+l.second), 0), 5*time.Minute); got != l.want {
 				t.Errorf("%s: after %d s got %v, want %v", name, l.second, got, l.want)
 			}
+		}
+	}
+}
+
+func TestWhatServedMustGoOnServing(t *testing.T) {
+	for isDown, want := range map[bool]verdict{false: passed, true: failed} {
+		g, h := gate{began: time.Unix(1, 0)}, Health{"web": {Fault: "a pod fits no node", Down: isDown}}
+		g.judge(h, []string{"web"}, time.Unix(2, 0), time.Minute)
+		if got := g.judge(h, []string{"web"}, time.Unix(61, 0), time.Minute); got != want {
+			t.Errorf("down=%v: got %v", isDown, got)
 		}
 	}
 }

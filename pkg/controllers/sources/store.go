@@ -28,6 +28,8 @@ type record struct {
 	Trial *trial `json:"trial,omitempty"`
 	// Failed lists the latest bundles that have failed the gate.
 	Failed []failure `json:"failed,omitempty"`
+	// Standing is the one of those that the source last offered, until it offers another.
+	Standing string `json:"standing,omitempty"`
 	// WentBack is set from a return to Good until another bundle is good.
 	WentBack bool `json:"wentBack,omitempty"`
 }

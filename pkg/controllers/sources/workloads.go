@@ -33,6 +33,8 @@ type Health map[string]Condition
 type Condition struct {
 	Fault    string
 	Restarts int32
+	// Down means that it has a fault, and no pod that is ready.
+	Down bool
 }
 
 // Owner tells the objects of one source: those of its directory, and of its charts' releases.
@@ -86,7 +88,7 @@ func (w Workloads) Health(o Owner) Health {
 		return h
 	}
 	add := func(kind string, object metav1.Object, pods []*corev1.Pod, fault string) {
-		c := Condition{Fault: fault}
+		c := Condition{Fault: fault, Down: fault != "" && !slices.ContainsFunc(pods, podutil.IsPodReady)}
 		for _, pod := range pods {
 			for _, container := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
 				c.Restarts += container.RestartCount

@@ -5,6 +5,8 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
+
+	"github.com/lite/lite/pkg/manifest/device"
 )
 
 // IsKustomization reports whether a file of this name makes its folder one.
@@ -24,7 +26,7 @@ func (in *Inputs) Of(name string) (files []string, whole bool) {
 	defer in.mu.Unlock()
 	u := in.units[name]
 	if u == nil || !u.unchanged(hints{}) {
-		u = buildUnit(name, access{})
+		u = buildUnit(name, access{device: &device.Device{}})
 		u.content = &Content{Opaque: u.content.Opaque}
 		if in.units == nil {
 			in.units = map[string]*unit{}
