@@ -90,7 +90,8 @@ func (a *artifact) document(ctx context.Context, path string) ([]byte, error) {
 	defer func() { _ = body.Close() }()
 	text, err := io.ReadAll(io.LimitReader(body, maxDocument))
 	kind, name, _ := strings.Cut(path, "/")
-	if want, notDigest := digest.Parse(name); err == nil && kind != "referrers" && notDigest == nil && want.Algorithm().FromBytes(text) != want {
+	want, notDigest := digest.Parse(name)
+	if err == nil && kind != "referrers" && notDigest == nil && want.Algorithm().FromBytes(text) != want {
 		err = Unverified{fmt.Errorf("what came for %s has another digest: it was changed in the registry or on the way", want)}
 	}
 	return text, err

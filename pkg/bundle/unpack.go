@@ -59,8 +59,8 @@ func (u *unpacker) file(name string, content io.Reader) error {
 	}
 	// A bundle must not fill the disk, even for a moment: the datastore is on it too.
 	room := int64(MaxUnpacked)
-	if space, err := hostfs.SpaceOf(u.dir); err == nil {
-		room = max(0, space.Free-keepFree)
+	if space, err := hostfs.SpaceOf(u.dir); err == nil && space.Total > 0 {
+		room = max(0, space.Writable-keepFree)
 	}
 	var f *os.File
 	if err = os.MkdirAll(filepath.Dir(path), 0o700); err == nil {
@@ -94,7 +94,7 @@ func (u *unpacker) archive(content io.Reader) error {
 			_, err := u.place(header.Name)
 			return err
 		}
-		return Refusef("%.200q is a link or a special file: pack the file itself, as `tar --dereference --hard-dereference` does", header.Name)
+		return Refusef("%.200q is a link or a special file: pack it with `tar --dereference --hard-dereference`", header.Name)
 	})
 }
 

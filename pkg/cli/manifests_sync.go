@@ -35,7 +35,7 @@ func fleetCommands() []*cli.Command {
 			"cannot be reached, or its bundle is refused or rolled back.",
 		Flags: append(settingFlags("data-dir"), outputFlag(),
 			&cli.StringFlag{Name: "source", Usage: "only the source with this `URL`"},
-			&cli.BoolFlag{Name: "force", Usage: "take a bundle that is older, staged for others or rolled back; it still needs its signature"},
+			&cli.BoolFlag{Name: "force", Usage: "take a bundle that is older, staged for others or rolled back, if it verifies"},
 			&cli.BoolFlag{Name: "wait", Usage: "also wait for the verdict of the health gate"}),
 		Action: syncManifests,
 	}, {

@@ -51,7 +51,8 @@ func (s Source) Name() string {
 }
 
 func fleetSettings() []Setting {
-	sources := list("manifests-source", "oci:// or https:// `URL`, or file, of a bundle of manifests to pull; repeatable, and the later wins",
+	sources := list("manifests-source",
+		"oci:// or https:// `URL`, or file, of a bundle of manifests to pull; repeatable, and the later wins",
 		manifestsSource, func(c *Config) *[]Source { return &c.Fleet.Sources })
 	sources.hide = manifestsSource.hide
 	return []Setting{
@@ -87,7 +88,8 @@ var manifestsSource = codec[Source]{
 			return Source(path), err
 		case scheme == "oci":
 			if _, err := reference.ParseDockerRef(rest); err != nil {
-				return "", errors.New("is not a reference such as oci://registry.example.com/site:stable; a password goes in registries.yaml")
+				return "", errors.New("is not a reference such as oci://registry.example.com/site:stable; " +
+					"a password goes in registries.yaml")
 			}
 		case !isWebURL(s) || scheme != strings.ToLower(scheme):
 			return "", errors.New("is neither an oci:// or https:// URL nor the path of a file")

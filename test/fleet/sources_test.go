@@ -145,6 +145,7 @@ func TestTheHealthGate(t *testing.T) {
 	s.Kill()
 
 	s = h.StartIn(t, s.Dir, flags("2s")...)
+	s.Lite(t, "manifests", "sync", "--wait").Expect(t, 1, "rolled-back")
 	awaitList(t, s, "/api/v1/events", "BundleRolledBack")
 	s.Lite(t, "status").Expect(t, 3, "went back from the bundle "+status.ShortDigest(bad), "StatefulSet default/db", "running "+status.ShortDigest(good))
 	if n := s.Metric(t, `lite_manifests_bundles_total\{reason="BundleRolledBack"`); n != 1 {

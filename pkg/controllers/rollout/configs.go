@@ -39,7 +39,9 @@ type summed struct {
 
 func newConfigs(o Options) *configs {
 	core := o.Caches.Core().V1()
-	return &configs{client: o.Client, configMaps: core.ConfigMaps().Lister(), secrets: core.Secrets().Lister(), used: map[types.UID]summed{}}
+	return &configs{
+		client: o.Client, configMaps: core.ConfigMaps().Lister(), secrets: core.Secrets().Lister(), used: map[types.UID]summed{},
+	}
 }
 
 func (c *configs) endPass() { c.known, c.used = c.used, map[types.UID]summed{} }

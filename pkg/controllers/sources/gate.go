@@ -160,7 +160,7 @@ func (s *source) look(ctx context.Context) {
 func (s *source) accept(ctx context.Context, e event, how string) {
 	next := s.record
 	next.Good, next.Trial, next.WentBack = next.current(), nil, false
-	if err := s.apply(ctx, next); err != nil {
+	if err := s.apply(ctx, next, s.outcome); err != nil {
 		s.gate.waitsFor = "cannot record that it " + how + ": " + err.Error()
 		return
 	}
@@ -178,13 +178,12 @@ func (s *source) fail(ctx context.Context, cause string) {
 	next.Trial, next.WentBack, next.Standing = nil, true, f.Digest
 	// Once before, for Helm, which acts at once. Once after, as until then the bundle's files put the policy back.
 	s.Workloads.RetainClaims(ctx, owner)
-	if err := s.apply(ctx, next); err != nil {
+	if err := s.apply(ctx, next, rolledBack(f)); err != nil {
 		s.gate.waitsFor = "it is not healthy, and lite cannot go back: " + err.Error()
 		return
 	}
 	s.Workloads.RetainClaims(ctx, owner)
 	s.unsettled, s.unstickUntil, s.declined = time.Now(), time.Now().Add(s.HealthTimeout), declined{}
-	s.conclude(rolledBack(f))
 	s.announce(eventRolledBack, s.outcome.error)
 }
 

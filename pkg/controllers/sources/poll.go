@@ -27,6 +27,8 @@ type declined struct {
 	outcome
 }
 
+var applied = outcome{state: status.SourceApplied}
+
 func (s *source) poll(ctx context.Context, r request) {
 	offer, err := s.origin.Poll(ctx, r.done != nil)
 	var o outcome
@@ -80,13 +82,13 @@ func (s *source) takeByHand(ctx context.Context, r request) error {
 func (s *source) consider(ctx context.Context, offer bundle.Offer, r request) (outcome, error) {
 	keys, err := bundle.ReadKeys(s.PublicKeys)
 	if err != nil {
-		return outcome{state: status.SourceRefused, error: "no bundle is taken, as manifests-public-key cannot be read: " + err.Error()}, nil
+		return outcome{state: status.SourceRefused, error: "no bundle is taken: manifests-public-key: " + err.Error()}, nil
 	}
 	digest, short, current := offer.Digest(), status.ShortDigest(offer.Digest()), s.record.current()
 	device := s.deviceStamp()
 	switch failed, hasFailed := s.record.failure(digest); {
 	case s.store.has(current) && current.Digest == digest && (len(keys) == 0 || keys.Has(current.SignedBy)):
-		return outcome{state: status.SourceApplied}, nil
+		return applied, nil
 	case hasFailed && !r.force && r.offer == nil && current != nil && current.ByHand && s.record.Standing == "":
 		return outcome{state: status.SourceApplied, message: "the bundle " + short + " has failed, and one was handed in as a file"}, nil
 	case hasFailed && !r.force:
@@ -100,7 +102,7 @@ func (s *source) consider(ctx context.Context, offer bundle.Offer, r request) (o
 	if err == nil {
 		if o = admit(info, current, s.Device.Percentile()); o.state == "" || r.force {
 			if err = s.take(ctx, offer, &taken{info, r.offer != nil}); err == nil {
-				return outcome{state: status.SourceApplied}, nil
+				return applied, nil
 			}
 		}
 	}
@@ -135,7 +137,7 @@ func admit(offered bundle.Info, current *taken, percentile int) outcome {
 	short, older := status.ShortDigest(offered.Digest), !offered.Created.After(current.Created)
 	switch {
 	case older && current.ByHand && (current.SignedBy != "" || offered.SignedBy == ""):
-		return outcome{state: status.SourceApplied, message: "the bundle " + short + " is not newer than the one that was handed in as a file"}
+		return outcome{state: status.SourceApplied, message: "the bundle " + short + " is no newer than the one handed in as a file"}
 	case older && current.SignedBy != "":
 		return outcome{state: status.SourceRefused, error: fmt.Sprintf(
 			"refused the bundle %s: it was made at %s, which is not after the applied one's %s: push it again, "+
@@ -155,7 +157,7 @@ func (s *source) take(ctx context.Context, offer bundle.Offer, b *taken) error {
 	if next.Good != nil && next.Good.Digest == b.Digest && s.store.has(b) {
 		// It is the good one again, or that with a signature now.
 		next.Good, next.Trial, next.WentBack = b, nil, next.WentBack || next.Trial != nil
-		return s.apply(ctx, next)
+		return s.apply(ctx, next, applied)
 	}
 	staged, err := s.store.stage()
 	if err != nil {
@@ -181,7 +183,7 @@ func (s *source) take(ctx context.Context, offer bundle.Offer, b *taken) error {
 		return err
 	}
 	s.gate = gate{began: time.Now(), waitsFor: "its workloads have yet to be healthy"}
-	if err := s.apply(ctx, next); err != nil {
+	if err := s.apply(ctx, next, applied); err != nil {
 		return err
 	}
 	s.announce(eventApplied, "applying the bundle "+b.Digest)
@@ -189,8 +191,8 @@ func (s *source) take(ctx context.Context, offer bundle.Offer, b *taken) error {
 }
 
 // apply commits a record, and returns once the manifests controller has seen its bundle.
-func (s *source) apply(ctx context.Context, next record) error {
-	if err := s.commit(next); err != nil {
+func (s *source) apply(ctx context.Context, next record, o outcome) error {
+	if err := s.commit(next, o); err != nil {
 		return err
 	}
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)

@@ -162,12 +162,12 @@ func (s *source) ask(ctx context.Context, r request) (err error) {
 	return err
 }
 
-// commit stores a record, and applies the bundle that it names.
-func (s *source) commit(r record) error {
+// commit stores a record, and applies the bundle that it names. Nobody sees that bundle with an earlier outcome.
+func (s *source) commit(r record, o outcome) error {
 	if err := s.store.save(r); err != nil {
 		return err
 	}
-	s.record = r
+	s.record, s.outcome = r, o
 	s.swap.Lock()
 	s.keepsData.Store(true)
 	err := s.store.show(r.current())

@@ -154,8 +154,9 @@ func (s store) keep(staged string, b *taken) error {
 func (s store) tidy(r record) {
 	entries, _ := os.ReadDir(s.dir)
 	shown, _ := os.Readlink(s.link())
+	kept := []string{shown, s.folder(r.Good), s.folder(r.current())}
 	for _, entry := range entries {
-		if name := entry.Name(); strings.HasPrefix(name, s.prefix()) && name != shown && name != s.folder(r.Good) && name != s.folder(r.current()) {
+		if name := entry.Name(); strings.HasPrefix(name, s.prefix()) && !slices.Contains(kept, name) {
 			// Half a bundle must never have a bundle's name.
 			doomed := filepath.Join(s.dir, s.prefix()+"old-"+rand.Text()[:10])
 			if atomicfile.Rename(filepath.Join(s.dir, name), doomed) == nil {

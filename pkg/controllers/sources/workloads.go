@@ -225,7 +225,8 @@ func (w Workloads) RetainClaims(ctx context.Context, o Owner) {
 			continue
 		}
 		// The cache may be behind, and a patch that changes nothing writes nothing.
-		_, err := w.client.AppsV1().StatefulSets(set.Namespace).Patch(ctx, set.Name, types.MergePatchType, []byte(retain), metav1.PatchOptions{})
+		sets := w.client.AppsV1().StatefulSets(set.Namespace)
+		_, err := sets.Patch(ctx, set.Name, types.MergePatchType, []byte(retain), metav1.PatchOptions{})
 		if err != nil && !apierrors.IsNotFound(err) {
 			w.log.Warn("cannot keep a StatefulSet from deleting its claims", "name", set.Namespace+"/"+set.Name, "err", err)
 		}

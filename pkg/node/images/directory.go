@@ -85,7 +85,7 @@ func Clashes(archives []Archive) (clashes []string) {
 	for _, a := range archives {
 		for _, ref := range a.Refs {
 			if ref.ReplacedBy != "" && a.isPulled() && filepath.IsLocal(ref.ReplacedBy) {
-				clashes = append(clashes, fmt.Sprintf("%s overrides the image %s of a bundle, until you remove it", ref.ReplacedBy, ref.Name))
+				clashes = append(clashes, fmt.Sprintf("%s overrides a bundle's image %s, until you remove it", ref.ReplacedBy, ref.Name))
 			} else if ref.ReplacedBy != "" {
 				clashes = append(clashes,
 					fmt.Sprintf("%s and %s give the name %s to different images, and pods get that of %[2]s, which came later: "+

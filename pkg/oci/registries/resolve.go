@@ -18,7 +18,8 @@ const manifestTypes = ocispec.MediaTypeImageManifest + "," + ocispec.MediaTypeIm
 
 // Request is one for a Pull. path is such as manifests/TAG.
 func Request(method, repository, path string) *http.Request {
-	return &http.Request{Method: method, URL: &url.URL{Path: "/v2/" + repository + "/" + path}, Header: http.Header{"Accept": {manifestTypes}}}
+	target := &url.URL{Path: "/v2/" + repository + "/" + path}
+	return &http.Request{Method: method, URL: target, Header: http.Header{"Accept": {manifestTypes}}}
 }
 
 // Resolve returns the digest that a name has now. It asks with HEAD, which registries do not count as a pull.
