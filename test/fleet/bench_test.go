@@ -38,8 +38,10 @@ func BenchmarkPolling(b *testing.B) {
 	if err != nil {
 		b.Fatal(err)
 	}
+	relay, carried := countingRelay(b, address)
 	files{
-		"tls.crt": string(certificate), "tls.key": string(key), "registries.yaml": fmt.Sprintf(`configs: {"*": {tls: {ca_file: %s/tls.crt}}}`, dir),
+		"tls.crt": string(certificate), "tls.key": string(key),
+		"registries.yaml": fmt.Sprintf(`{configs: {"*": {tls: {ca_file: %s/tls.crt}}}, mirrors: {%q: {endpoint: ["https://%[2]s"]}}}`, dir, relay),
 		"config.yaml": fmt.Sprintf(`{version: 0.1, log: {level: error}, storage: {filesystem: {rootdirectory: %s/data}},
   http: {addr: %q, tls: {certificate: %[1]s/tls.crt, key: %[1]s/tls.key}}}`, dir, address),
 	}.write(b, dir)
@@ -52,7 +54,6 @@ func BenchmarkPolling(b *testing.B) {
 		}
 		return nil
 	})
-	relay, carried := countingRelay(b, address)
 	keys := h.Must(bundle.ReadKeys([]string{publicKey}))
 	requests := func() int { return strings.Count(registry.Log(), `HTTP/1.1"`) }
 
@@ -85,7 +86,9 @@ func BenchmarkPolling(b *testing.B) {
 				times = append(times, time.Since(began))
 			})
 		}
-		all.Wait()
+		if all.Wait(); b.Failed() {
+			b.FailNow()
+		}
 		return float64(requests()-requestsBefore) / devices, float64(carried.Load()-bytesBefore) / devices
 	}
 	updateRequests, updateBytes := round(true)
