@@ -24,7 +24,7 @@ export const stamp = () => new Date().toISOString().replace(/[-:]|\.\d+/g, "");
 /** A line of the answer that pkg/backup gives. `bytes` of the archive follow it. */
 interface Message {
   bytes?: number;
-  entry?: { path?: string };
+  entry?: { path?: string; encrypted?: boolean };
   error?: string;
 }
 
@@ -34,7 +34,7 @@ async function receive(answer: Response) {
   for (let at = 0, end = data.indexOf(10); end >= 0; end = data.indexOf(10, at)) {
     const { bytes = 0, entry, error }: Message = JSON.parse(new TextDecoder().decode(data.subarray(at, end)));
     if (error) throw new Error(error);
-    if (entry) return { name: givenName(answer) ?? entry.path?.split("/").pop(), archive: new Blob(parts) };
+    if (entry) return { name: entry.path?.split("/").pop(), encrypted: entry.encrypted, archive: new Blob(parts) };
     at = end + 1 + bytes;
     parts.push(data.subarray(end + 1, at));
   }
@@ -46,7 +46,6 @@ export async function takeBackup() {
 }
 
 export async function downloadBackup() {
-  const { name, archive } = await receive(await call("/lite/backups/download", { method: "POST" }));
-  const encrypted = (await archive.slice(0, 18).text()) === "age-encryption.org";
+  const { name, encrypted, archive } = await receive(await call("/lite/backups/download", { method: "POST" }));
   return save(name || `lite-backup-${stamp()}.tar.gz${encrypted ? ".age" : ""}`, archive);
 }

@@ -153,7 +153,7 @@ export interface Status {
   memory?: { usedBytes: number; availableBytes?: number };
   disk?: { freeBytes: number; sizeBytes: number };
   datastore?: { endpoint?: string; sizeBytes: number; loss?: string };
-  backups?: { count: number; last?: string };
+  backups?: { count: number; last?: string; s3?: { last?: string } };
   certificates?: { name: string; expires?: string; problem?: string }[];
 }
 

@@ -27,12 +27,12 @@ test("a long log is followed, filtered and saved", async ({ page }) => {
   const pod = podOf("chatty");
   await expect.poll(() => lite(`kubectl logs ${pod} --tail=1`)).toBe("100000");
   await page.goto(`${await logIn(page)}/objects/Pod/default/${pod}/logs`);
-  await expect(page.getByText("the last 2,000 lines · following")).toBeVisible();
+  await expect(page.locator(".log-foot")).toContainText("the last 2,000 lines · following");
   await page.getByRole("button", { name: "Load earlier lines" }).click();
-  await expect(page.getByText("100,000 lines · following")).toBeVisible();
+  await expect(page.locator(".log-foot")).toContainText("100,000 lines · following");
   lite(`kubectl exec ${pod} -- touch /tmp/go`);
-  await expect(page.getByText("100,001 lines · following")).toBeVisible();
-  const log = page.getByRole("region", { name: "Log" });
+  await expect(page.locator(".log-foot")).toContainText("100,001 lines · following");
+  const log = page.locator(".log");
   await expect(log.locator("div > div").last()).toHaveText("<b>later</b>");
   await expect(log.locator("div > div").last()).toBeInViewport();
   await page.getByRole("searchbox").fill("054321");

@@ -172,7 +172,7 @@ test("a backup is taken, and the downloads are whole archives", async ({ page })
   await logIn(page);
   await act(page, "Take a backup", "Take it");
   await expect(page.getByText(/Took the backup lite-\d+-manual/)).toBeVisible();
-  for (const label of ["Download a backup"]) {
+  for (const label of ["Download a backup", "Download a report"]) {
     const [file] = await Promise.all([page.waitForEvent("download"), act(page, label, "Download")]);
     expect(file.suggestedFilename()).toMatch(/^lite-.*\.tar\.gz$/);
     expect(execFileSync("tar", ["-tzf", await file.path()], { encoding: "utf8" })).toContain(".json");

@@ -120,20 +120,26 @@ function Nodes({ all, metrics }: { all: Live<Node[]>; metrics: NodeMetrics[] }) 
 function Backups({ status }: { status: Status }) {
   const mayTake = useCan({ verb: "post", path: "/lite/backups" });
   const mayDownload = useCan({ verb: "post", path: "/lite/backups/download" });
-  const { backups, datastore } = status;
-  const none = datastore?.endpoint ? "None by lite: use the datastore's own tools" : "None yet";
+  const { backups } = status;
+  const last = (time?: string) => (time ? <When time={time} /> : "None yet");
   return (
     <Card title="Backups">
-      <Facts facts={{ Last: backups?.last ? <When time={backups.last} /> : none, Kept: backups?.count ? String(backups.count) : "" }} />
+      <Facts
+        facts={{
+          Last: last(backups?.last),
+          "Last in S3": backups?.s3 && last(backups.s3.last),
+          Kept: backups?.count ? String(backups.count) : "",
+        }}
+      />
       <div class="actions foot">
-        <Action label="Take a backup" allowed={mayTake && !datastore?.endpoint}>
+        <Action label="Take a backup" allowed={mayTake}>
           {(close) => (
             <Dialog title="Take a backup?" verb="Take it" close={close} run={async () => `Took the backup ${await takeBackup()}.`}>
               <p>It goes in the backup directory on the server, which keeps running.</p>
             </Dialog>
           )}
         </Action>
-        <Action label="Download a backup" allowed={mayDownload && !datastore?.endpoint}>
+        <Action label="Download a backup" allowed={mayDownload}>
           {(close) => (
             <Dialog title="Download a backup?" verb="Download" close={close} run={async () => `Saved ${await downloadBackup()}.`}>
               <p>It is taken now, and holds the cluster's keys and Secrets. Whoever can read it is the cluster's administrator.</p>
