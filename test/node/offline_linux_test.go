@@ -2,6 +2,7 @@ package node
 
 import (
 	"path/filepath"
+	"strings"
 	"testing"
 
 	h "github.com/lite/lite/test/harness"
@@ -20,7 +21,7 @@ func TestAnAgentBootsWithNoServer(t *testing.T) {
 	agent.Start(t, "agent", urlOf(server), "--token="+box.Sh(t, server.On("lite token create")))
 	// front shows what it gets from a ConfigMap, a Secret, its volume, a Service, and a pod that a policy keeps it from.
 	const front = `mkdir -p /tmp/cgi-bin; cd /tmp; echo boot >>/data/boots
-		printf '#!/bin/sh\necho; echo $GREETING $(cat /secret/password /data/boots; wget -T 3 -qO- back; wget -T 1 -qO- closed || echo refused)' >cgi-bin/all
+		printf '#!/bin/sh\necho; echo $GREETING $(cat /secret/password /data/boots; timeout 3 wget -qO- back; timeout 1 wget -qO- closed || echo refused)' >cgi-bin/all
 		chmod +x cgi-bin/all; exec httpd -f -p 0.0.0.0:80`
 	applyOn(t, server, `---
 {apiVersion: v1, kind: ConfigMap, metadata: {name: words}, data: {GREETING: hello}}
@@ -37,7 +38,7 @@ func TestAnAgentBootsWithNoServer(t *testing.T) {
 			"volumeMounts: [{name: d, mountPath: /data}]")+
 		pod("back", serve, "", "")+service("back", "selector: {app: back}, ports: [{port: 80}]")+
 		pod("closed", serve, "", "")+service("closed", "selector: {app: closed}, ports: [{port: 80}]")+
-		module("module", "", "", port80)+service("module", "type: LoadBalancer, selector: {app: module}, ports: [{port: 8081, targetPort: 80}]")+
+		strings.Replace(module("module", "", "", port80), "Never", "Always", 1)+service("module", "type: LoadBalancer, selector: {app: module}, ports: [{port: 8081, targetPort: 80}]")+
 		pod("front", front, "volumes: [{name: s, secret: {secretName: front}}, {name: d, persistentVolumeClaim: {claimName: data}}]",
 			"envFrom: [{configMapRef: {name: words}}], volumeMounts: [{name: s, mountPath: /secret}, {name: d, mountPath: /data}]")+
 		service("front", "type: LoadBalancer, selector: {app: front}, ports: [{port: 8080, targetPort: 80}]"))

@@ -50,5 +50,5 @@ func TestPodsAreQuiescedForBackupsAndShutdowns(t *testing.T) {
 
 	t.Log("a restore into another directory brings the volumes, and tells their PersistentVolumes")
 	box.Sh(t, "lite restore --data-dir /run/trial /run/site.tar.gz; "+diary("/run/trial/storage", "hooked"), "start pre\n")
-	h.StartIn(t, "/run/trial").KubectlShows(t, "/run/trial/storage/pvc-", "get", "pv", "-o", "yaml")
+	h.StartIn(t, "/run/trial", "--node=none").KubectlShows(t, "/run/trial/storage/pvc-", "get", "pv", "-o", "yaml")
 }
