@@ -79,6 +79,7 @@ func registerStatusMetrics(report func(context.Context) status.Report) {
 	findings := c.metric(gauge, "findings", "What keeps the site from working. Absent with no real node.", "cause")
 	readyPods := c.metric(gauge, "pods_ready", "The pods that are ready, on nodes that are.")
 	expiry := c.metric(gauge, "certificate_expiry_timestamp_seconds", "When a certificate expires. Absent if it never does.", "name")
+	lastUpload := c.metric(gauge, "backup_s3_last_timestamp_seconds", "When the newest backup in S3 was taken. Absent if there is none.")
 	lastBackup := c.metric(gauge, "backup_last_timestamp_seconds", "When the newest backup was taken. Absent if there is none.")
 	diskFree := c.metric(gauge, "disk_free_bytes", "Free space on the datastore's file system.")
 	memoryAvailable := c.metric(gauge, "memory_available_bytes", "The machine's memory or the cgroup's limit, whichever is lower.")
@@ -107,6 +108,9 @@ func registerStatusMetrics(report func(context.Context) status.Report) {
 			if !certificate.Expires.IsZero() {
 				expiry(to, certificate.Expires.Unix(), certificate.Name)
 			}
+		}
+		if r.Backups != nil && r.Backups.S3 != nil && !r.Backups.S3.Last.IsZero() {
+			lastUpload(to, r.Backups.S3.Last.Unix())
 		}
 		if r.Backups != nil && r.Backups.Count > 0 {
 			lastBackup(to, r.Backups.Last.Unix())

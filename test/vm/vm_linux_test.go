@@ -34,7 +34,8 @@ func newFiles(t *testing.T, script string) string {
 	h.RequireRoot(t, "qemu-system-x86_64", "mkfs.ext4", "socat")
 	files := t.TempDir()
 	box.WriteArchive(t, filepath.Join(files, "busybox.tar"), box.Busybox(t, "busybox:1.37"))
-	h.Run(t, exec.Command("cp", "common.sh", filepath.Join(h.Root(), "manifests/examples/web.yaml"), h.Binary(t), files)).Expect(t, 0)
+	h.Run(t, exec.Command("cp", "common.sh", filepath.Join(h.Root(), "manifests/examples/web.yaml"), files)).Expect(t, 0)
+	h.Run(t, exec.Command("cp", h.Binary(t), filepath.Join(files, "lite"))).Expect(t, 0)
 	h.Run(t, exec.Command("cp", script, filepath.Join(files, "device.sh"))).Expect(t, 0)
 	return files
 }
