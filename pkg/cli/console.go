@@ -29,7 +29,7 @@ func consoleCommands() []*cli.Command {
 		Name: "console", Usage: "Print a link that logs in to the web console",
 		Description: "The link works once. The session that it begins lasts 12 hours, or until its user logs out.",
 		Flags: append(settingFlags("data-dir"),
-			&cli.BoolFlag{Name: "read-only", Usage: "make a viewer's link, which can change nothing and read no Secret", DisableDefaultText: true},
+			&cli.BoolFlag{Name: "read-only", Usage: "make a viewer's link, which can change nothing", DisableDefaultText: true},
 			&cli.DurationFlag{Name: "ttl", Usage: "`DURATION` within which the link must be opened, up to 1h", Value: 10 * time.Minute},
 			&cli.StringFlag{
 				Name: "server", Usage: "`URL` at which the browser reaches the API, as through a forwarded port",
