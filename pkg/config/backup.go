@@ -164,7 +164,8 @@ func (c Config) Files() (files []string) {
 	for _, s := range Settings() {
 		for _, value := range s.Values(c) {
 			_, ofFlag, _ := strings.Cut(value, "=")
-			if s.Name != "write-kubeconfig" && !strings.HasPrefix(value, "audit-log-path=") {
+			// A source is no configuration, and a restore must not write where a stick is mounted.
+			if s.Name != "write-kubeconfig" && s.Name != "manifests-source" && !strings.HasPrefix(value, "audit-log-path=") {
 				candidates = append(candidates, cmp.Or(ofFlag, value))
 			}
 		}

@@ -1,6 +1,7 @@
 package install
 
 import (
+	"cmp"
 	"io/fs"
 	"path/filepath"
 	"regexp"
@@ -57,6 +58,12 @@ func pathsOf(cfg config.Config, resolve func(string) string) []servicePath {
 	} {
 		if file.path != "" {
 			paths = append(paths, file)
+		}
+	}
+	if len(cfg.Fleet.Sources) > 0 && cfg.Node != config.NodeLocal {
+		// It has the sources' passwords. The default need not exist.
+		if file := cmp.Or(cfg.Runtime.Registries, config.DefaultRegistries); cfg.Runtime.Registries != "" || exists(resolve(file)) {
+			paths = append(paths, servicePath{setting: "private-registry", path: file, secret: true})
 		}
 	}
 	for _, key := range cfg.Fleet.PublicKeys {

@@ -22,12 +22,12 @@ import (
 	"github.com/lite/lite/test/harness/bench"
 )
 
-// BenchmarkPolling has 1,000 devices poll one real registry over TLS, 30 times as often as they do by default.
+// BenchmarkPolling has 1,000 devices poll one real registry over TLS, five times as often as they do by default.
 func BenchmarkPolling(b *testing.B) {
 	const (
-		devices, polls = 1000, 3
-		interval       = 10 * time.Second
-		pollsADay      = 24 * 60 / 5
+		devices   = 1000
+		interval  = time.Minute
+		pollsADay = 24 * 60 / 5
 	)
 	program, err := exec.LookPath("docker-registry")
 	if err != nil {
@@ -95,11 +95,7 @@ func BenchmarkPolling(b *testing.B) {
 	b.ReportMetric(updateRequests, "requests/update")
 	b.ReportMetric(updateBytes, "B/update")
 	times = nil
-	var pollRequests, pollBytes float64
-	for range polls {
-		r, n := round(false)
-		pollRequests, pollBytes = pollRequests+r/polls, pollBytes+n/polls
-	}
+	pollRequests, pollBytes := round(false)
 	b.ReportMetric(pollBytes, "B/poll")
 	b.ReportMetric(pollRequests*pollsADay, "requests/device/day")
 	b.ReportMetric(pollBytes*pollsADay, "B/device/day")
