@@ -28,6 +28,7 @@ import (
 	"github.com/lite/lite/pkg/node/runtime/containerd"
 	"github.com/lite/lite/pkg/node/teardown"
 	"github.com/lite/lite/pkg/pki"
+	"github.com/lite/lite/pkg/systemd"
 )
 
 // cacheTimeout bounds an agent's wait for servers that may be out of reach.
@@ -163,4 +164,23 @@ func Objects(cfg config.Config, more []string) (fstest.MapFS, error) {
 		bundled["runtimes.yaml"] = &fstest.MapFile{Data: containerd.RuntimeClasses(found)}
 	}
 	return bundled, err
+}
+
+// BackUpWith comes before Start, on a server.
+func (n *Node) BackUpWith(backups *backup.Scheduler) { n.backups = backups }
+
+// BeforeStop stops the pods if the whole machine is going down. They outlive a stop of lite alone.
+func (n *Node) BeforeStop(notifier systemd.Notifier) {
+	pods := n.pods.Load()
+	if pods == nil || !notifier.Listens() || !systemd.ShuttingDown() {
+		return
+	}
+	pods.Log.Info("stopping the pods, as the machine is shutting down", "within", pods.Grace)
+	notifier.Stopping("stopping the pods")
+	notifier.Extend(pods.Grace + 2*quiesce.Overtime)
+	if stopped, err := pods.StopAll(context.Background()); err != nil {
+		pods.Log.Error("not every pod has stopped", "err", err)
+	} else {
+		pods.Log.Info("stopped the pods", "count", stopped)
+	}
 }

@@ -8,12 +8,10 @@ import (
 	"os"
 
 	"github.com/lite/lite/pkg/admin"
-	"github.com/lite/lite/pkg/backup"
 	"github.com/lite/lite/pkg/lifecycle"
 	"github.com/lite/lite/pkg/node/host"
 	"github.com/lite/lite/pkg/node/quiesce"
 	"github.com/lite/lite/pkg/status"
-	"github.com/lite/lite/pkg/systemd"
 )
 
 func newQuiescer(_ context.Context, env env) (lifecycle.Service, error) {
@@ -47,23 +45,4 @@ func newQuiescer(_ context.Context, env env) (lifecycle.Service, error) {
 		}
 	}
 	return service, nil
-}
-
-// BackUpWith comes before Start, on a server.
-func (n *Node) BackUpWith(backups *backup.Scheduler) { n.backups = backups }
-
-// BeforeStop stops the pods if the whole machine is going down. They outlive a stop of lite alone.
-func (n *Node) BeforeStop(notifier systemd.Notifier) {
-	pods := n.pods.Load()
-	if pods == nil || !notifier.Listens() || !systemd.ShuttingDown() {
-		return
-	}
-	pods.Log.Info("stopping the pods, as the machine is shutting down", "within", pods.Grace)
-	notifier.Stopping("stopping the pods")
-	notifier.Extend(pods.Grace + 2*quiesce.Overtime)
-	if stopped, err := pods.StopAll(context.Background()); err != nil {
-		pods.Log.Error("not every pod has stopped", "err", err)
-	} else {
-		pods.Log.Info("stopped the pods", "count", stopped)
-	}
 }

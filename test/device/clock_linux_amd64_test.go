@@ -34,7 +34,7 @@ func TestClockSays1970ThenTodayThenGoesBack(t *testing.T) {
 	kubeconfig := h.Must(os.ReadFile(s.Dir.Kubeconfig()))
 
 	for i, now := range []time.Time{epoch, time.Now(), time.Now().Add(-10 * time.Hour)} {
-		clock.set(now)
+		clock.Set(now)
 		expectClock(t, s, now)
 		expectWork(t, s, fmt.Sprint("app-", i))
 		name := fmt.Sprint("file-", i)
@@ -50,7 +50,7 @@ func TestClockSays1970ThenTodayThenGoesBack(t *testing.T) {
 func TestClockIsFarAheadAtFirstBoot(t *testing.T) {
 	t.Parallel()
 	s, clock := startAt(t, h.NewDir(t), time.Now().AddDate(70, 0, 0))
-	clock.set(time.Now())
+	clock.Set(time.Now())
 	expectClock(t, s, time.Now())
 	s.Lite(t, "status").Expect(t, 0)
 }
@@ -92,7 +92,7 @@ func TestOutlivesItsCertificates(t *testing.T) {
 		first string
 	}{{6, "system:admin"}, {30, "Unauthorized"}} {
 		now := time.Now().AddDate(c.years, 0, 0)
-		clock.set(now)
+		clock.Set(now)
 		renewedAt(now)
 		if got := h.WhoAmI(t, first); got != c.first {
 			t.Errorf("after %d years, the first kubeconfig gives %q", c.years, got)

@@ -55,7 +55,8 @@ func TestAnAgentBootsWithNoServer(t *testing.T) {
 
 	t.Log("after a power cut with no server, its pods, DNS, Services and policies are as they were")
 	server.Plug(t, false)
-	agent.Reboot(t)
+	agent.Halt(t)
+	agent.Boot(t)
 	box.Sh(t, server.On("kubectl delete pod doomed --wait=false; kubectl patch secret front -p '{\"stringData\": {\"password\": \"changed \"}}'"))
 	agent.Start(t, "agent", urlOf(server))
 	answers("hello opensesame boot boot back refused")

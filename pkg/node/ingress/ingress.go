@@ -165,6 +165,6 @@ func (s *Server) publish(ctx context.Context, node *corev1.Node, open []int32) e
 func (s *Server) Check(_ context.Context, r *status.Report) []string {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	r.Warnings = slices.Concat(r.Warnings, s.warnings, s.certificates.warnings(), s.handler.warnings())
+	r.Warnings = append(r.Warnings, slices.Concat(s.warnings, s.certificates.warnings(), s.handler.warnings())...)
 	return nil
 }

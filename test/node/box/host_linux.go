@@ -25,6 +25,7 @@ type Host struct {
 	enter []string
 
 	disk    string
+	memory  int64
 	machine *h.Server
 }
 
@@ -32,26 +33,38 @@ type Host struct {
 func NewHost(t testing.TB, name string, number int) *Host {
 	t.Helper()
 	mustBeInside(t)
-	disk := t.TempDir()
-	host := &Host{Name: name, Address: fmt.Sprint("198.51.100.", number), Data: filepath.Join(disk, "lib", "lite"), disk: disk}
-	host.boot(t)
+	return NewHostOn(t, name, number, t.TempDir(), 0)
+}
+
+// NewHostOn is NewHost with a given disk, and with so many bytes of memory unless that is 0.
+func NewHostOn(t testing.TB, name string, number int, disk string, memory int64) *Host {
+	t.Helper()
+	host := &Host{Name: name, Address: fmt.Sprint("198.51.100.", number), Data: filepath.Join(disk, "lib", "lite"), disk: disk, memory: memory}
+	host.Boot(t)
 	return host
 }
 
-// Reboot cuts its power, and brings it back.
-func (m *Host) Reboot(t testing.TB) {
+// Halt ends all of its processes at once.
+func (m *Host) Halt(t testing.TB) {
 	t.Helper()
 	Sh(t, "ip link delete "+m.Name)
 	first := Sh(t, fmt.Sprint("pgrep -P ", m.machine.Cmd.Process.Pid))
 	Sh(t, "kill -9 "+first)
 	// It is the last of its namespace to go.
 	Await(t, "test ! -e /proc/"+first)
-	m.boot(t)
 }
 
-func (m *Host) boot(t testing.TB) {
+// Boot comes after Halt.
+func (m *Host) Boot(t testing.TB) {
 	t.Helper()
 	name, cgroups := m.Name, newCgroups(t)
+	for _, cgroup := range cgroups {
+		for _, file := range []string{cgroup + "/memory.limit_in_bytes", cgroup + "/memory.max"} {
+			if _, err := os.Stat(file); err == nil && m.memory > 0 {
+				h.WriteFile(t, file, fmt.Sprint(m.memory))
+			}
+		}
+	}
 	m.machine = h.Launch(t, "", bootCommand(cgroups, m.disk, []string{"sh", "-c", "echo booted; exec sleep infinity"}))
 	h.Eventually(t, name+" to boot", m.machine.LogHas("booted"))
 	first := Sh(t, fmt.Sprint("pgrep -P ", m.machine.Cmd.Process.Pid))
@@ -77,11 +90,17 @@ func (m *Host) On(script string) string {
 // Start runs lite there, and waits until it is ready.
 func (m *Host) Start(t testing.TB, args ...string) *h.Server {
 	t.Helper()
-	cmd := exec.Command(m.enter[0], slices.Concat(m.enter[1:], []string{"lite"}, args)...)
-	cmd.WaitDelay = time.Millisecond // killing nsenter leaves lite, which ends with the host
-	s := h.Launch(t, "", cmd)
+	s := m.Launch(t, append([]string{"lite"}, args...)...)
 	h.Eventually(t, "lite on "+m.Name, s.LogHas(" took="))
 	return s
+}
+
+// Launch starts a program there.
+func (m *Host) Launch(t testing.TB, program ...string) *h.Server {
+	t.Helper()
+	cmd := exec.Command(m.enter[0], slices.Concat(m.enter[1:], program)...)
+	cmd.WaitDelay = time.Millisecond // killing nsenter leaves the program, which ends with the host
+	return h.Launch(t, "", cmd)
 }
 
 // Kill ends the host's lite as a crash would.
