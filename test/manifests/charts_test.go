@@ -87,6 +87,12 @@ func TestAnArchiveIsInstalledUpgradedAndRemoved(t *testing.T) {
 		t.Fatalf("a restart has changed the release: %s", got)
 	}
 
+	c.delete("widget/w")
+	c.delete("cm/shop")
+	c.await("cm/shop", "data.random", random)
+	c.await("widget/w", "metadata.name", "w")
+	c.awaitRevisions("shop", "1 deployed")
+
 	values := harness.WriteFile(t, t.TempDir()+"/shop.values.yaml", "greeting: hi\n")
 	diff := c.Lite(t, "manifests", "diff", values).Expect(t, 0, "# update ConfigMap/default/shop", "+  greeting: hi", "[redacted] (changed)")
 	if strings.Contains(diff.Stdout, "a: hi") {

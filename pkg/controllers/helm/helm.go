@@ -63,6 +63,8 @@ type Controller struct {
 	// changed holds the charts that may have changed since their last pass began. jobs counts Helm's processes.
 	changed map[cache.ObjectName]bool
 	jobs    int
+	// lost holds those of which an object has been deleted since then.
+	lost map[cache.ObjectName]bool
 }
 
 // state is what is known of a HelmChart since the start.
@@ -74,6 +76,8 @@ type state struct {
 	// source is the last that was seen, since sourceAt.
 	source   string
 	sourceAt time.Time
+	// incomplete is set from the loss of an object until a job has succeeded.
+	incomplete bool
 	// foreignAt is when another's operation on the release was first seen.
 	foreignAt time.Time
 	// attempt identifies the job that has failed, failures times in a row. It is due again at retryAt, unless that is zero.
@@ -89,7 +93,7 @@ func New(ctx context.Context, o Options) (*Controller, error) {
 	}
 	return &Controller{
 		Options: o, objects: dynamic.NewForConfigOrDie(o.Admin), metadata: metadata.NewForConfigOrDie(o.Admin),
-		states: map[cache.ObjectName]state{}, changed: map[cache.ObjectName]bool{},
+		states: map[cache.ObjectName]state{}, changed: map[cache.ObjectName]bool{}, lost: map[cache.ObjectName]bool{},
 	}, nil
 }
 
@@ -106,7 +110,7 @@ func (c *Controller) Run(ctx context.Context) error {
 		go informer.RunWithContext(ctx)
 	}
 	core := c.Informers.Core().V1()
-	if err := cmp.Or(onChange(core.Secrets().Informer(), c.touch), onChange(core.ConfigMaps().Informer(), c.touch)); err != nil {
+	if err := cmp.Or(onChange(core.Secrets().Informer(), c.touch), onChange(core.ConfigMaps().Informer(), c.touch), c.watchLosses()); err != nil {
 		return err
 	}
 	c.Informers.Start(ctx.Done())
@@ -133,15 +137,19 @@ func keepName(object any) (any, error) {
 	return object, nil
 }
 
-func onChange(informer cache.SharedIndexInformer, changed func(metav1.Object)) error {
-	handle := func(object any) {
+func withObject(use func(metav1.Object)) func(any) {
+	return func(object any) {
 		if gone, ok := object.(cache.DeletedFinalStateUnknown); ok {
 			object = gone.Obj
 		}
 		if o, ok := object.(metav1.Object); ok {
-			changed(o)
+			use(o)
 		}
 	}
+}
+
+func onChange(informer cache.SharedIndexInformer, changed func(metav1.Object)) error {
+	handle := withObject(changed)
 	_, err := informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
 		AddFunc: handle, DeleteFunc: handle, UpdateFunc: func(_, now any) { handle(now) },
 	})

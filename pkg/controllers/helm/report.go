@@ -21,7 +21,7 @@ import (
 
 // succeed ends any backoff.
 func (p *pass) succeed(ctx context.Context) {
-	p.state.attempt, p.state.foreignAt = "", time.Time{}
+	p.state.attempt, p.state.foreignAt, p.state.incomplete = "", time.Time{}, false
 	p.show(ctx, status.ChartDeployed, "")
 }
 

@@ -12,6 +12,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/client-go/kubernetes"
@@ -47,7 +48,9 @@ type pass struct {
 func (c *Controller) sync(ctx context.Context, name cache.ObjectName) {
 	c.mu.Lock()
 	p := &pass{Controller: c, name: name, state: c.states[name]}
+	p.state.incomplete = p.state.incomplete || c.lost[name]
 	delete(c.changed, name)
+	delete(c.lost, name)
 	c.mu.Unlock()
 	object, err := c.objects.Resource(chart.Resource).Namespace(name.Namespace).Get(ctx, name.Name, metav1.GetOptions{})
 	if err == nil {
@@ -59,6 +62,9 @@ func (c *Controller) sync(ctx context.Context, name cache.ObjectName) {
 		delete(c.states, name)
 		return
 	} else if err != nil {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		c.lost[name] = p.state.incomplete
 		c.queue.AddAfter(name, recheck)
 		return
 	}
@@ -105,7 +111,11 @@ func (p *pass) run(ctx context.Context) error {
 }
 
 // inputs also returns the way to the API with the rights that the chart has.
-func (p *pass) inputs(config *chart.Config) (*inputs, *rest.Config, error) {
+func (p *pass) inputs(ctx context.Context) (*inputs, *rest.Config, error) {
+	config, err := getConfig(ctx, p.objects, p.hc)
+	if err != nil {
+		return nil, nil, err
+	}
 	by, err := rightsFor(p.hc, config)
 	if err != nil {
 		return nil, nil, err
@@ -121,11 +131,7 @@ func (p *pass) inputs(config *chart.Config) (*inputs, *rest.Config, error) {
 }
 
 func (p *pass) apply(ctx context.Context) error {
-	config, err := getConfig(ctx, p.objects, p.hc)
-	if err != nil {
-		return err
-	}
-	in, api, err := p.inputs(config)
+	in, api, err := p.inputs(ctx)
 	if err != nil {
 		return err
 	}
@@ -142,7 +148,9 @@ func (p *pass) apply(ctx context.Context) error {
 	if untrusted && !in.confined && (isOwn || j.Spec.TakeOwnership) {
 		return chart.ErrUntrusted(j.Namespace, j.Name, j.Spec)
 	}
-	if isOwn && last["status"] == "deployed" && last[chart.LabelInputs] == j.Inputs &&
+	// A repair that a restart has cut short is known only by the HelmChart's own status.
+	whole := !p.state.incomplete && meta.IsStatusConditionTrue(p.stored.Conditions, "Ready")
+	if whole && isOwn && last["status"] == "deployed" && last[chart.LabelInputs] == j.Inputs &&
 		last["version"] == strconv.Itoa(p.hc.Status.Revision) {
 		p.succeed(ctx)
 		return nil
@@ -221,6 +229,9 @@ func (p *pass) attempt(ctx context.Context, j job.Job, api *rest.Config, id, doi
 	if len(result.Kept) > 0 {
 		p.announce(corev1.EventTypeNormal, "Kept", "kept, as deleting them may take data along: "+strings.Join(result.Kept, ", "))
 	}
+	if len(result.Repaired) > 0 {
+		p.announce(corev1.EventTypeNormal, "Repaired", "put back what had been deleted: "+strings.Join(result.Repaired, ", "))
+	}
 	if result.Error == "" {
 		return result, true
 	}
@@ -256,11 +267,7 @@ func (p *pass) uninstall(ctx context.Context) error {
 	}
 	if last[chart.LabelOwner] == p.hc.Owner() {
 		// The release's hooks were made with the values of the HelmChartConfig too.
-		config, err := getConfig(ctx, p.objects, p.hc)
-		if err != nil {
-			return err
-		}
-		in, api, err := p.inputs(config)
+		in, api, err := p.inputs(ctx)
 		if err != nil {
 			return err
 		}

@@ -82,6 +82,8 @@ type Result struct {
 	Revision       int
 	// Kept names the objects that have left the release and stay, as deleting them would take data along.
 	Kept []string
+	// Repaired names those that had been deleted, and are back.
+	Repaired []string
 	// Before and After are the release's manifests, for a Preview.
 	Before, After string
 }

@@ -34,6 +34,9 @@ func (w *worker) apply() error {
 	}
 	values, err := w.values()
 	if err == nil && w.isCurrent(last, values) {
+		if err := w.repair(last); err != nil || last.Labels[chart.LabelInputs] == w.Inputs {
+			return err
+		}
 		// Only the spelling of the inputs has changed.
 		last.Labels[chart.LabelInputs], last.Labels[chart.LabelSource] = w.Inputs, w.Source
 		return w.config.Releases.Update(last)
