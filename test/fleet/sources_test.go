@@ -162,7 +162,7 @@ func TestTheHealthGate(t *testing.T) {
 	s.Lite(t, "manifests", "sync").Expect(t, 1, "rolled-back", status.ShortDigest(good))
 
 	// What was sick before is no reason to go back.
-	s.Kubectl(t, "annotate", "--overwrite", "pod/db-0", "lite.internal/simulate=crash")
+	s.Kubectl(t, "annotate", "--overwrite", "pod/db-0", "lite.internal/simulate=unready")
 	s.Kubectl(t, "wait", "--for=jsonpath={.status.availableReplicas}=0", "--timeout=2m", "statefulset/db")
 	next := push(t, site, source)
 	s.Lite(t, "manifests", "sync").Expect(t, 0, status.ShortDigest(next))

@@ -28,7 +28,11 @@ func TestADeviceFollowsItsBundlesAndModules(t *testing.T) {
 
 	hello := string(h.BuildWasm(t, "manifests/examples/wasm/hello", "/run/hello.wasm"))
 	build := func(file, word string) { h.WriteFile(t, file, strings.Replace(hello, "Hello, %s", word+", %s", 1)) }
-	answers := func(word string) { t.Helper(); box.Await(t, get+device+":8081 | grep "+word) }
+	answers := func(word string) {
+		t.Helper()
+		// An old pod that is on its way out must not answer for a later one.
+		box.Await(t, get+device+":8081 | grep "+word+"; test $(kubectl get pods -l app=hello -o name | wc -l) = 1")
+	}
 	manifest := string(h.Must(os.ReadFile(filepath.Join(h.Root(), "manifests/examples/wasm/hello/hello.yaml"))))
 	h.WriteFile(t, "/run/site/hello.yaml", strings.Replace(manifest, "{name: hello}", "{name: hello, annotations: {lite.internal/roll-on: image}}", 1))
 	push := func() {
