@@ -34,7 +34,9 @@ func TestADeviceFollowsItsBundlesAndModules(t *testing.T) {
 		box.Await(t, get+device+":8081 | grep "+word+"; test $(kubectl get pods -l app=hello -o name | wc -l) = 1")
 	}
 	manifest := string(h.Must(os.ReadFile(filepath.Join(h.Root(), "manifests/examples/wasm/hello/hello.yaml"))))
-	h.WriteFile(t, "/run/site/hello.yaml", strings.Replace(manifest, "{name: hello}", "{name: hello, annotations: {lite.internal/roll-on: image}}", 1))
+	manifest = strings.Replace(manifest, "{name: hello}", "{name: hello, annotations: {lite.internal/roll-on: image}}", 1)
+	manifest = strings.Replace(manifest, "runtimeClassName:", "terminationGracePeriodSeconds: 0\n      runtimeClassName:", 1)
+	h.WriteFile(t, "/run/site/hello.yaml", manifest)
 	push := func() {
 		box.Sh(t, fmt.Sprintf("COSIGN_PASSWORD=pw lite manifests push --key %s.key /run/site %s", keys, source))
 	}
