@@ -9,7 +9,9 @@ conformance-node:
 	@case '$(NODE)' in local|simulated) ;; *) echo 'NODE=$(NODE) is neither local nor simulated' >&2; exit 2;; esac
 
 conformance: conformance-node build bin/conformance/e2e.test ## upstream's conformance tests on NODE; ONLY=REGEXP picks some
-	CI=true LITE_BINARY='$(CURDIR)/bin/lite' go test -C test/conformance -tags conformance -count=1 -vet=off -timeout 130m -v \
+	$(if $(filter local,$(NODE)),$(MAKE) $(CONTAINERD)/containerd)
+	CI=true PATH='$(CURDIR)/$(CONTAINERD)':"$$PATH" LITE_BINARY='$(CURDIR)/bin/lite' \
+		go test -C test/conformance -tags conformance -count=1 -vet=off -timeout 130m -v \
 		-run '(?i)$(NODE)' -tools '$(CONFORMANCE)' -only '$(ONLY)' -kubernetes "$$(go list -m -f '{{.Dir}}' k8s.io/kubernetes)"
 
 bin/conformance/e2e.test: go.mod

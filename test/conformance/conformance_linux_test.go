@@ -7,6 +7,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"flag"
+	"io"
 	"maps"
 	"os"
 	"os/exec"
@@ -32,18 +33,23 @@ func TestLocalNode(t *testing.T) {
 		return
 	}
 	images := suiteImages(t)
-	box.WriteArchive(t, filepath.Join(box.Data.Images(), "suite.tar"), images...)
-	box.Mirror(t, images...) // for pods that always pull
-	// A few tests need the node to have an address outside the pods' range.
-	box.Sh(t, "ip link add eth0 type veth peer name peer; ip address add 198.51.100.2/24 dev eth0; ip link set eth0 up; "+
-		"ip link set peer up")
-	s := box.Start(t)
+	box.MakeSwitch(t)
+	box.Mirror(t, box.Gateway, images...) // for pods that always pull
+	agent := box.NewHost(t, "agent", 10)
+	for _, dir := range []string{string(box.Data), agent.Data} {
+		box.WriteArchive(t, filepath.Join(dir, "images", "suite.tar"), images...)
+	}
+	s := box.Start(t, "--bind-address=0.0.0.0")
+	token := strings.TrimSpace(s.Lite(t, "token", "create").Expect(t, 0).Stdout)
+	second := agent.Start(t, "agent", "--server=https://"+box.Gateway+":6443", "--token="+token)
+	s.Kubectl(t, "wait", "--for=condition=Ready", "nodes", "--all")
 	runSuite(t, config.NodeLocal, func(args ...string) *exec.Cmd {
 		cmd := exec.Command(args[0], args[1:]...)
 		cmd.Env = append(os.Environ(), "KUBECONFIG="+s.Dir.Kubeconfig())
 		return cmd
 	})
 	h.WriteFile(t, filepath.Join(*tools, "server.log"), s.Log())
+	h.WriteFile(t, filepath.Join(*tools, "agent.log"), second.Log())
 }
 
 func TestSimulatedNode(t *testing.T) {
@@ -99,11 +105,14 @@ func runSuite(t *testing.T, node config.Node, command func(args ...string) *exec
 		_ = os.Remove(filepath.Join(*tools, batch.report)) // an earlier run's, if there was one
 		cmd := command(slices.Concat([]string{
 			filepath.Join(*tools, "ginkgo"), "--procs=" + batch.procs, "--timeout=2h", "--no-color", "--silence-skips",
-			"--output-dir=" + *tools, "--json-report=" + batch.report,
+			"--output-dir=" + *tools, "--json-report=" + batch.report, "--junit-report=" + junitReport,
 		}, focus, []string{suite, "--", "--provider=skeleton", "--kubectl-path=" + kubectl, "--dump-logs-on-failure=false"})...)
-		cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
+		var log h.Buffer
+		cmd.Stdout, cmd.Stderr = io.MultiWriter(os.Stdout, &log), io.MultiWriter(os.Stderr, &log)
 		if err := cmd.Run(); err != nil {
 			t.Errorf("the suite: %v", err)
+		} else if node == config.NodeLocal && !batch.netpol && *only == "" {
+			writeSubmission(t, log.String())
 		}
 		for name, state := range readReport(filepath.Join(*tools, batch.report)) {
 			if state != "skipped" {

@@ -40,6 +40,8 @@ func suiteImages(t *testing.T) []imagetest.Image {
 	base := box.BusyboxLayer(t)
 	base.AddProgram("bash", "/bin/bash")
 	base["/bin/sh"] = box.File{Mode: 0o755, Content: []byte(shell)}
+	// The test of image volumes knows the lowest layer by the name of the system that upstream builds on.
+	base["/etc/os-release"] = text([]byte("NAME=\"a stand-in for Alpine Linux\"\n"))
 	busybox := base.Tar()
 	// Debian's busybox shell would run its own nc in place of the one on the PATH.
 	utilities := box.Layer{"/bin/sh": {Mode: 0o777, Target: "bash"}, "/etc/nsswitch.conf": text([]byte("hosts: files dns\n"))}

@@ -137,7 +137,7 @@ func TestImagesOnAnOverlay(t *testing.T) {
 		"mount -t overlay -o lowerdir=lower,upperdir=upper,workdir=work overlay lite")
 	app := box.Busybox(t, "registry.example/app:1")
 	app.Config.Cmd = []string{"echo", "pulled"}
-	box.Mirror(t, app)
+	box.Mirror(t, "127.0.0.1", app)
 	s := box.Start(t)
 	box.Sh(t, "lite status; cat /run/lite/containerd.toml", `snapshotter = "native"`)
 	s.Apply(t, pod("imported", "sleep 1000", "", ""))

@@ -65,7 +65,7 @@ func TestPullThroughAMirror(t *testing.T) {
 	}
 	app := box.Busybox(t, "registry.example/app:1")
 	app.Config.Cmd = []string{"echo", "the mirror"}
-	box.Mirror(t, app)
+	box.Mirror(t, "127.0.0.1", app)
 	box.Start(t)
 	box.Sh(t, "kubectl run pulled --restart=Never --image=registry.example/app:1")
 	expect(t, box.Await(t, "kubectl logs pulled | grep ."), "the mirror")

@@ -47,7 +47,7 @@ func (s *site) cutPower() {
 	const shutDown, withoutFlushing = 0x8004587d, 2
 	s.pause(0, 3*time.Second)
 	// No program may see the disk fail, which one with no power would not.
-	s.on("kill -STOP -1")
+	s.on("kill -STOP $(pgrep -v -x 'sh|sleep|pgrep')")
 	disk := h.Must(os.Open(s.disk))
 	if err := errors.Join(unix.IoctlSetPointerInt(int(disk.Fd()), shutDown, withoutFlushing), disk.Close()); err != nil {
 		s.Fatal(err)

@@ -29,6 +29,12 @@ type Host struct {
 	machine *h.Server
 }
 
+// MakeSwitch gives the box its Gateway, unless it has that.
+func MakeSwitch(t testing.TB) {
+	t.Helper()
+	Sh(t, "test -e /sys/class/net/lan || { ip link add lan address 02:00:00:00:00:01 up type bridge; ip address add "+Gateway+"/24 dev lan; }")
+}
+
 // NewHost boots one, whose address ends in number.
 func NewHost(t testing.TB, name string, number int) *Host {
 	t.Helper()
@@ -71,9 +77,8 @@ func (m *Host) Boot(t testing.TB) {
 	m.enter = []string{
 		"sh", "-ec", joinScript(cgroups), "sh", "nsenter", "--all", "--target", first, "env", "PATH=/run/bin:" + os.Getenv("PATH"),
 	}
-	Sh(t, fmt.Sprintf(`test -e /sys/class/net/lan || { ip link add lan address 02:00:00:00:00:01 up type bridge
-			ip address add %s/24 dev lan; }
-		ip link add %s up master lan type veth peer name eth0 netns %s`, Gateway, name, first))
+	MakeSwitch(t)
+	Sh(t, fmt.Sprintf("ip link add %s up master lan type veth peer name eth0 netns %s", name, first))
 	Sh(t, m.On(fmt.Sprintf(`hostname %s; ip address add %s/24 dev eth0; ip link set eth0 up; ip route add default via %s
 		mkdir /run/bin; ln -s %q /run/bin/lite; ln -s lite /run/bin/kubectl`, name, m.Address, Gateway, h.Binary(t))))
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"path"
@@ -19,11 +20,13 @@ import (
 	"github.com/lite/lite/test/imagetest"
 )
 
-// Mirror serves images on the box's loopback, as containerd's mirror of the registries in their names.
-func Mirror(t testing.TB, all ...imagetest.Image) {
+// Mirror serves images at an address of the box, as containerd's mirror of the registries in their names.
+// Hosts that are made afterwards use it too.
+func Mirror(t testing.TB, address string, all ...imagetest.Image) {
 	t.Helper()
 	mustBeInside(t)
-	server := httptest.NewServer(Registry(all...))
+	server := &httptest.Server{Listener: h.Must(net.Listen("tcp", address+":0")), Config: &http.Server{Handler: Registry(all...)}}
+	server.Start()
 	t.Cleanup(server.Close)
 	for _, image := range all {
 		registry, _, _ := strings.Cut(image.Names[0], "/")
