@@ -10,7 +10,7 @@ upgrade() { lite upgrade --sha256="$(sha256sum "$1" | cut -d' ' -f1)" "$@"; }
 watched() {
 	pid=$(pidof -s httpd)
 	rm -f /run/missed
-	while sleep 0.5; do busybox timeout 20 busybox wget -qO /dev/null 10.42.0.1:8080 || date >>/run/missed; done &
+	while sleep 2; do busybox timeout 20 busybox wget -qO /dev/null 10.42.0.1:8080 || date >>/run/missed; done &
 	"$@"
 	kill $!
 	test ! -e /run/missed

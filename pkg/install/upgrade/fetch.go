@@ -127,6 +127,8 @@ func (s source) checksum(ctx context.Context, given, keyFile string) (string, er
 		sum, name, _ := strings.Cut(strings.TrimSpace(lines.Text()), " ")
 		if sum = strings.ToLower(sum); path.Base(strings.TrimLeft(name, " *")) != path.Base(s.path) {
 			continue
+		} else if len(sum) != 2*sha256.Size {
+			return "", fmt.Errorf("%s has no SHA-256 checksum for %s: write it with sha256sum", s.beside(sumsName), path.Base(s.path))
 		}
 		if given != "" && given != sum {
 			return "", fmt.Errorf("--sha256 is not the checksum in %s", s.beside(sumsName))
@@ -155,8 +157,11 @@ func (s source) checkSignature(ctx context.Context, sums []byte, keyFile string)
 	return fmt.Errorf("%s is not a signature of that %s by %s: sign it with `cosign sign-blob`", s.beside(signatureName), sumsName, keyFile)
 }
 
-// fetch writes the program to a file, and unpacks nothing before the checksum holds. With no checksum, none is needed.
+// fetch writes the program to a file, and unpacks nothing before the checksum holds. Only the running binary has no checksum.
 func (s source) fetch(ctx context.Context, checksum, to string) error {
+	if checksum == "" {
+		return copyProgram(s.path, to)
+	}
 	download, sum := to+".download", sha256.New()
 	defer func() { _ = os.Remove(download) }()
 	if err := s.read(ctx, func(r io.Reader) error {
@@ -164,7 +169,7 @@ func (s source) fetch(ctx context.Context, checksum, to string) error {
 	}); err != nil {
 		return err
 	}
-	if got := hex.EncodeToString(sum.Sum(nil)); checksum != "" && got != checksum {
+	if got := hex.EncodeToString(sum.Sum(nil)); got != checksum {
 		return fmt.Errorf("%s has the checksum %s, not %s: get it again", s, got, checksum)
 	}
 	if !strings.HasSuffix(s.path, ".tar.xz") {

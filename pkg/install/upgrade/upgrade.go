@@ -3,7 +3,6 @@ package upgrade
 import (
 	"bytes"
 	"context"
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io"
@@ -140,20 +139,20 @@ func needRoom(dir string, bytes int64) error {
 	return nil
 }
 
-// sameContent is false if either cannot be read.
+// sameContent is false if either cannot be read. It takes no checksum, which a small processor is slow at.
 func sameContent(a, b string) bool {
-	var sums [2][]byte
-	for i, path := range []string{a, b} {
-		sum := sha256.New()
-		if err := (source{path: path}).read(context.Background(), func(r io.Reader) error {
-			_, err := io.Copy(sum, r)
-			return err
-		}); err != nil {
-			return false
+	first, _ := os.Open(a)
+	second, _ := os.Open(b)
+	defer func() { _, _ = first.Close(), second.Close() }()
+	one, other := make([]byte, 1<<20), make([]byte, 1<<20)
+	for !sameFile(a, b) {
+		n, end := io.ReadFull(first, one)
+		m, _ := io.ReadFull(second, other)
+		if equal := bytes.Equal(one[:n], other[:m]); !equal || end != nil {
+			return equal && (end == io.EOF || end == io.ErrUnexpectedEOF)
 		}
-		sums[i] = sum.Sum(nil)
 	}
-	return bytes.Equal(sums[0], sums[1])
+	return true
 }
 
 // check also fills in the plan.
