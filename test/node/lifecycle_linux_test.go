@@ -52,7 +52,8 @@ func TestOneFileServesThroughRestartsAndReboots(t *testing.T) {
 		if !enter(t, disk) {
 			return
 		}
-		box.Sh(t, "hostname renamed")
+		// These are never synced, so a real power cut can leave them empty.
+		box.Sh(t, "hostname renamed; truncate --no-create -s 0 $(ls /var/lib/cni/results/*)")
 		box.Start(t)
 		expect(t, box.Sh(t, nodeName), "node/box")
 		page := box.Await(t, get+"10.42.0.1:8080")

@@ -5,18 +5,21 @@ package containerd
 import (
 	"bufio"
 	"context"
+	"encoding/json"
 	"fmt"
 	"io"
 	"log/slog"
 	"math"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"runtime"
 	"strings"
 	"sync/atomic"
 	"syscall"
 	"time"
 
+	"github.com/containernetworking/cni/libcni"
 	"k8s.io/apimachinery/pkg/util/wait"
 )
 
@@ -72,7 +75,19 @@ func (d *Daemon) Run(ctx context.Context) error {
 	return nil
 }
 
+// dropTornResults deletes what a power cut has left of the CNI library's cache, which it never syncs.
+// Before containerd 2, such a file keeps its pod from ever being stopped, and so from starting again.
+func dropTornResults() {
+	results, _ := filepath.Glob(filepath.Join(libcni.CacheDir, "results", "*"))
+	for _, file := range results {
+		if content, err := os.ReadFile(file); err == nil && !json.Valid(content) {
+			_ = os.Remove(file) // the kubelet reports what it then cannot stop
+		}
+	}
+}
+
 func (d *Daemon) once(ctx context.Context) error {
+	dropTornResults()
 	cmd := exec.CommandContext(ctx, "containerd", "--config", ConfigFile(d.RunDir))
 	// Its own group keeps a terminal's Ctrl-C from it.
 	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL, Setpgid: true}
