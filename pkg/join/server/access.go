@@ -1,13 +1,16 @@
 package server
 
 import (
+	"context"
 	"errors"
 	"net/http"
 	"slices"
 	"strings"
+	"time"
 
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apiserver/pkg/authentication/authenticator"
 	listers "k8s.io/client-go/listers/core/v1"
 
@@ -53,13 +56,19 @@ func Policy() (roles []rbacv1.ClusterRole, bindings []rbacv1.ClusterRoleBinding)
 	return roles, bindings
 }
 
+const syncCheck = 50 * time.Millisecond
+
 // WhileRegistered accepts an agent's certificate only while its Node names
 // that key. So deleting the Node revokes it, and frees the name.
-func WhileRegistered(next authenticator.Request, nodes listers.NodeLister) authenticator.Request {
+func WhileRegistered(next authenticator.Request, nodes listers.NodeLister, synced func() bool) authenticator.Request {
 	return authenticator.RequestFunc(func(r *http.Request) (*authenticator.Response, bool, error) {
 		response, ok, err := next.AuthenticateRequest(r)
 		if !ok || !slices.Contains(response.User.GetGroups(), join.AgentGroup) {
 			return response, ok, err
+		}
+		// A server that has just started must not refuse, as the agent would then erase all that it needs to boot with no server.
+		if wait.PollUntilContextCancel(r.Context(), syncCheck, true, func(context.Context) (bool, error) { return synced(), nil }) != nil {
+			panic(http.ErrAbortHandler)
 		}
 		node, err := nodes.Get(strings.TrimPrefix(response.User.GetName(), nodeUserPrefix))
 		if err != nil || speaker(node) != keyOf(r) || keyOf(r) == "" {

@@ -39,7 +39,8 @@ func (s *Server) applyAuthentication(o options.CompletedOptions, cfg config.Conf
 		external = limitAnonymous(external)
 	}
 	// An agent that has joined stays subject to this, whatever the build or the settings are later.
-	external = joinserver.WhileRegistered(external, s.informers.Core().V1().Nodes().Lister())
+	nodes := s.informers.Core().V1().Nodes()
+	external = joinserver.WhileRegistered(external, nodes.Lister(), nodes.Informer().HasSynced)
 	internal := bearertoken.New(authenticator.WrapAudienceAgnosticToken(c.Authentication.APIAudiences, s.loopback))
 	c.Authentication.Authenticator = union.New(internal, external)
 	return nil
