@@ -22,6 +22,7 @@ func (l Layout) unitText() string {
 	if l.User {
 		text = packaging.UserUnit
 	}
+	text = strings.ReplaceAll(text, "=-"+packaging.Binary, "="+unitWord("-"+l.Binary))
 	return strings.ReplaceAll(text, "="+packaging.Binary, "="+unitWord(l.Binary))
 }
 

@@ -58,7 +58,7 @@ func TestUpgradesCheckFirstAndUndoThemselves(t *testing.T) {
 	t.Log("a good one stays, and a rollback says first what it loses")
 	m.Must(t, download+" upgrade --trial=1s; cmp "+download+" /usr/local/bin/lite; lite kubectl create configmap later", "upgraded to")
 	m.Run(t, "lite upgrade --rollback").Expect(t, 1, "created configmaps/default/later", "--yes")
-	m.Must(t, "lite upgrade --rollback --yes; lite kubectl get configmap earlier; ! lite kubectl get configmap later; "+guardGone, "went back")
+	m.Must(t, "lite upgrade --rollback --yes; lite kubectl get configmap earlier; ! lite kubectl get configmap later && "+guardGone, "went back")
 	m.Prints(t, installed, old)
 	m.Run(t, "lite upgrade --rollback").Expect(t, 1, "nothing to go back to")
 }
@@ -80,6 +80,6 @@ func TestCopiesOfACardAreEachTheirOwn(t *testing.T) {
 			}
 		}
 		seen += own
-		m.Must(t, "lite kubectl -n demo get greeting hello; ! lite kubectl get configmap original; test -e /var/lib/lite/images/app.tar -a -e /var/lib/lite/pki/node")
+		m.Must(t, "lite kubectl -n demo get greeting hello; ! lite kubectl get configmap original && test -e /var/lib/lite/images/app.tar -a -e /var/lib/lite/pki/node")
 	}
 }

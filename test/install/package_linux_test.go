@@ -34,6 +34,12 @@ func TestDebianPackage(t *testing.T) {
 	h.Run(t, exec.Command("make", "-C", h.Root(), "test-deb", "BINARY="+machine.BuildBroken(t, filepath.Join(t.TempDir(), "lite")), "DEB="+broken)).Expect(t, 0)
 	m.Copy(t, broken, "/opt/broken.deb")
 	m.Must(t, "dpkg -i /opt/broken.deb; cmp /usr/bin/lite "+download+"; lite status", "the upgrade to v999.0.0 was undone")
+
+	t.Log("a package that comes during another's trial does not take its place unguarded")
+	m.Must(t, "cp /usr/bin/lite /opt/other; echo >>/opt/other; install /opt/other /usr/bin/lite; dpkg -i /opt/lite.deb", "on trial")
+	m.Must(t, "dpkg -i /opt/broken.deb; cmp /usr/bin/lite "+download, "install the package again")
+	m.Must(t, "kill -9 $("+property("MainPID")+")")
+	m.Await(t, guardGone+" && lite status")
 	m.Must(t, "lite uninstall; dpkg -i /opt/lite.deb", "kept the package's binary")
 	m.Prints(t, property("ActiveState")+"; "+property("UnitFileState"), "inactive\ndisabled")
 

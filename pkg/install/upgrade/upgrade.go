@@ -73,8 +73,11 @@ func (c Command) begin() (cfg config.Config, last plan, lock *os.File, err error
 
 // Upgrade changes nothing of the service until every check has passed.
 func (c Command) Upgrade(ctx context.Context, r Request) error {
-	cfg, _, lock, err := c.begin()
-	if err != nil {
+	cfg, last, lock, err := c.begin()
+	if err != nil && r.FromPackage && last.Stage == watching {
+		// The package's binary would otherwise run at the next restart, with no check and no guard.
+		return errors.Join(fmt.Errorf("%w, and then install the package again", err), place(c.work().file("replaced"), c.Program()))
+	} else if err != nil {
 		return err
 	}
 	defer func() { _ = lock.Close() }()
