@@ -2,11 +2,13 @@ package cli
 
 import (
 	"cmp"
+	"log/slog"
 
 	"github.com/urfave/cli/v2"
 
 	"github.com/lite/lite/pkg/config"
 	"github.com/lite/lite/pkg/install"
+	"github.com/lite/lite/pkg/logging"
 )
 
 func prepareImageCommand() *cli.Command {
@@ -21,14 +23,16 @@ func prepareImageCommand() *cli.Command {
 }
 
 func prepareImage(c *cli.Context) error {
+	logging.CaptureUpstream(slog.DiscardHandler)
 	from := sources(c)
 	from.InferRole = true
 	cfg, problems := config.Load(from)
+	cfg.Storage.Path = ownStorage(c, cfg)
 	image, say := install.Image{Config: cfg}, lineWriter(c.App.Writer)
 	if err := cmp.Or(problems.Err(), image.Check()); err != nil {
 		return err
 	}
-	say("This erases the keys, the objects, the volumes and the backups in %s, for good.", cfg.DataDir)
+	say("This erases the keys, the objects and the backups in %s, and the volumes in %s, for good.", cfg.DataDir, cfg.Storage.Path)
 	if err := confirm(c); err != nil {
 		return err
 	}

@@ -63,6 +63,7 @@ func restoreBackup(c *cli.Context) error {
 	if invalid != nil && (cfg.Datastore.Shared() || strings.Contains(strings.ToLower(invalid.Error()), "endpoint")) {
 		return invalid
 	}
+	cfg.Storage.Path = ownStorage(c, cfg)
 	logging.CaptureUpstream(slog.DiscardHandler)
 	ctx, r := untilSignal(c.Context), &restoration{Context: c, cfg: cfg}
 	if err := r.open(ctx); err != nil {

@@ -9,8 +9,10 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/lite/lite/pkg/backup"
 	"github.com/lite/lite/pkg/config"
 	"github.com/lite/lite/pkg/datadir"
+	"github.com/lite/lite/pkg/hostfs"
 	"github.com/lite/lite/pkg/server"
 )
 
@@ -69,6 +71,17 @@ func sources(c *cli.Context) config.Sources {
 func loadConfig(c *cli.Context) (config.Config, error) {
 	cfg, problems := config.Load(sources(c))
 	return cfg, problems.Err()
+}
+
+// ownStorage is for verbs that replace or erase volumes. The storage directory in a file that is about another data directory
+// is that site's, whose pods may be running.
+func ownStorage(c *cli.Context, cfg config.Config) string {
+	filed, _ := config.Load(config.Sources{Base: config.Default(), FallbackFile: cfg.File}) // the caller has its problems
+	if c.IsSet("default-local-storage-path") || filed.Storage.Path != cfg.Storage.Path ||
+		hostfs.Resolve(string(filed.DataDir)) == hostfs.Resolve(string(cfg.DataDir)) {
+		return cfg.Storage.Path
+	}
+	return cmp.Or(backup.LastSetup(cfg.DataDir).Storage, cfg.DataDir.Storage())
 }
 
 // dataDir is for verbs that need only settingFlags("data-dir").

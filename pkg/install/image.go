@@ -54,7 +54,7 @@ func (i Image) doomed() (paths []string, err error) {
 		{string(i.DataDir), func(name string) bool { return datadir.IsOwn(name) && !slices.Contains(sharedByCopies, name) }},
 		{i.DataDir.Node(), func(name string) bool { return !slices.Contains(nodeSharedByCopies, name) }},
 		{i.Storage.Path, func(name string) bool {
-			return strings.HasPrefix(name, "pvc-") || name == ".trash" || name == ".replaced"
+			return strings.HasPrefix(name, "pvc-") || name == ".trash" || name == ".replaced" || name == ".restore.tmp"
 		}},
 	} {
 		entries, err := os.ReadDir(in.dir)
