@@ -11,6 +11,7 @@ import (
 	"github.com/lite/lite/pkg/lifecycle"
 	"github.com/lite/lite/pkg/node/host"
 	"github.com/lite/lite/pkg/node/quiesce"
+	"github.com/lite/lite/pkg/node/storage"
 	"github.com/lite/lite/pkg/status"
 )
 
@@ -38,7 +39,11 @@ func newQuiescer(_ context.Context, env env) (lifecycle.Service, error) {
 		},
 	}
 	if env.Backups != nil {
-		node := &quiesce.Backups{Pods: pods, Claims: env.Informers.Core().V1().PersistentVolumeClaims().Lister(), Marker: host.Quiesced}
+		core := env.Informers.Core().V1()
+		node := &quiesce.Backups{
+			Pods: pods, Node: storage.Node{Name: env.Name, ID: env.ID, Server: true}, Marker: host.Quiesced,
+			Claims: core.PersistentVolumeClaims().Lister(), Volumes: core.PersistentVolumes().Lister(), Cached: env.Cached,
+		}
 		env.Backups.SetNode(node)
 		if _, err := os.Stat(node.Marker); err == nil {
 			service.Run = node.Settle

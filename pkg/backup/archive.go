@@ -66,6 +66,9 @@ const (
 	Upgrade   Kind = "upgrade"
 )
 
+// partial takes the place of the kind in the name of a backup whose Copy has faults. Its header comes too early to say so.
+const partial Kind = "partial"
+
 // Header describes an archive.
 type Header struct {
 	Format  int       `json:"format"`

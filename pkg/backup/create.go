@@ -75,7 +75,7 @@ func (p Progress) tell(done float64) {
 // Capture is a backup that has yet to be written. It no longer needs the store.
 type Capture struct {
 	Header Header
-	// Copy is set by Write.
+	// Copy is complete after Write.
 	Copy Copy
 
 	snapshot    *os.File // it has no name, so a crash leaves nothing
@@ -127,6 +127,7 @@ func (s Source) survey(ctx context.Context, kind Kind, content Content) (*Captur
 		if c.directories, err = s.directories(ctx); err != nil {
 			return nil, err
 		}
+		c.noteMissing()
 	}
 	for _, d := range c.directories {
 		if d.claim == "" {

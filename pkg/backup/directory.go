@@ -11,6 +11,7 @@ import (
 	"regexp"
 	"slices"
 	"strconv"
+	"strings"
 	"syscall"
 
 	"filippo.io/age"
@@ -106,8 +107,7 @@ func (s Source) Create(ctx context.Context, kind Kind, content Content, progress
 	if len(list) > 0 {
 		e.Sequence = list[len(list)-1].Sequence + 1
 	}
-	e.Path = filepath.Join(dir, fmt.Sprintf("lite-%06d-%s%s", e.Sequence, kind, Suffix))
-	places, recipients := []string{dir}, []age.Recipient(nil)
+	suffix, places, recipients := Suffix, []string{dir}, []age.Recipient(nil)
 	if e.Encrypted {
 		own, err := ownRecipient(s.DataDir)
 		if err != nil {
@@ -116,7 +116,7 @@ func (s Source) Create(ctx context.Context, kind Kind, content Content, progress
 		if recipients, err = s.recipients(); err != nil {
 			return Entry{}, err
 		}
-		e.Path, places, recipients = e.Path+EncryptedSuffix, s.scratchDirs(s.DataDir), append(recipients, own)
+		suffix, places, recipients = Suffix+EncryptedSuffix, s.scratchDirs(s.DataDir), append(recipients, own)
 	}
 	c, err := s.survey(ctx, kind, content)
 	if err != nil {
@@ -148,6 +148,10 @@ func (s Source) Create(ctx context.Context, kind Kind, content Content, progress
 		return Entry{}, err
 	}
 	e.Header, e.Copy, e.SizeBytes = c.Header, c.Copy, info.Size()
+	if len(c.Copy.Faults) > 0 {
+		kind = partial
+	}
+	e.Path = filepath.Join(dir, fmt.Sprintf("lite-%06d-%s%s", e.Sequence, kind, suffix))
 	return e, publish(temporary, e.Path)
 }
 
@@ -168,7 +172,7 @@ func (s Source) checkSpace(ctx context.Context, dir string, c *Capture) error {
 	return needSpace(dir, need)
 }
 
-// prune deletes all but the newest keep backups of a kind.
+// prune deletes all but the newest keep backups of a kind. It spares the newest whole one, which a failing disk would rotate out.
 func (s Source) prune(kind Kind, keep int) error {
 	list, err := s.Own(s.DataDir)
 	if err != nil {
@@ -176,8 +180,11 @@ func (s Source) prune(kind Kind, keep int) error {
 	}
 	list = slices.DeleteFunc(list, func(e Entry) bool { return e.Kind != kind })
 	var errs []error
-	for _, e := range list[min(keep, len(list)):] {
-		errs = append(errs, os.Remove(e.Path))
+	whole := slices.IndexFunc(list, func(e Entry) bool { return !strings.Contains(filepath.Base(e.Path), string(partial)) })
+	for i, e := range list {
+		if i >= keep && i != whole {
+			errs = append(errs, os.Remove(e.Path))
+		}
 	}
 	return errors.Join(errs...)
 }

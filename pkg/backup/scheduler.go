@@ -31,6 +31,9 @@ const firstCheck = 30 * time.Second
 // staleGrace is how much longer than an interval a round may be in coming.
 const staleGrace = 30 * time.Second
 
+// nodePatience allows for the start of a slow device.
+const nodePatience = 3 * time.Minute
+
 // ErrNoS3 answers a request for S3 where that is not set up.
 var ErrNoS3 = errors.New("the server has no S3 to send backups to: give it etcd-s3-bucket and backup-recipient")
 
@@ -82,6 +85,17 @@ func (b *Scheduler) current() Source {
 	return source
 }
 
+// awaitNode keeps the first backup after a start from passing over the annotations. A node that does not come up only delays it.
+func (b *Scheduler) awaitNode(ctx context.Context, volumes bool) {
+	if !volumes || b.cfg.Node != config.NodeLocal {
+		return
+	}
+	_ = wait.PollUntilContextTimeout(ctx, time.Second, nodePatience, true, func(ctx context.Context) (bool, error) {
+		node := b.node.Load()
+		return node != nil && (*node).Ready(ctx), nil
+	})
+}
+
 func (b *Scheduler) noteUpgrade(taken *Entry, err error) error {
 	owed, _ := errors.AsType[*OwedError](err)
 	b.owed.Store(owed)
@@ -117,7 +131,10 @@ func (b *Scheduler) Start(m *lifecycle.Manager, store Store) {
 	m.Routes.HandleFunc("POST "+UploadPath, u.serve)
 	m.AddCheck(u.check)
 	if u.interval > 0 {
-		m.Go("backups to S3", u.run)
+		m.Go("backups to S3", func(ctx context.Context) error {
+			b.awaitNode(ctx, u.settings.Volumes)
+			return u.run(ctx)
+		})
 	}
 }
 
@@ -138,6 +155,8 @@ func (b *Scheduler) run(ctx context.Context) error {
 	if b.source.Store.Age() > b.cfg.Datastore.BackupInterval {
 		pause = min(period, firstCheck)
 	}
+	b.awaitNode(ctx, b.cfg.Backup.Volumes)
+	b.looked.Store(new(time.Now()))
 	for ; ; pause = period {
 		select {
 		case <-ctx.Done():

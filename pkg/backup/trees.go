@@ -32,11 +32,14 @@ var dataTrees = []string{"images", "static", "sources"}
 
 // Node is the local node, whose pods may be writing to the volumes. Claims are named as by wellknown.ClaimLabel.
 type Node interface {
-	// Skipped lists the claims that ask to be left out, and Quiet those whose pods ask to be quiesced.
+	// Ready reports whether it knows its claims and its pods yet.
+	Ready(context.Context) bool
+	// Skipped lists the claims that ask to be left out, Quiet those whose pods ask to be quiesced, and Missing those with no directory.
 	Skipped() []string
 	Quiet() []string
-	// Quiesce lasts until resume, which says what went wrong meanwhile.
-	Quiesce(context.Context) (resume func() error)
+	Missing() []string
+	// Quiesce lasts until resume, which says what went wrong meanwhile. dumped are the claims whose pods have run their first hook.
+	Quiesce(context.Context) (dumped []string, resume func() error)
 }
 
 // Copy says what is wrong with the copy of the volumes.
@@ -128,6 +131,21 @@ func (s Source) directories(ctx context.Context) (all []directory, err error) {
 	return all, nil
 }
 
+// noteMissing keeps a backup from passing for whole while a volume's disk is dead or not mounted.
+func (c *Capture) noteMissing() {
+	if c.node == nil {
+		return
+	}
+	skipped := c.node.Skipped()
+	for _, claim := range c.node.Missing() {
+		if !slices.Contains(skipped, claim) {
+			c.Copy.fault(volumeOf(claim) + " is missing from this machine")
+		}
+	}
+}
+
+func volumeOf(claim string) string { return "the volume of " + strings.Replace(claim, "_", "/", 1) }
+
 // summing sums all that a restore takes from the members.
 type summing struct {
 	*tar.Writer
@@ -151,12 +169,12 @@ func (s summing) Write(p []byte) (int, error) {
 // addDirectories follows the head.
 func (c *Capture) addDirectories(ctx context.Context, a *archiveWriter, progress Progress) error {
 	to, done := summing{a.tar, sha256.New()}, int64(0)
-	add := func(quiet bool) error {
+	add := func(quiet bool, dumped []string) error {
 		for _, d := range c.directories {
 			if d.quiet != quiet {
 				continue
 			}
-			if err := c.addDirectory(ctx, to, d); err != nil {
+			if err := c.addDirectory(ctx, to, d, slices.Contains(dumped, d.claim)); err != nil {
 				return err
 			}
 			done += d.state.Bytes
@@ -165,8 +183,8 @@ func (c *Capture) addDirectories(ctx context.Context, a *archiveWriter, progress
 		return nil
 	}
 	if len(c.directories) > 0 && c.directories[0].quiet {
-		resume := c.node.Quiesce(ctx)
-		err := add(true)
+		dumped, resume := c.node.Quiesce(ctx)
+		err := add(true, dumped)
 		if fault := resume(); fault != nil {
 			c.Copy.fault(fault.Error())
 		}
@@ -174,7 +192,7 @@ func (c *Capture) addDirectories(ctx context.Context, a *archiveWriter, progress
 			return err
 		}
 	}
-	if err := add(false); err != nil {
+	if err := add(false, nil); err != nil {
 		return err
 	}
 	last, err := json.Marshal(end{hex.EncodeToString(to.sum.Sum(nil)), c.Copy})
@@ -184,7 +202,7 @@ func (c *Capture) addDirectories(ctx context.Context, a *archiveWriter, progress
 	return a.addBytes(endName, last)
 }
 
-func (c *Capture) addDirectory(ctx context.Context, to tree.Sink, d directory) error {
+func (c *Capture) addDirectory(ctx context.Context, to tree.Sink, d directory, dumped bool) error {
 	before, err := tree.Scan(ctx, d.path)
 	if err != nil {
 		return err
@@ -192,19 +210,22 @@ func (c *Capture) addDirectory(ctx context.Context, to tree.Sink, d directory) e
 	if err := tree.Write(ctx, to, d.path, d.name, func(name string, err error) { c.Copy.fault(fmt.Sprintf("%s: %v", name, err)) }); err != nil {
 		return err
 	}
+	if _, err := os.Stat(d.path); err != nil && d.claim != "" {
+		c.Copy.fault(volumeOf(d.claim) + " has gone while the backup was taken")
+	}
 	after, err := tree.Scan(ctx, d.path)
 	// A pod that writes a dump when it is told to goes on writing its other files.
-	if after != before && d.claim != "" && !d.quiet {
-		c.Copy.Changed = append(c.Copy.Changed, "the volume of "+strings.Replace(d.claim, "_", "/", 1))
+	if after != before && d.claim != "" && !dumped {
+		c.Copy.Changed = append(c.Copy.Changed, volumeOf(d.claim))
 	}
 	return err
 }
 
-// rehearse writes the quiet volumes as they are, with their pods running.
-func (c *Capture) rehearse(ctx context.Context, w io.Writer) error {
+// rehearse writes the quiet volumes as they are, with their pods running. If there are any, all adds the other directories.
+func (c *Capture) rehearse(ctx context.Context, w io.Writer, all bool) error {
 	to := tar.NewWriter(w)
 	for _, d := range c.directories {
-		if !d.quiet {
+		if !d.quiet && (!all || !c.directories[0].quiet) {
 			break
 		}
 		if err := tree.Write(ctx, to, d.path, d.name, func(string, error) {}); err != nil {

@@ -29,6 +29,8 @@ type Upload struct {
 	config.S3
 	// Kind Scheduled sends none if the newest there is as good.
 	Kind Kind
+	// Retry sends all that it can before it quiesces a pod, so that a link which keeps dropping does not keep stopping a database.
+	Retry bool
 	// Lock, if set, is held while the store is read, and never while the link is waited for.
 	Lock     sync.Locker
 	Progress Progress
@@ -67,7 +69,7 @@ func (s Source) Upload(ctx context.Context, u Upload) (e Entry, err error) {
 	if c.snapshot != nil {
 		defer func() { _ = c.snapshot.Close() }() // in case it was never written
 		// With most of their data sent beforehand, pods are quiesced only for the rest.
-		if err := w.Send(ctx, &s3.Index{}, func(to io.Writer) error { return c.rehearse(ctx, to) }); err != nil {
+		if err := w.Send(ctx, &s3.Index{}, func(to io.Writer) error { return c.rehearse(ctx, to, u.Retry) }); err != nil {
 			return e, err
 		}
 		host, _ := os.Hostname() // it only helps a person to choose
@@ -76,7 +78,7 @@ func (s Source) Upload(ctx context.Context, u Upload) (e Entry, err error) {
 			return e, err
 		}
 		if len(c.Copy.Faults) > 0 {
-			index.Fingerprint = "" // the next one may do better
+			index.Partial, index.Fingerprint = true, "" // the next one may do better
 		}
 		if err := w.Commit(ctx, &index); err != nil {
 			return e, err
@@ -139,9 +141,13 @@ func ListUploads(ctx context.Context, settings config.S3, dir datadir.Dir) ([]En
 	indexes, err := bucket.List(ctx, RemoteDir(dir))
 	list := []Entry{}
 	for _, i := range indexes {
+		kind := Kind("s3")
+		if i.Partial {
+			kind = partial
+		}
 		list = append(list, Entry{
 			Sequence: i.Sequence, Path: i.URL, SizeBytes: i.Bytes, Encrypted: true,
-			Header: Header{Format: format, Kind: "s3", Created: i.Created, Version: i.Version},
+			Header: Header{Format: format, Kind: kind, Created: i.Created, Version: i.Version},
 		})
 	}
 	return list, err

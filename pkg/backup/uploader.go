@@ -85,8 +85,12 @@ func (u *uploader) round(ctx context.Context, kind Kind, progress Progress) (Ent
 	defer u.running.Unlock()
 	defer u.sending.Store(0)
 	source := u.source()
+	u.mu.Lock()
+	retry := u.failure != nil
+	u.mu.Unlock()
 	e, err := source.Upload(ctx, Upload{
-		S3: u.settings, Kind: kind, Lock: u.storeLock, Progress: progress, OnSent: func(bytes int) { u.sending.Add(int64(bytes)) },
+		S3: u.settings, Kind: kind, Retry: retry, Lock: u.storeLock, Progress: progress,
+		OnSent: func(bytes int) { u.sending.Add(int64(bytes)) },
 	})
 	if ctx.Err() != nil {
 		return e, ctx.Err()

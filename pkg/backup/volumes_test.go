@@ -79,15 +79,17 @@ func TestDamageInAVolumeChangesNothing(t *testing.T) {
 
 // busyNode has a pod that writes whenever anything is read, unless it is quiesced.
 type busyNode struct {
-	skipped, quiet []string
-	quiesced       bool
+	skipped, quiet, missing, dumped []string
+	quiesced                        bool
 }
 
-func (n *busyNode) Skipped() []string { return n.skipped }
-func (n *busyNode) Quiet() []string   { return n.quiet }
-func (n *busyNode) Quiesce(context.Context) func() error {
+func (n *busyNode) Skipped() []string          { return n.skipped }
+func (n *busyNode) Quiet() []string            { return n.quiet }
+func (n *busyNode) Missing() []string          { return n.missing }
+func (n *busyNode) Ready(context.Context) bool { return true }
+func (n *busyNode) Quiesce(context.Context) ([]string, func() error) {
 	n.quiesced = true
-	return func() error {
+	return n.dumped, func() error {
 		n.quiesced = false
 		return errors.New("the hook failed")
 	}
@@ -123,6 +125,51 @@ func TestABackupSaysHowGoodItsCopyIs(t *testing.T) {
 		!slices.Equal(c.Copy.Faults, []string{"the hook failed"}) {
 		t.Errorf("read %v, with %+v", read, c.Copy)
 	}
+}
+
+func TestOnlyAPodThatHasDumpedMayGoOnWriting(t *testing.T) {
+	s := cluster(t, t.TempDir(), "site")
+	s.Node = &busyNode{quiet: []string{"shop_dumped", "shop_shared"}, dumped: []string{"shop_dumped"}}
+	for _, claim := range []string{"dumped", "shared"} {
+		write(t, s.DataDir.Join("storage", "pvc-1_shop_"+claim, "file"), "data of "+claim)
+	}
+	c, err := s.Capture(t.Context(), "", WithVolumes, nil)
+	must(t, err)
+	must(t, c.writeTar(t.Context(), writerFunc(func(p []byte) {
+		if claim, ok := strings.CutPrefix(string(p), "data of "); ok {
+			write(t, s.DataDir.Join("storage", "pvc-1_shop_"+claim, "file"), "written while it was read")
+		}
+	}), nil))
+	if !slices.Equal(c.Copy.Changed, []string{"the volume of shop/shared"}) {
+		t.Errorf("%+v", c.Copy)
+	}
+}
+
+func TestBackupsWithoutADeadDiskDoNotRotateOutTheLastWithIt(t *testing.T) {
+	s, node := cluster(t, t.TempDir(), "site"), &busyNode{skipped: []string{"shop_cache"}, missing: []string{"shop_cache"}}
+	s.Node = node
+	round := func() Entry {
+		e, err := s.Create(t.Context(), Scheduled, WithVolumes, nil)
+		must(t, errors.Join(err, s.prune(Scheduled, 1)))
+		return e
+	}
+	expect := func(want ...string) {
+		t.Helper()
+		if names, _ := entries(s.DataDir.Backups()); !slices.Equal(names, want) {
+			t.Errorf("the backups are %v, not %v", names, want)
+		}
+	}
+	round()
+	round()
+	node.missing = []string{"shop_db"}
+	round()
+	if warnings := round().Copy.Warnings(); !strings.Contains(strings.Join(warnings, ""), "shop/db is missing") {
+		t.Errorf("the warnings are %q", warnings)
+	}
+	expect("lite-000002-scheduled.tar.gz", "lite-000004-partial.tar.gz")
+	node.missing = nil
+	round()
+	expect("lite-000005-scheduled.tar.gz")
 }
 
 func TestWhatLeavesTheDataDirectoryIsEncrypted(t *testing.T) {

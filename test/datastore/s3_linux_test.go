@@ -123,4 +123,26 @@ func TestASiteComesBackFromS3(t *testing.T) {
 		t.Error("the volume has other data")
 	}
 	expect(t, h.StartIn(t, blank), map[string]bool{"meanwhile": true, "three": true})
+
+	t.Log("a trial leaves alone the storage directory that the configuration gives the live site")
+	settings := h.WriteFile(t, filepath.Join(t.TempDir(), "config.yaml"),
+		"data-dir: "+string(dir)+"\ndefault-local-storage-path: "+dir.Storage()+"\n")
+	h.WriteFile(t, table, "live")
+	blank = h.NewDir(t)
+	restore("--config", settings, "-i", key, url).Expect(t, 0, blank.Storage())
+	if string(h.Must(os.ReadFile(table))) != "live" {
+		t.Error("the live volume was replaced")
+	}
+
+	t.Log("partial backups do not rotate out the last whole one")
+	deep := filepath.Join(filepath.Dir(table), strings.Repeat("d/", 201))
+	must(t, os.MkdirAll(deep, 0o700))
+	s = h.StartIn(t, dir, append(sending, "--backup-interval=0")...)
+	for range 3 {
+		s.Lite(t, "backup", "create", "--s3").Expect(t, 0, "not whole")
+	}
+	if indexes := storage.Keys(t, own+"0"); len(indexes) != 3 || !strings.HasSuffix(newest, indexes[0]) {
+		t.Errorf("the bucket has %v, and the last whole one is %s", indexes, newest)
+	}
+	restore("-i", key, "--dry-run", newest).Expect(t, 0)
 }

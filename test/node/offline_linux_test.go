@@ -65,7 +65,10 @@ func TestAnAgentBootsWithNoServer(t *testing.T) {
 
 	t.Log("when the server is back, it catches up, and restarts nothing")
 	server.Plug(t, true)
-	box.Await(t, server.On("! kubectl get pod doomed && "+ready+"node/agent pod/front; kubectl annotate --overwrite pod front now=$(date +%s)"))
+	box.Await(t, server.On("! kubectl get pod doomed && "+ready+"node/agent pod/front"))
+	// The kubelet refreshes a Secret's files once a minute, or when the pod changes.
+	box.Await(t, server.On("kubectl annotate --overwrite pod front now=$(date +%s)")+"; "+
+		agent.On("grep changed /var/lib/lite/node/kubelet/pods/*/volumes/*secret/s/password"))
 	answers("hello changed boot boot back refused")
 	box.Await(t, "! grep -r doomed "+records)
 	box.Await(t, agent.On("lite status"))

@@ -43,6 +43,10 @@ func TestPodsAreQuiescedForBackupsAndShutdowns(t *testing.T) {
 	expect(t, box.Sh(t, diary(box.Data.Storage(), "hooked")), "start pre post preStop term")
 	box.Try(t, "lite status").Expect(t, 3, "lite pods start")
 
+	t.Log("a backup says which volume it has not found")
+	box.Sh(t, "cd /var/lib/lite/storage; v=$(echo *_hooked); mv $v /var/lib/away; lite backup create --volumes; mv /var/lib/away $v",
+		"default/hooked is missing", "partial.tar.gz")
+
 	t.Log("they run again afterwards, and none has failed")
 	box.Sh(t, "lite pods start")
 	box.Await(t, diary(box.Data.Storage(), "deaf")+" | grep -x 'start preStop start'")

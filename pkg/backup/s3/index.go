@@ -43,6 +43,8 @@ type Index struct {
 	Fingerprint string   `json:"fingerprint"`
 	Bytes       int64    `json:"bytes"`
 	Chunks      []string `json:"chunks"`
+	// Partial means that the stream lacks something which it should have.
+	Partial bool `json:"partial,omitempty"`
 
 	// Sequence orders them, as the clock of a small device cannot.
 	Sequence int64  `json:"-"`

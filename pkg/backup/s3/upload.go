@@ -135,25 +135,34 @@ func (w *Writer) Commit(ctx context.Context, i *Index) error {
 	return nil
 }
 
-// Prune deletes all but the newest streams, and then the chunks that none of those has.
+// Prune deletes all but the newest streams and the newest that is not partial, and then the chunks that none of those has.
 func (w *Writer) Prune(ctx context.Context, keep int) error {
-	old := len(w.sequences) - min(keep, len(w.sequences))
-	needed := map[string]bool{}
-	for _, sequence := range w.sequences[old:] {
+	var kept []int64
+	needed, haveWhole := map[string]bool{}, false
+	for _, sequence := range slices.Backward(w.sequences) {
+		if len(kept) >= keep && haveWhole {
+			break
+		}
 		i, err := w.bucket.index(ctx, w.dir, sequence)
 		if err != nil {
 			return err
+		} else if len(kept) >= keep && i.Partial {
+			continue
 		}
+		kept, haveWhole = slices.Insert(kept, 0, sequence), haveWhole || !i.Partial
 		for _, name := range i.Chunks {
 			needed[name] = true
 		}
 	}
-	for _, sequence := range w.sequences[:old] {
+	for _, sequence := range w.sequences {
+		if slices.Contains(kept, sequence) {
+			continue
+		}
 		if err := w.bucket.remove(ctx, indexKey(w.dir, sequence)); err != nil {
 			return err
 		}
 	}
-	w.sequences = w.sequences[old:]
+	w.sequences = kept
 	for name := range w.present {
 		if needed[name] {
 			continue

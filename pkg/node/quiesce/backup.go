@@ -18,7 +18,9 @@ import (
 	corelisters "k8s.io/client-go/listers/core/v1"
 	"k8s.io/utils/exec"
 
+	"github.com/lite/lite/pkg/channel"
 	"github.com/lite/lite/pkg/hostfs"
+	"github.com/lite/lite/pkg/node/storage"
 	"github.com/lite/lite/pkg/wellknown"
 )
 
@@ -38,11 +40,28 @@ const (
 // Backups is the backup.Node of a node.
 type Backups struct {
 	*Pods
-	Claims corelisters.PersistentVolumeClaimLister
+	Node    storage.Node
+	Claims  corelisters.PersistentVolumeClaimLister
+	Volumes corelisters.PersistentVolumeLister
+	// Cached is closed when those two know the cluster.
+	Cached <-chan struct{}
 	// Marker exists while a hook is owed, and need not outlast a reboot.
 	Marker string
 
 	quiet sync.Mutex
+}
+
+// Ready reports whether the caches are filled, and the kubelet has heard of the pods that run.
+func (b *Backups) Ready(ctx context.Context) bool {
+	running, err := b.Kubelet.Running(ctx)
+	return channel.IsClosed(b.Cached) && err == nil &&
+		(len(running) == 0 || slices.ContainsFunc(running, func(pod *corev1.Pod) bool { return len(pod.Spec.Containers) > 0 }))
+}
+
+// Missing lists the claims whose directories are not there.
+func (b *Backups) Missing() []string {
+	all, _ := b.Volumes.List(labels.Everything()) // a cache's cannot fail
+	return b.Node.MissingClaims(all)
 }
 
 // Skipped lists the claims that ask to be left out.
@@ -65,7 +84,10 @@ func (b *Backups) asking(ctx context.Context) ([]*corev1.Pod, error) {
 	}), err
 }
 
-func wantsStop(pod *corev1.Pod) bool { return pod.Annotations[annotationBackup] == "stop" }
+// wantsStop is false for a pod that a stop would end as failed, or as done with its work half done.
+func wantsStop(pod *corev1.Pod) bool {
+	return pod.Annotations[annotationBackup] == "stop" && pod.Spec.RestartPolicy == corev1.RestartPolicyAlways
+}
 
 func claimsOf(pod *corev1.Pod) (claims []string) {
 	for _, v := range pod.Spec.Volumes {
@@ -86,9 +108,14 @@ func (b *Backups) Quiet() (claims []string) {
 }
 
 // Quiesce runs the pods' first hooks, and stops those that ask for it.
-func (b *Backups) Quiesce(ctx context.Context) (resume func() error) {
+func (b *Backups) Quiesce(ctx context.Context) (dumped []string, resume func() error) {
 	b.quiet.Lock()
 	pods, err := b.asking(ctx)
+	for _, pod := range pods {
+		if pod.Annotations[annotationPre] != "" {
+			dumped = append(dumped, claimsOf(pod)...)
+		}
+	}
 	err = errors.Join(err, os.WriteFile(b.Marker, nil, 0o600), each(pods, func(pod *corev1.Pod) error {
 		err := b.hook(ctx, pod, annotationPre)
 		if wantsStop(pod) {
@@ -97,10 +124,12 @@ func (b *Backups) Quiesce(ctx context.Context) (resume func() error) {
 		}
 		return err
 	}))
-	end := sync.OnceValue(func() error { return b.resume(pods) })
+	end := sync.OnceValue(func() error {
+		defer b.quiet.Unlock() // also at the limit, so that a slow link holds up no backup on the device
+		return b.resume(pods)
+	})
 	limit := time.AfterFunc(longestQuiet, func() { _ = end() })
-	return func() error {
-		defer b.quiet.Unlock()
+	return dumped, func() error {
 		if !limit.Stop() {
 			err = errors.Join(err, fmt.Errorf("the pods were resumed after %v, before their volumes had been copied", longestQuiet))
 		}
@@ -123,8 +152,7 @@ func (b *Backups) Settle(ctx context.Context) error {
 	return wait.PollUntilContextCancel(ctx, 2*time.Second, false, func(ctx context.Context) (bool, error) {
 		b.quiet.Lock()
 		defer b.quiet.Unlock()
-		running, err := b.Kubelet.Running(ctx)
-		if err != nil || len(running) > 0 && !slices.ContainsFunc(running, func(pod *corev1.Pod) bool { return len(pod.Spec.Containers) > 0 }) {
+		if !b.Ready(ctx) {
 			return false, nil
 		}
 		pods, err := b.asking(ctx)

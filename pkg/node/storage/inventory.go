@@ -262,3 +262,14 @@ func (p *Provisioner) Report() (problems, warnings []string) {
 	}
 	return problems, warnings
 }
+
+// MissingClaims lists, as by wellknown.ClaimLabel, the claims whose directories this node should have and has not.
+func (n Node) MissingClaims(volumes []*corev1.PersistentVolume) (claims []string) {
+	for _, v := range volumes {
+		if n.has(v) && isProvisioned(v) && v.Status.Phase == corev1.VolumeBound && directoryOf(v).missing() {
+			claims = append(claims, claimOf(v))
+		}
+	}
+	slices.Sort(claims)
+	return claims
+}
