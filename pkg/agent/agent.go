@@ -128,6 +128,7 @@ func (n *Node) start(
 	}
 	n.pods.Store(env.Pods)
 	kubelet := newKubelet(env)
+	m.Go("heartbeat", kubelet.standIn)
 	c.caches.Start(informers.Context.Done())
 	informers.Go(func(ctx context.Context) error {
 		c.caches.WaitForCacheSyncWithContext(ctx)

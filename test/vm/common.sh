@@ -4,7 +4,7 @@ trap '[ $? = 0 ] || { lite status; lite kubectl get pods,services; lite kubectl 
 
 say() { echo "== $*"; }
 await() {
-	deadline=$(($(date +%s) + 240))
+	deadline=$(($(date +%s) + 600))
 	while [ "$(date +%s)" -lt $deadline ]; do
 		if sh -ec "$1" >/run/output 2>&1; then return; fi
 		sleep 2

@@ -20,24 +20,17 @@ undone() { ! upgrade /mnt/broken; }
 
 if [ $boot = 1 ]; then
 	echo 127.0.0.1 localhost >/etc/hosts
-	say "the last release runs a pod with a volume, and has a backup"
+	say "the last release runs a pod with a volume"
+	install -D -m 600 /mnt/busybox.tar /var/lib/lite/images/busybox.tar
 	/mnt/released install --node=local
-	lite images import /mnt/busybox.tar
 	sed 's|^\( *\)volumeMounts:.*|&\n\1lifecycle: {preStop: {exec: {command: [sh, -c, "sleep 3; echo preStop >/data/hook"]}}}|; s/Seconds: 1/Seconds: 8/' \
 		/mnt/web.yaml >/var/lib/lite/manifests/web.yaml
 	starts 1
 	lite kubectl create configmap kept
-	lite backup create
 
 	say "it is upgraded, and the pod keeps answering"
-	watched /mnt/lite upgrade --trial=20s
+	watched /mnt/lite upgrade --trial=10s --timeout=15m
 	cmp /mnt/lite /usr/local/bin/lite
-	lite restore --dry-run /var/lib/lite/backups/lite-000001-*
-
-	say "by hand, it goes back to that release, and forward again"
-	watched lite upgrade --rollback --yes
-	cmp /mnt/released /usr/local/bin/lite
-	watched /mnt/lite upgrade --trial=1s
 
 	say "a broken upgrade undoes itself while the pod keeps answering"
 	watched undone

@@ -41,7 +41,7 @@ func StartS3(t testing.TB) *S3 {
 	identities := h.WriteFile(t, filepath.Join(dir, "s3.json"), fmt.Sprintf(
 		`{"identities": [{"name": "device", "credentials": [{"accessKey": %q, "secretKey": %q}], "actions": ["Admin"]}]}`, AccessKey, SecretKey))
 	args := []string{
-		"server", "-dir=" + dir, "-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-master.telemetry=false", "-master.volumeSizeLimitMB=1024",
+		"-logtostderr=false", "-stderrthreshold=ERROR", "-logdir=" + dir, "server", "-dir=" + dir, "-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-master.telemetry=false", "-master.volumeSizeLimitMB=1024",
 		"-volume.max=100", "-volume.preStopSeconds=0", "-s3", "-s3.config=" + identities, "-s3.port.iceberg=0",
 	}
 	s := &S3{}
