@@ -66,6 +66,9 @@ func pathsOf(cfg config.Config, resolve func(string) string) []servicePath {
 			paths = append(paths, servicePath{setting: "private-registry", path: file, secret: true})
 		}
 	}
+	if cfg.Fleet.ValuesFile == "" && exists(resolve(config.DefaultValues)) {
+		paths = append(paths, servicePath{setting: "manifests-values", path: config.DefaultValues})
+	}
 	for _, key := range cfg.Fleet.PublicKeys {
 		paths = append(paths, servicePath{setting: "manifests-public-key", path: key})
 	}
