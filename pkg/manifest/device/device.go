@@ -11,6 +11,7 @@ import (
 	"regexp"
 
 	"github.com/lite/lite/pkg/manifest/sops"
+	"github.com/lite/lite/pkg/yamltext"
 )
 
 // maxSize bounds a file that is decoded, as its whole syntax tree is in memory then.
@@ -44,6 +45,7 @@ var optIn = regexp.MustCompile(`^\x{feff}?(?:(?:#.*|---)?\s*\n)*#[ \t]*lite\.int
 
 // MayDecode reports whether Decode could change a file, in bounded memory.
 func MayDecode(r io.Reader) bool {
+	r = yamltext.NewReader(r)
 	window := make([]byte, 16<<10)
 	for kept := 0; ; {
 		n, err := io.ReadFull(r, window[kept:])
@@ -61,25 +63,30 @@ func optsIn(text []byte) bool {
 	return bytes.Contains(text, []byte("lite.internal/fill")) && optIn.Match(text)
 }
 
-// Decode returns what a file holds for this device.
-func (d *Device) Decode(name string, r io.Reader) ([]byte, error) {
-	data, err := io.ReadAll(io.LimitReader(r, maxSize+1))
-	if err != nil {
-		return nil, err
+// Decode returns what a file holds for this device, and whether it was encrypted.
+func (d *Device) Decode(name string, r io.Reader) (data []byte, encrypted bool, err error) {
+	if data, err = io.ReadAll(io.LimitReader(yamltext.NewReader(r), maxSize+1)); err != nil {
+		return nil, false, err
 	} else if len(data) > maxSize {
-		return nil, fmt.Errorf("a file with encrypted or per-device values may have %d MiB at most: split it", maxSize>>20)
+		return nil, false, fmt.Errorf("a file with encrypted or per-device values may have %d MiB at most: split it", maxSize>>20)
 	}
-	fills := optsIn(data)
-	if bytes.Contains(data, []byte(sops.Mark)) {
+	fills, mayHaveOptedIn := optsIn(data), sealedComment.Match(data)
+	if encrypted = bytes.Contains(data, []byte(sops.Mark)); encrypted {
 		if data, err = d.decrypt(name, data); err != nil {
-			return nil, err
+			return nil, true, err
 		}
 	}
 	if fills {
-		return d.fill(name, data)
+		data, err = d.fill(name, data)
+	} else if mayHaveOptedIn && placeholder.Match(data) {
+		return nil, true, errors.New("SOPS has encrypted its comments, so it takes no per-device values: " +
+			"add the first line `# lite.internal/fill`, or encrypt it with --encrypted-regex")
 	}
-	return data, nil
+	return data, encrypted, err
 }
+
+// sealedComment is where optIn may have been.
+var sealedComment = regexp.MustCompile(`^\s*#ENC\[`)
 
 var sampledKind = regexp.MustCompile(`(?m)(^|[{,])"?kind"?: ?"` + sops.Sample + `"`)
 
@@ -96,7 +103,7 @@ func (d *Device) decrypt(name string, data []byte) ([]byte, error) {
 
 // RefuseEncrypted is for a file that is not read through Decode, and would be applied as it is.
 func RefuseEncrypted(name string, r io.Reader) error {
-	data, _ := io.ReadAll(io.LimitReader(r, maxSize)) // whoever reads it says why it cannot
+	data, _ := io.ReadAll(io.LimitReader(yamltext.NewReader(r), maxSize)) // whoever reads it says why it cannot
 	if !bytes.Contains(data, []byte(sops.Mark)) {
 		return nil
 	}

@@ -8,6 +8,8 @@ import (
 	"strings"
 	"testing"
 
+	"golang.org/x/text/encoding/unicode"
+
 	"github.com/lite/lite/pkg/manifest/parse"
 	"github.com/lite/lite/pkg/manifest/sops"
 )
@@ -19,7 +21,7 @@ func TestValuesStayText(t *testing.T) {
 	if err := os.WriteFile(d.ValuesFile, []byte("pin: 007\nodd: \"x\\n---\\nkind: [\\\"$(device.name)\"\n"), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	got, err := d.Decode("a.yaml", strings.NewReader(header+`{$(device.name): $(device.labels.example.com/zone), pin: $(device.values.pin),
+	got, _, err := d.Decode("a.yaml", strings.NewReader(header+`{$(device.name): $(device.labels.example.com/zone), pin: $(device.values.pin),
   odd: $(device.values.odd), default: "a$(device.values.none:-b c)", others: '$(HOME) ${X} $$(device.name)', number: 1, flag: yes}`))
 	if err != nil {
 		t.Fatal(err)
@@ -38,7 +40,7 @@ func TestValuesStayText(t *testing.T) {
 		"a: $(device.nmae)":              "write device.name",
 		"a: [":                           "invalid YAML",
 	} {
-		if _, err := d.Decode("a.yaml", strings.NewReader(header+text)); err == nil || !strings.Contains(err.Error(), want) {
+		if _, _, err := d.Decode("a.yaml", strings.NewReader(header+text)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: got %v, want %q", text, err, want)
 		}
 	}
@@ -75,5 +77,30 @@ func TestPercentilesAreEvenAndFixed(t *testing.T) {
 	// A release must not reshuffle the canaries.
 	if p := (&Device{Name: "dev1"}).Percentile(); p != 80 {
 		t.Error(p)
+	}
+}
+
+// PowerShell's > writes UTF-16.
+func TestFilesInUTF16(t *testing.T) {
+	d := &Device{Name: "shop-7", KeyFile: "../sops/testdata/age.key"}
+	secret, _ := os.ReadFile("../sops/testdata/encrypted/part.yaml")
+	for text, want := range map[string]string{header + "a: $(device.name)\n": "shop-7", string(secret): "hunter2"} {
+		saved, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(strings.ReplaceAll(text, "\n", "\r\n"))
+		got, encrypted, err := d.Decode("a.yaml", strings.NewReader(saved))
+		if !MayDecode(strings.NewReader(saved)) || !strings.Contains(string(got), want) || encrypted != (want == "hunter2") {
+			t.Errorf("want %s, got %q, %v, %v", want, got, encrypted, err)
+		}
+	}
+}
+
+func TestAnEncryptedOptInIsNotOverlooked(t *testing.T) {
+	d := &Device{Name: "shop-7", KeyFile: "../sops/testdata/age.key"}
+	sealed, _ := os.ReadFile("testdata/sealed.yaml")
+	got, _, err := d.Decode("a.yaml", strings.NewReader(string(sealed)))
+	if err == nil || !strings.Contains(err.Error(), "add the first line") {
+		t.Errorf("got %q, %v", got, err)
+	}
+	if got, _, err := d.Decode("a.yaml", strings.NewReader(header+string(sealed))); !strings.Contains(string(got), "shop-7") {
+		t.Errorf("got %q, %v", got, err)
 	}
 }

@@ -21,6 +21,9 @@ import (
 // building serialises builds, as kustomize keeps its schema in a global.
 var building sync.Mutex
 
+// byteDump is how kustomize spells out a line of a generator's input that is not UTF-8.
+var byteDump = regexp.MustCompile(`line \[[\d ]+\]`)
+
 // buildUnit builds the kustomization whose file is name.
 func buildUnit(name string, a access) *unit {
 	u := newUnit(a)
@@ -43,7 +46,7 @@ func build(name string, u *unit) ([]parse.Object, []*parse.Error) {
 		if files.malformed != nil {
 			return nil, []*parse.Error{files.malformed}
 		}
-		message := strings.Join(strings.Fields(parse.Redact(err.Error(), files.secrets)), " ")
+		message := strings.Join(strings.Fields(parse.Redact(byteDump.ReplaceAllString(err.Error(), "a line"), files.secrets)), " ")
 		return nil, []*parse.Error{{Message: "kustomize: " + message}}
 	}
 	// Lines of the output would mean nothing to the reader of the inputs.

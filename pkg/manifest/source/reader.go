@@ -79,13 +79,15 @@ func (u *unit) decoded(name string, use func(io.Reader)) (bool, error) {
 	}
 	var (
 		data      []byte
+		encrypted bool
 		decodeErr error
 	)
-	if err := u.stream(name, func(r io.Reader) { data, decodeErr = u.device.Decode(name, r) }); err != nil {
+	if err := u.stream(name, func(r io.Reader) { data, encrypted, decodeErr = u.device.Decode(name, r) }); err != nil {
 		return true, err
 	} else if decodeErr != nil {
 		return true, decodeError{decodeErr}
 	}
+	u.content.Encrypted = u.content.Encrypted || encrypted
 	use(bytes.NewReader(data))
 	return true, nil
 }

@@ -63,6 +63,8 @@ type Content struct {
 	Empty bool
 	// Opaque means that any object might be in the file without lite seeing it.
 	Opaque bool
+	// Encrypted means that any of its values may be a secret, whatever the kind.
+	Encrypted bool
 
 	// Chart is the path of the archive or the folder, if it is a chart. Its one object is then the HelmChart for that.
 	Chart string

@@ -61,6 +61,7 @@ var (
 	typedPatchPrefix = regexp.MustCompile(`^failed to create typed patch object \([^)]*\): (errors: )?`)
 	valueDump        = regexp.MustCompile(`, got &\S*\{.*`)
 	bigValue         = regexp.MustCompile(`(?s)^Invalid value: (\S*\{.*\}|\[.*\]): `)
+	refusedValue     = regexp.MustCompile(`((?:Invalid|Unsupported|Duplicate) value|Not found): ("(?:[^"\\]|\\.)*"|-?\d+)`)
 	leadingField     = regexp.MustCompile(`^\.(\S+): `)
 )
 
@@ -96,6 +97,9 @@ func (d *draft) explain(err error) error {
 	f.Final = builtIn && typedPatchPrefix.MatchString(f.Message)
 	f.Invalid = f.Final || builtIn && field != "" && !strings.Contains(f.Message, "already allocated")
 	message := parse.Redact(valueDump.ReplaceAllString(f.Message, ""), parse.SecretValues(d.object))
+	if d.target.Content().Encrypted {
+		message = refusedValue.ReplaceAllString(message, "$1: "+parse.Redacted)
+	}
 	message = typedPatchPrefix.ReplaceAllString(strings.Join(strings.Fields(message), " "), "")
 	if match := leadingField.FindStringSubmatch(message); match != nil {
 		field = match[1]
