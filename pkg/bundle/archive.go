@@ -49,7 +49,11 @@ func (a *archive) read(content io.Reader, keep bool) (err error) {
 	if strings.HasPrefix(http.DetectContentType(start), "text/html") {
 		return errors.New("it answers with a web page, not an archive: check the address, and whether the network wants a login")
 	}
-	limited := &io.LimitedReader{R: buffered, N: MaxPacked + 1}
+	limit := int64(MaxPacked)
+	if keep {
+		limit = min(limit, roomIn(a.scratch))
+	}
+	limited := &io.LimitedReader{R: buffered, N: limit + 1}
 	content = limited
 	if keep {
 		if a.copy, err = os.CreateTemp(a.scratch, ".download-"); err != nil {
@@ -60,6 +64,8 @@ func (a *archive) read(content io.Reader, keep bool) (err error) {
 	}
 	if a.digest, err = digest.FromReader(content); err != nil {
 		err = fmt.Errorf("the download broke off: %w", err)
+	} else if limited.N == 0 && limit < MaxPacked {
+		err = noRoomIn(a.scratch)
 	} else if limited.N == 0 {
 		err = errTooLarge
 	}

@@ -22,6 +22,18 @@ const infoFile = ".lite-bundle.json"
 
 const keepFree = 16 << 20
 
+// roomIn is how much a bundle may write. It must not fill the disk, even for a moment: the datastore is on it too.
+func roomIn(dir string) int64 {
+	if space, err := hostfs.SpaceOf(dir); err == nil && space.Total > 0 {
+		return max(0, space.Writable-keepFree)
+	}
+	return MaxUnpacked
+}
+
+func noRoomIn(dir string) error {
+	return diskError{fmt.Errorf("it would leave less than %d MiB free in %s: make room there", keepFree>>20, dir)}
+}
+
 // unpacker writes files below dir, within the limits of one bundle.
 type unpacker struct {
 	dir   string
@@ -57,11 +69,7 @@ func (u *unpacker) file(name string, content io.Reader) error {
 	if err != nil {
 		return err
 	}
-	// A bundle must not fill the disk, even for a moment: the datastore is on it too.
-	room := int64(MaxUnpacked)
-	if space, err := hostfs.SpaceOf(u.dir); err == nil && space.Total > 0 {
-		room = max(0, space.Writable-keepFree)
-	}
+	room := roomIn(u.dir)
 	var f *os.File
 	if err = os.MkdirAll(filepath.Dir(path), 0o700); err == nil {
 		f, err = os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
@@ -78,7 +86,7 @@ func (u *unpacker) file(name string, content io.Reader) error {
 	if u.size += n; u.size > MaxUnpacked {
 		return errUnpackedTooLarge
 	} else if n > room {
-		return diskError{fmt.Errorf("it would leave less than %d MiB free in %s: make room there", keepFree>>20, filepath.Dir(u.dir))}
+		return noRoomIn(filepath.Dir(u.dir))
 	}
 	return err
 }

@@ -109,16 +109,23 @@ func checkPushArguments(c *cli.Context, dir, address string) error {
 		return usageErrorf("--rollout takes a percentage from 0 to 100")
 	} else if info, err := os.Stat(dir); err != nil || !info.IsDir() {
 		return cmp.Or(err, usageErrorf("%s is not a directory", dir))
+	} else if c.IsSet("key") && isInside(c.String("key"), dir) {
+		return usageErrorf("every device would get the private key %s: move it out of %s", c.String("key"), dir)
 	} else if strings.Contains(address, "://") {
 		return nil
 	} else if strings.Contains(filepath.Base(address), ":") {
 		return usageErrorf("for a registry, write oci://%s", address)
-	}
-	root, _ := filepath.Abs(dir) // it has been found
-	if file, _ := filepath.Abs(address); hostfs.Within(hostfs.Resolve(file), hostfs.Resolve(root)) {
+	} else if isInside(address, dir) {
 		return usageErrorf("%s would be packed into the next bundle: put it outside %s", address, dir)
 	}
 	return nil
+}
+
+func isInside(file, dir string) bool {
+	// Without a working directory, the packing fails.
+	file, _ = filepath.Abs(file)
+	dir, _ = filepath.Abs(dir)
+	return hostfs.Within(hostfs.Resolve(file), hostfs.Resolve(dir))
 }
 
 // checkPacked checks what devices will get, not what is on this disk.
