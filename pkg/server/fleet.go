@@ -8,6 +8,8 @@ import (
 	"slices"
 	"sync"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/lite/lite/pkg/atomicfile"
 	"github.com/lite/lite/pkg/bundle"
 	"github.com/lite/lite/pkg/channel"
@@ -49,10 +51,10 @@ func withSources(
 		return build(o), nil
 	}
 	client := env.Clients.Admin("manifests")
-	pulled, err := sources.New(sources.Options{
+	pulled, err := sources.New(ctx, sources.Options{
 		Fleet: cfg.Fleet, Dir: cfg.DataDir.Sources(), Registries: registriesOf(cfg), Device: o.Reader.Device, Manifests: env.Manifests,
 		Workloads: sources.NewWorkloads(client, env.Informers, env.Log), Events: clients.Recorder(ctx, client, "manifests"),
-		Shared: cfg.Elects(), Log: env.Log,
+		Secrets: client.CoreV1().Secrets(metav1.NamespaceSystem), Shared: cfg.Elects(), Log: env.Log,
 	})
 	if err != nil {
 		return lifecycle.Service{}, err

@@ -7,7 +7,9 @@ import (
 	"slices"
 
 	"github.com/lite/lite/pkg/admin"
+	"github.com/lite/lite/pkg/controllers/manifests/plan"
 	"github.com/lite/lite/pkg/hostfs"
+	"github.com/lite/lite/pkg/manifest/parse"
 	"github.com/lite/lite/pkg/status"
 )
 
@@ -116,4 +118,10 @@ func (a *Active) Files(dir string) (files []File, charts []status.Chart) {
 		charts = slices.DeleteFunc(slices.Clone(report.Charts), func(c status.Chart) bool { return !hostfs.Within(c.File, dir) })
 	}
 	return files, charts
+}
+
+// Declares reports whether any directory has the object.
+func (a *Active) Declares(key parse.Key) bool {
+	report := a.Report()
+	return report != nil && slices.ContainsFunc(report.targets, func(t *plan.Target) bool { return t.Key == key })
 }

@@ -126,8 +126,11 @@ func (s *source) owner() Owner {
 // resume takes up a trial after a start.
 func (s *source) resume(ctx context.Context) {
 	s.unsettled = time.Now()
+	if (s.record.WentBack || s.record.Trial != nil) && s.store.has(s.record.current()) {
+		// lite may have been stopped in the middle of apply.
+		s.Workloads.RetainClaims(ctx, Owner{Dir: s.store.link()}, s.Manifests.Declares)
+	}
 	if s.record.WentBack {
-		s.Workloads.RetainClaims(ctx, s.owner()) // in case lite was stopped in the middle of going back
 		s.unstickUntil = time.Now().Add(s.HealthTimeout)
 	}
 	if s.record.Trial == nil {
@@ -136,7 +139,7 @@ func (s *source) resume(ctx context.Context) {
 	s.gate = gate{began: time.Now()}
 	if s.record.Trial.Starts++; s.record.Trial.Starts >= maxStarts && s.HealthTimeout > 0 {
 		s.fail(ctx, fmt.Sprintf("lite has had to start %d times since", maxStarts))
-	} else if err := s.store.save(s.record); err != nil {
+	} else if err := s.save(ctx, s.record); err != nil {
 		s.Log.Warn("cannot count this start", "err", err)
 	}
 }
@@ -173,16 +176,13 @@ func (s *source) fail(ctx context.Context, cause string) {
 		s.accept(ctx, eventUnhealthy, "is not healthy, and stays, as there is none to go back to: "+cause)
 		return
 	}
-	f, owner := failure{next.Trial.Digest, cause}, s.owner()
+	f := failure{next.Trial.Digest, cause}
 	next.Failed = append(slices.Clone(next.Failed[max(0, len(next.Failed)-maxFailed+1):]), f)
 	next.Trial, next.WentBack, next.Standing = nil, true, f.Digest
-	// Once before, for Helm, which acts at once. Once after, as until then the bundle's files put the policy back.
-	s.Workloads.RetainClaims(ctx, owner)
 	if err := s.apply(ctx, next, rolledBack(f)); err != nil {
 		s.gate.waitsFor = "it is not healthy, and lite cannot go back: " + err.Error()
 		return
 	}
-	s.Workloads.RetainClaims(ctx, owner)
 	s.unsettled, s.unstickUntil, s.declined = time.Now(), time.Now().Add(s.HealthTimeout), declined{}
 	s.announce(eventRolledBack, s.outcome.error)
 }

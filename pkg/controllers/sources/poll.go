@@ -30,12 +30,13 @@ type declined struct {
 var applied = outcome{state: status.SourceApplied}
 
 func (s *source) poll(ctx context.Context, r request) {
+	s.share(ctx)
 	offer, err := s.origin.Poll(ctx, r.done != nil)
 	var o outcome
 	if err == nil {
 		if s.record.Standing != "" && s.record.Standing != offer.Digest() {
 			s.record.Standing = ""
-			_ = s.store.save(s.record) // else the status is behind until the first poll after a start
+			_ = s.save(ctx, s.record) // else the status is behind until the first poll after a start
 		}
 		o, err = s.consider(ctx, offer, r)
 		offer.Close()
@@ -88,7 +89,7 @@ func (s *source) consider(ctx context.Context, offer bundle.Offer, r request) (o
 	device := s.deviceStamp()
 	switch failed, hasFailed := s.record.failure(digest); {
 	case s.store.has(current) && current.Digest == digest && (len(keys) == 0 || keys.Has(current.SignedBy)):
-		return applied, nil
+		return applied, s.show() // a full disk may have kept the link from moving
 	case hasFailed && !r.force && r.offer == nil && current != nil && current.ByHand && s.record.Standing == "":
 		return outcome{state: status.SourceApplied, message: "the bundle " + short + " has failed, and one was handed in as a file"}, nil
 	case hasFailed && !r.force:
@@ -123,7 +124,7 @@ func (s *source) consider(ctx context.Context, offer bundle.Offer, r request) (o
 func (s *source) deviceStamp() (stamp string) {
 	for _, name := range append(s.Device.Inputs(), s.PublicKeys...) {
 		if info, err := os.Stat(name); err == nil {
-			stamp += fmt.Sprintln(name, info.Size(), info.ModTime())
+			stamp += fmt.Sprintln(name, info.Size(), info.ModTime(), info.Mode())
 		}
 	}
 	return stamp
@@ -169,7 +170,10 @@ func (s *source) take(ctx context.Context, offer bundle.Offer, b *taken) error {
 	} else if err := s.vet(ctx, hostfs.Resolve(staged)); err != nil {
 		return err
 	}
-	switch {
+	switch current := next.current(); {
+	case current != nil && current.Digest == b.Digest && !s.store.has(b):
+		// Its objects are there, from another server or a backup, and only its files were missing.
+		*current = *b
 	case s.HealthTimeout == 0:
 		next.Good, next.Trial, next.WentBack = b, nil, false
 	case next.Trial != nil && s.store.has(next.Good):
@@ -192,12 +196,23 @@ func (s *source) take(ctx context.Context, offer bundle.Offer, b *taken) error {
 
 // apply commits a record, and returns once the manifests controller has seen its bundle.
 func (s *source) apply(ctx context.Context, next record, o outcome) error {
-	if err := s.commit(next, o); err != nil {
+	keepsData := next.Trial != nil || next.WentBack
+	if keepsData {
+		s.Workloads.RetainClaims(ctx, Owner{Charts: s.owner().Charts}, nil) // Helm acts at once
+	}
+	if err := s.commit(ctx, next, o); err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	refreshing, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
-	_ = s.Manifests.Refresh(ctx) // it sees the link move in any case
+	stays := s.Manifests.Declares
+	if s.Manifests.Refresh(refreshing) != nil {
+		stays = nil // it sees the link move in any case, but what it declares may be the old bundle's
+	}
+	if keepsData {
+		// Until now, the old bundle's files would have put the policy back.
+		s.Workloads.RetainClaims(ctx, Owner{Dir: s.store.link()}, stays)
+	}
 	return nil
 }
 

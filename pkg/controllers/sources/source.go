@@ -38,6 +38,8 @@ type source struct {
 	store    store
 	swap     sync.Locker
 	record   record
+	// unshared is set while the cluster has an earlier record.
+	unshared bool
 
 	// outcome is that of the last poll, and declined that of the last bundle that was fetched and not taken.
 	outcome  outcome
@@ -67,7 +69,7 @@ type request struct {
 	done  chan error
 }
 
-func newSource(o Options, address config.Source, swap sync.Locker) (*source, error) {
+func newSource(ctx context.Context, o Options, address config.Source, swap sync.Locker) (*source, error) {
 	s := &source{
 		Options: o, name: address.Name(), interval: o.PollInterval, store: newStore(o.Dir, address.Name()), swap: swap,
 		outcome: outcome{state: status.SourcePending}, requests: make(chan request), stopped: make(chan struct{}),
@@ -78,10 +80,14 @@ func newSource(o Options, address config.Source, swap sync.Locker) (*source, err
 	}
 	var err error
 	if s.record, err = s.store.load(); err != nil {
-		s.Log.Warn("the record of the last bundle is lost, so the next one is taken whatever its age", "err", err)
+		s.Log.Warn("cannot read the record of the last bundle", "err", err)
+	}
+	if err := s.adopt(ctx); err != nil {
+		s.Log.Warn("cannot ask the cluster which bundle is applied", "err", err)
 	}
 	s.record.Source = s.name
-	if s.record.Trial != nil && !s.store.has(s.record.current()) {
+	// Another server's trial goes on without its files, and the objects are held until a poll has brought those.
+	if s.record.Trial != nil && !s.store.has(s.record.current()) && !s.Shared {
 		s.record.Trial = nil
 	}
 	// A disk that is full or read-only must not keep lite from starting.
@@ -163,18 +169,22 @@ func (s *source) ask(ctx context.Context, r request) (err error) {
 }
 
 // commit stores a record, and applies the bundle that it names. Nobody sees that bundle with an earlier outcome.
-func (s *source) commit(r record, o outcome) error {
-	if err := s.store.save(r); err != nil {
+func (s *source) commit(ctx context.Context, r record, o outcome) error {
+	if err := s.save(ctx, r); err != nil {
 		return err
 	}
-	s.record, s.outcome = r, o
-	s.swap.Lock()
+	s.outcome = o
 	s.keepsData.Store(true)
-	err := s.store.show(r.current())
-	s.swap.Unlock()
+	err := s.show()
 	s.store.tidy(r)
 	s.publish()
 	return err
+}
+
+func (s *source) show() error {
+	s.swap.Lock()
+	defer s.swap.Unlock()
+	return s.store.show(s.record.current())
 }
 
 // conclude shows an outcome, and tells of a new failure once.

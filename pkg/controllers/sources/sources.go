@@ -10,12 +10,14 @@ import (
 	"strings"
 	"sync"
 
+	corev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 	events "k8s.io/client-go/tools/record"
 
 	"github.com/lite/lite/pkg/bundle"
 	"github.com/lite/lite/pkg/config"
 	"github.com/lite/lite/pkg/controllers/manifests"
 	"github.com/lite/lite/pkg/manifest/device"
+	"github.com/lite/lite/pkg/manifest/parse"
 	"github.com/lite/lite/pkg/oci/registries"
 	"github.com/lite/lite/pkg/status"
 )
@@ -30,6 +32,8 @@ type Options struct {
 	Manifests  Manifests
 	Workloads  Workloads
 	Events     events.EventRecorder
+	// Secrets are those of kube-system.
+	Secrets corev1.SecretInterface
 	// Shared is set if another server may have applied a newer bundle than this one has.
 	Shared bool
 	Log    *slog.Logger
@@ -40,6 +44,7 @@ type Manifests interface {
 	Vet(ctx context.Context, root, place string) ([]manifests.Problem, error)
 	Refresh(context.Context) error
 	Files(dir string) ([]manifests.File, []status.Chart)
+	Declares(parse.Key) bool
 }
 
 // Controller follows all sources.
@@ -50,11 +55,11 @@ type Controller struct {
 }
 
 // New makes each directory show the bundle that it did before, so that a start needs no network.
-func New(o Options) (*Controller, error) {
+func New(ctx context.Context, o Options) (*Controller, error) {
 	registerMetrics()
 	c := &Controller{}
 	for _, address := range o.Sources {
-		s, err := newSource(o, address, &c.Swap)
+		s, err := newSource(ctx, o, address, &c.Swap)
 		if err != nil {
 			return nil, fmt.Errorf("manifests-source: %s: %w", address.Name(), err)
 		}

@@ -9,6 +9,9 @@ import (
 	"testing"
 	"time"
 
+	"k8s.io/client-go/kubernetes/fake"
+	corev1 "k8s.io/client-go/kubernetes/typed/core/v1"
+
 	"github.com/lite/lite/pkg/bundle"
 	"github.com/lite/lite/pkg/status"
 )
@@ -76,7 +79,7 @@ func TestWhatServedMustGoOnServing(t *testing.T) {
 // A crash may come between any two steps of taking a bundle. The record alone says which is applied.
 func TestAStartFollowsTheRecord(t *testing.T) {
 	registerMetrics()
-	o := Options{Dir: t.TempDir(), Log: slog.New(slog.DiscardHandler)}
+	o := Options{Dir: t.TempDir(), Secrets: newSecrets(), Log: slog.New(slog.DiscardHandler)}
 	files := newStore(o.Dir, "/site.tar")
 	good, next := &taken{Info: bundle.Info{Digest: "sha256:aa"}}, &taken{Info: bundle.Info{Digest: "sha256:bb"}}
 	add := func(b *taken) error {
@@ -96,7 +99,7 @@ func TestAStartFollowsTheRecord(t *testing.T) {
 		{"a trial whose files are lost", func() error { return os.RemoveAll(filepath.Join(o.Dir, files.folder(next))) }, good},
 	} {
 		err := step.do()
-		s, failed := newSource(o, "/site.tar", nil)
+		s, failed := newSource(t.Context(), o, "/site.tar", nil)
 		if err := cmp.Or(err, failed); err != nil {
 			t.Fatal(err)
 		}
@@ -120,5 +123,40 @@ func TestPollsAreSpreadOut(t *testing.T) {
 	}
 	if s.failures = 1000; len(seen) < 50 || s.nextPoll() < 4*time.Minute {
 		t.Errorf("%d different waits, and %v after many failures", len(seen), s.nextPoll())
+	}
+}
+
+func newSecrets() corev1.SecretInterface { return fake.NewClientset().CoreV1().Secrets("kube-system") }
+
+func TestANewLeaderNeverShowsAnEarlierBundle(t *testing.T) {
+	registerMetrics()
+	secrets, first, second := newSecrets(), t.TempDir(), t.TempDir()
+	lead := func(dir string) *source {
+		o := Options{Dir: dir, Secrets: secrets, Shared: true, Log: slog.New(slog.DiscardHandler)}
+		s, err := newSource(t.Context(), o, "/site.tar", nil)
+		if err != nil {
+			t.Fatal(err)
+		}
+		return s
+	}
+	older := &taken{Info: bundle.Info{Digest: "sha256:aa", Created: time.Unix(1, 0), SignedBy: "k", Rollout: 100}}
+	newer := &taken{Info: bundle.Info{Digest: "sha256:bb", Created: time.Unix(2, 0), SignedBy: "k", Rollout: 100}}
+	s := lead(first)
+	staged, err := s.store.stage()
+	if err := cmp.Or(err, s.store.keep(staged, older), s.save(t.Context(), record{Good: older})); err != nil {
+		t.Fatal(err)
+	}
+	s = lead(second)
+	next := s.record
+	next.Trial = &trial{taken: *newer}
+	if err := s.save(t.Context(), next); err != nil {
+		t.Fatal(err)
+	}
+	s = lead(first)
+	if target, _ := os.Readlink(s.store.link()); target != s.store.folder(nil) {
+		t.Errorf("it shows %s", target)
+	}
+	if got := admit(older.Info, s.record.current(), 1); got.state != status.SourceRefused {
+		t.Errorf("the older bundle gets %+v", got)
 	}
 }

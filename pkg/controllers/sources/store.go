@@ -23,6 +23,8 @@ import (
 // record is what a source remembers. It is written before the link is moved, so the link follows from it after any crash.
 type record struct {
 	Source string `json:"source"`
+	// Serial rises with each change, whichever server makes it.
+	Serial int `json:"serial,omitempty"`
 	// Good is the bundle to go back to. Trial, if there is one, is applied in its place.
 	Good  *taken `json:"good,omitempty"`
 	Trial *trial `json:"trial,omitempty"`

@@ -50,7 +50,7 @@ func (o Owner) owns(object metav1.Object) bool {
 		metav1.GetControllerOfNoCopy(object) != nil {
 		return false
 	}
-	return marks[parse.AnnotationDirectory] == o.Dir || slices.ContainsFunc(o.Charts, func(c status.Chart) bool {
+	return o.Dir != "" && marks[parse.AnnotationDirectory] == o.Dir || slices.ContainsFunc(o.Charts, func(c status.Chart) bool {
 		return marks[chart.AnnotationRelease] == c.Name && marks[chart.AnnotationTarget] == c.Target
 	})
 }
@@ -217,11 +217,12 @@ func (w Workloads) Unstick(ctx context.Context, o Owner) {
 	}
 }
 
-// RetainClaims keeps the StatefulSets that are about to go from taking their claims along.
-func (w Workloads) RetainClaims(ctx context.Context, o Owner) {
+// RetainClaims keeps the StatefulSets that are about to go from taking their claims along. stays may be nil.
+func (w Workloads) RetainClaims(ctx context.Context, o Owner, stays func(parse.Key) bool) {
 	const retain = `{"spec":{"persistentVolumeClaimRetentionPolicy":{"whenDeleted":"Retain"}}}`
 	for _, set := range owned(o, w.statefulSets.List) {
-		if len(set.Spec.VolumeClaimTemplates) == 0 {
+		key := parse.Key{Kind: parse.Kind{Group: appsv1.GroupName, Kind: "StatefulSet"}, Namespace: set.Namespace, Name: set.Name}
+		if len(set.Spec.VolumeClaimTemplates) == 0 || stays != nil && stays(key) {
 			continue
 		}
 		// The cache may be behind, and a patch that changes nothing writes nothing.
