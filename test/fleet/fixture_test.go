@@ -23,8 +23,9 @@ import (
 )
 
 var (
-	privateKey = filepath.Join(h.Root(), "pkg/bundle/testdata/cosign.key")
-	publicKey  = filepath.Join(h.Root(), "pkg/bundle/testdata/cosign.pub")
+	// Each use of a key of cosign's takes a run of scrypt, so this one is in the clear.
+	privateKey = filepath.Join(h.Root(), "test/fleet/testdata/signer.key")
+	publicKey  = filepath.Join(h.Root(), "test/fleet/testdata/signer.pub")
 	sopsFiles  = filepath.Join(h.Root(), "pkg/manifest/sops/testdata")
 )
 
@@ -53,9 +54,7 @@ func (f files) with(more files) files {
 
 func tryPush(t testing.TB, f files, to string, flags ...string) h.Result {
 	t.Helper()
-	cmd := h.Command(t, slices.Concat([]string{"manifests", "push", f.write(t, t.TempDir()), to}, flags)...)
-	cmd.Env = append(cmd.Env, "COSIGN_PASSWORD=pw")
-	return h.Run(t, cmd)
+	return h.Run(t, h.Command(t, slices.Concat([]string{"manifests", "push", f.write(t, t.TempDir()), to}, flags)...))
 }
 
 // push signs, and returns the digest.

@@ -15,6 +15,8 @@ import (
 	"sync/atomic"
 	"testing"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/lite/lite/pkg/status"
 	h "github.com/lite/lite/test/harness"
 )
@@ -60,8 +62,7 @@ func TestADeviceFollowsItsSource(t *testing.T) {
 		}
 		return nil
 	})
-	h.WriteFile(t, values, "till: 008\n")
-	await(t, s, "configmap/till", ".data.value", "dev1/008")
+	h.WriteFile(t, values, "till: 008\n") // lite comes to look at it meanwhile
 
 	// None of these changes anything.
 	site["k/a.yaml"] = configMap("a", "two")
@@ -73,13 +74,20 @@ func TestADeviceFollowsItsSource(t *testing.T) {
 	sync(1, "z.yaml:1: Service/default/z")
 	push(t, site.with(files{"secret.yaml": strings.Replace(encrypted, "name: db", "name: dc", 1)}), source)
 	sync(1, "secret.yaml: it was changed after SOPS")
+	push(t, site.with(files{"service.yaml": string(h.Must(os.ReadFile("testdata/service.yaml")))}), source)
+	sync(1, "spec.externalName: Invalid value: [redacted]")
 	push(t, site, source, "--rollout=79")
 	sync(0, "this one follows at 80%")
 	outside := h.WriteFile(t, filepath.Join(t.TempDir(), "outside.yaml"), configMap("outside", ""))
 	tryPush(t, files{"kustomization.yaml": "resources: [" + outside + "]"}, source).Expect(t, 1, "outside the bundle")
+	keyed := files{"a.yaml": configMap("a", "")}.write(t, t.TempDir())
+	inside := h.WriteFile(t, filepath.Join(keyed, "signer.key"), string(h.Must(os.ReadFile(privateKey))))
+	h.Run(t, h.Command(t, "manifests", "push", "--key", inside, keyed, source)).Expect(t, 2, "would get the private key")
 	if a, now := lookUp(t, s, "configmap/a", ".data.value"), s.Status(t).Sources[0]; a != "one" || now.Digest != first {
 		t.Fatalf("got %s from %+v", a, now)
 	}
+
+	await(t, s, "configmap/till", ".data.value", "dev1/008")
 
 	// A local file wins, and what has left the bundle goes.
 	files{"mine.yaml": configMap("till", "mine")}.write(t, s.Dir.Manifests())
@@ -87,6 +95,12 @@ func TestADeviceFollowsItsSource(t *testing.T) {
 	await(t, s, "configmap/a", ".data.value", "two")
 	await(t, s, "configmap/till", ".data.value", "mine")
 	awaitGone(t, s, "configmap/gone")
+
+	// For another leader, and for a backup.
+	record := h.Must(s.Client.CoreV1().Secrets("kube-system").Get(t.Context(), "lite-sources", metav1.GetOptions{})).Data
+	if text := fmt.Sprintf("%s", record); !strings.Contains(text, second) {
+		t.Errorf("the cluster has the record %s", text)
+	}
 
 	before := listing(t, s.Dir.Sources())
 	sync(0, "applied")
@@ -129,9 +143,12 @@ func TestTheHealthGate(t *testing.T) {
 		return []string{"--node=simulated", "--manifests-source", source, "--manifests-public-key", publicKey, "--manifests-health-timeout", timeout}
 	}
 	site := files{"db.yaml": workload("StatefulSet", "db", "ready", "", "")}
-	good := push(t, site, source)
+	good := push(t, site.with(files{"old.yaml": workload("StatefulSet", "old", "ready", claims, "")}), source)
 	s := h.Start(t, flags("1h")...)
 	await(t, s, "statefulset/db", ".status.availableReplicas", "1")
+	await(t, s, "statefulset/old", ".status.availableReplicas", "1")
+	await(t, s, "persistentvolumeclaim/data-old-0", ".metadata.ownerReferences[0].name", "old")
+	oldClaim := lookUp(t, s, "persistentvolumeclaim/data-old-0", ".metadata.uid")
 
 	// The trial has time for all of it to come about, and goes on after a kill with less.
 	bad := push(t, site.with(files{
@@ -142,6 +159,8 @@ func TestTheHealthGate(t *testing.T) {
 	await(t, s, "namespace/charted", ".status.phase", "Active")
 	await(t, s, "persistentvolumeclaim/data-new-0", ".metadata.ownerReferences[0].name", "new")
 	await(t, s, "pod/db-0", ".status.containerStatuses[0].ready", "false")
+	await(t, s, "statefulset/db", ".status.availableReplicas", "0")
+	awaitGone(t, s, "statefulset/old")
 	s.Kill()
 
 	s = h.StartIn(t, s.Dir, flags("2s")...)
@@ -154,16 +173,23 @@ func TestTheHealthGate(t *testing.T) {
 	await(t, s, "pod/db-0", ".status.containerStatuses[0].ready", "true")
 	awaitGone(t, s, "statefulset/new")
 	awaitList(t, s, "/apis/helm.cattle.io/v1/helmcharts", `"items":[]`)
-	for _, object := range []string{"namespace/plain", "namespace/charted", "persistentvolumeclaim/data-new-0"} {
+	for _, object := range []string{
+		"namespace/plain", "namespace/charted", "persistentvolumeclaim/data-new-0", "persistentvolumeclaim/data-old-0",
+	} {
 		if doom := lookUp(t, s, object, ".metadata.deletionTimestamp"); doom != "" {
 			t.Errorf("%s is being deleted", object)
 		}
+	}
+	await(t, s, "statefulset/old", ".status.availableReplicas", "1")
+	if lookUp(t, s, "persistentvolumeclaim/data-old-0", ".metadata.uid") != oldClaim {
+		t.Error("the StatefulSet that the bad bundle lacked has lost its claim")
 	}
 	s.Lite(t, "manifests", "sync").Expect(t, 1, "rolled-back", status.ShortDigest(good))
 
 	// What was sick before is no reason to go back.
 	s.Kubectl(t, "annotate", "--overwrite", "pod/db-0", "lite.internal/simulate=unready")
 	s.Kubectl(t, "wait", "--for=jsonpath={.status.availableReplicas}=0", "--timeout=2m", "statefulset/db")
+	// Only files that are applied already are in it, so nothing else has to happen within the short timeout.
 	next := push(t, site, source)
 	s.Lite(t, "manifests", "sync").Expect(t, 0, status.ShortDigest(next))
 	awaitList(t, s, "/api/v1/events", next+" is healthy")

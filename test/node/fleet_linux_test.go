@@ -16,6 +16,19 @@ import (
 	"github.com/lite/lite/test/node/box"
 )
 
+// answering is a module that answers each request with a short word. One built from Go would take seconds to compile.
+func answering(word string) string {
+	sized := func(content string) string { return string([]byte{byte(len(content))}) + content }
+	page := "Content-Type: text/plain\n\n" + word + "\n"
+	return "\x00asm\x01\x00\x00\x00" +
+		"\x01" + sized("\x02\x60\x04\x7f\x7f\x7f\x7f\x01\x7f\x60\x00\x00") + // the types of fd_write and _start
+		"\x02" + sized("\x01"+sized("wasi_snapshot_preview1")+sized("fd_write")+"\x00\x00") +
+		"\x03" + sized("\x01\x01") + "\x05" + sized("\x01\x00\x01") + // one function, and one page of memory
+		"\x07" + sized("\x02"+sized("memory")+"\x02\x00"+sized("_start")+"\x00\x01") +
+		"\x0a" + sized("\x01"+sized("\x00\x41\x01\x41\x00\x41\x01\x41\x00\x10\x00\x1a\x0b")) + // fd_write(1, 0, 1, 0)
+		"\x0b" + sized("\x01\x00\x41\x00\x0b"+sized("\x08\x00\x00\x00"+string([]byte{byte(len(page)), 0, 0, 0})+page))
+}
+
 func TestADeviceFollowsItsBundlesAndModules(t *testing.T) {
 	if !alone(t) {
 		return
@@ -26,8 +39,7 @@ func TestADeviceFollowsItsBundlesAndModules(t *testing.T) {
 	source, keys := "oci://"+server.Listener.Addr().String()+"/site:stable", filepath.Join(h.Root(), "pkg/bundle/testdata/cosign")
 	flags := []string{"--manifests-source", source, "--manifests-public-key", keys + ".pub", "--manifests-poll-interval=1s"}
 
-	hello := string(h.BuildWasm(t, "manifests/examples/wasm/hello", "/run/hello.wasm"))
-	build := func(file, word string) { h.WriteFile(t, file, strings.Replace(hello, "Hello, %s", word+", %s", 1)) }
+	build := func(file, word string) { h.WriteFile(t, file, answering(word)) }
 	answers := func(word string) {
 		t.Helper()
 		// An old pod that is on its way out must not answer for a later one.
@@ -43,7 +55,7 @@ func TestADeviceFollowsItsBundlesAndModules(t *testing.T) {
 
 	build("/run/site/hello.wasm", "Hello")
 	push()
-	s := box.Start(t, append(flags, "--manifests-health-timeout=0")...)
+	s := box.Start(t, append(flags, "--manifests-health-timeout=1h")...)
 	answers("Hello")
 	box.Await(t, "kubectl get deployment hello -o yaml | grep file:sha256")
 	build("/run/site/hello.wasm", "Howdy")
@@ -57,10 +69,12 @@ func TestADeviceFollowsItsBundlesAndModules(t *testing.T) {
 	}
 	expect(t, box.Sh(t, "kubectl get replicasets --no-headers | wc -l"), "4")
 
-	s.Stop(t)
-	box.Start(t, append(flags, "--manifests-health-timeout=3s")...)
+	// The trial has time for the pod to come about, and goes on after a restart with next to none.
 	h.WriteFile(t, "/run/site/crash.yaml", pod("crash", "exit 7", "", "readinessProbe: {exec: {command: ['false']}}"))
 	push()
+	box.Await(t, "kubectl get pod crash")
+	s.Stop(t)
+	box.Start(t, append(flags, "--manifests-health-timeout=1s")...)
 	box.Await(t, "lite status | grep 'went back from the bundle.*Pod default/crash'")
 	box.Await(t, "kubectl get pod crash 2>&1 | grep NotFound")
 	answers("Howdy")
