@@ -46,7 +46,8 @@ func changedConfig(dir datadir.Dir, h Header, contents map[string][]byte) (files
 		_, err := os.Lstat(file)
 		missing := errors.Is(err, fs.ErrNotExist)
 		files = append(files, ConfigFile{content: content, Input: Input{
-			Path: file, Copy: dir.Join(restoredConfigDir, strconv.Itoa(i+1), filepath.Base(file)), Missing: missing, Placed: missing && blank,
+			Path: file, Copy: dir.Join(restoredConfigDir, strconv.Itoa(i+1), filepath.Base(file)),
+			Missing: missing, Placed: missing && blank,
 		}})
 	}
 	return files

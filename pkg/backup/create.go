@@ -112,7 +112,8 @@ func (s Source) survey(ctx context.Context, kind Kind, content Content) (*Captur
 	}
 	c := &Capture{node: s.Node, Header: Header{
 		Format: plainFormat, Kind: kind, Created: time.Now().UTC().Truncate(time.Second), Version: s.Version,
-		Cluster: clusterID(s.DataDir), AgeSeconds: s.Store.Age().Seconds(), OtherManifests: s.otherManifests(s.DataDir), Inputs: files.inputs,
+		Cluster: clusterID(s.DataDir), AgeSeconds: s.Store.Age().Seconds(),
+		OtherManifests: s.otherManifests(s.DataDir), Inputs: files.inputs,
 	}}
 	if c.recipients, err = s.recipients(); err != nil {
 		return nil, err

@@ -153,7 +153,9 @@ func replaceable(dir datadir.Dir, manifests string) bool {
 }
 
 // stage unpacks and checks an archive's head beside the live files, and leaves the rest to its caller.
-func stage(ctx context.Context, archive *Archive, dir datadir.Dir, rest func(context.Context, *archiveReader) error) (p journal, err error) {
+func stage(
+	ctx context.Context, archive *Archive, dir datadir.Dir, rest func(context.Context, *archiveReader) error,
+) (p journal, err error) {
 	if err := needSpace(string(dir), archive.size); err != nil {
 		return p, err
 	}

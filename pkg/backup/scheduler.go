@@ -164,7 +164,8 @@ func (b *Scheduler) run(ctx context.Context) error {
 		case <-time.After(pause):
 		}
 		b.mu.Lock()
-		taken, err := b.current().CreateIfDue(ctx, b.cfg.Datastore.BackupInterval, b.cfg.Datastore.BackupRetention, contentOf(b.cfg.Backup.Volumes))
+		taken, err := b.current().CreateIfDue(ctx,
+			b.cfg.Datastore.BackupInterval, b.cfg.Datastore.BackupRetention, contentOf(b.cfg.Backup.Volumes))
 		b.mu.Unlock()
 		b.looked.Store(new(time.Now()))
 		if before := b.failure.Swap(&err); err != nil && ctx.Err() == nil && (before == nil || *before == nil) {

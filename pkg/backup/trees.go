@@ -108,7 +108,9 @@ func (s Source) directories(ctx context.Context) (all []directory, err error) {
 		}
 		for _, name := range names {
 			_, claim, _ := strings.Cut(name, "_")
-			d := directory{name: path.Join(volumesDir, name), path: filepath.Join(root, name), claim: claim, quiet: slices.Contains(quiet, claim)}
+			d := directory{
+				name: path.Join(volumesDir, name), path: filepath.Join(root, name), claim: claim, quiet: slices.Contains(quiet, claim),
+			}
 			switch {
 			case !isVolume(name) || slices.Contains(skipped, claim):
 			case d.quiet:
@@ -207,7 +209,8 @@ func (c *Capture) addDirectory(ctx context.Context, to tree.Sink, d directory, d
 	if err != nil {
 		return err
 	}
-	if err := tree.Write(ctx, to, d.path, d.name, func(name string, err error) { c.Copy.fault(fmt.Sprintf("%s: %v", name, err)) }); err != nil {
+	unreadable := func(name string, err error) { c.Copy.fault(fmt.Sprintf("%s: %v", name, err)) }
+	if err := tree.Write(ctx, to, d.path, d.name, unreadable); err != nil {
 		return err
 	}
 	if _, err := os.Stat(d.path); err != nil && d.claim != "" {

@@ -224,7 +224,8 @@ func repoint(ctx context.Context, dir datadir.Dir, volumes []Volume) error {
 			if err := codec.Encode(&volume, &value); err != nil {
 				return err
 			}
-			if _, err := client.OptimisticPut(ctx, key, value.Bytes(), stored.KV.ModRevision, kubernetes.PutOptions{GetOnFailure: true}); err != nil {
+			options := kubernetes.PutOptions{GetOnFailure: true}
+			if _, err := client.OptimisticPut(ctx, key, value.Bytes(), stored.KV.ModRevision, options); err != nil {
 				return err
 			}
 		}

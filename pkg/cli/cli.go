@@ -68,7 +68,8 @@ func newApp() *cli.App {
 			consoleCommands(), manifestsCommands(), nodeCommands(), datastoreCommands(), []*cli.Command{
 				kubeconfigCommand(), certificateCommand(), tokenCommand(),
 			},
-			[]*cli.Command{installCommand(), upgradeCommand(), upgradeGuardCommand(), uninstallCommand(), prepareImageCommand(), importCommand()},
+			[]*cli.Command{installCommand(), upgradeCommand(), upgradeGuardCommand(), uninstallCommand()},
+			[]*cli.Command{prepareImageCommand(), importCommand()},
 			[]*cli.Command{configCommand(), versionCommand(), completionCommand(), completeCommand()},
 		),
 		DisableSliceFlagSeparator: true, // commas belong to values such as feature-gates=A=true,B=true

@@ -24,8 +24,8 @@ func reportCommand() *cli.Command {
 	return &cli.Command{
 		Name:  "report",
 		Usage: "Write one archive for a bug report",
-		Description: "It has the status, the versions, the configuration, the recent log and events, and the host's network and cgroups.\n" +
-			"It has no key, token or Secret. The server may be running or down.",
+		Description: "It has the status, the versions, the configuration, the recent log and events, and the host's network and\n" +
+			"cgroups. It has no key, token or Secret. The server may be running or down.",
 		Flags: append(settingFlags("data-dir"), &cli.StringFlag{
 			Name: "output", Aliases: []string{"o"}, TakesFile: true,
 			Usage: "write to `FILE`, or - for standard output", DefaultText: "lite-report-TIME.tar.gz",

@@ -20,7 +20,9 @@ type Image struct{ config.Config }
 
 // sharedByCopies are the entries of a data directory, and of its node directory, that tell no machine from another.
 var (
-	sharedByCopies     = []string{datadir.FormatName, "lock", "cloned", "manifests", "images", "static", "sources", "volume-plugins", "node"}
+	sharedByCopies = []string{
+		datadir.FormatName, "lock", "cloned", "manifests", "images", "static", "sources", "volume-plugins", "node",
+	}
 	nodeSharedByCopies = []string{"containerd", "wasm"}
 )
 

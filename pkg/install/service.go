@@ -48,7 +48,8 @@ func (l Layout) WriteGuardUnit(program string) error {
 	if l.User {
 		command, target = command+" --user", "default.target"
 	}
-	return writeFile(l.GuardUnitFile(), fmt.Sprintf(packaging.GuardUnit, command, unitWord("XDG_CONFIG_HOME="+filepath.Join(l.Config, "../..")), target))
+	environment := unitWord("XDG_CONFIG_HOME=" + filepath.Join(l.Config, "../.."))
+	return writeFile(l.GuardUnitFile(), fmt.Sprintf(packaging.GuardUnit, command, environment, target))
 }
 
 // RemoveGuardUnit leaves a guard that runs running.

@@ -26,7 +26,8 @@ func ReportUpgrade(r *status.Report, dir datadir.Dir) {
 		r.Warnf("the upgrade to %s was undone at %s, as %s: `journalctl -u lite -u lite-upgrade` has the details",
 			u.To, u.Time.Format(time.RFC3339), u.Reason)
 	case u.State == status.UpgradeOnTrial:
-		r.Warnf("the upgrade to %s is on trial: if it fails, lite %s and its data come back, without the writes made meanwhile", u.To, u.From)
+		r.Warnf("the upgrade to %s is on trial: if it fails, lite %s and its data come back, without the writes made meanwhile",
+			u.To, u.From)
 	case u.State != status.UpgradeDone || r.Version != u.To:
 		return
 	}

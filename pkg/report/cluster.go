@@ -104,7 +104,8 @@ func pods(ctx context.Context, cluster Cluster) (string, error) {
 	var text strings.Builder
 	err := cluster.Each(ctx, "pods", func(object runtime.Object) {
 		p := object.(*corev1.Pod)
-		fmt.Fprintf(&text, "%s/%s %s %s node=%s ip=%s\n", p.Namespace, p.Name, p.Status.Phase, p.Status.Reason, p.Spec.NodeName, p.Status.PodIP)
+		fmt.Fprintf(&text, "%s/%s %s %s node=%s ip=%s\n",
+			p.Namespace, p.Name, p.Status.Phase, p.Status.Reason, p.Spec.NodeName, p.Status.PodIP)
 		for _, c := range slices.Concat(p.Status.InitContainerStatuses, p.Status.ContainerStatuses) {
 			fmt.Fprintf(&text, "  %s %s ready=%t restarts=%d", c.Name, c.Image, c.Ready, c.RestartCount)
 			if c.State.Waiting != nil {

@@ -112,7 +112,8 @@ func Scan(ctx context.Context, dir string) (s State, err error) {
 	digest, counted := sha256.New(), map[uint64]bool{}
 	err = walker{ctx: ctx, unread: func(string, error) {}, visit: func(e entry) error {
 		stat := e.stat()
-		_, _ = fmt.Fprintln(digest, e.name, e.info.Mode(), stat.Uid, stat.Gid, stat.Ino, stat.Size, e.info.ModTime().UnixNano(), changed(stat))
+		_, _ = fmt.Fprintln(digest, e.name, e.info.Mode(), stat.Uid, stat.Gid, stat.Ino, stat.Size,
+			e.info.ModTime().UnixNano(), changed(stat))
 		if !counted[stat.Ino] {
 			s.Bytes += stat.Blocks * blockSize
 		}
@@ -149,7 +150,8 @@ type writer struct {
 func (w *writer) add(e entry) (err error) {
 	stat := e.stat()
 	h := &tar.Header{
-		Name: e.name, Mode: int64(stat.Mode & 0o7777), Uid: int(stat.Uid), Gid: int(stat.Gid), ModTime: e.info.ModTime(), Format: tar.FormatPAX,
+		Name: e.name, Mode: int64(stat.Mode & 0o7777), Uid: int(stat.Uid), Gid: int(stat.Gid),
+		ModTime: e.info.ModTime(), Format: tar.FormatPAX,
 	}
 	switch e.info.Mode().Type() {
 	case fs.ModeDir:

@@ -110,7 +110,8 @@ func (c *Controller) Run(ctx context.Context) error {
 		go informer.RunWithContext(ctx)
 	}
 	core := c.Informers.Core().V1()
-	if err := cmp.Or(onChange(core.Secrets().Informer(), c.touch), onChange(core.ConfigMaps().Informer(), c.touch), c.watchLosses()); err != nil {
+	secrets, configMaps := core.Secrets().Informer(), core.ConfigMaps().Informer()
+	if err := cmp.Or(onChange(secrets, c.touch), onChange(configMaps, c.touch), c.watchLosses()); err != nil {
 		return err
 	}
 	c.Informers.Start(ctx.Done())

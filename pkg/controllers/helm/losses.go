@@ -16,7 +16,8 @@ const repairAfter = time.Second
 func (c *Controller) watchLosses() error {
 	apps, core, network := c.Informers.Apps().V1(), c.Informers.Core().V1(), c.Informers.Networking().V1()
 	for _, informer := range []cache.SharedIndexInformer{
-		apps.Deployments().Informer(), apps.StatefulSets().Informer(), apps.DaemonSets().Informer(), c.Informers.Batch().V1().CronJobs().Informer(),
+		apps.Deployments().Informer(), apps.StatefulSets().Informer(), apps.DaemonSets().Informer(),
+		c.Informers.Batch().V1().CronJobs().Informer(),
 		core.Services().Informer(), core.ConfigMaps().Informer(), core.Secrets().Informer(), core.ServiceAccounts().Informer(),
 		network.Ingresses().Informer(), network.NetworkPolicies().Informer(),
 	} {

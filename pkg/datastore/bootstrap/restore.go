@@ -30,7 +30,9 @@ var quiet = slog.New(slog.DiscardHandler)
 // Restore puts an archive's keys and manifests in the data directory, and its
 // objects in an empty store. It returns their number. If it is interrupted, the
 // directory holds the cluster in SQLite, and no server accepts the store.
-func Restore(ctx context.Context, archive *backup.Archive, cfg config.Config, storage string) (restored backup.Restored, objects int, err error) {
+func Restore(
+	ctx context.Context, archive *backup.Archive, cfg config.Config, storage string,
+) (restored backup.Restored, objects int, err error) {
 	if err := withStore(ctx, cfg, 0, func(client *kubernetes.Client) error {
 		_, err := checkEmpty(ctx, client, cfg)
 		return err

@@ -21,7 +21,8 @@ func (c Command) Rollback(ctx context.Context, keepData bool, agree func(to stri
 		return err
 	}
 	defer func() { _ = lock.Close() }()
-	if installed, _ := releaseOf(ctx, c.Program()); p.Stage != done || installed != p.To && installed != (release{}) || cfg.DataDir != p.DataDir {
+	installed, _ := releaseOf(ctx, c.Program())
+	if p.Stage != done || installed != p.To && installed != (release{}) || cfg.DataDir != p.DataDir {
 		return errors.New("there is nothing to go back to, as this lite did not come by `lite upgrade`: " +
 			"use the earlier binary's `lite install`, and `lite restore` if it needs its data")
 	}

@@ -244,7 +244,8 @@ func (c Command) follow(ctx context.Context, untilReady bool) error {
 		case p.Stage == undone:
 			return fmt.Errorf("the upgrade to %s was undone, and lite %s is back, as %s", p.To.Version, p.From.Version, p.outcome())
 		case c.guardHasFailed():
-			return errors.New("the upgrade was stopped halfway: see `journalctl -u lite-upgrade`, and go on with `systemctl start lite-upgrade`")
+			return errors.New("the upgrade was stopped halfway: see `journalctl -u lite-upgrade`, " +
+				"and go on with `systemctl start lite-upgrade`")
 		}
 		told = p.Stage
 	}

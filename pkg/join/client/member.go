@@ -284,8 +284,8 @@ func (m *Member) Report() (certificates []status.Certificate, problems []string)
 			"if the cluster's keys were replaced, start the agent with a new token, and else check --server: %v",
 			cmp.Or(m.failure, m.unreachable)))
 	} else if m.unreachable != nil {
-		problems = append(problems,
-			fmt.Sprintf("no server answers, and the pods run as it last heard of them: %v: check the network and the servers", m.unreachable))
+		problems = append(problems, fmt.Sprintf(
+			"no server answers, and the pods run as it last heard of them: %v: check the network and the servers", m.unreachable))
 	} else if m.failure != nil {
 		problems = append(problems, m.failure.Error())
 	} else if cert, err := m.leaf(m.clientFile()); err == nil && m.justGranted() && pki.RenewalDue(cert, time.Now()) {

@@ -129,7 +129,8 @@ func (t *Transport) replay(r *http.Request, c call) (_ *http.Response, ok bool, 
 
 func respond(r *http.Request, body io.ReadCloser) *http.Response {
 	return &http.Response{
-		Request: r, StatusCode: http.StatusOK, Header: http.Header{"Content-Type": {runtime.ContentTypeJSON}}, Body: body, ContentLength: -1,
+		Request: r, StatusCode: http.StatusOK, Header: http.Header{"Content-Type": {runtime.ContentTypeJSON}},
+		Body: body, ContentLength: -1,
 	}
 }
 
@@ -143,7 +144,8 @@ func (t *Transport) expiring(r *http.Request) *http.Response {
 		}
 		expired := apierrors.NewResourceExpired("a server answers again").ErrStatus
 		expired.TypeMeta = metav1.TypeMeta{APIVersion: "v1", Kind: "Status"}
-		_ = w.CloseWithError(json.NewEncoder(w).Encode(metav1.WatchEvent{Type: string(watch.Error), Object: runtime.RawExtension{Object: &expired}}))
+		event := metav1.WatchEvent{Type: string(watch.Error), Object: runtime.RawExtension{Object: &expired}}
+		_ = w.CloseWithError(json.NewEncoder(w).Encode(event))
 	}()
 	return respond(r, closer{body, func() error {
 		cancel()

@@ -82,7 +82,8 @@ func (t *Transport) recordWatch(c call, response *http.Response) {
 	if c.verb == stream {
 		w.initial = files{}
 	}
-	w.decoder = restwatch.NewDecoder(streaming.NewDecoder(framer.NewFrameReader(io.NopCloser(io.TeeReader(body, &w.unread))), events), objects)
+	frames := framer.NewFrameReader(io.NopCloser(io.TeeReader(body, &w.unread)))
+	w.decoder = restwatch.NewDecoder(streaming.NewDecoder(frames, events), objects)
 	t.watching(c.query, +1)
 	response.Body = closer{w, sync.OnceValue(func() error {
 		t.watching(c.query, -1)

@@ -207,7 +207,9 @@ func (s *store) list(q query) []byte {
 	if !complete {
 		return nil
 	}
-	all := metav1.List{TypeMeta: metav1.TypeMeta{APIVersion: q.APIVersion, Kind: q.Kind}, ListMeta: metav1.ListMeta{ResourceVersion: replayed}}
+	all := metav1.List{
+		TypeMeta: metav1.TypeMeta{APIVersion: q.APIVersion, Kind: q.Kind}, ListMeta: metav1.ListMeta{ResourceVersion: replayed},
+	}
 	for _, name := range s.names(q.ID) {
 		data, err := os.ReadFile(s.path(q.ID, name))
 		if err != nil || !json.Valid(data) {
@@ -259,5 +261,7 @@ func (s *store) Problems() []string {
 	if s.failure == nil {
 		return nil
 	}
-	return []string{fmt.Sprintf("after a boot with no server, this node would start its pods from old records: %v: check its disk", s.failure)}
+	return []string{
+		fmt.Sprintf("after a boot with no server, this node would start its pods from old records: %v: check its disk", s.failure),
+	}
 }

@@ -45,7 +45,8 @@ func (s *store) tidy() (err error) {
 		s.mu.Lock()
 		watched := s.watches[q.ID] > 0 || s.pending[q.ID] != nil
 		s.mu.Unlock()
-		if (q.Resource == "secrets" || q.Resource == "configmaps" && q.Kubelet) && !watched && !used[path.Join(q.Resource, q.Namespace, q.Name)] {
+		onDemand := q.Resource == "secrets" || q.Resource == "configmaps" && q.Kubelet
+		if onDemand && !watched && !used[path.Join(q.Resource, q.Namespace, q.Name)] {
 			err = errors.Join(err, os.RemoveAll(s.path(q.ID)))
 		}
 	}

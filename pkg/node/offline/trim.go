@@ -21,7 +21,9 @@ func (f files) put(object runtime.Object, node string) {
 	switch o := object.(type) {
 	case *corev1.Pod:
 		// The phase keeps a pod that has ended from running again.
-		o.Status = corev1.PodStatus{Phase: o.Status.Phase, PodIP: o.Status.PodIP, StartTime: o.Status.StartTime, QOSClass: o.Status.QOSClass}
+		o.Status = corev1.PodStatus{
+			Phase: o.Status.Phase, PodIP: o.Status.PodIP, StartTime: o.Status.StartTime, QOSClass: o.Status.QOSClass,
+		}
 	case *corev1.Node:
 		o.Status.Images, o.Status.VolumesInUse = nil, nil
 		for i := range o.Status.Conditions {

@@ -138,7 +138,8 @@ func (p *Pods) stop(ctx context.Context, pod *corev1.Pod, longest time.Duration)
 
 // stopForGood deletes a pod that would never start again, if a controller makes another.
 func (p *Pods) stopForGood(ctx context.Context, pod *corev1.Pod, longest time.Duration) error {
-	if err := p.stop(ctx, pod, longest); err != nil || pod.Spec.RestartPolicy != corev1.RestartPolicyNever || metav1.GetControllerOf(pod) == nil {
+	err := p.stop(ctx, pod, longest)
+	if err != nil || pod.Spec.RestartPolicy != corev1.RestartPolicyNever || metav1.GetControllerOf(pod) == nil {
 		return err
 	}
 	ctx, cancel := context.WithTimeout(ctx, tellTime)

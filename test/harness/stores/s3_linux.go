@@ -39,9 +39,11 @@ func StartS3(t testing.TB) *S3 {
 	t.Helper()
 	weed, dir := CondaProgram(t, "weed"), t.TempDir()
 	identities := h.WriteFile(t, filepath.Join(dir, "s3.json"), fmt.Sprintf(
-		`{"identities": [{"name": "device", "credentials": [{"accessKey": %q, "secretKey": %q}], "actions": ["Admin"]}]}`, AccessKey, SecretKey))
+		`{"identities": [{"name": "device", "credentials": [{"accessKey": %q, "secretKey": %q}], "actions": ["Admin"]}]}`,
+		AccessKey, SecretKey))
 	args := []string{
-		"-logtostderr=false", "-stderrthreshold=ERROR", "-logdir=" + dir, "server", "-dir=" + dir, "-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-master.telemetry=false", "-master.volumeSizeLimitMB=1024",
+		"-logtostderr=false", "-stderrthreshold=ERROR", "-logdir=" + dir,
+		"server", "-dir=" + dir, "-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-master.telemetry=false", "-master.volumeSizeLimitMB=1024",
 		"-volume.max=100", "-volume.preStopSeconds=0", "-s3", "-s3.config=" + identities, "-s3.port.iceberg=0",
 	}
 	s := &S3{}
@@ -87,5 +89,7 @@ func (s *S3) Keys(t testing.TB, prefix string) (keys []string) {
 
 // Reach are the flags with which lite gets to an S3 at an address.
 func Reach(address string) []string {
-	return []string{"--etcd-s3-endpoint=" + address, "--etcd-s3-insecure", "--etcd-s3-access-key=" + AccessKey, "--etcd-s3-secret-key=" + SecretKey}
+	return []string{
+		"--etcd-s3-endpoint=" + address, "--etcd-s3-insecure", "--etcd-s3-access-key=" + AccessKey, "--etcd-s3-secret-key=" + SecretKey,
+	}
 }

@@ -32,7 +32,8 @@ type Host struct {
 // MakeSwitch gives the box its Gateway, unless it has that.
 func MakeSwitch(t testing.TB) {
 	t.Helper()
-	Sh(t, "test -e /sys/class/net/lan || { ip link add lan address 02:00:00:00:00:01 up type bridge; ip address add "+Gateway+"/24 dev lan; }")
+	Sh(t, "test -e /sys/class/net/lan || { ip link add lan address 02:00:00:00:00:01 up type bridge; "+
+		"ip address add "+Gateway+"/24 dev lan; }")
 }
 
 // NewHost boots one, whose address ends in number.
@@ -45,7 +46,9 @@ func NewHost(t testing.TB, name string, number int) *Host {
 // NewHostOn is NewHost with a given disk, and with so many bytes of memory unless that is 0.
 func NewHostOn(t testing.TB, name string, number int, disk string, memory int64) *Host {
 	t.Helper()
-	host := &Host{Name: name, Address: fmt.Sprint("198.51.100.", number), Data: filepath.Join(disk, "lib", "lite"), disk: disk, memory: memory}
+	host := &Host{
+		Name: name, Address: fmt.Sprint("198.51.100.", number), Data: filepath.Join(disk, "lib", "lite"), disk: disk, memory: memory,
+	}
 	host.Boot(t)
 	return host
 }

@@ -42,8 +42,10 @@ func (w *worker) repair(deployed *release.Release) error {
 			return err
 		}
 		object.SetLabels(labels.Merge(object.GetLabels(), labels.Set{"app.kubernetes.io/managed-by": "Helm"}))
-		object.SetAnnotations(labels.Merge(object.GetAnnotations(), labels.Set{chart.AnnotationRelease: w.Name, chart.AnnotationTarget: w.Namespace}))
-		if _, err := client.Create(kube.ResourceList{o}, kube.ClientCreateOptionServerSideApply(isServerSide(deployed), false)); err != nil {
+		release := labels.Set{chart.AnnotationRelease: w.Name, chart.AnnotationTarget: w.Namespace}
+		object.SetAnnotations(labels.Merge(object.GetAnnotations(), release))
+		method := kube.ClientCreateOptionServerSideApply(isServerSide(deployed), false)
+		if _, err := client.Create(kube.ResourceList{o}, method); err != nil {
 			return fmt.Errorf("%s was deleted, and cannot be put back: %w", key, err)
 		}
 		w.result.Repaired = append(w.result.Repaired, key.String())
