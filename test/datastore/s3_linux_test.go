@@ -144,5 +144,6 @@ func TestASiteComesBackFromS3(t *testing.T) {
 	if indexes := storage.Keys(t, own+"0"); len(indexes) != 3 || !strings.HasSuffix(newest, indexes[0]) {
 		t.Errorf("the bucket has %v, and the last whole one is %s", indexes, newest)
 	}
+	restore("-i", key, "--dry-run", url).Expect(t, 1, newest+"  (whole", "(partial")
 	restore("-i", key, "--dry-run", newest).Expect(t, 0)
 }

@@ -13,4 +13,6 @@ await() {
 	echo "gave up waiting for: $1"
 	return 1
 }
+upgrade() { lite upgrade --sha256="$(sha256sum "$1" | cut -d' ' -f1)" "$@"; }
+undone() { ! upgrade /mnt/broken; }
 starts() { await "test \$(busybox timeout 20 busybox wget -qO- 10.42.0.1:8080 | wc -l) = $1"; }

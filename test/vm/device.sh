@@ -1,4 +1,4 @@
-# The life of a device that has no network, over two boots. /mnt has lite, lite.deb, busybox.tar, web.yaml, hello.wasm and hello.yaml.
+# The life of a device that has no network, over two boots. /mnt has lite, broken, lite.deb, busybox.tar, web.yaml, hello.wasm and hello.yaml.
 . /mnt/common.sh
 greets() { await 'busybox timeout 20 busybox wget -qO- 10.42.0.1:8081/say:Hello | grep Hello'; }
 
@@ -84,6 +84,15 @@ systemd-run --unit other /mnt/lite server --data-dir /root/other --bind-address 
 /mnt/lite install --role=agent --node-ip 198.51.100.3 --server https://198.51.100.2:6443 --token "$(/mnt/lite token create --data-dir /root/other)"
 await 'lite kubectl --data-dir /root/other wait --for=condition=Ready nodes --all'
 test -z "$(find /etc/lite -type f -perm /o=r; grep -r lite1- /etc/lite)"
+
+say "an agent's broken upgrade undoes itself too, and a good one stays"
+undone
+await 'lite status | grep "was undone"'
+{ cat /mnt/lite; echo next; } >/root/next
+chmod +x /root/next
+/root/next upgrade --trial=10s --timeout=15m
+cmp /root/next /usr/local/bin/lite
+await 'lite status'
 lite uninstall --purge
 systemctl stop other
 ip link delete lan

@@ -37,6 +37,7 @@ func newFiles(t *testing.T, script string) string {
 	h.Run(t, exec.Command("cp", "common.sh", filepath.Join(h.Root(), "manifests/examples/web.yaml"), files)).Expect(t, 0)
 	h.Run(t, exec.Command("cp", h.Binary(t), filepath.Join(files, "lite"))).Expect(t, 0)
 	h.Run(t, exec.Command("cp", script, filepath.Join(files, "device.sh"))).Expect(t, 0)
+	machine.BuildBroken(t, filepath.Join(files, "broken"))
 	return files
 }
 
@@ -52,7 +53,6 @@ func TestDevice(t *testing.T) {
 func TestYearsWithoutAVisit(t *testing.T) {
 	files := newFiles(t, "years.sh")
 	h.Run(t, exec.Command("cp", *released, filepath.Join(files, "released"))).Expect(t, 0)
-	machine.BuildBroken(t, filepath.Join(files, "broken"))
 	const inside = "10.0.2.100:9000"
 	storage, key := stores.StartS3(t), h.Must(age.GenerateX25519Identity())
 	h.WriteFile(t, filepath.Join(files, "key.txt"), key.String())

@@ -5,7 +5,6 @@
 
 boot=$(($(cat /root/boots 2>/dev/null || echo 0) + 1))
 echo $boot >/root/boots
-upgrade() { lite upgrade --sha256="$(sha256sum "$1" | cut -d' ' -f1)" "$@"; }
 # watched runs a command, during which the pod must answer every request and never restart.
 watched() {
 	pid=$(pidof -s httpd)
@@ -16,7 +15,6 @@ watched() {
 	test ! -e /run/missed
 	kill -0 "$pid"
 }
-undone() { ! upgrade /mnt/broken; }
 
 if [ $boot = 1 ]; then
 	echo 127.0.0.1 localhost >/etc/hosts

@@ -113,7 +113,11 @@ func (b *Bucket) Find(ctx context.Context) (Index, error) {
 		return Index{}, err
 	}
 	if sequences := sequencesAmong(names); len(sequences) > 0 {
-		return b.index(ctx, b.folder, slices.Max(sequences))
+		newest, err := b.index(ctx, b.folder, slices.Max(sequences))
+		if err != nil {
+			return Index{}, err
+		}
+		return newest, b.checkWhole(ctx, newest)
 	}
 	dirs := slices.DeleteFunc(names, func(name string) bool { return !dirName.MatchString(name) })
 	var found []Index
@@ -136,7 +140,7 @@ func (b *Bucket) Find(ctx context.Context) (Index, error) {
 		return Index{}, fmt.Errorf("%s holds no backup: give the bucket and the folder that the device has in etcd-s3-bucket and "+
 			"etcd-s3-folder", b.url(b.folder))
 	case 1:
-		return found[0], nil
+		return found[0], b.checkWhole(ctx, found[0])
 	}
 	slices.SortFunc(found, func(a, b Index) int { return cmp.Or(cmp.Compare(a.Host, b.Host), a.Created.Compare(b.Created)) })
 	var choices strings.Builder
@@ -144,6 +148,27 @@ func (b *Bucket) Find(ctx context.Context) (Index, error) {
 		fmt.Fprintf(&choices, "\n  %s  (%q, %d MiB, the newest of %s)", b.url(i.dir), i.Host, i.Bytes>>20, i.Created.Format(time.RFC3339))
 	}
 	return Index{}, fmt.Errorf("%s has the backups of %d clusters: name one, such as%s", b.url(b.folder), len(dirs), choices.String())
+}
+
+// checkWhole leaves it to a person to choose between the newest state and all of the data.
+func (b *Bucket) checkWhole(ctx context.Context, newest Index) error {
+	if !newest.Partial {
+		return nil
+	}
+	names, err := b.list(ctx, newest.dir)
+	if err != nil {
+		return err
+	}
+	for _, sequence := range slices.Backward(sequencesAmong(names)) {
+		if i, err := b.index(ctx, newest.dir, sequence); err != nil {
+			return err
+		} else if !i.Partial {
+			return fmt.Errorf("the newest backup lacks some of the volumes' data: name the one to restore:\n"+
+				"  %s  (whole, of %s)\n  %s  (partial, of %s)",
+				i.URL, i.Created.Format(time.RFC3339), newest.URL, newest.Created.Format(time.RFC3339))
+		}
+	}
+	return nil
 }
 
 // Read returns the stream's chunks one after another, each as unpack leaves it.
