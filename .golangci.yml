@@ -1,7 +1,7 @@
 version: "2"
 run:
   tests: true
-  build-tags: [conformance, components]
+  build-tags: [conformance, components, released]
   timeout: 30m
   allow-serial-runners: true
 linters:

@@ -65,7 +65,7 @@ fmt-check:
 	test -z "$$files" || { echo "run gofmt -w on:" $$files; exit 1; }
 
 vet:
-	go vet -tags conformance,components ./...
+	go vet -tags conformance,components,released ./...
 	go vet -tags core ./cmd/lite
 
 lint: $(GOLANGCI_LINT)

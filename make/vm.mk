@@ -3,10 +3,14 @@ SUITE ?= trixie
 RELEASED := 9a9451f
 VM := bin/vm-$(SUITE)
 
-.PHONY: test-vm
+.PHONY: test-vm test-last-release
 test-vm: test-setup build $(VM)/root.img bin/lite-$(RELEASED) ## the node on an emulated 512 MB device with systemd and cgroup v2; needs root
 	CI=true LITE_BINARY='$(CURDIR)/bin/lite' go test -C test/vm -count=1 -vet=off -timeout 60m -v -run '$(ONLY)' \
 		-machine '$(CURDIR)/$(VM)' -released '$(CURDIR)/bin/lite-$(RELEASED)'
+
+test-last-release: test-setup build bin/lite-$(RELEASED) ## upgrades that release's server and agent, and follows its manual; needs root
+	CI=true LITE_BINARY='$(CURDIR)/bin/lite' go test -count=1 -vet=off -v -tags released ./test/node -run LastRelease \
+		-released '$(CURDIR)/bin/lite-$(RELEASED)'
 
 bin/lite-$(RELEASED):
 	rm -rf $@.src && mkdir -p $@.src && git archive $(RELEASED) | tar -x -C $@.src

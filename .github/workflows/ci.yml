@@ -20,6 +20,7 @@ jobs:
       - uses: actions/setup-go@v6
         with:
           go-version-file: go.mod
+      - uses: mamba-org/setup-micromamba@v2 # for the tests' S3 server
       - name: Let tests make user namespaces, and filter on bridges
         run: sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0 && sudo modprobe br_netfilter
       - run: sudo --preserve-env env "PATH=$PATH" .ci/run
@@ -41,6 +42,8 @@ jobs:
         include:
           - targets: test-containerd2
           - targets: test-envtest
+          - targets: test-last-release
+          - targets: soak
           - targets: test-vm
             packages: mmdebstrap debian-archive-keyring qemu-system-x86
           - targets: release test-release
@@ -48,10 +51,11 @@ jobs:
     steps:
       - uses: actions/checkout@v5
         with:
-          fetch-depth: 0 # test-release clones the commit
+          fetch-depth: 0 # test-release clones the commit, and two targets build the last release
       - uses: actions/setup-go@v6
         with:
           go-version-file: go.mod
+      - uses: mamba-org/setup-micromamba@v2 # for the tests' S3 server
       - run: sudo modprobe br_netfilter && sudo git config --system --add safe.directory '*'
       - run: sudo apt-get update && sudo apt-get install --yes --no-install-recommends ${{ matrix.packages }}
       - run: sudo --preserve-env env "PATH=$PATH" make test-setup ${{ matrix.targets }}
