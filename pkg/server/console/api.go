@@ -6,7 +6,6 @@ import (
 	"log/slog"
 	"net/http"
 	"net/http/httputil"
-	"path"
 	"slices"
 	"strings"
 	"time"
@@ -20,9 +19,6 @@ const apiPath = Path + "call"
 
 // flushEvery gathers a log's lines, which come one by one.
 const flushEvery = 50 * time.Millisecond
-
-// accessReview is the one POST that changes nothing.
-const accessReview = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
 
 // Only these headers pass, so the API sees no other identity than the session's, and a pod neither of the session's secrets.
 var (
@@ -42,19 +38,14 @@ func (c *Console) clientOf(who identity) *rest.Config {
 
 // serveAPI hands a request to the API, which authenticates, authorizes, audits and admits it like any other.
 func (c *Console) serveAPI(w http.ResponseWriter, r *http.Request) {
-	current, who := c.sessions.find(secretsOf(r))
-	target := strings.TrimPrefix(r.URL.Path, apiPath)
-	switch {
-	case current == nil:
+	current, who := c.sessionOf(r)
+	if current == nil {
 		refuseSession(w)
 		return
-	case target != path.Clean(target) || strings.HasPrefix(target, "/lite"+Path):
-		// A session that could make links would never have to end.
-		refuse(w, http.StatusForbidden, "the console does not reach "+target)
-		return
-	case who.ReadOnly && r.Method != http.MethodGet && target != accessReview:
-		// This holds even if someone has granted more to all who are authenticated.
-		refuse(w, http.StatusForbidden, "this session is read-only")
+	}
+	target := strings.TrimPrefix(r.URL.Path, apiPath)
+	if why := refusal(who, r, target); why != "" {
+		refuse(w, http.StatusForbidden, why)
 		return
 	}
 	config := c.clientOf(who)

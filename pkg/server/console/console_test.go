@@ -132,6 +132,40 @@ func TestOnlyThePageWithBothSecretsReachesTheAPI(t *testing.T) {
 	}
 }
 
+// The API here allows everything, as after a careless grant to all who are authenticated.
+func TestNoRightsTakeASessionBeyondTheConsolesNeeds(t *testing.T) {
+	s := newSite(t, t.TempDir())
+	admin, viewer := s.sessions.begin(identity{User: "ann"}), s.sessions.begin(identity{User: Viewer, ReadOnly: true})
+	const in = "/api/v1/namespaces/a"
+	for target, want := range map[string][2]int{
+		in + "/pods/b/log": {200, 200},
+		in + "/pods/proxy": {200, 200},
+		"/lite/status":     {200, 200},
+		"/apis/rbac.authorization.k8s.io/v1/clusterroles/lite%3Aviewer": {200, 200},
+
+		"/api/v1/secrets":        {200, 403},
+		"/api/v1/watch/secrets":  {200, 403},
+		in + "/secrets/b":        {200, 403},
+		"/lite/report":           {200, 403},
+		"/lite/nodes/invitation": {200, 403},
+
+		in + "/pods/b/exec":             {403, 403},
+		in + "/services/b:80/proxy/off": {403, 403},
+		"/api/v1/nodes/b/proxy/pods":    {403, 403},
+		in + "/pods/b%2flog":            {403, 403},
+	} {
+		s.expect(want[0], admin, "GET", apiPath+target)
+		s.expect(want[1], viewer, "GET", apiPath+target)
+	}
+}
+
+func TestAnotherPortsCookieDoesNotLockTheUserOut(t *testing.T) {
+	s := newSite(t, t.TempDir())
+	held := s.sessions.begin(identity{User: "ann"})
+	const name = "__Secure-lite-console-6443="
+	s.expect(200, held, "GET", sessionPath, "Cookie", name+"other; "+name+held.cookie)
+}
+
 func TestTheAPISeesOnlyTheSessionsUser(t *testing.T) {
 	s := newSite(t, t.TempDir())
 	for want, who := range map[string]identity{"ann": {User: "ann"}, "Bearer own": {User: "bob", Token: "own"}} {

@@ -40,7 +40,7 @@ type welcome struct {
 }
 
 func (c *Console) serveSession(w http.ResponseWriter, r *http.Request) {
-	current, who := c.sessions.find(secretsOf(r))
+	current, who := c.sessionOf(r)
 	switch {
 	case r.Method == http.MethodPost:
 		c.logIn(w, r, current)
@@ -76,7 +76,7 @@ func (c *Console) logIn(w http.ResponseWriter, r *http.Request, before *session)
 			return
 		}
 	} else if !ok {
-		refuse(w, http.StatusUnauthorized, "this link has expired or has been used: run `lite console` for a new one")
+		refuse(w, http.StatusUnauthorized, "this link has expired or has been used, or lite has restarted: run `lite console` again")
 		return
 	}
 	if before != nil {
@@ -116,10 +116,12 @@ func cookieFor(r *http.Request, value string, seconds int) *http.Cookie {
 	}
 }
 
-func secretsOf(r *http.Request) secrets {
-	held := secrets{key: r.Header.Get(keyHeader)}
-	if cookie, err := r.Cookie(cookieFor(r, "", 0).Name); err == nil {
-		held.cookie = cookie.Value
+// sessionOf tries each cookie of that name, as a page on another port of the host can add one that the browser sends first.
+func (c *Console) sessionOf(r *http.Request) (*session, identity) {
+	for _, cookie := range r.CookiesNamed(cookieFor(r, "", 0).Name) {
+		if found, who := c.sessions.find(secrets{cookie.Value, r.Header.Get(keyHeader)}); found != nil {
+			return found, who
+		}
 	}
-	return held
+	return nil, identity{}
 }

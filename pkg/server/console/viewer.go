@@ -12,6 +12,9 @@ import (
 // Viewer is the user of read-only links, and the ClusterRole with what the console shows beyond Kubernetes' own role view.
 const Viewer = "lite:viewer"
 
+// viewerPaths are those of lite's own that show no secret.
+var viewerPaths = []string{"/lite/status", "/lite/manifests", "/lite/manifests/objects"}
+
 // GrantViewer gives the Viewer its rights. The administrator who asks for a link does that, so a cluster has none of this until then.
 func GrantViewer(ctx context.Context, client typed.RbacV1Interface) error {
 	options := metav1.ApplyOptions{FieldManager: "lite-console", Force: true}
@@ -21,7 +24,7 @@ func GrantViewer(ctx context.Context, client typed.RbacV1Interface) error {
 	if _, err := client.ClusterRoles().Apply(ctx, rbac.ClusterRole(Viewer).WithRules(
 		read("", "nodes", "persistentvolumes"), read("storage.k8s.io", "storageclasses"), read("networking.k8s.io", "ingressclasses"),
 		read("apiextensions.k8s.io", "customresourcedefinitions"), read("metrics.k8s.io", "nodes", "pods"),
-		rbac.PolicyRule().WithVerbs("get").WithNonResourceURLs("/lite/status", "/lite/manifests", "/lite/manifests/objects"),
+		rbac.PolicyRule().WithVerbs("get").WithNonResourceURLs(viewerPaths...),
 	), options); err != nil {
 		return err
 	}
