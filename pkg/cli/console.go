@@ -87,7 +87,7 @@ func printConsoleLink(c *cli.Context) error {
 	if c.Bool("read-only") {
 		role = "a viewer"
 	}
-	say("\nThis link logs in once, as %s, within %s.", role, strings.Replace(ttl.String(), "m0s", "m", 1))
+	say("\nThis link logs in once, as %s, within %s.", role, strings.NewReplacer("h0m0s", "h", "m0s", "m").Replace(ttl.String()))
 	say("The browser will warn of the certificate, which is the cluster's own.")
 	if given.Host == "" && link.Address == "" {
 		say("The server listens only on this machine. From another, first run: ssh -L %s:%s THIS-HOST", local.Port(), local.Host)

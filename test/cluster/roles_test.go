@@ -53,6 +53,7 @@ func TestControllersRunApartFromTheAPI(t *testing.T) {
 	h.WriteFile(t, filepath.Join(controllers.Dir.Manifests(), "a.yaml"), "{apiVersion: v1, kind: ConfigMap, metadata: {name: dropped}}")
 	api.KubectlShows(t, "dropped", "get", "configmaps")
 	controllers.Lite(t, "manifests", "diff").Expect(t, 0, "Nothing")
+	controllers.Lite(t, "console").Expect(t, 1, "on a server that has the API")
 
 	t.Log("the API server says who may read the metrics")
 	account := api.WithToken(strings.TrimSpace(api.Kubectl(t, "create", "token", "default")))
