@@ -35,7 +35,11 @@ func play(t *testing.T, file, binary string, dir datadir.Dir, via ...string) {
 	cmd.Path, cmd.Args, cmd.Dir = h.Must(exec.LookPath(args[0])), args, filepath.Join(h.Root(), "pkg/server/console/web")
 	cmd.Env = append(cmd.Env, "LITE_BINARY="+binary, "LITE_DATA_DIR="+string(dir),
 		"CHROMIUM="+h.Must(exec.LookPath(chromium)), "OUTPUT_DIR="+t.TempDir())
-	t.Log(h.Run(t, cmd).Expect(t, 0, " passed").Stdout)
+	// Each test has its own time limit. That of h.Run, which is for one command, would cut a whole file short on a busy machine.
+	cmd.Stdout, cmd.Stderr = t.Output(), t.Output()
+	if err := cmd.Run(); err != nil {
+		t.Fatal(err)
+	}
 }
 
 func TestOnTheSimulatedNode(t *testing.T) {

@@ -19,6 +19,7 @@ export const serverTime = () => Date.now() + skew;
 /** Rises when the server is back, as streams from before may hang on a dead connection. */
 export const returns = signal(0);
 
+let lastAnswer = 0;
 let unauthorizedSince: number | undefined;
 
 export interface Options {
@@ -38,9 +39,12 @@ export async function call(path: string, { method = "GET", body, accept, content
     answer = await fetch(`/console/call${path}`, { method, headers, body: JSON.stringify(body), signal, redirect: "error" });
   } catch (error) {
     if (signal?.aborted && signal.reason?.name !== "TimeoutError") throw error;
+    // One path may hang, such as that of an aggregated API, on a server that answers the rest.
+    if (signal?.aborted && performance.now() - lastAnswer < 10_000) throw new ApiError(504, "The server takes too long to answer this.");
     away.value = true;
     throw new ApiError(0, "The server does not answer.");
   }
+  lastAnswer = performance.now();
   if (away.peek()) {
     away.value = false;
     returns.value++;
@@ -106,5 +110,5 @@ export const asError = (error: unknown) => (error instanceof ApiError ? error : 
 /** Adds the parameters that have a value. */
 export function withQuery(path: string, parameters: Record<string, string | number | boolean | undefined>) {
   const given = Object.entries(parameters).flatMap(([name, value]) => (value ? [[name, String(value)]] : []));
-  return given.length ? `${path}${path.includes("?") ? "&" : "?"}${new URLSearchParams(given)}` : path;
+  return path && given.length ? `${path}${path.includes("?") ? "&" : "?"}${new URLSearchParams(given)}` : path;
 }

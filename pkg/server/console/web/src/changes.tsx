@@ -4,12 +4,13 @@ import { useEffect, useState } from "preact/hooks";
 import { call, type Options, serverTime, warningsOf, withQuery } from "./api";
 import { Action, Dialog } from "./dialog";
 import { count } from "./format";
-import { apiPath, daemonSets, deployments, type Kind, pods, replicaSets, statefulSets } from "./kinds";
-import { useCan, usePoll } from "./live";
+import { apiPath, daemonSets, deployments, type Kind, pods, statefulSets } from "./kinds";
+import { useCan } from "./live";
 import type { KubeObject, Workload } from "./types";
-import { Loaded, Notice, Prose } from "./ui";
+import { Notice, Prose } from "./ui";
 
 export const pausedLabel = "lite.internal/paused";
+export const restartedAt = "kubectl.kubernetes.io/restartedAt";
 
 interface Target<T = KubeObject> {
   kind: Kind;
@@ -20,7 +21,7 @@ const pathOf = ({ kind, object }: Target) => apiPath(kind, object.metadata.names
 const merge = (body: object): Options => ({ method: "PATCH", contentType: "application/merge-patch+json", body });
 const setPause = (target: Target, value: string | null) => call(pathOf(target), merge({ metadata: { labels: { [pausedLabel]: value } } }));
 
-function useMay(verb: string, { kind, object }: Target, subresource?: string) {
+export function useMay(verb: string, { kind, object }: Target, subresource?: string) {
   const { namespace, name } = object.metadata;
   return useCan({ verb, group: kind.group, resource: kind.resource, subresource, namespace, name });
 }
@@ -38,7 +39,7 @@ interface ChangeProps {
 }
 
 /** Tries the change as a dry run first, for the server to say whether a manifest would undo it. */
-function Change({ target, subresource, request, done, children, ...dialog }: ChangeProps) {
+export function Change({ target, subresource, request, done, children, ...dialog }: ChangeProps) {
   const path = pathOf(target) + (subresource ? `/${subresource}` : "");
   const asked = JSON.stringify(request);
   const [trial, setTrial] = useState<{ asked?: string; warnings: string[] }>({ warnings: [] });
@@ -62,7 +63,7 @@ function Change({ target, subresource, request, done, children, ...dialog }: Cha
     return undone && !pause ? `${done} Its file will put it back.` : done;
   };
   return (
-    <Dialog {...dialog} run={run} checking={trial.asked !== asked}>
+    <Dialog {...dialog} run={run} disabled={trial.asked !== asked}>
       {children}
       <div aria-live="polite" class="stack">
         {trial.warnings.map((warning) => (
@@ -81,15 +82,18 @@ function Change({ target, subresource, request, done, children, ...dialog }: Cha
   );
 }
 
-type DialogOf<T> = { target: Target<T>; close: () => void };
+export type DialogOf<T> = { target: Target<T>; close: () => void };
 
 function Restart({ target, close }: DialogOf<Workload>) {
   const [now] = useState(() => new Date(serverTime()).toISOString());
-  const { name } = target.object.metadata;
-  const request = merge({ spec: { template: { metadata: { annotations: { "kubectl.kubernetes.io/restartedAt": now } } } } });
+  const { metadata, spec } = target.object;
+  const { name } = metadata;
+  const request = merge({ spec: { template: { metadata: { annotations: { [restartedAt]: now } } } } });
   return (
     <Change {...{ target, close, request }} title={`Restart ${name}?`} verb="Restart" done={`Restarting ${name}.`}>
       <p>Its pods are replaced by new ones. What they hold outside their volumes is lost.</p>
+      {spec.paused && <Notice tone="wait">Its rollouts are paused, so that waits until they are resumed. Delete its pods instead.</Notice>}
+      {spec.updateStrategy?.type === "OnDelete" && <Notice tone="wait">It replaces only pods that are deleted, so delete them too.</Notice>}
     </Change>
   );
 }
@@ -111,42 +115,6 @@ function Scale({ target, close }: DialogOf<Workload>) {
   );
 }
 
-const revisionOf = (o: KubeObject) => Number(o.metadata.annotations?.["deployment.kubernetes.io/revision"] ?? 0);
-
-export const selectorOf = (w: Workload) =>
-  Object.entries(w.spec.selector?.matchLabels ?? {})
-    .map((label) => label.join("="))
-    .join(",");
-
-function RollBack({ target, close }: DialogOf<Workload>) {
-  const { metadata } = target.object;
-  const [current] = useState(revisionOf(target.object));
-  const path = withQuery(apiPath(replicaSets, metadata.namespace), { labelSelector: selectorOf(target.object) });
-  const sets = usePoll<{ items: Workload[] }>(path, 60);
-  const [previous] = (sets.data?.items ?? [])
-    .filter((set) => set.metadata.ownerReferences?.some((owner) => owner.uid === metadata.uid) && revisionOf(set) < current)
-    .sort((a, b) => revisionOf(b) - revisionOf(a));
-  const dialog = { close, title: `Roll ${metadata.name} back?`, verb: "Roll back" };
-  if (!previous?.spec.template) {
-    return (
-      <Dialog {...dialog} checking run={async () => ""}>
-        <Loaded live={sets}>{() => <p>No earlier version has been kept.</p>}</Loaded>
-      </Dialog>
-    );
-  }
-  const value = structuredClone(previous.spec.template);
-  delete value.metadata?.labels?.["pod-template-hash"];
-  const request = { method: "PATCH", contentType: "application/json-patch+json", body: [{ op: "replace", path: "/spec/template", value }] };
-  return (
-    <Change {...{ target, request }} {...dialog} done={`Rolling ${metadata.name} back.`}>
-      <p>
-        Its pods are replaced by those of revision {revisionOf(previous)}, which run{" "}
-        <code>{value.spec.containers.map((c) => c.image).join(", ")}</code>.
-      </p>
-    </Change>
-  );
-}
-
 export function WorkloadActions(target: Target<Workload>) {
   const [mayPatch, mayScale] = [useMay("patch", target), useMay("patch", target, "scale")];
   const is = (...kinds: Kind[]) => kinds.some((kind) => kind.id === target.kind.id);
@@ -157,9 +125,6 @@ export function WorkloadActions(target: Target<Workload>) {
       </Action>
       <Action label="Scale" allowed={mayScale && is(deployments, statefulSets)}>
         {(close) => <Scale {...{ target, close }} />}
-      </Action>
-      <Action label="Roll back" allowed={mayPatch && is(deployments) && revisionOf(target.object) > 1}>
-        {(close) => <RollBack {...{ target, close }} />}
       </Action>
     </>
   );
@@ -188,7 +153,7 @@ export function Resume(target: Target) {
     <Action label="Resume" allowed={useMay("patch", target)}>
       {(close) => (
         <Dialog title={`Resume ${name}?`} verb="Resume" {...{ run, close }}>
-          <p>lite applies its file again, which undoes the changes that were made by hand.</p>
+          <p>lite applies its file again, which undoes the changes that were made meanwhile.</p>
         </Dialog>
       )}
     </Action>

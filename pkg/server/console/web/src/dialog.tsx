@@ -10,10 +10,10 @@ import { Notice, Prose } from "./ui";
 const toast = signal("");
 let toastTimer: ReturnType<typeof setTimeout> | undefined;
 
-function announce(text: string) {
+export function announce(text: string) {
   toast.value = text;
   clearTimeout(toastTimer);
-  toastTimer = setTimeout(() => (toast.value = ""), 6000);
+  toastTimer = setTimeout(() => (toast.value = ""), 5000 + 60 * text.length);
 }
 
 export const Toast = () => (
@@ -31,11 +31,11 @@ interface DialogProps {
   run: () => Promise<string>;
   close: () => void;
   /** Holds the button back until the consequences are known. */
-  checking?: boolean;
+  disabled?: boolean;
   children?: ComponentChildren;
 }
 
-export function Dialog({ title, verb, danger, run, close, checking, children }: DialogProps) {
+export function Dialog({ title, verb, danger, run, close, disabled, children }: DialogProps) {
   const dialog = useRef<HTMLDialogElement>(null);
   const [busy, setBusy] = useState(false);
   const [failure, setFailure] = useState("");
@@ -49,7 +49,9 @@ export function Dialog({ title, verb, danger, run, close, checking, children }: 
       announce(await run());
       dialog.current?.close();
     } catch (error) {
-      setFailure(isAway(error) ? "The connection to the server broke." : capitalize((error as Error).message));
+      const why = isAway(error) ? "The connection to the server broke." : capitalize((error as Error).message);
+      // The user may have closed the dialog rather than wait.
+      dialog.current?.open ? setFailure(why) : announce(`That failed. ${why}`);
     }
     setBusy(false);
     refresh();
@@ -70,7 +72,7 @@ export function Dialog({ title, verb, danger, run, close, checking, children }: 
           <button type="button" onClick={() => dialog.current?.close()}>
             {busy ? "Close" : "Cancel"}
           </button>
-          <button type="submit" class={danger ? "danger" : "primary"} disabled={busy || checking}>
+          <button type="submit" class={danger ? "danger" : "primary"} disabled={busy || disabled}>
             {busy ? "Working…" : verb}
           </button>
         </div>

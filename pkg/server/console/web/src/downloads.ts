@@ -45,6 +45,8 @@ export async function takeBackup() {
   return (await receive(await call("/lite/backups", { method: "POST" }))).name;
 }
 
+export const uploadBackup = async () => receive(await call("/lite/backups/s3", { method: "POST" }));
+
 export async function downloadBackup() {
   const { name, encrypted, archive } = await receive(await call("/lite/backups/download", { method: "POST" }));
   return save(name || `lite-backup-${stamp()}.tar.gz${encrypted ? ".age" : ""}`, archive);

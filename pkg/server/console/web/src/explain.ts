@@ -63,8 +63,7 @@ export function explainPod(pod: Pod): Verdict {
   if (condition(pod, "Ready")?.status === "True") return { tone: "good", label: "Running" };
   const preparing = condition(pod, "Initialized")?.status === "False" && initContainerStatuses.find((c) => c.state?.running && !c.ready);
   if (preparing) return { tone: "wait", label: "Preparing", why: `It waits for its init container ${preparing.name} to finish.` };
-  if (phase === "Pending")
-    return { tone: "wait", label: "Starting", why: "It waits for an image, a volume or its network. See its events." };
+  if (phase === "Pending") return { tone: "wait", label: "Starting", why: "It waits for an image, a volume or its network." };
   const unready = containerStatuses.find((c) => !c.ready);
   const why = unready
     ? `The container ${unready.name} does not pass its readiness check, so it gets no traffic.`
@@ -73,7 +72,9 @@ export function explainPod(pod: Pod): Verdict {
 }
 
 export function explainWorkload(kind: string, w: Workload, pods: Pod[]): Verdict {
-  const verdicts = pods.filter((pod) => !pod.metadata.deletionTimestamp).map(explainPod);
+  // An evicted pod stays listed long after another has taken its place.
+  const current = pods.filter((pod) => !pod.metadata.deletionTimestamp && (kind === "Job" || pod.status.phase !== "Failed"));
+  const verdicts = current.map(explainPod);
   const worst = verdicts.find((v) => v.tone === "bad") ?? verdicts.find((v) => v.tone === "wait");
   if (w.spec.suspend) return { tone: "idle", label: "Suspended" };
   if (kind === "CronJob") return { tone: "idle", label: "Scheduled" };

@@ -1,7 +1,7 @@
 // Kinds, and the paths of their objects in the API and in the console.
 import { useMemo } from "preact/hooks";
 import { type Live, usePoll } from "./live";
-import type { Declared, Reference } from "./types";
+import type { Declared, Reference, Workload } from "./types";
 
 export interface Kind {
   /** Has the form Deployment.apps. */
@@ -40,6 +40,11 @@ export function apiPath(kind: Kind, namespace?: string, name?: string) {
   const scope = kind.namespaced && namespace ? `/namespaces/${encodeURIComponent(namespace)}` : "";
   return `${root}${scope}/${kind.resource}${name ? `/${encodeURIComponent(name)}` : ""}`;
 }
+
+export const selectorOf = (w: Workload) =>
+  Object.entries(w.spec.selector?.matchLabels ?? {})
+    .map((label) => label.join("="))
+    .join(",");
 
 export const pageOf = ({ kind, namespace, name }: Reference) =>
   `/objects/${[kind, namespace || "-", name].map(encodeURIComponent).join("/")}`;

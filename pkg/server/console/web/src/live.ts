@@ -2,6 +2,7 @@
 import { signal } from "@preact/signals";
 import { useEffect, useState } from "preact/hooks";
 import { ApiError, asError, call, json, linesOf, returns, sleep, withQuery } from "./api";
+import { session } from "./session";
 import type { Column, KubeObject, Row } from "./types";
 
 /** With neither field, it is loading. With both, the data is the last that was known. */
@@ -148,9 +149,11 @@ export type Access =
   | { verb: string; path: string }
   | { verb: string; group: string; resource: string; subresource?: string; namespace?: string; name?: string };
 
-/** Asks the API whether the user may do something. Until it answers, the user may not. */
+/** Asks the API whether the user may do something. Until it answers, the user may not, and a viewer never may. */
 export function useCan(access: Access | undefined): boolean {
-  const spec = access && ("path" in access ? { nonResourceAttributes: access } : { resourceAttributes: access });
+  const now = session.value;
+  const asks = access && !(now.state === "in" && now.readOnly);
+  const spec = !asks ? undefined : "path" in access ? { nonResourceAttributes: access } : { resourceAttributes: access };
   const { data } = useLive<boolean>(JSON.stringify(spec) ?? "", 0, async (show, signal) => {
     const options = { method: "POST", body: { spec }, signal };
     const review = await json<{ status: { allowed: boolean } }>("/apis/authorization.k8s.io/v1/selfsubjectaccessreviews", options);

@@ -1,7 +1,7 @@
 import { type ComponentChildren, render } from "preact";
-import { useErrorBoundary } from "preact/hooks";
+import { useEffect, useErrorBoundary } from "preact/hooks";
 import { Link, Route, Router, Switch, useLocation } from "wouter-preact";
-import { Action, Dialog, Toast } from "./dialog";
+import { Action, announce, Dialog, Toast } from "./dialog";
 import { Icon, type IconName } from "./icons";
 import { usePoll } from "./live";
 import { away, followSession, logOut, session, type User } from "./session";
@@ -65,7 +65,11 @@ function Guard({ children }: { children: ComponentChildren }) {
   );
 }
 
-function Shell({ user, readOnly }: User) {
+function Shell({ user, readOnly, linkRefused }: User & { linkRefused?: boolean }) {
+  // The link may have been for another user than this.
+  useEffect(() => {
+    if (linkRefused) announce(`That link no longer works. You are still logged in as ${user}.`);
+  }, [linkRefused, user]);
   const status = usePoll<Status>("/lite/status", 5);
   const metrics = useSampling(status);
   const [path] = useLocation();

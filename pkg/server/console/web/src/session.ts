@@ -6,7 +6,7 @@ export interface User {
   readOnly: boolean;
 }
 
-export type Session = { state: "unknown" } | { state: "out"; why?: string } | ({ state: "in" } & User);
+export type Session = { state: "unknown" } | { state: "out"; why?: string } | ({ state: "in"; linkRefused?: boolean } & User);
 
 export const session = signal<Session>({ state: "unknown" });
 
@@ -58,7 +58,7 @@ async function resume(code: string | undefined) {
   // A link that is opened twice finds the session that it began.
   const hadKey = localStorage.getItem(storageKey) !== null;
   const answer = hadKey ? await ask("GET") : undefined;
-  if (answer?.ok) session.value = { state: "in", ...((await answer.json()) as User) };
+  if (answer?.ok) session.value = { state: "in", linkRefused: !!refusal, ...((await answer.json()) as User) };
   else if (hadKey && !refusal) expire();
   else forget(refusal);
 }

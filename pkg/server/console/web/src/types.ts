@@ -64,6 +64,8 @@ export interface Workload extends KubeObject {
     replicas?: number;
     schedule?: string;
     suspend?: boolean;
+    paused?: boolean;
+    updateStrategy?: { type?: string };
     selector?: { matchLabels?: Record<string, string> };
     template?: { metadata?: Partial<Metadata>; spec: Pod["spec"] };
   };
@@ -152,8 +154,8 @@ export interface Status {
   manifests?: { files: number; objects: number; applied: number };
   memory?: { usedBytes: number; availableBytes?: number };
   disk?: { freeBytes: number; sizeBytes: number };
-  datastore?: { endpoint?: string; sizeBytes: number; loss?: string };
-  backups?: { count: number; last?: string; s3?: { last?: string } };
+  datastore?: { endpoint?: string; sizeBytes: number; walBytes: number; loss?: string };
+  backups?: { count: number; last?: string; s3?: { last?: string; sendingBytes?: number; error?: string } };
   certificates?: { name: string; expires?: string; problem?: string }[];
 }
 
@@ -193,6 +195,7 @@ export interface Manifests {
   files: ManifestFile[];
   held: (Declared & { file: string; message: string })[];
   paused: (Declared & { file: string; until?: string })[];
+  deleting: (Declared & { file: string; finalizers?: string[]; stuck: boolean })[];
   charts?: { namespace: string; name: string; state: string; message?: string; chart?: string; version?: string; revision?: number }[];
   sources?: Source[];
   errors?: string[];

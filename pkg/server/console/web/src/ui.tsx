@@ -7,7 +7,7 @@ import { type ApiError, serverTime } from "./api";
 import type { Tone, Verdict } from "./explain";
 import { capitalize, duration } from "./format";
 import { Icon, type IconName } from "./icons";
-import { apiPath, namespaces } from "./kinds";
+import { apiPath, type Kind, namespaces } from "./kinds";
 import { type Live, usePoll } from "./live";
 import { session } from "./session";
 import type { KubeObject } from "./types";
@@ -215,14 +215,32 @@ export function Toggle({ name, label }: { name: string; label: string }) {
   );
 }
 
-/** A user who may not list the namespaces types one in, and a service account starts in its own. */
-export function useNamespace(): [string, ComponentChildren] {
+/** Asks for nothing until the namespace is known. */
+export const listPath = (kind: Kind, namespace: string | undefined) => (namespace === undefined ? "" : apiPath(kind, namespace));
+
+/** What a user who may not list the namespaces has typed, for the next view. */
+const typedNamespace = signal("");
+
+/** Such a user types one in, and a service account starts in its own. The namespace is undefined until that is known. */
+export function useNamespace(): [string | undefined, ComponentChildren] {
   const [chosen, choose] = useQuery("namespace");
   const all = usePoll<{ items: KubeObject[] }>(apiPath(namespaces), 15);
-  if (all.error?.code === 403) {
+  // A failure to reach the server says nothing of the user's rights.
+  const forbidden = useRef(false);
+  forbidden.current = all.error?.code === 403 || (forbidden.current && !all.data);
+  if (forbidden.current) {
     const own = session.value.state === "in" ? /^system:serviceaccount:([^:]+):/.exec(session.value.user)?.[1] : undefined;
-    const value = chosen || own || "";
-    return [value, <input aria-label="Namespace" placeholder="Namespace" value={value} onChange={(e) => choose(e.currentTarget.value)} />];
+    const value = chosen || typedNamespace.value || own || "";
+    const change = (text: string) => {
+      typedNamespace.value = text;
+      choose(text);
+    };
+    // With a value in place of the default, every redrawing would wipe what is being typed.
+    const field = { key: value, defaultValue: value, autocapitalize: "none", spellcheck: false } as const;
+    return [
+      value,
+      <input aria-label="Namespace" placeholder="Namespace" {...field} onChange={(e) => change(e.currentTarget.value.trim())} />,
+    ];
   }
   const names = new Set([...(all.data?.items.map((item) => item.metadata.name) ?? []), chosen].filter(Boolean));
   const picker = (
@@ -233,5 +251,5 @@ export function useNamespace(): [string, ComponentChildren] {
       ))}
     </select>
   );
-  return [chosen, picker];
+  return [chosen || (all.data || all.error ? "" : undefined), picker];
 }

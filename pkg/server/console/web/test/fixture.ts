@@ -9,9 +9,9 @@ const dir = process.env.LITE_DATA_DIR;
 
 export const phone = { viewport: { width: 360, height: 740 }, isMobile: true, hasTouch: true };
 
-/** Runs a verb, which must succeed. */
+/** Runs a verb, which must succeed. It blocks Playwright's own timers, so it has one. */
 export const lite = (args: string, input?: string) =>
-  execFileSync(binary, args.split(" "), { input, encoding: "utf8", stdio: "pipe" }).trim();
+  execFileSync(binary, args.split(" "), { input, encoding: "utf8", stdio: "pipe", timeout: 150_000 }).trim();
 
 export const list = (...items: object[]) => JSON.stringify({ apiVersion: "v1", kind: "List", items });
 export const apply = (...items: object[]) => lite("kubectl apply -f -", list(...items));

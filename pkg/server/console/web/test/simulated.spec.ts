@@ -1,5 +1,8 @@
 import { execFileSync } from "node:child_process";
-import { mkdirSync, writeFileSync } from "node:fs";
+import { once } from "node:events";
+import { mkdirSync, rmSync, writeFileSync } from "node:fs";
+import { createServer } from "node:http";
+import type { AddressInfo } from "node:net";
 import { expect, type Page } from "@playwright/test";
 import {
   act,
@@ -60,6 +63,7 @@ test.beforeAll(() => {
   startServer(`${flags} --https-listen-port=0`);
   const involvedObject = { kind: "Pod", namespace: "default", name: "gone" };
   apply(
+    deployment("till"),
     deployment("hungry", { simulate: "oom" }),
     object("Secret", "login", { stringData: { password: "hunter2" } }),
     object("Event", "note", { involvedObject, reason: "Noted", message: markup }),
@@ -79,6 +83,9 @@ test("a link logs in once, and logging out ends the session on the server", asyn
   await second.goto(link);
   await expect(second.getByText("This link has expired or has been used")).toBeVisible();
   await expectAccessible(second);
+
+  await page.goto(link);
+  await expect(page.getByText("That link no longer works. You are still logged in as")).toBeVisible();
 
   const copy = await browser.newPage({ storageState: await context.storageState() });
   await copy.goto(page.url());
@@ -151,11 +158,41 @@ test("a workload is scaled by keyboard, against its file, and then restarted", a
   await act(page, "Restart");
   await expect(page.getByRole("link", { name: before })).toHaveCount(0);
   await pods.click();
+  await expect(page.getByRole("link", { name: "Open its Deployment" })).toBeVisible();
   await page.getByRole("button", { name: "Delete" }).click();
   await expect(page.getByRole("dialog").getByRole("button", { name: "Delete" })).toBeEnabled();
   expect(lite("kubectl get pods -l app=web -o name")).toContain(await page.getByRole("heading", { level: 1 }).innerText());
   await page.getByRole("dialog").getByRole("button", { name: "Delete" }).click();
   await expect(page.getByText("It does not exist, or no longer does.")).toBeVisible();
+});
+
+test("a rollback passes over a restart, and an evicted pod is no fault", async ({ page }) => {
+  const reach = (revision: number) =>
+    lite(
+      `kubectl wait deployment till --for=jsonpath={.metadata.annotations.deployment\\.kubernetes\\.io/revision}=${revision} --timeout=2m`,
+    );
+  reach(1);
+  apply(deployment("till", { simulate: "crash" }));
+  reach(2);
+  await page.goto(`${await logIn(page)}/objects/Deployment.apps/default/till`);
+  await act(page, "Restart");
+  await expect(page.getByRole("dialog")).toBeHidden();
+  reach(3);
+  await page.getByRole("button", { name: "Roll back" }).click();
+  await expect(page.getByRole("radio", { name: "Revision 1," })).toBeChecked();
+  await expect(page.getByRole("radio")).toHaveCount(1);
+  await page.getByRole("dialog").getByRole("button", { name: "Roll back" }).click();
+  await expect(page.getByText("1 of 1 ready")).toBeVisible();
+
+  const { name, uid } = JSON.parse(lite("kubectl get pods -l app=till -o json")).items[0].metadata;
+  const pod = `pod/${name}`;
+  lite(`kubectl annotate ${pod} --overwrite lite.internal/simulate=unready`);
+  await expect(page.getByText("0 of 1 ready")).toBeVisible();
+  apply(object("Event", "probe", { involvedObject: { namespace: "default", uid }, type: "Warning", message: "port 80 is shut" }));
+  await expect(page.getByText(/The last warning, .*: port 80 is shut/)).toBeVisible();
+  lite(`kubectl patch ${pod} --subresource=status -p {"status":{"phase":"Failed","reason":"Evicted","message":"full"}}`);
+  await expect(page.getByText("Evicted", { exact: true })).toBeVisible();
+  await expect(page.locator(".title")).toContainText("1 of 1 ready");
 });
 
 test("a source is synced", async ({ page }) => {
@@ -213,12 +250,25 @@ test("a token logs in with its own rights", async ({ page }) => {
   await expect(page.getByText("Scaled to 0", { exact: true })).toBeVisible();
   expect(replicasOf("hungry")).toBe("0");
   await visit(page, "Overview");
-  await expect(page.getByText("You may not see this")).toBeVisible();
+  await page.getByRole("link", { name: "See your workloads" }).click();
+  await expect(page.getByRole("link", { name: "web" })).toBeVisible();
+  // What is being typed outlasts a redrawing, and then holds for the next view.
+  await page.getByLabel("Namespace").fill("other");
+  apply(deployment("news"));
+  await expect(page.getByRole("link", { name: "news" })).toBeVisible();
+  await page.keyboard.press("Enter");
+  await visit(page, "Events");
+  await expect(page.getByText(/cannot list resource "events" .* namespace "other"/)).toBeVisible();
   expect(lite("console --log-out-all")).toMatch(/^ended \d+ session/);
   await expect(page.getByText("Your session has ended.")).toBeVisible();
 });
 
-test("the page outlasts a killed server, until the console is disabled", async ({ page }) => {
+test("the page outlasts a power cut, until the console is disabled", async ({ page }) => {
+  const storage = createServer((_, answer) => answer.writeHead(403).end()).unref();
+  await once(storage.listen(0, "127.0.0.1"), "listening");
+  const endpoint = `127.0.0.1:${(storage.address() as AddressInfo).port}`;
+  const recipient = "--backup-recipient=age134evuactf465cczgrvtwrwl93sjcs0s7h47j3qn6n76g5lwjldzss5xqwx";
+  const s3 = `--etcd-s3-bucket=site --etcd-s3-endpoint=${endpoint} --etcd-s3-insecure --etcd-s3-access-key=a --etcd-s3-secret-key=b`;
   const url = await logIn(page);
   const again = `${flags} --https-listen-port=${new URL(url).port}`;
   await visit(page, "Workloads");
@@ -226,10 +276,19 @@ test("the page outlasts a killed server, until the console is disabled", async (
   await killServer();
   await expect(page.getByText("The server is away.")).toBeVisible();
   await expect(page.getByRole("link", { name: "web" })).toBeVisible();
-  startServer(again);
+  rmSync(`${process.env.LITE_DATA_DIR}/db/state.db-wal`);
+  startServer(`${again} ${recipient} ${s3}`);
   apply(deployment("later"));
   await expect(page.getByRole("link", { name: "later" })).toBeVisible();
   await expect(page.getByText("The server is away.")).toBeHidden();
+
+  await visit(page, "Overview");
+  await expect(page.getByText(/writes were lost/i)).toBeVisible();
+  await act(page, "Acknowledge the loss", "Acknowledge");
+  await expect(page.getByText(/writes were lost/i)).toBeHidden();
+  await act(page, "Send one to S3", "Send");
+  await expect(page.getByRole("dialog").getByRole("alert")).toBeVisible();
+  await expect(page.getByText("None yet. The last try failed.")).toBeVisible();
 
   await killServer();
   startServer(`${again} --disable=console`);

@@ -4,7 +4,7 @@ import { Icon } from "../icons";
 import { apiPath, ingresses, type Kind, nodes, pageOf, services } from "../kinds";
 import { useList } from "../live";
 import type { Ingress, KubeObject, Node, Service } from "../types";
-import { Card, Item, List, Loaded, Page, Search, useNamespace, useQuery } from "../ui";
+import { Card, Item, List, Loaded, listPath, Page, Search, useNamespace, useQuery } from "../ui";
 
 /** Without a scheme, it is nothing that a browser can open. */
 interface Address {
@@ -40,9 +40,9 @@ function ofService(service: Service, node: string): Address[] {
   return all.filter(({ text }, i) => text !== all[i - 1]?.text);
 }
 
-function Section<T extends KubeObject>(props: { title: string; kind: Kind; namespace: string; addressesOf: (object: T) => Address[] }) {
+function Section<T extends KubeObject>(props: { title: string; kind: Kind; namespace?: string; addressesOf: (object: T) => Address[] }) {
   const { title, kind, addressesOf } = props;
-  const live = useList<T>(apiPath(kind, props.namespace));
+  const live = useList<T>(listPath(kind, props.namespace));
   const [text] = useQuery("q");
   const rowsOf = (items: T[]) =>
     items

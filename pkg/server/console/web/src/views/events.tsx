@@ -3,10 +3,14 @@ import { withQuery } from "../api";
 import { matches } from "../format";
 import { apiPath, events, groupOf, type Kind, kindID, pageOf } from "../kinds";
 import { useList } from "../live";
-import type { KubeEvent, Metadata } from "../types";
-import { Card, Item, List, Loaded, Page, Search, Toggle, useNamespace, useQuery, When } from "../ui";
+import type { KubeEvent, Metadata, Pod } from "../types";
+import { Card, Item, List, Loaded, listPath, Page, Search, Toggle, useNamespace, useQuery, When } from "../ui";
 
 const timeOf = (e: KubeEvent) => e.series?.lastObservedTime ?? e.lastTimestamp ?? e.eventTime ?? e.metadata.creationTimestamp ?? "";
+
+// Times have whole seconds, and within one, the order of the writes is the best there is.
+const newestFirst = (a: KubeEvent, b: KubeEvent) =>
+  timeOf(b).slice(0, 19).localeCompare(timeOf(a).slice(0, 19)) || Number(b.metadata.resourceVersion) - Number(a.metadata.resourceVersion);
 
 function EventList({ items, named, empty }: { items: KubeEvent[]; named?: boolean; empty: string }) {
   const row = (event: KubeEvent) => {
@@ -27,11 +31,8 @@ function EventList({ items, named, empty }: { items: KubeEvent[]; named?: boolea
       </Item>
     );
   };
-  // Times have whole seconds, and within one, the order of the writes is the best there is.
-  const version = (e: KubeEvent) => Number(e.metadata.resourceVersion);
-  const newestFirst = items.toSorted((a, b) => timeOf(b).slice(0, 19).localeCompare(timeOf(a).slice(0, 19)) || version(b) - version(a));
   return (
-    <List items={newestFirst} empty={empty}>
+    <List items={items.toSorted(newestFirst)} empty={empty}>
       {row}
     </List>
   );
@@ -48,10 +49,21 @@ export function EventsOf({ kind, metadata }: { kind: Kind; metadata: Metadata })
   );
 }
 
+/** Only an event says which volume a pod waits for, or how its probe fails. */
+export function LastWarning({ pod: { metadata } }: { pod: Pod }) {
+  const fieldSelector = `involvedObject.uid=${metadata.uid},type=Warning`;
+  const [last] = useList<KubeEvent>(withQuery(apiPath(events, metadata.namespace), { fieldSelector })).data?.toSorted(newestFirst) ?? [];
+  return last ? (
+    <p>
+      The last warning, <When time={timeOf(last)} />: {last.message}
+    </p>
+  ) : null;
+}
+
 export function AllEvents() {
   const [namespace, picker] = useNamespace();
   const [[text], [warnings]] = [useQuery("q"), useQuery("warnings")];
-  const live = useList<KubeEvent>(withQuery(apiPath(events, namespace), { fieldSelector: warnings && "type=Warning" }));
+  const live = useList<KubeEvent>(withQuery(listPath(events, namespace), { fieldSelector: warnings && "type=Warning" }));
   const found = (e: KubeEvent) => matches(text, e.reason, e.message, e.involvedObject.kind, e.involvedObject.name);
   return (
     <Page title="Events">

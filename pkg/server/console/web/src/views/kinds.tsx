@@ -1,10 +1,10 @@
 // Any kind of object, in the columns that the server chooses.
 import { Link } from "wouter-preact";
 import { compare, count, matches } from "../format";
-import { apiPath, type Kind, pageOf, useKind, useKinds } from "../kinds";
+import { type Kind, pageOf, useKind, useKinds } from "../kinds";
 import { useTable } from "../live";
 import type { Column, Row } from "../types";
-import { Card, Empty, Loaded, Page, Search, Toggle, useFirst, useNamespace, useQuery, When } from "../ui";
+import { Card, Empty, Loaded, listPath, Page, Search, Toggle, useFirst, useNamespace, useQuery, When } from "../ui";
 
 // Those that people look for most come first, then the custom ones, and then the rest of Kubernetes'.
 const rank = (group: string) => (["", "apps", "batch", "networking.k8s.io"].includes(group) ? 0 : /^[^.]*$|\.k8s\.io$/.test(group) ? 2 : 1);
@@ -90,7 +90,7 @@ function Table({ kind, rows, columns, namespaced }: { kind: Kind; rows: Row[]; c
 
 function Objects({ kind }: { kind: Kind }) {
   const [namespace, picker] = useNamespace();
-  const table = useTable(apiPath(kind, namespace));
+  const table = useTable(listPath(kind, namespace));
   return (
     <>
       <div class="toolbar">

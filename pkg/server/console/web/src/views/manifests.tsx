@@ -95,7 +95,7 @@ function Prune({ close }: { close: () => void }) {
       danger
       close={close}
       run={run}
-      checking={!trial.data?.deleted?.length && !trial.data?.reverted?.length}
+      disabled={!trial.data?.deleted?.length && !trial.data?.reverted?.length}
     >
       <Loaded live={trial}>
         {({ deleted, reverted }) => (
@@ -119,7 +119,7 @@ function Files({ files, title }: { files: ManifestFile[]; title: string }) {
             key={file.path}
             title={file.path}
             href={filePage(file.directory, file.path)}
-            detail={`${file.applied} of ${count(file.objects, "object")} applied`}
+            detail={file.objects > 0 && `${file.applied} of ${count(file.objects, "object")} applied`}
             verdict={verdictOf(file.state)}
           >
             <Errors file={file} />
@@ -130,7 +130,7 @@ function Files({ files, title }: { files: ManifestFile[]; title: string }) {
   );
 }
 
-function Report({ directories, files, held, paused, charts = [], sources = [], errors = [] }: Manifests) {
+function Report({ directories, files, held, paused, deleting, charts = [], sources = [], errors = [] }: Manifests) {
   const [text] = useQuery("q");
   const mayPrune = useCan(held.length ? { verb: "post", path: prunePath } : undefined);
   const prune = (
@@ -169,6 +169,16 @@ function Report({ directories, files, held, paused, charts = [], sources = [], e
         <Card title="Paused">
           <List items={paused} empty="">
             {(object) => declared(object, verdictOf("paused", `${object.file} does not apply to it for now.`))}
+          </List>
+        </Card>
+      )}
+      {deleting.length > 0 && (
+        <Card title="Being deleted">
+          <List items={deleting} empty="">
+            {({ finalizers, stuck, ...object }) => {
+              const why = finalizers && `It waits for the finalizers ${finalizers.join(", ")}.`;
+              return declared(object, stuck ? { tone: "bad", label: "Stuck", why } : verdictOf("deleting", why));
+            }}
           </List>
         </Card>
       )}

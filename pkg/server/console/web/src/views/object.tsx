@@ -1,15 +1,29 @@
 // One object of any kind, with more to show and to do for pods and workloads.
 import { Link } from "wouter-preact";
 import { withQuery } from "../api";
-import { DeletePod, pausedLabel, Resume, selectorOf, WorkloadActions } from "../changes";
+import { DeletePod, pausedLabel, Resume, WorkloadActions } from "../changes";
 import { containersOf, explainContainer, explainNode, explainPod, explainWorkload, ownerOf, restartsOf, type Verdict } from "../explain";
 import { count } from "../format";
 import { Icon } from "../icons";
-import { apiPath, cronJobs, groupOf, type Kind, kindID, nodes, pageOf, pods, useKind, workloadKinds } from "../kinds";
+import {
+  apiPath,
+  cronJobs,
+  deployments,
+  groupOf,
+  type Kind,
+  kindID,
+  nodes,
+  pageOf,
+  pods,
+  selectorOf,
+  useKind,
+  workloadKinds,
+} from "../kinds";
 import { type Live, useList, usePoll } from "../live";
+import { RollBack } from "../rollback";
 import type { ContainerStatus, KubeObject, Node, Pod, Reference, Secret, Workload } from "../types";
 import { Badge, Card, Empty, Facts, Item, List, Loaded, Notice, Page, When } from "../ui";
-import { EventsOf } from "./events";
+import { EventsOf, LastWarning } from "./events";
 import { NoSuchKind } from "./kinds";
 import { Logs } from "./logs";
 import { filePage } from "./manifests";
@@ -87,21 +101,20 @@ const Containers = ({ pod }: { pod: Pod }) => (
   </Card>
 );
 
+function ownerLink(object: KubeObject) {
+  const { namespace, ownerReferences = [] } = object.metadata;
+  const owner = ownerReferences.find((o) => o.controller) ?? ownerReferences[0];
+  if (!owner) return undefined;
+  const [kind = owner.kind, , name = owner.name] = ownerOf(object)?.split("/") ?? [];
+  return { kind, name, href: pageOf({ kind: kindID(kind, groupOf(owner.apiVersion)), namespace, name }) };
+}
+
 function Details({ kind, object }: { kind: Kind; object: KubeObject }) {
-  const {
-    namespace,
-    creationTimestamp,
-    deletionTimestamp,
-    finalizers,
-    ownerReferences = [],
-    labels = {},
-    annotations = {},
-  } = object.metadata;
+  const { namespace, creationTimestamp, deletionTimestamp, finalizers, labels = {}, annotations = {} } = object.metadata;
   const pod = kind.id === pods.id ? (object as Pod) : undefined;
   const spec = isWorkload(kind) ? (object as Workload).spec : undefined;
   const [directory, file] = [annotations["lite.internal/directory"], annotations["lite.internal/file"]];
-  const [owner] = ownerReferences;
-  const [ownerKind = owner?.kind, , ownerName = owner?.name ?? ""] = ownerOf(object)?.split("/") ?? [];
+  const owner = ownerLink(object);
   const node = pod?.spec.nodeName;
   return (
     <Card title="Details">
@@ -110,11 +123,7 @@ function Details({ kind, object }: { kind: Kind; object: KubeObject }) {
           Namespace: namespace,
           Created: creationTimestamp && <When time={creationTimestamp} />,
           "Deletion waits for": deletionTimestamp && finalizers?.join(", "),
-          "Belongs to": ownerKind && (
-            <Link href={pageOf({ kind: kindID(ownerKind, groupOf(owner?.apiVersion)), namespace, name: ownerName })}>
-              {ownerKind} {ownerName}
-            </Link>
-          ),
+          "Belongs to": owner && <Link href={owner.href}>{`${owner.kind} ${owner.name}`}</Link>,
           "Declared in": directory && file && <Link href={filePage(directory, file)}>{file}</Link>,
           Images: spec?.template?.spec.containers.map((c) => c.image).join(", "),
           Schedule: spec?.schedule,
@@ -163,9 +172,11 @@ function Summary({ kind, object, own }: { kind: Kind; object: KubeObject; own?: 
 function Diagnosis({ verdict, suspects }: { verdict: Verdict; suspects: Pod[] }) {
   const hasRun = (c: ContainerStatus) => explainContainer(c) && (c.state?.terminated || c.lastState?.terminated);
   const crashed = suspects.find((pod) => containersOf(pod).some(hasRun));
+  const stuck = suspects.find((pod) => /^(Starting|Not ready)$/.test(explainPod(pod).label));
   return (
     <Notice tone={verdict.tone}>
       <p>{verdict.why}</p>
+      {stuck && verdict.tone === "wait" && <LastWarning pod={stuck} />}
       {crashed && (
         <Link class="button" href={`${podPage(crashed)}/logs`}>
           Read the log
@@ -195,10 +206,21 @@ export function ObjectPage({ reference, tab = "" }: { reference: Reference; tab?
       )}
     </>
   );
-  const actions =
-    kind &&
-    object &&
-    (isPod ? <DeletePod object={object} /> : isWorkload(kind) && <WorkloadActions kind={kind} object={object as Workload} />);
+  // A problem leads to a pod, but what mends it is on the page of the pod's workload.
+  const owner = isPod && object && ownerLink(object);
+  const actions = kind && object && (
+    <>
+      {owner && (
+        <Link class="button" href={owner.href}>
+          Open its {owner.kind}
+          <Icon name="next" />
+        </Link>
+      )}
+      {isPod && <DeletePod object={object} />}
+      {isWorkload(kind) && <WorkloadActions kind={kind} object={object as Workload} />}
+      {kind.id === deployments.id && <RollBack object={object as Workload} />}
+    </>
+  );
   const body = (kind: Kind, object: KubeObject) => (
     <>
       {verdict?.why && tab === "" && <Diagnosis verdict={verdict} suspects={isPod ? [object as Pod] : (own?.data ?? [])} />}

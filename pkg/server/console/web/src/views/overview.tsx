@@ -1,7 +1,7 @@
 import { Link } from "wouter-preact";
 import { call } from "../api";
 import { Action, Dialog } from "../dialog";
-import { download, downloadBackup, stamp, takeBackup } from "../downloads";
+import { download, downloadBackup, stamp, takeBackup, uploadBackup } from "../downloads";
 import { explainNode, type Tone } from "../explain";
 import { bytes, compare, count, duration, quantity } from "../format";
 import { Icon } from "../icons";
@@ -9,7 +9,7 @@ import { apiPath, kindID, nodes, pageOf, workloadKinds } from "../kinds";
 import { type Live, useCan, useList } from "../live";
 import { away } from "../session";
 import type { Node, NodeMetrics, Status } from "../types";
-import { Card, Facts, Item, List, Loaded, Page, Prose, When } from "../ui";
+import { Card, Empty, Facts, Item, List, Loaded, Page, Prose, When } from "../ui";
 import { Plot } from "./plot";
 
 /** Where to go to mend a problem. */
@@ -121,28 +121,47 @@ function Backups({ status }: { status: Status }) {
   const mayTake = useCan({ verb: "post", path: "/lite/backups" });
   const mayDownload = useCan({ verb: "post", path: "/lite/backups/download" });
   const { backups } = status;
+  const mayUpload = useCan(backups?.s3 && { verb: "post", path: "/lite/backups/s3" });
+  const upload = () => uploadBackup().then(() => "The backup is in S3.");
   const last = (time?: string) => (time ? <When time={time} /> : "None yet");
   return (
     <Card title="Backups">
       <Facts
         facts={{
           Last: last(backups?.last),
-          "Last in S3": backups?.s3 && last(backups.s3.last),
           Kept: backups?.count ? String(backups.count) : "",
+          "Last in S3": backups?.s3 && (
+            <>
+              {last(backups.s3.last)}
+              {backups.s3.sendingBytes
+                ? `. Sending one, ${bytes(backups.s3.sendingBytes)} so far.`
+                : backups.s3.error && ". The last try failed."}
+            </>
+          ),
         }}
       />
       <div class="actions foot">
         <Action label="Take a backup" allowed={mayTake}>
           {(close) => (
             <Dialog title="Take a backup?" verb="Take it" close={close} run={async () => `Took the backup ${await takeBackup()}.`}>
-              <p>It goes in the backup directory on the server, which keeps running.</p>
+              <p>It goes in the backup directory on the server, which keeps running. It holds no volumes.</p>
+            </Dialog>
+          )}
+        </Action>
+        <Action label="Send one to S3" allowed={mayUpload}>
+          {(close) => (
+            <Dialog title="Send a backup to S3?" verb="Send" close={close} run={upload}>
+              <p>It holds what the scheduled ones there do. Keep this tab open until it has arrived.</p>
             </Dialog>
           )}
         </Action>
         <Action label="Download a backup" allowed={mayDownload}>
           {(close) => (
             <Dialog title="Download a backup?" verb="Download" close={close} run={async () => `Saved ${await downloadBackup()}.`}>
-              <p>It is taken now, and holds the cluster's keys and Secrets. Whoever can read it is the cluster's administrator.</p>
+              <p>
+                It is taken now, and holds the cluster's keys and Secrets, but no volumes. Whoever can read it is the cluster's
+                administrator.
+              </p>
             </Dialog>
           )}
         </Action>
@@ -184,7 +203,7 @@ function Server({ version, kubernetesVersion, uptimeSeconds = 0, pods, manifests
           Kubernetes: kubernetesVersion,
           "Up for": duration(1000 * uptimeSeconds),
           Memory: memory && bytes(memory.usedBytes),
-          Datastore: datastore && [datastore.endpoint, bytes(datastore.sizeBytes)].filter(Boolean).join(", "),
+          Datastore: datastore && [datastore.endpoint, bytes(datastore.sizeBytes + datastore.walBytes)].filter(Boolean).join(", "),
         }}
       />
     </Card>
@@ -217,6 +236,15 @@ function Actions({ loss }: { loss?: string }) {
 
 export function Overview({ status, metrics }: { status: Live<Status>; metrics: NodeMetrics[] }) {
   const all = useList<Node>(apiPath(nodes));
+  if (status.error?.code === 403) {
+    return (
+      <Page title="Overview">
+        <Empty icon="lock" title="You may not see the state of the whole site.">
+          <Link href="/workloads">See your workloads</Link>
+        </Empty>
+      </Page>
+    );
+  }
   return (
     <Page title="Overview" actions={<Actions loss={status.data?.datastore?.loss} />}>
       <Loaded live={status}>

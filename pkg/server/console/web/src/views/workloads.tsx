@@ -1,10 +1,10 @@
 import { useMemo } from "preact/hooks";
 import { explainPod, explainWorkload, ownerOf, tones, type Verdict } from "../explain";
 import { compare, count, matches } from "../format";
-import { apiPath, cronJobs, daemonSets, deployments, jobs, type Kind, pageOf, pods, statefulSets } from "../kinds";
+import { cronJobs, daemonSets, deployments, jobs, type Kind, pageOf, pods, statefulSets } from "../kinds";
 import { useList } from "../live";
 import type { Metadata, Pod, Workload } from "../types";
-import { Card, Empty, Item, List, Loaded, Notice, Page, Search, Toggle, useFirst, useNamespace, useQuery } from "../ui";
+import { Card, Empty, Item, List, Loaded, listPath, Notice, Page, Search, Toggle, useFirst, useNamespace, useQuery } from "../ui";
 
 interface Entry {
   kind: Kind;
@@ -105,9 +105,9 @@ const kinds = [deployments, statefulSets, daemonSets, jobs, cronJobs];
 export function Workloads() {
   const [namespace, picker] = useNamespace();
   const [[text], [unwell]] = [useQuery("q"), useQuery("unwell")];
-  const all = useList<Pod>(apiPath(pods, namespace));
+  const all = useList<Pod>(listPath(pods, namespace));
   // biome-ignore lint/correctness/useHookAtTopLevel: the kinds never change
-  const lists = kinds.map((kind) => ({ kind, ...useList<Workload>(apiPath(kind, namespace)) }));
+  const lists = kinds.map((kind) => ({ kind, ...useList<Workload>(listPath(kind, namespace)) }));
   const settled = lists.every((list) => list.data || list.error?.code);
   // biome-ignore lint/correctness/useExhaustiveDependencies: only the lists' data matters
   const entries = useMemo(() => {
