@@ -7,17 +7,14 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
-	"os"
 	"path/filepath"
 
 	"filippo.io/age"
 	"golang.org/x/sys/unix"
 
-	"github.com/lite/lite/pkg/atomicfile"
+	"github.com/lite/lite/pkg/agekey"
 	"github.com/lite/lite/pkg/datadir"
 	"github.com/lite/lite/pkg/hostfs"
-	"github.com/lite/lite/pkg/yamltext"
 )
 
 // Suffix ends the name of an archive, and EncryptedSuffix follows it if that is encrypted.
@@ -29,36 +26,14 @@ const (
 // ownKeyFile holds the key with which a server reads its own archives in a backup directory elsewhere.
 func ownKeyFile(dir datadir.Dir) string { return filepath.Join(dir.PKI(), "backup.key") }
 
-// ReadIdentities reads a file that age-keygen wrote.
-func ReadIdentities(file string) ([]age.Identity, error) {
-	f, err := os.Open(file)
-	if err != nil {
-		return nil, err
-	}
-	defer func() { _ = f.Close() }()
-	identities, err := age.ParseIdentities(yamltext.NewReader(f))
-	if err != nil {
-		// The library's error may quote the file.
-		return nil, fmt.Errorf("%s holds no age key: give the file that `age-keygen` wrote", file)
-	}
-	return identities, nil
-}
-
 // OwnIdentities is empty unless the server has encrypted an archive in its backup directory.
 func OwnIdentities(dir datadir.Dir) []age.Identity {
-	identities, _ := ReadIdentities(ownKeyFile(dir)) // the archive then says that it needs a key
+	identities, _ := agekey.Read(ownKeyFile(dir)) // the archive then says that it needs a key
 	return identities
 }
 
 func ownRecipient(dir datadir.Dir) (age.Recipient, error) {
-	if _, err := os.Lstat(ownKeyFile(dir)); errors.Is(err, fs.ErrNotExist) {
-		key, err := age.GenerateX25519Identity()
-		if err != nil {
-			return nil, err
-		}
-		return key.Recipient(), atomicfile.Write(ownKeyFile(dir), []byte(key.String()+"\n"), 0o600)
-	}
-	identities, err := ReadIdentities(ownKeyFile(dir))
+	identities, err := agekey.ReadOrMake(ownKeyFile(dir))
 	if err != nil {
 		return nil, err
 	}

@@ -3,9 +3,7 @@ package bundle
 import (
 	"bufio"
 	"context"
-	"encoding/base64"
 	"encoding/hex"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -15,6 +13,8 @@ import (
 	"strings"
 
 	"github.com/opencontainers/go-digest"
+
+	"github.com/lite/lite/pkg/signing"
 )
 
 // SignatureSuffix makes the name of an archive's signature from the archive's.
@@ -86,7 +86,7 @@ func (a *archive) Close() {
 
 func (a *archive) content() io.Reader { return io.NewSectionReader(a.copy, 0, MaxPacked) }
 
-func (a *archive) Describe(ctx context.Context, keys Keys) (Info, error) {
+func (a *archive) Describe(ctx context.Context, keys signing.Keys) (Info, error) {
 	signedBy, err := a.verify(ctx, keys)
 	if err == nil && a.copy == nil {
 		err = a.fetch(ctx)
@@ -112,7 +112,7 @@ func (a *archive) fetch(ctx context.Context) error {
 	return err
 }
 
-func (a *archive) verify(ctx context.Context, keys Keys) (string, error) {
+func (a *archive) verify(ctx context.Context, keys signing.Keys) (string, error) {
 	if len(keys) == 0 {
 		return "", nil
 	}
@@ -123,7 +123,7 @@ func (a *archive) verify(ctx context.Context, keys Keys) (string, error) {
 		return "", fmt.Errorf("its signature: %w", err)
 	}
 	sum, _ := hex.DecodeString(a.digest.Encoded()) // read made it
-	if id := keys.signer(sum, blobSignature(text)); id != "" {
+	if id := keys.Verify(sum, signing.Decode(text)); id != "" {
 		return id, nil
 	}
 	return "", errWrongSignature
@@ -131,18 +131,5 @@ func (a *archive) verify(ctx context.Context, keys Keys) (string, error) {
 
 var errWrongSignature = Unverified{errors.New("its signature does not verify with manifests-public-key: " +
 	"it was changed after it was signed, or another key signed it")}
-
-// blobSignature takes base64, or what the option --bundle of cosign 2 or 3 writes.
-func blobSignature(text []byte) []byte {
-	var bundle struct {
-		Base64Signature  []byte
-		MessageSignature struct{ Signature []byte }
-	}
-	if json.Unmarshal(text, &bundle) == nil {
-		return append(bundle.Base64Signature, bundle.MessageSignature.Signature...)
-	}
-	signature, _ := base64.StdEncoding.DecodeString(strings.TrimSpace(string(text))) // what is left does not verify
-	return signature
-}
 
 func (a *archive) Unpack(_ context.Context, dir string) error { return Unpack(a.content(), dir) }

@@ -6,12 +6,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"net/url"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/lite/lite/pkg/oci/registries"
+	"github.com/lite/lite/pkg/signing"
 )
 
 // The limits of a bundle.
@@ -49,11 +51,16 @@ type Origin interface {
 	Poll(ctx context.Context, fresh bool) (Offer, error)
 }
 
+// Keeper is an Origin that may still have the bundles that it offered before.
+type Keeper interface {
+	Recall(digest string) (Offer, error)
+}
+
 // Offer is a bundle of which only the digest may have been fetched.
 type Offer interface {
 	Digest() string
 	// Describe verifies the signature, if there are keys, before it believes anything.
-	Describe(context.Context, Keys) (Info, error)
+	Describe(context.Context, signing.Keys) (Info, error)
 	// Unpack follows Describe, and fills an empty directory.
 	Unpack(ctx context.Context, dir string) error
 	Close()
@@ -94,6 +101,17 @@ func IsRefusal(err error) bool { return errors.As(err, new(Refusal)) }
 
 // Unverified is a signature that is missing or wrong. The right one may yet follow the bundle.
 type Unverified struct{ error }
+
+// withRemedy goes by the text, as that is all that is left of what several mirrors have said.
+func withRemedy(err error) error {
+	switch text := fmt.Sprint(err); {
+	case strings.Contains(text, "unknown authority"):
+		return fmt.Errorf("%w: give its CA as ca_file in registries.yaml", err)
+	case strings.Contains(text, registries.Answer{Code: http.StatusUnauthorized}.Error()):
+		return fmt.Errorf("%w: check its password in registries.yaml", err)
+	}
+	return err
+}
 
 var errTooLarge = Refusef("it is larger than the %d MiB that a bundle may have", MaxPacked>>20)
 

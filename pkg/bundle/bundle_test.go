@@ -8,6 +8,7 @@ import (
 	"crypto/ecdsa"
 	"crypto/elliptic"
 	"crypto/rand"
+	"crypto/x509"
 	"encoding/json"
 	"encoding/pem"
 	"fmt"
@@ -29,6 +30,7 @@ import (
 	"github.com/opencontainers/go-digest"
 
 	"github.com/lite/lite/pkg/oci/registries"
+	"github.com/lite/lite/pkg/signing"
 )
 
 func must[T any](value T, err error) T {
@@ -38,9 +40,13 @@ func must[T any](value T, err error) T {
 	return value
 }
 
-func newKey(id string) (*Signer, Keys) {
+func newKey(t *testing.T) (*signing.Signer, signing.Keys) {
 	key := must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))
-	return &Signer{key}, Keys{{id, &key.PublicKey}}
+	dir := writeFiles(t, map[string]string{
+		"key": string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: must(x509.MarshalPKCS8PrivateKey(key))})),
+		"pub": string(pem.EncodeToMemory(&pem.Block{Type: "PUBLIC KEY", Bytes: must(x509.MarshalPKIXPublicKey(key.Public()))})),
+	})
+	return must(signing.ReadSigner(dir+"/key", nil)), must(signing.ReadKeys([]string{dir + "/pub"}))
 }
 
 func writeFiles(t *testing.T, files map[string]string) string {
@@ -64,7 +70,7 @@ func pack(t *testing.T, text string) []byte {
 }
 
 // fetch returns the text of the file that pack has packed.
-func fetch(t *testing.T, origin Origin, keys Keys) (Info, string, error) {
+func fetch(t *testing.T, origin Origin, keys signing.Keys) (Info, string, error) {
 	offer, err := origin.Poll(t.Context(), false)
 	if err != nil {
 		return Info{}, "", err
@@ -183,8 +189,8 @@ func cut(content []byte) func(http.ResponseWriter) {
 func TestARegistry(t *testing.T) {
 	s := serve(t, memory.New(memory.Logger(log.New(io.Discard, "", 0))))
 	address := "oci://" + s.Listener.Addr().String() + "/site:stable"
-	signer, keys := newKey("ours")
-	_, others := newKey("other")
+	signer, keys := newKey(t)
+	_, others := newKey(t)
 	packed, to := pack(t, "one"), must(NewDestination(address, registries.Source{}, false))
 	origin := must(NewOrigin(address, Options{PlainHTTP: true}))
 	_, _, err := fetch(t, origin, keys)
@@ -197,7 +203,7 @@ func TestARegistry(t *testing.T) {
 	wantError(t, "unsigned plain HTTP", err, "only signed bundles over plain HTTP", false)
 
 	want := testInfo
-	want.Digest, want.SignedBy = must(to.Put(t.Context(), packed, testInfo, signer)), "ours"
+	want.Digest, want.SignedBy = must(to.Put(t.Context(), packed, testInfo, signer)), keys[0].ID
 	if info, text, err := fetch(t, origin, append(others, keys...)); err != nil || text != "one" || info != want {
 		t.Errorf("got %+v, %q, %v", info, text, err)
 	}
@@ -211,7 +217,7 @@ func TestARegistry(t *testing.T) {
 	_, _, err = fetch(t, origin, others)
 	wantError(t, "another key", err, "does not verify", false)
 
-	layer := fmt.Sprintf("%x", sumOf(packed))
+	layer := fmt.Sprintf("%x", signing.Sum(packed))
 	s.answer(layer, cut(packed))
 	_, _, err = fetch(t, origin, keys)
 	wantError(t, "cut", err, "broke off", false)
@@ -230,12 +236,41 @@ func TestARegistry(t *testing.T) {
 	s.answer(SignatureSuffix, func(w http.ResponseWriter) { _, _ = w.Write(signature) })
 	_, _, err = fetch(t, origin, keys)
 	wantError(t, "another's signature", err, "does not verify", false)
+
+	s.instead.Store(nil)
+	earlier := must(origin.(Keeper).Recall(want.Digest))
+	defer earlier.Close()
+	if info, err := earlier.Describe(t.Context(), keys); info != want {
+		t.Errorf("after the tag has moved: got %+v, %v", info, err)
+	}
+}
+
+func TestPushTakesTheLoginOfDocker(t *testing.T) {
+	s := serve(t, memory.New(memory.Logger(log.New(io.Discard, "", 0))))
+	s.instead.Store(new(func(w http.ResponseWriter, r *http.Request) bool {
+		if _, password, _ := r.BasicAuth(); password == "pw" {
+			return false
+		}
+		w.Header().Set("WWW-Authenticate", `Basic realm="r"`)
+		w.WriteHeader(http.StatusUnauthorized)
+		return true
+	}))
+	host := s.Listener.Addr().String()
+	for logins, want := range map[string]string{
+		`{"auths": {"` + host + `": {"auth": "dTpwdw=="}}}`: "<nil>", `{"auths": {"other": {}}}`: "run `docker login`", "{": "config.json",
+	} {
+		t.Setenv("DOCKER_CONFIG", writeFiles(t, map[string]string{"config.json": logins}))
+		_, err := must(NewDestination("oci://"+host+"/site:stable", registries.Source{}, false)).Put(t.Context(), pack(t, ""), testInfo, nil)
+		if !strings.Contains(fmt.Sprint(err), want) {
+			t.Errorf("%s: got %v, want %s", logins, err, want)
+		}
+	}
 }
 
 func TestAWebServer(t *testing.T) {
 	dir := t.TempDir()
 	s, file := serve(t, http.FileServer(http.Dir(dir))), filepath.Join(dir, "site.tar.gz")
-	signer, keys := newKey("ours")
+	signer, keys := newKey(t)
 	packed := pack(t, "one")
 	must(fileDestination(file).Put(t.Context(), packed, testInfo, signer))
 	if err := os.Chtimes(file, testInfo.Created, testInfo.Created); err != nil {
@@ -245,7 +280,7 @@ func TestAWebServer(t *testing.T) {
 		return must(NewOrigin(s.URL+"/site.tar.gz?token=hunter2", Options{PlainHTTP: true, Scratch: t.TempDir(), Known: known}))
 	}
 	info, text, err := fetch(t, open(Info{}), keys)
-	if err != nil || text != "one" || info.Rollout != 30 || info.SignedBy != "ours" || !info.Created.Equal(testInfo.Created) {
+	if err != nil || text != "one" || info.Rollout != 30 || info.SignedBy != keys[0].ID || !info.Created.Equal(testInfo.Created) {
 		t.Fatalf("got %+v, %q, %v", info, text, err)
 	}
 	// After a restart too, a poll downloads nothing, and even one that must writes nothing.
@@ -263,7 +298,8 @@ func TestAWebServer(t *testing.T) {
 	}
 	for phrase, how := range map[string]func(http.ResponseWriter){
 		"web page": portal, "broke off": cut(packed), "404": func(w http.ResponseWriter) { w.WriteHeader(http.StatusNotFound) },
-		"does not verify": func(w http.ResponseWriter) { _, _ = w.Write(pack(t, "two")) },
+		"check its password": func(w http.ResponseWriter) { w.WriteHeader(http.StatusUnauthorized) },
+		"does not verify":    func(w http.ResponseWriter) { _, _ = w.Write(pack(t, "two")) },
 	} {
 		s.answer(".gz", how)
 		_, _, err = fetch(t, open(Info{}), keys)
@@ -288,11 +324,13 @@ func TestAnUnsignedBundleFollowsNoRedirectToPlainHTTP(t *testing.T) {
 	if wantError(t, "a redirect", err, "only signed bundles", false); plain.requests.Load() > 0 {
 		t.Error("it was followed")
 	}
+	_, _, err = fetch(t, must(NewOrigin(secure.URL, Options{})), nil)
+	wantError(t, "no CA", err, "ca_file", false)
 }
 
 // The files of testdata are from cosign 3.0.4: generate-key-pair with the password pw, sign-blob of site.tar.gz, and sign.
 func TestWhatCosignWrites(t *testing.T) {
-	keys := must(ReadKeys([]string{"testdata/cosign.pub"}))
+	keys := must(signing.ReadKeys([]string{"testdata/cosign.pub"}))
 	if info, text, err := fetch(t, must(NewOrigin("testdata/site.tar.gz", Options{Scratch: t.TempDir()})), keys); err != nil ||
 		text != "# one\n" || info.Created.Year() != 2020 || info.Rollout != 100 {
 		t.Errorf("sign-blob: got %+v, %q, %v", info, text, err)
@@ -308,12 +346,12 @@ func TestWhatCosignWrites(t *testing.T) {
 	}
 
 	password := func(text string) func() ([]byte, error) { return func() ([]byte, error) { return []byte(text), nil } }
-	signature := must(must(ReadSigner("testdata/cosign.key", password("pw"))).sign(sumOf(nil)))
-	if keys.signer(sumOf(nil), blobSignature([]byte(signature))) == "" {
+	signature := must(must(signing.ReadSigner("testdata/cosign.key", password("pw"))).Sign(signing.Sum(nil)))
+	if keys.Verify(signing.Sum(nil), signing.Decode([]byte(signature))) == "" {
 		t.Error("the keys are no pair")
 	}
-	_, err := ReadSigner("testdata/cosign.key", password("no"))
+	_, err := signing.ReadSigner("testdata/cosign.key", password("no"))
 	wantError(t, "a wrong password", err, "password is wrong", false)
-	_, err = ReadKeys([]string{"testdata/cosign.key"})
+	_, err = signing.ReadKeys([]string{"testdata/cosign.key"})
 	wantError(t, "the wrong half", err, "is a private key", false)
 }

@@ -12,6 +12,8 @@ import (
 
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+
+	"github.com/lite/lite/pkg/signing"
 )
 
 // cosign keeps the signatures of an artifact in one of two ways: under a tag, and since version 3 as referrers.
@@ -44,9 +46,9 @@ type payload struct {
 func tagOf(d digest.Digest) string { return d.Algorithm().String() + "-" + d.Encoded() }
 
 // verify returns the ID of a key that has signed the artifact.
-func (a *artifact) verify(ctx context.Context, keys Keys) (string, error) {
+func (a *artifact) verify(ctx context.Context, keys signing.Keys) (string, error) {
 	failure := error(Unverified{errors.New("it is not signed: push it with --key, or run `cosign sign --key`")})
-	for _, way := range []func(context.Context, Keys) (string, error){a.verifyTagged, a.verifyReferrers} {
+	for _, way := range []func(context.Context, signing.Keys) (string, error){a.verifyTagged, a.verifyReferrers} {
 		switch id, err := way(ctx, keys); {
 		case id != "":
 			return id, nil
@@ -59,7 +61,7 @@ func (a *artifact) verify(ctx context.Context, keys Keys) (string, error) {
 	return "", failure
 }
 
-func (a *artifact) verifyTagged(ctx context.Context, keys Keys) (string, error) {
+func (a *artifact) verifyTagged(ctx context.Context, keys signing.Keys) (string, error) {
 	var signatures ocispec.Manifest
 	if err := a.decode(ctx, "manifests/"+tagOf(a.digest)+SignatureSuffix, &signatures); err != nil {
 		return "", err
@@ -70,7 +72,7 @@ func (a *artifact) verifyTagged(ctx context.Context, keys Keys) (string, error) 
 		}
 		// The layer's digest is the hash that was signed, so only a payload that verifies is fetched.
 		sum, _ := hex.DecodeString(layer.Digest.Encoded())
-		id := keys.signer(sum, blobSignature([]byte(layer.Annotations[annotationSignature])))
+		id := keys.Verify(sum, signing.Decode([]byte(layer.Annotations[annotationSignature])))
 		if id == "" {
 			continue
 		}
@@ -84,7 +86,7 @@ func (a *artifact) verifyTagged(ctx context.Context, keys Keys) (string, error) 
 	return "", nil
 }
 
-func (a *artifact) verifyReferrers(ctx context.Context, keys Keys) (string, error) {
+func (a *artifact) verifyReferrers(ctx context.Context, keys signing.Keys) (string, error) {
 	var referrers ocispec.Index
 	if a.decode(ctx, "referrers/"+a.Digest(), &referrers) != nil || len(referrers.Manifests) == 0 {
 		// A registry without that API has the list under a tag.
@@ -122,7 +124,7 @@ type envelope struct {
 	Signatures  []struct{ Sig []byte }
 }
 
-func (e envelope) signer(keys Keys, of digest.Digest) string {
+func (e envelope) signer(keys signing.Keys, of digest.Digest) string {
 	type subject struct{ Digest struct{ SHA256 string } }
 	var statement struct {
 		Subject       []subject
@@ -133,9 +135,9 @@ func (e envelope) signer(keys Keys, of digest.Digest) string {
 		!slices.ContainsFunc(statement.Subject, func(s subject) bool { return "sha256:"+s.Digest.SHA256 == of.String() }) {
 		return ""
 	}
-	sum := sumOf(fmt.Appendf(nil, "DSSEv1 %d %s %d %s", len(e.PayloadType), e.PayloadType, len(e.Payload), e.Payload))
+	sum := signing.Sum(fmt.Appendf(nil, "DSSEv1 %d %s %d %s", len(e.PayloadType), e.PayloadType, len(e.Payload), e.Payload))
 	for _, signature := range e.Signatures {
-		if id := keys.signer(sum, signature.Sig); id != "" {
+		if id := keys.Verify(sum, signature.Sig); id != "" {
 			return id
 		}
 	}

@@ -27,6 +27,7 @@ import (
 	"github.com/lite/lite/pkg/atomicfile"
 	"github.com/lite/lite/pkg/hostfs"
 	"github.com/lite/lite/pkg/oci/registries"
+	"github.com/lite/lite/pkg/signing"
 )
 
 // Destination is where a bundle is published.
@@ -34,7 +35,7 @@ type Destination interface {
 	// Latest returns when the bundle that is there now was made, or the zero time.
 	Latest(context.Context) (time.Time, error)
 	// Put publishes what Pack has written with info, and returns its digest. signer may be nil.
-	Put(ctx context.Context, packed []byte, info Info, signer *Signer) (string, error)
+	Put(ctx context.Context, packed []byte, info Info, signer *signing.Signer) (string, error)
 }
 
 // NewDestination takes an oci:// URL, or the path of a file.
@@ -62,12 +63,21 @@ func NewDestination(address string, hosts registries.Source, plainHTTP bool) (De
 		return nil, err
 	}
 	if configured, _ := client.Credential(context.Background(), host); configured == auth.EmptyCredential {
-		if logins, err := credentials.NewStoreFromDocker(credentials.StoreOptions{}); err == nil {
-			client.Credential = credentials.Credential(logins)
-		}
+		client.Credential = dockerLogin
 	}
 	repository.Client, repository.PlainHTTP = client, plainHTTP || local
 	return registryDestination{repository, ref.Name(), tagged.Tag()}, nil
+}
+
+// dockerLogin is called only if the registry asks for a password.
+func dockerLogin(ctx context.Context, host string) (auth.Credential, error) {
+	logins, err := credentials.NewStoreFromDocker(credentials.StoreOptions{})
+	if _, noHome := os.UserHomeDir(); err != nil && noHome != nil {
+		return auth.EmptyCredential, nil
+	} else if err != nil {
+		return auth.EmptyCredential, fmt.Errorf("the file of `docker login`: %w", err)
+	}
+	return credentials.Credential(logins)(ctx, host)
 }
 
 type fileDestination string
@@ -87,12 +97,12 @@ func (path fileDestination) Latest(context.Context) (time.Time, error) {
 	return info.Created, nil
 }
 
-func (path fileDestination) Put(_ context.Context, packed []byte, _ Info, signer *Signer) (string, error) {
+func (path fileDestination) Put(_ context.Context, packed []byte, _ Info, signer *signing.Signer) (string, error) {
 	signatureFile := string(path) + SignatureSuffix
 	var err error
 	if signer == nil {
 		err = hostfs.Remove(signatureFile)
-	} else if signature, failed := signer.sign(sumOf(packed)); failed != nil {
+	} else if signature, failed := signer.Sign(signing.Sum(packed)); failed != nil {
 		return "", failed
 	} else {
 		err = atomicfile.Write(signatureFile, []byte(signature), 0o644)
@@ -129,11 +139,11 @@ func explainPush(err error) error {
 	case errors.Is(err, auth.ErrBasicCredentialNotFound), strings.Contains(text, "code 401"), strings.Contains(text, "code 403"):
 		return fmt.Errorf("%w: run `docker login` or `oras login`, as a user who may push", err)
 	}
-	return err
+	return withRemedy(err)
 }
 
 // Put moves the tag last, so that no device sees the bundle without its signature.
-func (r registryDestination) Put(ctx context.Context, packed []byte, info Info, signer *Signer) (string, error) {
+func (r registryDestination) Put(ctx context.Context, packed []byte, info Info, signer *signing.Signer) (string, error) {
 	marks := map[string]string{ocispec.AnnotationCreated: info.Created.Format(time.RFC3339), annotationRollout: strconv.Itoa(info.Rollout)}
 	if info.Revision != "" {
 		marks[ocispec.AnnotationRevision] = info.Revision
@@ -149,11 +159,11 @@ func (r registryDestination) Put(ctx context.Context, packed []byte, info Info, 
 	return manifest.Digest.String(), explainPush(err)
 }
 
-func (r registryDestination) sign(ctx context.Context, d digest.Digest, signer *Signer) error {
+func (r registryDestination) sign(ctx context.Context, d digest.Digest, signer *signing.Signer) error {
 	var p payload
 	p.Critical.Identity.Reference, p.Critical.Image.Digest, p.Critical.Type = r.name, d, payloadKind
 	text, _ := json.Marshal(p) // it has only strings
-	signature, err := signer.sign(sumOf(text))
+	signature, err := signer.Sign(signing.Sum(text))
 	if err != nil {
 		return err
 	}

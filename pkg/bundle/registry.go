@@ -19,6 +19,7 @@ import (
 
 	"github.com/lite/lite/pkg/manifest/chart"
 	"github.com/lite/lite/pkg/oci/registries"
+	"github.com/lite/lite/pkg/signing"
 )
 
 const (
@@ -56,16 +57,28 @@ type artifact struct {
 }
 
 func (r *registry) Poll(ctx context.Context, _ bool) (Offer, error) {
-	pull, err := r.Registries.Open(reference.Domain(r.ref), registries.Credential{}, !r.PlainHTTP)
+	a, err := r.connect("")
 	if err != nil {
 		return nil, err
 	}
-	a := &artifact{pull: pull, repository: reference.Path(r.ref)}
-	if a.digest, err = pull.Resolve(ctx, r.ref); err != nil {
-		pull.Close()
-		return nil, err
+	if a.digest, err = a.pull.Resolve(ctx, r.ref); err != nil {
+		a.Close()
+		return nil, withRemedy(err)
 	}
 	return a, nil
+}
+
+func (r *registry) Recall(text string) (Offer, error) {
+	d, err := digest.Parse(text)
+	if err != nil {
+		return nil, err
+	}
+	return r.connect(d)
+}
+
+func (r *registry) connect(d digest.Digest) (*artifact, error) {
+	pull, err := r.Registries.Open(reference.Domain(r.ref), registries.Credential{}, !r.PlainHTTP)
+	return &artifact{pull: pull, repository: reference.Path(r.ref), digest: d}, err
 }
 
 func (a *artifact) Digest() string { return a.digest.String() }
@@ -108,7 +121,7 @@ func (a *artifact) decode(ctx context.Context, path string, into any) error {
 	return err
 }
 
-func (a *artifact) Describe(ctx context.Context, keys Keys) (info Info, err error) {
+func (a *artifact) Describe(ctx context.Context, keys signing.Keys) (info Info, err error) {
 	if len(keys) > 0 {
 		if info.SignedBy, err = a.verify(ctx, keys); err != nil {
 			return Info{}, err

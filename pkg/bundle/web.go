@@ -39,7 +39,7 @@ func (w *web) Poll(ctx context.Context, fresh bool) (Offer, error) {
 	}
 	response, err := w.get(ctx, w.url, since)
 	if err != nil {
-		return nil, err
+		return nil, withRemedy(err)
 	}
 	defer func() { _ = response.Body.Close() }()
 	switch {

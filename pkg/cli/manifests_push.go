@@ -23,6 +23,7 @@ import (
 	"github.com/lite/lite/pkg/controllers/manifests"
 	"github.com/lite/lite/pkg/hostfs"
 	"github.com/lite/lite/pkg/oci/registries"
+	"github.com/lite/lite/pkg/signing"
 )
 
 func manifestsPushCommand() *cli.Command {
@@ -67,9 +68,9 @@ func pushManifests(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	var signer *bundle.Signer
+	var signer *signing.Signer
 	if c.IsSet("key") {
-		if signer, err = bundle.ReadSigner(c.String("key"), func() ([]byte, error) { return keyPassword(c) }); err != nil {
+		if signer, err = signing.ReadSigner(c.String("key"), func() ([]byte, error) { return keyPassword(c) }); err != nil {
 			return err
 		}
 	}

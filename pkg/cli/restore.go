@@ -12,6 +12,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/lite/lite/pkg/agekey"
 	"github.com/lite/lite/pkg/backup"
 	"github.com/lite/lite/pkg/backup/s3"
 	"github.com/lite/lite/pkg/config"
@@ -99,7 +100,7 @@ func (r *restoration) open(ctx context.Context) (err error) {
 	}
 	identities := backup.OwnIdentities(dir)
 	if r.IsSet("identity") {
-		if identities, err = backup.ReadIdentities(r.String("identity")); err != nil {
+		if identities, err = agekey.Read(r.String("identity")); err != nil {
 			return usageErrorf("--identity: %v", err)
 		}
 	}

@@ -11,7 +11,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/lite/lite/pkg/atomicfile"
-	"github.com/lite/lite/pkg/bundle"
 	"github.com/lite/lite/pkg/channel"
 	"github.com/lite/lite/pkg/clients"
 	"github.com/lite/lite/pkg/config"
@@ -20,12 +19,13 @@ import (
 	"github.com/lite/lite/pkg/heartbeat"
 	"github.com/lite/lite/pkg/lifecycle"
 	"github.com/lite/lite/pkg/oci/registries"
+	"github.com/lite/lite/pkg/signing"
 	"github.com/lite/lite/pkg/status"
 )
 
 // checkFleet only warns: a lost key must not keep a device from running what it has.
 func checkFleet(cfg config.Config, problems *config.Problems) {
-	if _, err := bundle.ReadKeys(cfg.Fleet.PublicKeys); err != nil {
+	if _, err := signing.ReadKeys(cfg.Fleet.PublicKeys); err != nil {
 		problems.Warnf("manifests-public-key: no bundle is taken until this is mended: %v", err)
 	}
 }

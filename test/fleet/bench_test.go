@@ -18,6 +18,7 @@ import (
 
 	"github.com/lite/lite/pkg/bundle"
 	"github.com/lite/lite/pkg/oci/registries"
+	"github.com/lite/lite/pkg/signing"
 	h "github.com/lite/lite/test/harness"
 	"github.com/lite/lite/test/harness/bench"
 )
@@ -54,7 +55,7 @@ func BenchmarkPolling(b *testing.B) {
 		}
 		return nil
 	})
-	keys := h.Must(bundle.ReadKeys([]string{publicKey}))
+	keys := h.Must(signing.ReadKeys([]string{publicKey}))
 	requests := func() int { return strings.Count(registry.Log(), `HTTP/1.1"`) }
 
 	// round has each device poll once, at a moment of its own, and returns what that took for each.

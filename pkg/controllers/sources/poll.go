@@ -13,6 +13,7 @@ import (
 
 	"github.com/lite/lite/pkg/bundle"
 	"github.com/lite/lite/pkg/hostfs"
+	"github.com/lite/lite/pkg/signing"
 	"github.com/lite/lite/pkg/status"
 )
 
@@ -81,7 +82,7 @@ func (s *source) takeByHand(ctx context.Context, r request) error {
 
 // consider takes the bundle if it should. An error may pass by itself.
 func (s *source) consider(ctx context.Context, offer bundle.Offer, r request) (outcome, error) {
-	keys, err := bundle.ReadKeys(s.PublicKeys)
+	keys, err := signing.ReadKeys(s.PublicKeys)
 	if err != nil {
 		return outcome{state: status.SourceRefused, error: "no bundle is taken: manifests-public-key: " + err.Error()}, nil
 	}

@@ -5,9 +5,7 @@ import (
 	"bufio"
 	"bytes"
 	"context"
-	"crypto/ecdsa"
 	"crypto/sha256"
-	"encoding/base64"
 	"encoding/hex"
 	"errors"
 	"fmt"
@@ -21,9 +19,9 @@ import (
 	"time"
 
 	"github.com/ulikunitz/xz"
-	"k8s.io/client-go/util/keyutil"
 
 	"github.com/lite/lite/pkg/atomicfile"
+	"github.com/lite/lite/pkg/signing"
 	"github.com/lite/lite/pkg/yamltext"
 )
 
@@ -139,20 +137,16 @@ func (s source) checksum(ctx context.Context, given, keyFile string) (string, er
 }
 
 func (s source) checkSignature(ctx context.Context, sums []byte, keyFile string) error {
-	keys, err := keyutil.PublicKeysFromFile(keyFile)
+	keys, err := signing.ReadKeys([]string{keyFile})
 	if err != nil {
-		return fmt.Errorf("upgrade-key: %w: give the cosign.pub of `cosign generate-key-pair`", err)
+		return fmt.Errorf("upgrade-key: %w", err)
 	}
 	text, err := s.beside(signatureName).small(ctx)
 	if err != nil {
 		return fmt.Errorf("upgrade-key is set, and there is no signature: %w", err)
 	}
-	signature, _ := base64.StdEncoding.DecodeString(strings.TrimSpace(string(text))) // what is not base64 does not verify
-	digest := sha256.Sum256(sums)
-	for _, key := range keys {
-		if key, ok := key.(*ecdsa.PublicKey); ok && ecdsa.VerifyASN1(key, digest[:], signature) {
-			return nil
-		}
+	if keys.Verify(signing.Sum(sums), signing.Decode(text)) != "" {
+		return nil
 	}
 	return fmt.Errorf("%s is not a signature of that %s by %s: sign it with `cosign sign-blob`", s.beside(signatureName), sumsName, keyFile)
 }

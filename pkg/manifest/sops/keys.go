@@ -3,32 +3,17 @@
 package sops
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
-	"os"
-	"path/filepath"
 	"strings"
 
 	"filippo.io/age"
 	"filippo.io/age/armor"
 
-	"github.com/lite/lite/pkg/atomicfile"
+	"github.com/lite/lite/pkg/agekey"
 )
-
-func readIdentities(file string) ([]age.Identity, error) {
-	text, err := os.ReadFile(file)
-	if err != nil {
-		return nil, err
-	}
-	identities, err := age.ParseIdentities(bytes.NewReader(text))
-	if err != nil { // which may quote the file
-		return nil, fmt.Errorf("%s is not a file of age keys: give one as age-keygen writes it, with no passphrase", file)
-	}
-	return identities, nil
-}
 
 func recipientsOf(identities []age.Identity) (recipients []string) {
 	for _, identity := range identities {
@@ -45,7 +30,7 @@ func recipientsOf(identities []age.Identity) (recipients []string) {
 // WithKeyFile unlocks files with the age keys in a file, which it reads each time.
 func WithKeyFile(file string) Unlock {
 	return func(stanzas []Stanza) ([]byte, error) {
-		identities, err := readIdentities(file)
+		identities, err := agekey.Read(file)
 		if errors.Is(err, fs.ErrNotExist) {
 			return nil, fmt.Errorf("it is encrypted, and this device has no age key: copy one to %s, "+
 				"or make one with `lite manifests age-key` and encrypt the file to that", file)
@@ -66,17 +51,6 @@ func WithKeyFile(file string) Unlock {
 
 // Recipients returns the public halves of the keys in a file. It makes a key if there is no file.
 func Recipients(file string) ([]string, error) {
-	identities, err := readIdentities(file)
-	if !errors.Is(err, fs.ErrNotExist) {
-		return recipientsOf(identities), err
-	}
-	identity, err := age.GenerateX25519Identity()
-	if err == nil {
-		err = atomicfile.MkdirAll(filepath.Dir(file), 0o700)
-	}
-	if err != nil {
-		return nil, err
-	}
-	recipient := identity.Recipient().String()
-	return []string{recipient}, atomicfile.Write(file, fmt.Appendf(nil, "# public key: %s\n%s\n", recipient, identity), 0o600)
+	identities, err := agekey.ReadOrMake(file)
+	return recipientsOf(identities), err
 }

@@ -83,7 +83,7 @@ func TestWhatCannotBeDecryptedIsNeverReturned(t *testing.T) {
 	}{
 		"another key":          {part, "add the recipient " + recipients[0], WithKeyFile(otherKey)},
 		"no key":               {part, "has no age key", WithKeyFile(otherKey + "-missing")},
-		"not a key":            {part, "not a file of age keys", WithKeyFile("testdata/plain/a.env")},
+		"not a key":            {part, "holds no age key", WithKeyFile("testdata/plain/a.env")},
 		"a clear value edited": {strings.Replace(part, "name: db", "name: dc", 1), "was changed", testKey},
 		"a value moved":        {strings.Replace(part, "password:", "passwort:", 1), "was changed", testKey},
 		"a document lost":      {first, "was changed", testKey},
