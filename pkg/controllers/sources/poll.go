@@ -32,6 +32,7 @@ var applied = outcome{state: status.SourceApplied}
 
 func (s *source) poll(ctx context.Context, r request) {
 	s.share(ctx)
+	s.recall(ctx)
 	offer, err := s.origin.Poll(ctx, r.done != nil)
 	var o outcome
 	if err == nil {

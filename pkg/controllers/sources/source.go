@@ -40,6 +40,8 @@ type source struct {
 	record   record
 	// unshared is set while the cluster has an earlier record.
 	unshared bool
+	// lost has the digests that recall has given up on.
+	lost []string
 
 	// outcome is that of the last poll, and declined that of the last bundle that was fetched and not taken.
 	outcome  outcome
@@ -82,7 +84,10 @@ func newSource(ctx context.Context, o Options, address config.Source, swap sync.
 	if s.record, err = s.store.load(); err != nil {
 		s.Log.Warn("cannot read the record of the last bundle", "err", err)
 	}
-	if err := s.adopt(ctx); err != nil {
+	if err := s.adopt(ctx); err != nil && s.Shared {
+		// This server's own record may be of an earlier bundle, to which it would return the whole cluster.
+		return nil, fmt.Errorf("asking the cluster which bundle is applied: %w", err)
+	} else if err != nil {
 		s.Log.Warn("cannot ask the cluster which bundle is applied", "err", err)
 	}
 	s.record.Source = s.name

@@ -1,18 +1,30 @@
 package sources
 
 import (
+	"bytes"
 	"cmp"
+	"errors"
 	"fmt"
+	"io"
+	"log"
 	"log/slog"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"sync"
 	"testing"
 	"time"
 
+	"github.com/google/go-containerregistry/pkg/registry"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/kubernetes/fake"
 	corev1 "k8s.io/client-go/kubernetes/typed/core/v1"
+	clienttesting "k8s.io/client-go/testing"
 
 	"github.com/lite/lite/pkg/bundle"
+	"github.com/lite/lite/pkg/config"
+	"github.com/lite/lite/pkg/oci/registries"
+	"github.com/lite/lite/pkg/signing"
 	"github.com/lite/lite/pkg/status"
 )
 
@@ -158,5 +170,53 @@ func TestANewLeaderNeverShowsAnEarlierBundle(t *testing.T) {
 	}
 	if got := admit(older.Info, s.record.current(), 1); got.state != status.SourceRefused {
 		t.Errorf("the older bundle gets %+v", got)
+	}
+}
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+func TestANewLeaderFetchesTheBundleToGoBackTo(t *testing.T) {
+	registerMetrics()
+	server := httptest.NewServer(registry.New(registry.Logger(log.New(io.Discard, "", 0))))
+	defer server.Close()
+	address, keys := "oci://"+server.Listener.Addr().String()+"/site:stable", "../../../test/fleet/testdata/signer"
+	push := func(second int64, signer *signing.Signer) *taken {
+		var packed bytes.Buffer
+		info := bundle.Info{Created: time.Unix(second, 0)}
+		if err := bundle.Pack(&packed, t.TempDir(), info); err != nil {
+			t.Fatal(err)
+		}
+		info.Digest = must(must(bundle.NewDestination(address, registries.Source{}, false)).Put(t.Context(), packed.Bytes(), info, signer))
+		return &taken{Info: info}
+	}
+	signer := must(signing.ReadSigner(keys+".key", nil))
+	good, onTrial, unsigned := push(1, signer), push(2, signer), push(3, nil)
+	client := fake.NewClientset()
+	lead := func() (*source, error) {
+		return newSource(t.Context(), Options{
+			Fleet: config.Fleet{PublicKeys: []string{keys + ".pub"}}, Dir: t.TempDir(), Secrets: client.CoreV1().Secrets("kube-system"),
+			Shared: true, Log: slog.New(slog.DiscardHandler),
+		}, config.Source(address), &sync.Mutex{})
+	}
+	for _, earlier := range []*taken{good, unsigned} {
+		s := must(lead())
+		if err := s.save(t.Context(), record{Serial: s.record.Serial, Good: earlier, Trial: &trial{taken: *onTrial}}); err != nil {
+			t.Fatal(err)
+		}
+		s = must(lead())
+		s.recall(t.Context())
+		if target, _ := os.Readlink(s.store.link()); target != s.store.folder(onTrial) || s.store.has(earlier) != (earlier == good) {
+			t.Errorf("it shows %s, and has lost %v", target, s.lost)
+		}
+	}
+
+	client.PrependReactor("get", "secrets", func(clienttesting.Action) (bool, runtime.Object, error) { return true, nil, errors.New("down") })
+	if _, err := lead(); err == nil {
+		t.Error("it leads without knowing which bundle is applied")
 	}
 }
