@@ -1,7 +1,6 @@
 package install
 
 import (
-	"cmp"
 	"io/fs"
 	"path/filepath"
 	"regexp"
@@ -60,12 +59,7 @@ func pathsOf(cfg config.Config, resolve func(string) string) []servicePath {
 			paths = append(paths, file)
 		}
 	}
-	if len(cfg.Fleet.Sources) > 0 && cfg.Node != config.NodeLocal {
-		// It has the sources' passwords. The default need not exist.
-		if file := cmp.Or(cfg.Runtime.Registries, config.DefaultRegistries); cfg.Runtime.Registries != "" || exists(resolve(file)) {
-			paths = append(paths, servicePath{setting: "private-registry", path: file, secret: true})
-		}
-	}
+	paths = append(paths, pullPaths(cfg, resolve)...)
 	if cfg.Fleet.ValuesFile == "" && exists(resolve(config.DefaultValues)) {
 		paths = append(paths, servicePath{setting: "manifests-values", path: config.DefaultValues})
 	}

@@ -1,6 +1,9 @@
 package install
 
 import (
+	"fmt"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -26,6 +29,7 @@ func TestDropInOpensNoMoreThanIsNeeded(t *testing.T) {
 		{"backup-dir", "/var/lib/lite2", "After=var.mount var-lib.mount var-lib-lite2.mount | ReadWritePaths=-/var/lib/lite2"},
 		{"manifests-dir", "/.a-b", `After=\x2ea\x2db.mount |`},
 		{"manifests-dir", "/srv/link", "After=srv.mount srv-link.mount After=home.mount home-real.mount | ProtectHome=read-only"},
+		{"manifests-source", "/home/site.tar", `After=home.mount home-site.tar.mount | ProtectHome=read-only`},
 		{"data-dir", `/5% "a"`, `RequiresMountsFor="/5%% \"a\"" | StateDirectory= ReadWritePaths="-/5%% \"a\""`},
 	} {
 		text := systemDropIn(placesFor(t, map[string][]string{c.setting: {c.value}}, links), 6443)
@@ -47,5 +51,19 @@ func TestSettingsMayShareADirectory(t *testing.T) {
 		if data.owns(name) != want {
 			t.Errorf("%s is lite's: got %v", name, !want)
 		}
+	}
+}
+
+func TestTheServiceGetsTheFilesOfRegistries(t *testing.T) {
+	file := filepath.Join(t.TempDir(), "registries.yaml")
+	if err := os.WriteFile(file, []byte("configs: {a: {tls: {ca_file: /ca, cert_file: /crt, key_file: /key}}, b: {tls: {ca_file: /ca}}}"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	var got []string
+	for _, p := range pullPaths(config.Config{Runtime: config.Runtime{Registries: file}}, strings.NewReplacer().Replace) {
+		got = append(got, fmt.Sprint(filepath.Base(p.path), " ", p.secret))
+	}
+	if text := strings.Join(got, ", "); text != "registries.yaml true, ca false, crt false, key true" {
+		t.Error(text)
 	}
 }

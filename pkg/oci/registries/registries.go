@@ -127,6 +127,19 @@ func (s Source) Check() error {
 	return err
 }
 
+// TLSFiles lists the files that the file names, each once. It is empty if the file cannot be read.
+func (s Source) TLSFiles() (certificates, keys []string) {
+	f, _ := s.read() // each pull says why
+	for _, h := range f.Configs {
+		certificates, keys = append(certificates, h.TLS.CAFile, h.TLS.CertFile), append(keys, h.TLS.KeyFile)
+	}
+	tidy := func(names []string) []string {
+		slices.Sort(names)
+		return slices.DeleteFunc(slices.Compact(names), func(name string) bool { return name == "" })
+	}
+	return tidy(certificates), tidy(keys)
+}
+
 // hostOf takes the URL that some write as a key, and gives Docker Hub one name.
 func hostOf(name string) string {
 	if _, rest, isURL := strings.Cut(name, "://"); isURL {
