@@ -20,6 +20,8 @@ const (
 	steadyFor = 30 * time.Second
 	// settleFor is how long workloads get after a start or a return, before those that are not ready count as sick.
 	settleFor = 90 * time.Second
+	// unstickFor is how long StatefulSets are helped after going back. The health timeout may be too short for that.
+	unstickFor = 30 * time.Minute
 	// maxStarts ends the trial of a bundle that keeps taking the device down before its time is up.
 	maxStarts = 5
 	// down ends a second name for what is sick, if it served nothing.
@@ -131,7 +133,7 @@ func (s *source) resume(ctx context.Context) {
 		s.Workloads.RetainClaims(ctx, Owner{Dir: s.store.link()}, s.Manifests.Declares)
 	}
 	if s.record.WentBack {
-		s.unstickUntil = time.Now().Add(s.HealthTimeout)
+		s.unstickUntil = time.Now().Add(unstickFor)
 	}
 	if s.record.Trial == nil {
 		return
@@ -183,7 +185,7 @@ func (s *source) fail(ctx context.Context, cause string) {
 		s.gate.waitsFor = "it is not healthy, and lite cannot go back: " + err.Error()
 		return
 	}
-	s.unsettled, s.unstickUntil, s.declined = time.Now(), time.Now().Add(s.HealthTimeout), declined{}
+	s.unsettled, s.unstickUntil, s.declined = time.Now(), time.Now().Add(unstickFor), declined{}
 	s.announce(eventRolledBack, s.outcome.error)
 }
 
