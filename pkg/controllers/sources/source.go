@@ -114,6 +114,7 @@ func newSource(ctx context.Context, o Options, address config.Source, swap sync.
 func (s *source) run(ctx context.Context) {
 	defer close(s.stopped)
 	s.store.tidy(s.record)
+	s.recall(ctx) // resume may have to go back
 	s.resume(ctx)
 	var delay time.Duration
 	if s.store.has(s.record.current()) && !s.Shared {
