@@ -36,6 +36,8 @@ func DisableWords() (words []string) {
 // newManifestWarnings works on every server, whichever applies the manifests.
 func newManifestWarnings(_ context.Context, env serverEnv) (lifecycle.Service, error) {
 	client := func() *rest.Config { return env.Clients.AdminConfig("manifests") }
-	env.API.Admission = append(env.API.Admission, manifests.DriftWarning{REST: client, Report: env.Manifests.Report})
+	env.API.Admission = append(env.API.Admission, manifests.DriftWarning{
+		REST: client, Report: env.Manifests.Report, Bundles: env.Config.DataDir.Sources(),
+	})
 	return lifecycle.Service{}, nil
 }

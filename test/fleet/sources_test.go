@@ -107,7 +107,7 @@ func TestADeviceFollowsItsSource(t *testing.T) {
 	s.Kill()
 	registry.Close()
 	s = h.StartIn(t, s.Dir, flags...)
-	s.Kubectl(t, "delete", "configmap/a")
+	s.Lite(t, "kubectl", "delete", "configmap/a").Expect(t, 0, "k/kustomization.yaml of the directory that was pushed")
 	await(t, s, "configmap/a", ".data.value", "two")
 	sync(1, "cannot fetch the bundle")
 	s.Lite(t, "status").Expect(t, 0, "unreachable; running "+status.ShortDigest(second))

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -30,6 +31,8 @@ type DriftWarning struct {
 	REST func() *rest.Config
 	// Report returns nil if another process applies the manifests.
 	Report func() *Report
+	// Bundles is where those of sources are unpacked.
+	Bundles string
 }
 
 // Handles is part of admission.Interface.
@@ -127,10 +130,15 @@ func (w DriftWarning) warn(ctx context.Context, kind schema.GroupKind, object me
 	if !seen.Owned || once || seen.Deleting || seen.Pause.On && effect != "" || !w.enforces(seen.Key, seen.Origin) {
 		return
 	}
-	text := fmt.Sprintf("%s is declared in %s, so lite creates it again: remove it from that file instead", seen.Key, seen.Origin)
+	place := seen.Origin.String()
+	if filepath.Dir(seen.Origin.Dir) == w.Bundles {
+		// An edit of the device's copy would last only until the next bundle.
+		place = seen.Origin.File + " of the directory that was pushed as a bundle"
+	}
+	text := fmt.Sprintf("%s is declared in %s, so lite creates it again: remove it from that file instead", seen.Key, place)
 	if effect != "" {
 		text = fmt.Sprintf("%s is declared in %s, so lite %s: edit that file, or first pause the object with `%s=1h`",
-			seen.Key, seen.Origin, effect, objectOf(seen.Key).pauseCommand())
+			seen.Key, place, effect, objectOf(seen.Key).pauseCommand())
 	}
 	warning.AddWarning(ctx, "", text)
 }
