@@ -15,7 +15,7 @@ import (
 // serverVerbs need a server's data directory, and so does every verb below one of them.
 var serverVerbs = []string{
 	"backup", "restore", "datastore", "secrets-encrypt", "certificate", "kubeconfig", "token", "console",
-	"manifests list", "manifests diff", "manifests prune",
+	"manifests list", "manifests diff", "manifests prune", "manifests sync", "manifests age-key",
 }
 
 // refuseOnAgent has each of those say so on an agent, whether that runs or not.

@@ -24,7 +24,7 @@ func agentCommand() *cli.Command {
 		Flags: settingFlags("data-dir", "server", "token", "node-name", "node-ip", "container-runtime-endpoint", "disable",
 			"node-label", "node-taint", "private-registry", "disable-default-registry-endpoint", "containerd-config", "default-runtime",
 			"default-local-storage-path", "volume-trash-retention", "shutdown-grace-period", "kubelet-arg", "kube-proxy-arg",
-			"log-level", "log-format"),
+			"report-url", "report-interval", "log-level", "log-format"),
 		Action: func(c *cli.Context) error {
 			from := sources(c)
 			from.Flags["role"] = []string{string(config.RoleAgent)}

@@ -4,10 +4,13 @@ import (
 	"fmt"
 	"io"
 	"log"
+	"net"
+	"net/http"
 	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/google/go-containerregistry/pkg/registry"
@@ -79,4 +82,36 @@ func TestADeviceFollowsItsBundlesAndModules(t *testing.T) {
 	box.Await(t, "kubectl get pod crash 2>&1 | grep NotFound")
 	answers("Howdy")
 	expect(t, box.Sh(t, "kubectl get replicasets --no-headers | wc -l"), "4")
+}
+
+func TestAnAgentReportsHowItIs(t *testing.T) {
+	hosts := site(t, "server", "agent")
+	if hosts == nil {
+		return
+	}
+	server, agent := hosts[0], hosts[1]
+	var last atomic.Value
+	receiver := &httptest.Server{Listener: h.Must(net.Listen("tcp", box.Gateway+":0")), Config: &http.Server{
+		Handler: http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+			body, _ := io.ReadAll(r.Body)
+			last.Store(r.URL.Path + " " + string(body))
+		}),
+	}}
+	receiver.Start()
+	defer receiver.Close()
+	reports := func(path, phrase string) {
+		t.Helper()
+		h.Eventually(t, "a post to "+path, func() error {
+			if post, _ := last.Load().(string); !strings.HasPrefix(post, path) || !strings.Contains(post, phrase) {
+				return fmt.Errorf("the last is %q", post)
+			}
+			return nil
+		})
+	}
+	server.Start(t, "server", outward)
+	agent.Start(t, "agent", urlOf(server), "--token="+box.Sh(t, server.On("lite token create")), "--node-label=shop=7",
+		"--report-url="+receiver.URL+"/{name}/{status}", "--report-interval=1s")
+	reports("/agent/up", `"labels":{"shop":"7"}`)
+	server.Kill(t)
+	reports("/agent/down", "no server answers")
 }

@@ -94,7 +94,8 @@ func TestVerbsOnAnAgentSayThatTheyNeedAServer(t *testing.T) {
 	refused := func() {
 		for _, verb := range []string{
 			"kubectl get pods", "kubeconfig", "token create", "token list", "certificate rotate", "backup create", "backup list",
-			"restore x.tar.gz", "secrets-encrypt status", "manifests list", "manifests diff", "manifests prune",
+			"restore x.tar.gz", "secrets-encrypt status", "manifests list", "manifests diff", "manifests prune", "manifests sync",
+			"manifests age-key",
 		} {
 			if r := box.Try(t, agent.On("lite "+verb)); r.Code != 1 || !strings.Contains(r.Stderr, "is an agent") ||
 				strings.Count(r.Stdout+r.Stderr, "\n") != 1 {
