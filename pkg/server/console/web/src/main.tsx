@@ -119,6 +119,7 @@ function Shell({ user, readOnly, linkRefused }: User & { linkRefused?: boolean }
                   key={`${kind}/${namespace}/${name}`}
                   reference={{ kind: decode(kind), namespace: namespace === "-" ? undefined : decode(namespace), name: decode(name) }}
                   tab={tab}
+                  paused={status.data?.manifests?.paused}
                 />
               )}
             </Route>

@@ -151,7 +151,7 @@ export interface Status {
   parts?: { name: string; problems?: string[] }[];
   findings?: { object: string; message: string }[];
   pods?: { pending: number; running: number; failed: number; unknown: number; ready: number };
-  manifests?: { files: number; objects: number; applied: number };
+  manifests?: { files: number; objects: number; applied: number; paused?: Paused[] };
   memory?: { usedBytes: number; availableBytes?: number };
   disk?: { freeBytes: number; sizeBytes: number };
   datastore?: { endpoint?: string; sizeBytes: number; walBytes: number; loss?: string };
@@ -165,6 +165,11 @@ export interface Declared {
   namespace?: string;
   name: string;
   line?: number;
+}
+
+export interface Paused extends Declared {
+  file: string;
+  until?: string;
 }
 
 export interface ManifestFile {
@@ -194,7 +199,7 @@ export interface Manifests {
   directories: { path: string; error?: string }[];
   files: ManifestFile[];
   held: (Declared & { file: string; message: string })[];
-  paused: (Declared & { file: string; until?: string })[];
+  paused: Paused[];
   deleting: (Declared & { file: string; finalizers?: string[]; stuck: boolean })[];
   charts?: { namespace: string; name: string; state: string; message?: string; chart?: string; version?: string; revision?: number }[];
   sources?: Source[];

@@ -236,11 +236,19 @@ export function useNamespace(): [string | undefined, ComponentChildren] {
       choose(text);
     };
     // With a value in place of the default, every redrawing would wipe what is being typed.
-    const field = { key: value, defaultValue: value, autocapitalize: "none", spellcheck: false } as const;
-    return [
-      value,
-      <input aria-label="Namespace" placeholder="Namespace" {...field} onChange={(e) => change(e.currentTarget.value.trim())} />,
-    ];
+    const picker = (
+      <label class="toggle">
+        Namespace
+        <input
+          key={value}
+          defaultValue={value}
+          autocapitalize="none"
+          spellcheck={false}
+          onChange={(e) => change(e.currentTarget.value.trim())}
+        />
+      </label>
+    );
+    return [value, picker];
   }
   const names = new Set([...(all.data?.items.map((item) => item.metadata.name) ?? []), chosen].filter(Boolean));
   const picker = (

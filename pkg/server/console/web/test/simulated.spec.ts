@@ -149,6 +149,9 @@ test("a workload is scaled by keyboard, against its file, and then restarted", a
   await page.getByRole("checkbox", { name: "Keep the change" }).press("Space");
   await page.keyboard.press("Enter");
   await expect(page.getByText("2 of 2 ready")).toBeVisible();
+  await visit(page, "Overview");
+  await page.getByRole("link", { name: "Open web" }).click();
+  await expect(page.getByText(/The file applies again in \d+ min/)).toBeVisible();
   await act(page, "Resume");
   await expect(page.getByText("1 of 1 ready")).toBeVisible();
 

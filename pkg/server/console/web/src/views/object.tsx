@@ -15,13 +15,14 @@ import {
   nodes,
   pageOf,
   pods,
+  referenceTo,
   selectorOf,
   useKind,
   workloadKinds,
 } from "../kinds";
 import { type Live, useList, usePoll } from "../live";
 import { RollBack } from "../rollback";
-import type { ContainerStatus, KubeObject, Node, Pod, Reference, Secret, Workload } from "../types";
+import type { ContainerStatus, KubeObject, Node, Paused, Pod, Reference, Secret, Workload } from "../types";
 import { Badge, Card, Empty, Facts, Item, List, Loaded, Notice, Page, When } from "../ui";
 import { EventsOf, LastWarning } from "./events";
 import { NoSuchKind } from "./kinds";
@@ -187,7 +188,7 @@ function Diagnosis({ verdict, suspects }: { verdict: Verdict; suspects: Pod[] })
   );
 }
 
-export function ObjectPage({ reference, tab = "" }: { reference: Reference; tab?: string }) {
+export function ObjectPage({ reference, tab = "", paused }: { reference: Reference; tab?: string; paused?: Paused[] }) {
   const kinds = useKind(reference.kind);
   const kind = kinds.data;
   // A file may leave the namespace out.
@@ -221,12 +222,21 @@ export function ObjectPage({ reference, tab = "" }: { reference: Reference; tab?
       {kind.id === deployments.id && <RollBack object={object as Workload} />}
     </>
   );
+  const until = paused?.find((o) => pageOf(referenceTo(o)) === pageOf(reference))?.until;
   const body = (kind: Kind, object: KubeObject) => (
     <>
       {verdict?.why && tab === "" && <Diagnosis verdict={verdict} suspects={isPod ? [object as Pod] : (own?.data ?? [])} />}
       {(object.metadata.labels?.[pausedLabel] ?? "false") !== "false" && (
         <Notice tone="wait">
-          <p>It is paused, so its file does not apply to it for now.</p>
+          <p>
+            It is paused, so its file does not apply to it for now.
+            {until && (
+              <>
+                {" "}
+                The file applies again <When time={until} />, so mend that first.
+              </>
+            )}
+          </p>
           <Resume kind={kind} object={object} />
         </Notice>
       )}

@@ -5,7 +5,7 @@ import { download, downloadBackup, stamp, takeBackup, uploadBackup } from "../do
 import { explainNode, type Tone } from "../explain";
 import { bytes, compare, count, duration, quantity } from "../format";
 import { Icon } from "../icons";
-import { apiPath, kindID, nodes, pageOf, workloadKinds } from "../kinds";
+import { apiPath, kindID, nodes, pageOf, referenceTo, workloadKinds } from "../kinds";
 import { type Live, useCan, useList } from "../live";
 import { away } from "../session";
 import type { Node, NodeMetrics, Status } from "../types";
@@ -21,6 +21,8 @@ function placeOf(problem: string, status: Status) {
     const group = workloadKinds.find((known) => known.name === kind)?.group;
     return { label: `Open ${name}`, href: pageOf({ kind: kindID(kind, group), namespace, name }) };
   }
+  const paused = status.manifests?.paused?.find((o) => problem.includes(`${[o.namespace, o.name].filter(Boolean).join("/")} is paused`));
+  if (paused) return { label: `Open ${paused.name}`, href: pageOf(referenceTo(paused)) };
   const part = status.parts?.find(({ problems }) => problems?.includes(problem));
   return part && /manifests|charts|sources/.test(part.name) ? { label: "Open the manifests", href: "/manifests" } : undefined;
 }
