@@ -38,6 +38,7 @@ require (
 	modernc.org/sqlite v1.63.0
 	oras.land/oras-go/v2 v2.6.2
 	rsc.io/qr v0.2.0
+	sigs.k8s.io/knftables v0.0.22
 	sigs.k8s.io/kustomize/api v0.21.1
 )
 
@@ -102,7 +103,6 @@ require (
 	gopkg.in/ini.v1 v1.67.3 // indirect
 	gotest.tools/v3 v3.5.2 // indirect
 	k8s.io/gengo/v2 v2.0.0-20260408192533-25e2208e0dc3 // indirect
-	sigs.k8s.io/knftables v0.0.22 // indirect
 )
 
 require (

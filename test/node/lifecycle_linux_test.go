@@ -37,7 +37,13 @@ func TestOneFileServesThroughRestartsAndReboots(t *testing.T) {
 		t.Log("the pods serve on while lite is down, and are not restarted")
 		s.Stop(t)
 		expect(t, box.Sh(t, outside+get+device+":8080"), page)
+		// A minimal image lacks this file, and nft then lists the proxy's rules in other words than it wrote them.
+		box.Sh(t, "rm -f /etc/protocols")
 		s = box.Start(t)
+		s.Apply(t, service("later", "clusterIP: 10.43.0.99, ports: [{port: 80}]"))
+		box.Await(t, "nft list set ip kube-proxy cluster-ips | grep -F 10.43.0.99")
+		expect(t, box.Sh(t, outside+get+device+":8080"), page)
+		expect(t, box.Sh(t, "kubectl exec client -- wget -qO- web:8080"), page)
 		s.Kill()
 		box.Start(t)
 		expect(t, box.Await(t, "kubectl exec client -- wget -qO- web:8080"), page)

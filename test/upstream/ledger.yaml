@@ -340,6 +340,13 @@ pkg/node/proxy/proxy.go:
     k8s.io/kubernetes/cmd/kube-proxy/app.ProxyServer.createProxier: e487c3f5407c
     k8s.io/kubernetes/pkg/proxy/nftables.Proxier.OnTopologyChange: 6b02902f8ceb
 
+pkg/node/proxy/protocols.go:
+  why: It wraps the proxier's private field nftables, and knows where the keys of its maps have their protocol.
+  unsafe: true
+  follows:
+    k8s.io/kubernetes/pkg/proxy/nftables.Proxier.setupNFTables: 4070b9bd8d9d
+    k8s.io/kubernetes/pkg/proxy/nftables.nftElementStorage.readOrReset: 0225580a2973
+
 pkg/health/pods.go:
   why: It reads the kubelet's and the scheduler's reasons and messages, and knows the first back-off.
   follows:

@@ -109,6 +109,7 @@ func Start(
 	if err != nil {
 		return nil, fmt.Errorf("starting the proxy: %w: it needs nft 1.0.1 or later", err)
 	}
+	nameProtocols(p.proxier)
 	p.setTopology(false)
 	watching := func(selector string) informers.SharedInformerFactory {
 		return informers.NewSharedInformerFactoryWithOptions(client, 0, informers.WithTransform(upstream.DropManagedFields),
