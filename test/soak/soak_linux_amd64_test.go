@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	h "github.com/lite/lite/test/harness"
 	"github.com/lite/lite/test/node/box"
 )
 
@@ -17,6 +18,7 @@ var (
 )
 
 func TestASiteUnderFaults(t *testing.T) {
+	h.ComponentTools(t)
 	if !box.Enter(t, t.TempDir()) {
 		return
 	}
