@@ -50,10 +50,10 @@ func newSite(t *testing.T, random *rand.Rand) *site {
 	work := t.TempDir()
 	s := &site{
 		T: t, random: random, card: work + "/card.img", disk: work + "/disk", bundle: work + "/bundle", published: work + "/www/site.tar.gz",
-		binaries: [2]string{h.Binary(t), work + "/lite"},
+		binaries: [2]string{work + "/first/lite", work + "/lite"},
 	}
-	box.Sh(t, fmt.Sprintf("cp -r testdata/bundle %s; cd %s; mkdir disk www; cp %s lite; echo next >>lite; mkfs.ext4 -q -m 0 card.img 1500M",
-		s.bundle, work, s.binaries[0]))
+	box.Sh(t, fmt.Sprintf(`cp -r testdata/bundle %s; cd %s; mkdir disk www first; ln -s %s first/lite; cp first/lite .; echo next >>lite
+		mkfs.ext4 -q -m 0 card.img 1500M`, s.bundle, work, h.Binary(t)))
 	s.mount()
 	t.Cleanup(func() { box.Try(t, "umount --lazy "+s.disk) })
 	s.host = box.NewHostOn(t, "device", 10, s.disk, memory)
