@@ -15,4 +15,5 @@ await() {
 }
 upgrade() { lite upgrade --sha256="$(sha256sum "$1" | cut -d' ' -f1)" "$@"; }
 undone() { ! upgrade /mnt/broken; }
-starts() { await "test \$(busybox timeout 20 busybox wget -qO- 10.42.0.1:8080 | wc -l) = $1"; }
+# starts waits for so many starts of the pod, which answers on the bridge's address unless the device has another.
+starts() { await "test \$(busybox timeout 20 busybox wget -qO- ${2:-10.42.0.1}:8080 | wc -l) = $1"; }

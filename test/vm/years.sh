@@ -76,7 +76,7 @@ lite uninstall --purge
 test ! -e /var/lib/lite -a ! -e /etc/lite
 hash -r
 /mnt/lite restore $reach --identity /mnt/key.txt s3://backups/site
-starts 4
+starts 4 10.0.2.15
 lite kubectl get configmap kept
 await 'lite status'
 lite report -o /root/report.tar.gz
