@@ -28,8 +28,12 @@ import (
 	"github.com/lite/lite/test/node/box"
 )
 
-// grace is the 30 s for which status waits before it tells of a failing workload, and as long again for a busy machine.
-const grace = time.Minute
+const (
+	// grace is the 30 s for which status waits before it tells of a failing workload, and as long again for a busy machine.
+	grace = time.Minute
+	// lag is how much sooner than the client status may know that an outage is over: a pod is ready before its Service leads to it.
+	lag = 5 * time.Second
+)
 
 // client keeps writing numbers to the database through the Ingress, and a counter to the API, and compares status with what it sees.
 type client struct {
@@ -144,12 +148,20 @@ func (c *client) status() (r status.Report, err error) {
 // watch allows for a start, before which status could not have been counting.
 func (c *client) watch(int) {
 	r, err := c.status()
+	worked := c.lastWorked()
+	failing := min(time.Since(worked), time.Duration(r.UptimeSeconds)*time.Second)
+	if err != nil || r.State != status.Ready || worked.IsZero() || failing <= grace {
+		return
+	}
+	if channel.Sleep(c.t.Context(), lag) && c.lastWorked().Equal(worked) && !c.t.Failed() {
+		c.t.Errorf("status was ready when the client had been failing for %v, as it still is: %v", failing.Round(time.Second), c.lastFailure())
+	}
+}
+
+func (c *client) lastWorked() time.Time {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	failing := min(time.Since(c.worked), time.Duration(r.UptimeSeconds)*time.Second)
-	if err == nil && r.State == status.Ready && !c.worked.IsZero() && failing > grace && !c.t.Failed() {
-		c.t.Errorf("status is ready, and the client has been failing for %v: %v", failing.Round(time.Second), c.failure)
-	}
+	return c.worked
 }
 
 func (c *client) goroutines() int {
