@@ -72,9 +72,8 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 	for _, unit := range utf16.Encode([]rune(clean)) {
 		wide = append(wide, byte(unit), byte(unit>>8))
 	}
-	read := func(content string) Config {
-		return load(t, Sources{File: write(t, filepath.Join(t.TempDir(), "c.yaml"), content)})
-	}
+	file := filepath.Join(t.TempDir(), "c.yaml")
+	read := func(content string) Config { return load(t, Sources{File: write(t, file, content)}) }
 	want := read(clean)
 	for name, content := range map[string]string{
 		"mark and CRLF": "\ufeff" + strings.ReplaceAll(clean, "\n", "\r\n"),
