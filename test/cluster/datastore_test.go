@@ -45,7 +45,7 @@ func TestWaitsForTheStoreAndRidesOutItsRestart(t *testing.T) {
 		elsewhere := h.NewDir(t)
 		h.Lite(t, "restore", "--data-dir", string(elsewhere), strings.TrimSpace(backup.Stdout)).Expect(t, 0)
 		restored := h.StartIn(t, elsewhere)
-		writes.finish(t, restored)
+		writes.expectKept(t, restored)
 		restored.KubectlShows(t, "dmFsdWU=", "get", "secret", "kept", "-o", "yaml")
 		noSecretsIn(t, waiting.String()+down.String()+printed.String()+backup.String()+s.Log())
 		if strings.Contains(s.Log(), `{"level"`) {

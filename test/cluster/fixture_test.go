@@ -117,11 +117,17 @@ func (l *load) awaitMore(t *testing.T) {
 	})
 }
 
-// finish fails the test unless a server has every acknowledged write.
+// finish ends the writes once they work again, and expects the server to have kept them.
 func (l *load) finish(t *testing.T, s *h.Server) {
 	t.Helper()
 	l.awaitMore(t)
 	l.stop()
+	l.expectKept(t, s)
+}
+
+// expectKept fails the test unless a server has every acknowledged write.
+func (l *load) expectKept(t *testing.T, s *h.Server) {
+	t.Helper()
 	lost := sets.New(l.acknowledged...)
 	for _, object := range h.Must(s.Client.CoreV1().ConfigMaps("default").List(t.Context(), metav1.ListOptions{})).Items {
 		lost.Delete(object.Name)
