@@ -86,7 +86,7 @@ func TestBackupAndRestore(t *testing.T) {
 		restore(t, empty, harness.WriteFile(t, filepath.Join(outside, "cut"), string(whole[:len(whole)/2]))).Expect(t, 1, "truncated")
 		restore(t, empty, harness.WriteFile(t, filepath.Join(outside, "text"), manifest("x"))).Expect(t, 1, "not a lite backup")
 		restore(t, empty, filepath.Join(outside, "absent")).Expect(t, 1, "no such file")
-		in(t, empty, "restore", exported, piped).Expect(t, 2, "give one archive")
+		in(t, empty, "restore", exported, piped).Expect(t, 2, "give one backup")
 		in(t, empty, "backup", "create").Expect(t, 1, "holds no cluster")
 		if _, err := os.Stat(string(empty)); err == nil {
 			t.Error("the data directory was created")
