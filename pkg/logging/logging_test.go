@@ -57,7 +57,7 @@ func TestWhatIsMissingIsNews(t *testing.T) {
 		`syncing: pods "web" not found`: true, `syncing: replicasets.apps "web" not found`: true, `namespace "a" not found`: true,
 		`MountVolume.SetUp failed: secret "tls" not found`: false, `serviceaccount "app" not found`: false,
 		`storageclass.storage.k8s.io "fast" not found`: false, `deployments/scale.apps "web" not found`: false,
-		`snapshotter "native" not found`: false,
+		`snapshotter "native" not found`: false, `failed to sync secret cache: timed out waiting for the condition`: true,
 	} {
 		if isBenign(text) != want {
 			t.Errorf("%s: routine is %t", text, !want)

@@ -211,6 +211,8 @@ func isBenign(text string) bool {
 		"use of closed network connection",
 		// The kubelet may hear of a pod just before the authorizer does, or just after it has gone.
 		"no relationship found between node",
+		// It then tries the pod's ConfigMaps and Secrets again later than it waits for them. The pod's events say so too.
+		"failed to sync configmap cache: timed out", "failed to sync secret cache: timed out",
 		// The client gets this error too, and the manifests controller then writes the object in another way.
 		"failed to create typed patch object",
 	} {
