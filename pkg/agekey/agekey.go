@@ -29,12 +29,19 @@ func Read(file string) ([]age.Identity, error) {
 	return identities, nil
 }
 
-// ReadOrMake makes a key if there is no file. It spares a link that leads nowhere, as that key may be on a disk that is not mounted.
-func ReadOrMake(file string) ([]age.Identity, error) {
+// keyPair is a key of either of age's kinds.
+type keyPair[Public fmt.Stringer] interface {
+	age.Identity
+	fmt.Stringer
+	Recipient() Public
+}
+
+// ReadOrMake generates a key if there is no file. It spares a link that leads nowhere, as that key may be on a disk that is not mounted.
+func ReadOrMake[Public fmt.Stringer, Pair keyPair[Public]](file string, generate func() (Pair, error)) ([]age.Identity, error) {
 	if _, err := os.Lstat(file); !errors.Is(err, fs.ErrNotExist) {
 		return Read(file)
 	}
-	identity, err := age.GenerateX25519Identity()
+	identity, err := generate()
 	if err == nil {
 		err = atomicfile.MkdirAll(filepath.Dir(file), 0o700)
 	}

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"path/filepath"
+	"strings"
 
 	"filippo.io/age"
 	"golang.org/x/sys/unix"
@@ -33,11 +34,11 @@ func OwnIdentities(dir datadir.Dir) []age.Identity {
 }
 
 func ownRecipient(dir datadir.Dir) (age.Recipient, error) {
-	identities, err := agekey.ReadOrMake(ownKeyFile(dir))
+	identities, err := agekey.ReadOrMake(ownKeyFile(dir), age.GenerateHybridIdentity)
 	if err != nil {
 		return nil, err
 	}
-	key, ok := identities[0].(*age.X25519Identity)
+	key, ok := identities[0].(*age.HybridIdentity)
 	if !ok {
 		return nil, fmt.Errorf("%s is not a key that lite made: move it away", ownKeyFile(dir))
 	}
@@ -46,11 +47,11 @@ func ownRecipient(dir datadir.Dir) (age.Recipient, error) {
 
 func (s Setup) recipients() (all []age.Recipient, err error) {
 	for _, text := range s.Recipients {
-		r, err := age.ParseX25519Recipient(text)
+		r, err := age.ParseRecipients(strings.NewReader(text))
 		if err != nil {
 			return nil, fmt.Errorf("backup-recipient: %w", err)
 		}
-		all = append(all, r)
+		all = append(all, r...)
 	}
 	return all, nil
 }
@@ -69,7 +70,12 @@ func (s Setup) encryptsIn(place string, dir datadir.Dir) bool {
 // pack compresses what write writes, and encrypts it if there are recipients.
 func pack(w io.Writer, recipients []age.Recipient, write func(io.Writer) error) (err error) {
 	if len(recipients) > 0 {
-		encrypted, err := age.Encrypt(w, recipients...)
+		// age mixes post-quantum keys with classic ones only if it cannot tell them apart. The owner's keys may be of either kind.
+		var unlabelled []age.Recipient
+		for _, r := range recipients {
+			unlabelled = append(unlabelled, struct{ age.Recipient }{r})
+		}
+		encrypted, err := age.Encrypt(w, unlabelled...)
 		if err != nil {
 			return err
 		}

@@ -173,10 +173,12 @@ func TestBackupsWithoutADeadDiskDoNotRotateOutTheLastWithIt(t *testing.T) {
 }
 
 func TestWhatLeavesTheDataDirectoryIsEncrypted(t *testing.T) {
-	key, err := age.GenerateX25519Identity()
+	key, err := age.GenerateHybridIdentity()
+	must(t, err)
+	classic, err := age.GenerateX25519Identity() //nolint:staticcheck // what older releases of age-keygen make
 	must(t, err)
 	s := cluster(t, t.TempDir(), "site")
-	s.Recipients = []string{key.Recipient().String()}
+	s.Recipients = []string{key.Recipient().String(), classic.Recipient().String()}
 	if inside := create(t, s, Manual); inside.Encrypted {
 		t.Errorf("%s is encrypted", inside.Path)
 	}
@@ -190,10 +192,12 @@ func TestWhatLeavesTheDataDirectoryIsEncrypted(t *testing.T) {
 		if _, err := restoreFile(t.Context(), archive, datadir.Dir(t.TempDir())); !errors.Is(err, errEncrypted) {
 			t.Errorf("%s, with no key: %v", archive, err)
 		}
-		dir := datadir.Dir(t.TempDir())
-		_, err := restoreFile(t.Context(), archive, dir, key)
-		if must(t, err); !maps.Equal(stoppedState(t, dir), state(t, s)) {
-			t.Errorf("%s restores another state", archive)
+		for _, identity := range []age.Identity{key, classic} {
+			dir := datadir.Dir(t.TempDir())
+			_, err := restoreFile(t.Context(), archive, dir, identity)
+			if must(t, err); !maps.Equal(stoppedState(t, dir), state(t, s)) {
+				t.Errorf("%s restores another state with a %T", archive, identity)
+			}
 		}
 	}
 	// The device still reads its backup directory, to rotate it and to recover from damage, and nothing that it has sent away.

@@ -88,7 +88,7 @@ func backupSettings() []Setting {
 
 var recipient = codec[string]{
 	parse: func(s, _ string) (string, error) {
-		if _, err := age.ParseX25519Recipient(s); err != nil {
+		if _, err := age.ParseRecipients(strings.NewReader(s)); err != nil {
 			return "", errors.New("is not an age public key: give the age1... that `age-keygen` prints, and keep its file off the device")
 		}
 		return s, nil

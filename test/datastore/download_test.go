@@ -68,7 +68,7 @@ func TestStalledDownloadHoldsUpNoOtherBackup(t *testing.T) {
 }
 
 func TestSettingsThatWouldGiveNoBackupAreRefused(t *testing.T) {
-	recipient := "--backup-recipient=" + harness.Must(age.GenerateX25519Identity()).Recipient().String()
+	recipient := "--backup-recipient=" + harness.Must(age.GenerateHybridIdentity()).Recipient().String()
 	for phrase, flags := range map[string][]string{
 		"is for SQLite":      {"--datastore-endpoint=postgres://127.0.0.1/lite", "--cluster-secret=0123456789abcdef", "--auto-restore"},
 		"age-keygen":         {"--etcd-s3-bucket=b"},

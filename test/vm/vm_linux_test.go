@@ -54,7 +54,7 @@ func TestYearsWithoutAVisit(t *testing.T) {
 	files := newFiles(t, "years.sh")
 	h.Run(t, exec.Command("cp", *released, filepath.Join(files, "released"))).Expect(t, 0)
 	const inside = "10.0.2.100:9000"
-	storage, key := stores.StartS3(t), h.Must(age.GenerateX25519Identity())
+	storage, key := stores.StartS3(t), h.Must(age.GenerateHybridIdentity())
 	h.WriteFile(t, filepath.Join(files, "key.txt"), key.String())
 	h.WriteFile(t, filepath.Join(files, "settings"),
 		fmt.Sprintf("s3=%s\nrecipient=%s\nreach=%q\n", inside, key.Recipient(), strings.Join(stores.Reach(inside), " ")))

@@ -51,6 +51,6 @@ func WithKeyFile(file string) Unlock {
 
 // Recipients returns the public halves of the keys in a file. It makes a key if there is no file.
 func Recipients(file string) ([]string, error) {
-	identities, err := agekey.ReadOrMake(file)
+	identities, err := agekey.ReadOrMake(file, age.GenerateX25519Identity) //nolint:staticcheck // the kind that every release of sops takes
 	return recipientsOf(identities), err
 }
