@@ -89,7 +89,7 @@ func syncManifests(c *cli.Context) error {
 	isChecking := func(s status.Source) bool { return !others(s) && s.Checking }
 	for c.Bool("wait") && slices.ContainsFunc(report.Sources, isChecking) {
 		if report = (manifests.Report{}); !channel.Sleep(c.Context, time.Second/2) {
-			return c.Context.Err()
+			return c.Err()
 		} else if err := client.Call(c.Context, http.MethodGet, manifests.ReportPath, nil, &report); err != nil {
 			return err
 		}

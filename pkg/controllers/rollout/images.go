@@ -101,7 +101,7 @@ func (m *images) watchLocal() {
 			case <-ctx.Done():
 				return
 			case <-watcher.Events:
-			case <-watcher.Errors:
+			case <-watcher.Errors: //nolint:errcheck // events were lost, so look again
 			case <-time.After(time.Minute):
 			}
 			m.stale.Store(true)
