@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"filippo.io/age"
 
@@ -27,6 +28,11 @@ func Read(file string) ([]age.Identity, error) {
 		return nil, fmt.Errorf("%s holds no age key: give the file that `age-keygen` wrote, with no passphrase", file)
 	}
 	return identities, nil
+}
+
+// ParseRecipients reads public keys of either of age's kinds.
+func ParseRecipients(text string) ([]age.Recipient, error) {
+	return age.ParseRecipients(strings.NewReader(text)) //nolint:staticcheck // older releases of age-keygen make only classic keys
 }
 
 // keyPair is a key of either of age's kinds.

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"io"
 	"path/filepath"
-	"strings"
 
 	"filippo.io/age"
 	"golang.org/x/sys/unix"
@@ -47,7 +46,7 @@ func ownRecipient(dir datadir.Dir) (age.Recipient, error) {
 
 func (s Setup) recipients() (all []age.Recipient, err error) {
 	for _, text := range s.Recipients {
-		r, err := age.ParseRecipients(strings.NewReader(text))
+		r, err := agekey.ParseRecipients(text)
 		if err != nil {
 			return nil, fmt.Errorf("backup-recipient: %w", err)
 		}

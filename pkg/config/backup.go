@@ -11,7 +11,7 @@ import (
 	"strings"
 	"time"
 
-	"filippo.io/age"
+	"github.com/lite/lite/pkg/agekey"
 )
 
 // Backup holds the settings of what goes into backups, and of those that leave the device.
@@ -88,7 +88,7 @@ func backupSettings() []Setting {
 
 var recipient = codec[string]{
 	parse: func(s, _ string) (string, error) {
-		if _, err := age.ParseRecipients(strings.NewReader(s)); err != nil {
+		if _, err := agekey.ParseRecipients(s); err != nil {
 			return "", errors.New("is not an age public key: give the age1... that `age-keygen` prints, and keep its file off the device")
 		}
 		return s, nil
