@@ -43,7 +43,7 @@ func TestOneFileServesThroughRestartsAndReboots(t *testing.T) {
 		s.Apply(t, service("later", "clusterIP: 10.43.0.99, ports: [{port: 80}]"))
 		box.Await(t, "nft list set ip kube-proxy cluster-ips | grep -F 10.43.0.99")
 		expect(t, box.Sh(t, outside+get+device+":8080"), page)
-		expect(t, box.Sh(t, "kubectl exec client -- wget -qO- web:8080"), page)
+		expect(t, box.Await(t, "kubectl exec client -- wget -qO- web:8080"), page)
 		s.Kill()
 		box.Start(t)
 		expect(t, box.Await(t, "kubectl exec client -- wget -qO- web:8080"), page)
