@@ -99,7 +99,7 @@ var recipient = codec[string]{
 // secretIfPrivate keeps the wrong half of a key out of the error.
 func secretIfPrivate(k codec[string]) codec[string] {
 	k.hide = func(s string) string {
-		if strings.HasPrefix(strings.ToUpper(s), "AGE-SECRET-KEY-") {
+		if strings.Contains(strings.ToUpper(s), "AGE-SECRET-KEY-") {
 			return "AGE-SECRET-KEY-..."
 		}
 		return s

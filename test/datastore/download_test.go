@@ -75,6 +75,7 @@ func TestSettingsThatWouldGiveNoBackupAreRefused(t *testing.T) {
 		"name alone":         {"--etcd-s3", recipient},
 		"etcd-s3-insecure":   {"--etcd-s3-bucket=b", recipient, "--etcd-s3-endpoint=http://s3.example.com"},
 		"AGE-SECRET-KEY-...": {"--backup-recipient=AGE-SECRET-KEY-1PRIVATE"},
+		"not an age public":  {"--backup-recipient=# a whole key file\nAGE-SECRET-KEY-1PRIVATE"},
 	} {
 		if r := in(t, harness.NewDir(t), append([]string{"config", "validate"}, flags...)...).Expect(t, 2, phrase); strings.Contains(r.String(), "PRIVATE\"") {
 			t.Error(r)
