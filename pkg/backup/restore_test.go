@@ -176,12 +176,25 @@ func TestBadArchivesAreRefusedBeforeAnythingIsTouched(t *testing.T) {
 	for cut := len(good) - 1; cut >= 0; cut -= 1 + (len(good)-cut)/4 {
 		refused(fmt.Sprint("cut at ", cut), good[:cut], "cannot use")
 	}
-	// gzip does not check the time and the system in its first ten bytes.
-	for at := 10; at < len(good); at += 37 {
+	content, err := gunzip(good)
+	must(t, err)
+	for at := 0; at < len(good); at += 37 {
 		flipped := bytes.Clone(good)
 		flipped[at] ^= 0xff
+		// Some changes are no damage: one to the time in gzip's header, or to the place from which a run of zeros is copied.
+		if same, err := gunzip(flipped); err == nil && bytes.Equal(same, content) {
+			continue
+		}
 		refused(fmt.Sprint("flipped at ", at), flipped, "cannot use")
 	}
+}
+
+func gunzip(zipped []byte) ([]byte, error) {
+	r, err := gzip.NewReader(bytes.NewReader(zipped))
+	if err != nil {
+		return nil, err
+	}
+	return io.ReadAll(r)
 }
 
 func TestRestoreWritesOnlyWhatIsItsOwn(t *testing.T) {
