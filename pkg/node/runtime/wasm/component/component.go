@@ -6,6 +6,7 @@ package component
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/samyfodil/wazy"
@@ -23,12 +24,16 @@ const (
 	handlerExport = "wasi:http/incoming-handler@0.2."
 )
 
-// Offer changes whenever lite gains an import.
-func Offer() (functions int) {
-	for _, offered := range wasi.Interfaces() {
-		functions += len(offered)
+// Offer names all that a component may import, in a fixed order.
+func Offer() (names []string) {
+	for name, offered := range wasi.Interfaces() {
+		names = append(names, name)
+		for function := range offered {
+			names = append(names, name+"#"+function)
+		}
 	}
-	return functions
+	slices.Sort(names)
+	return names
 }
 
 // Refusal continues a sentence about a component, and says why it can never run.
