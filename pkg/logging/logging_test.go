@@ -65,6 +65,18 @@ func TestWhatIsMissingIsNews(t *testing.T) {
 	}
 }
 
+func TestASecondRangeForANodeIsRoutine(t *testing.T) {
+	for text, want := range map[string]bool{
+		`failed to patch node CIDR: Node "c" is invalid: spec.podCIDRs: Forbidden: node updates may not change podCIDR`: true,
+		`Node already has a CIDR allocated. Releasing the new one`:                                                      true,
+		`failed to allocate cidr from cluster cidr at idx:0: there are no remaining CIDRs left to allocate`:             false,
+	} {
+		if isBenign(text) != want {
+			t.Errorf("%s: routine is %t", text, !want)
+		}
+	}
+}
+
 // This reads upstream's source, so it also tells when a new release has another way out.
 func TestEveryExitOfTheKubeletIsCaught(t *testing.T) {
 	dir, err := exec.Command("go", "list", "-m", "-f", "{{.Dir}}", "k8s.io/kubernetes").Output()

@@ -196,6 +196,8 @@ func isBenign(text string) bool {
 		"the server could not find the requested resource",
 		// The check of Services' addresses may hear of a new Service before it hears of its IPAddress.
 		"is not allocated; repairing",
+		// The allocator of pods' ranges may look at a new Node again before it hears of the range that it gave it.
+		"node updates may not change podCIDR", "Node already has a CIDR allocated",
 		// lite gives these waits a fraction of upstream's time, and they go on in the background.
 		"timed out waiting for dependency graph builder sync",
 		"Timed out waiting for quota monitor sync",

@@ -113,6 +113,8 @@ pkg/logging/upstream.go:
       k8s.io/kubernetes/pkg/controller/namespace/deletion.namespacedResourcesDeleter.deleteAllContentForGroupVersionResource
     "the server could not find the requested resource": k8s.io/apimachinery/pkg/api/errors.NewGenericServerResponse
     "is not allocated; repairing": k8s.io/kubernetes/pkg/registry/core/service/ipallocator/controller.RepairIPAddress.syncService
+    "node updates may not change podCIDR": k8s.io/kubernetes/pkg/apis/core/validation.ValidateNodeUpdate
+    "Node already has a CIDR allocated": k8s.io/kubernetes/pkg/controller/nodeipam/ipam.rangeAllocator.updateCIDRsAllocation
     "timed out waiting for dependency graph builder sync": k8s.io/kubernetes/pkg/controller/garbagecollector.GarbageCollector.Sync
     "Timed out waiting for quota monitor sync": k8s.io/kubernetes/pkg/controller/resourcequota.Controller.Sync
     "Unable to sync caches": k8s.io/client-go/tools/cache.WaitForNamedCacheSyncWithContext
