@@ -3,6 +3,8 @@ package install
 import (
 	"fmt"
 	"os/exec"
+	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -75,7 +77,18 @@ func (l Layout) logSince(since time.Time) string {
 		unit = "--unit="
 		_ = exec.Command("journalctl", "--sync").Run() // at worst, the last lines are missing
 	}
-	log, _ := output(exec.Command("journalctl", unit+unitName, "--quiet", "--output=cat", "--lines=15",
+	// With --since, some versions take --lines from the start.
+	log, _ := output(exec.Command("journalctl", unit+unitName, "--quiet", "--output=cat",
 		fmt.Sprintf("--since=@%d.%06d", since.Unix(), since.Nanosecond()/1000)))
-	return log
+	return endOfLog(log)
+}
+
+// aboutLeftovers is what systemd says of each pod's process, at every start and stop of a node.
+var aboutLeftovers = regexp.MustCompile(
+	`: Found left-over process \d+ |: Unit process \d+ .* remains running after unit stopped|^This usually indicates unclean termination`)
+
+// endOfLog returns the last lines, but none of those, which would push out the cause.
+func endOfLog(log string) string {
+	lines := slices.DeleteFunc(strings.Split(log, "\n"), aboutLeftovers.MatchString)
+	return strings.Join(lines[max(0, len(lines)-15):], "\n")
 }
