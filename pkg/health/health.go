@@ -81,6 +81,14 @@ func (r Runtime) contradicts(pod *corev1.Pod) bool {
 		condition(pod, corev1.PodReady).Status == corev1.ConditionTrue
 }
 
+// startedFor is zero for another node's pod.
+func (r Runtime) startedFor(pod *corev1.Pod) time.Time {
+	if pod.Spec.NodeName != r.Node {
+		return time.Time{}
+	}
+	return r.Started
+}
+
 // Checker remembers when it first saw each finding, for a clock that has gone back and for pods that are replaced
 // faster than the grace. Its zero value is ready to use.
 type Checker struct {

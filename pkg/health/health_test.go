@@ -1,6 +1,7 @@
 package health
 
 import (
+	"strings"
 	"testing"
 	"time"
 
@@ -56,8 +57,11 @@ func TestWhatIsACrashLoop(t *testing.T) {
 				FinishedAt: ago(test.running + test.paused),
 			}},
 		}
-		if got := crashOf(c, now) != nil; got != test.want {
+		if got := crashOf(c, now.Add(-48*time.Hour), now) != nil; got != test.want {
 			t.Errorf("%s: got %v", name, got)
+		}
+		if rebooted := now.Add(-test.running - test.paused/2); crashOf(c, rebooted, now) != nil {
+			t.Errorf("%s: a reboot passes for the kubelet's pause", name)
 		}
 	}
 }
@@ -84,5 +88,28 @@ func TestTheRuntimeOverrulesAStatusFromBeforeTheBoot(t *testing.T) {
 	if serves(pod, node, Runtime{Node: "here"}) || !serves(pod, node, Runtime{Node: "here", Running: map[string]bool{"u": true}}) ||
 		!serves(pod, node, Runtime{Node: "there"}) {
 		t.Error("only the runtime of its own node may overrule a pod's status")
+	}
+}
+
+func TestAPendingPodIsNotBlamedOnTheSelector(t *testing.T) {
+	for app, want := range map[string]string{"web": "none of its pods is ready", "other": "compare its selector"} {
+		c := Cluster{
+			Services: []*corev1.Service{{
+				Spec: corev1.ServiceSpec{Type: corev1.ServiceTypeLoadBalancer, Selector: map[string]string{"app": "web"}},
+			}},
+			Pods: []*corev1.Pod{{ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{"app": app}}}},
+		}
+		if got := c.loadBalancers(); len(got) != 1 || !strings.Contains(got[0].Message, want) {
+			t.Errorf("with a pod of %s: got %v, want %q", app, got, want)
+		}
+	}
+}
+
+func TestAWebAssemblyPodMayBeCompiling(t *testing.T) {
+	for class, want := range map[string]bool{"wasm": true, "wasmtime": true, "crun": false} {
+		pod := &corev1.Pod{Spec: corev1.PodSpec{RuntimeClassName: &class}}
+		if got := diagnose(pod, Runtime{}, time.Now()).text; strings.Contains(got, "compiled") != want {
+			t.Errorf("%s: %s", class, got)
+		}
 	}
 }

@@ -95,7 +95,7 @@ func (c Cluster) loadBalancers() (findings []Finding) {
 			}
 		}
 		why := "none of its pods is ready: mend those"
-		if endpoints == 0 {
+		if endpoints == 0 && !c.hasUnreadyPod(service) {
 			why = "no running pod has the labels and the port that it asks for: compare its selector with `kubectl -n " +
 				service.Namespace + " get pods --show-labels`"
 		}
@@ -105,6 +105,15 @@ func (c Cluster) loadBalancers() (findings []Finding) {
 		}
 	}
 	return findings
+}
+
+// hasUnreadyPod reports whether a Service selects a pod that is not ready, which may not even be listed as an endpoint.
+func (c Cluster) hasUnreadyPod(service *corev1.Service) bool {
+	selector := labels.SelectorFromValidatedSet(service.Spec.Selector)
+	return !selector.Empty() && slices.ContainsFunc(c.Pods, func(pod *corev1.Pod) bool {
+		return pod.Namespace == service.Namespace && !hasEnded(pod) && selector.Matches(labels.Set(pod.Labels)) &&
+			condition(pod, corev1.PodReady).Status != corev1.ConditionTrue
+	})
 }
 
 // isScaledToZero reports whether a Service's workloads are all meant to have no pods.

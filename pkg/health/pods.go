@@ -32,13 +32,13 @@ func condition(pod *corev1.Pod, kind corev1.PodConditionType) corev1.PodConditio
 	return corev1.PodCondition{}
 }
 
-func diagnose(pod *corev1.Pod, now time.Time) diagnosis {
+func diagnose(pod *corev1.Pod, local Runtime, now time.Time) diagnosis {
 	d := diagnosis{since: latest(pod.CreationTimestamp.Time, condition(pod, corev1.PodReady).LastTransitionTime.Time)}
 	kubectl := "kubectl -n " + pod.Namespace
 	describe := fmt.Sprintf(": see `%s describe pod %s`", kubectl, pod.Name)
 	for _, c := range containersOf(pod) {
 		waiting := cmp.Or(c.State.Waiting, &corev1.ContainerStateWaiting{})
-		switch end := crashOf(c, now); {
+		switch end := crashOf(c, local.startedFor(pod), now); {
 		case hasEnded(pod):
 		case slices.Contains([]string{"ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName"}, waiting.Reason):
 			d.cause, d.text = ImageMissing, fmt.Sprintf("cannot get the image %s (%s): check the name and the registry or, offline, "+
@@ -67,6 +67,8 @@ func diagnose(pod *corev1.Pod, now time.Time) diagnosis {
 		d.text = "has ended (" + brief(cmp.Or(pod.Status.Message, string(pod.Status.Phase))) + ")" + describe
 	case pod.Status.Phase == corev1.PodRunning:
 		d.text = "is not ready" + describe
+	case pod.Spec.RuntimeClassName != nil && strings.HasPrefix(*pod.Spec.RuntimeClassName, "wasm"):
+		d.text = "has not started, and may be waiting for an image, a volume, or its WebAssembly to be compiled" + describe
 	default:
 		d.text = "has not started, and may be waiting for an image or a volume" + describe
 	}
@@ -74,7 +76,8 @@ func diagnose(pod *corev1.Pod, now time.Time) diagnosis {
 }
 
 // crashOf returns how a container last ended, if it is in a crash loop. Between two crashes it may even be ready.
-func crashOf(c corev1.ContainerStatus, now time.Time) *corev1.ContainerStateTerminated {
+// nodeStarted is when lite started on its node, or zero if that is not known.
+func crashOf(c corev1.ContainerStatus, nodeStarted, now time.Time) *corev1.ContainerStateTerminated {
 	// Every boot adds to the count of restarts. What shows a loop is that the kubelet has doubled its first pause of 10 s.
 	const firstPause, shortRun = 10 * time.Second, 5 * time.Minute
 	ran := func(end *corev1.ContainerStateTerminated) time.Duration {
@@ -90,6 +93,9 @@ func crashOf(c corev1.ContainerStatus, now time.Time) *corev1.ContainerStateTerm
 		return last
 	case crashed(last) && crashed(state.Terminated):
 		return state.Terminated
+	case crashed(last) && state.Running != nil && nodeStarted.After(last.FinishedAt.Time) &&
+		!nodeStarted.After(state.Running.StartedAt.Time):
+		// The pause was a reboot or a restore, which kills a container that ignores its stop signal.
 	case crashed(last) && state.Running != nil && state.Running.StartedAt.Sub(last.FinishedAt.Time) >= 2*firstPause-time.Second &&
 		now.Sub(state.Running.StartedAt.Time).Abs() < min(ran(last), shortRun)+5*time.Second:
 		return last
@@ -112,7 +118,8 @@ func (c Cluster) memoryKills(now time.Time) (lines []string) {
 	for _, pod := range c.Pods {
 		for _, container := range containersOf(pod) {
 			end := cmp.Or(container.State.Terminated, container.LastTerminationState.Terminated)
-			if end != nil && end.Reason == "OOMKilled" && now.Sub(end.FinishedAt.Time).Abs() < time.Hour && crashOf(container, now) == nil {
+			if end != nil && end.Reason == "OOMKilled" && now.Sub(end.FinishedAt.Time).Abs() < time.Hour &&
+				crashOf(container, c.Local.startedFor(pod), now) == nil {
 				lines = append(lines, fmt.Sprintf("the container %s of the pod %s/%s was killed for lack of memory at %s: "+
 					"raise its memory limit, or run less on the node", container.Name, pod.Namespace,
 					pod.Name, end.FinishedAt.UTC().Format(time.RFC3339)))

@@ -102,7 +102,7 @@ func (c Cluster) workloads(now time.Time) (findings []Finding) {
 		if pod.DeletionTimestamp != nil || hasEnded(pod) || !isTroubled(pod) {
 			continue
 		}
-		if d, name := diagnose(pod, now), pod.Namespace+"/"+pod.Name; d.cause != "" {
+		if d, name := diagnose(pod, c.Local, now), pod.Namespace+"/"+pod.Name; d.cause != "" {
 			findings = append(findings, Finding{
 				Cause: d.cause, Object: "Pod/" + name, Message: "the pod " + name + " " + d.text,
 				since: d.since, coveredBy: workloadOf(pod).String(),
@@ -126,7 +126,7 @@ func (c Cluster) unavailable(w workload, d demand, pods []*corev1.Pod, byName ma
 		return cmp.Or(cmp.Compare(rank(a), rank(b)), a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name))
 	})
 	for _, pod := range pods {
-		state := diagnose(pod, now)
+		state := diagnose(pod, c.Local, now)
 		if node := byName[pod.Spec.NodeName]; pod.Spec.NodeName != "" && !nodes.IsReady(node) {
 			state.text = "is on the node " + pod.Spec.NodeName + ", which is not ready: mend that"
 		} else if c.Local.contradicts(pod) {
