@@ -52,9 +52,9 @@ func callNode(c *cli.Context, method, path string, out any) error {
 	}
 	var report status.Report
 	if client.Call(c.Context, http.MethodGet, status.Path, nil, &report) == nil && report.Up() && report.LocalNode == nil {
-		return errors.New("this server runs no node, so it has no volumes: run that on the node that has them")
+		return errors.New("this server runs no node, so it has no pods or volumes: run that on the node that has them")
 	}
-	return fmt.Errorf("the node does not answer for its volumes: it may be starting, or have local-storage disabled: %w", err)
+	return fmt.Errorf("the node does not answer: it may be starting or, for volumes, have local-storage disabled: %w", err)
 }
 
 func listVolumes(c *cli.Context) error {
