@@ -25,7 +25,7 @@ var ErrNotRunning = errors.New("no server is running")
 
 // NotRunning says what to do about ErrNotRunning.
 func NotRunning(dir datadir.Dir) error {
-	return fmt.Errorf("%w in %s: start `lite server`, or pass the --data-dir that it uses", ErrNotRunning, dir)
+	return fmt.Errorf("%w in %s: start the service or `lite server`, or pass the --data-dir that it uses", ErrNotRunning, dir)
 }
 
 // OnAgent is the answer to whatever only a server can do.

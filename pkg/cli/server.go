@@ -35,8 +35,14 @@ func serve(c *cli.Context, from config.Sources) error {
 		return err
 	}
 	if owner, other := cfg.DataDir.OtherOwner(); other && cfg.Node == config.NodeLocal {
-		return usageErrorf("--node=local runs as root, but %s belongs to user %d, who could then take over the machine: "+
-			"run `lite install --node=local`, or `chown -R root:` on it", cfg.DataDir, owner.UID)
+		foreign := string(cfg.DataDir)
+		if cfg.DataDir.IsRoots() {
+			foreign = cfg.DataDir.PKI()
+		}
+		err := usageErrorf("--node=local runs as root, but %s belongs to user %d, who could then take over the machine: "+
+			"run `lite install --node=local`, or `chown -R root:` on it", foreign, owner.UID)
+		lastrun.Refused(cfg.DataDir, err)
+		return err
 	} else if other {
 		process.Log.Info("running as the owner of the data directory", "uid", owner.UID)
 		if err := owner.Become(); err != nil {

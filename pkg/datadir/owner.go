@@ -34,6 +34,12 @@ func (d Dir) OtherOwner() (Owner, bool) {
 	return ownerOf(info), ownerOf(info).UID != 0
 }
 
+// IsRoots reports whether the directory itself belongs to root, whoever has its keys. A link does not count.
+func (d Dir) IsRoots() bool {
+	info, err := os.Lstat(string(d))
+	return err == nil && info.IsDir() && ownerOf(info).UID == 0
+}
+
 func ownerOf(info os.FileInfo) Owner {
 	stat := info.Sys().(*syscall.Stat_t)
 	return Owner{int(stat.Uid), int(stat.Gid)}

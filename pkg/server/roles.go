@@ -11,6 +11,7 @@ import (
 	"github.com/lite/lite/pkg/config"
 	"github.com/lite/lite/pkg/controllers/kube"
 	"github.com/lite/lite/pkg/health"
+	"github.com/lite/lite/pkg/lastrun"
 	"github.com/lite/lite/pkg/lifecycle"
 	"github.com/lite/lite/pkg/memory"
 	"github.com/lite/lite/pkg/node/storage"
@@ -43,10 +44,19 @@ func startRole(ctx context.Context, m *lifecycle.Manager, c Checked, h host) (st
 	return startServer(ctx, m, c, h)
 }
 
+// checkHost comes before the data directory is opened, so it leaves its own cause for `lite status`.
+func (c Checked) checkHost(m *lifecycle.Manager) error {
+	err := c.node.CheckHost(m)
+	if err != nil {
+		lastrun.Refused(c.cfg.DataDir, err)
+	}
+	return err
+}
+
 // startServer is the roles all and api.
 func startServer(ctx context.Context, m *lifecycle.Manager, c Checked, h host) (_ started, failure error) {
 	cfg, node := c.cfg, c.node
-	if err := node.CheckHost(m); err != nil {
+	if err := c.checkHost(m); err != nil {
 		return started{}, err
 	}
 	dir, err := openDataDir(ctx, m, cfg)
@@ -157,7 +167,7 @@ func startControllersOnly(ctx context.Context, m *lifecycle.Manager, c Checked, 
 
 // startAgent is the role agent: the local node, with a member of a cluster in place of the control plane.
 func startAgent(ctx context.Context, m *lifecycle.Manager, c Checked, h host) (started, error) {
-	if err := c.node.CheckHost(m); err != nil {
+	if err := c.checkHost(m); err != nil {
 		return started{}, err
 	}
 	if _, err := openDataDir(ctx, m, c.cfg); err != nil {

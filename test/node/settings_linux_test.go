@@ -32,6 +32,19 @@ func TestAStartThatForgetsTheNodeIsRefused(t *testing.T) {
 	expect(t, box.Sh(t, "kubectl get nodes -o name"), "")
 }
 
+func TestStatusSaysWhyTheNodeWasRefused(t *testing.T) {
+	if !alone(t) {
+		return
+	}
+	h.StartIn(t, box.Data).Stop(t)
+	box.Try(t, "lite=$(command -v lite); PATH=/nowhere $lite server --node=local").Expect(t, 1, "nftables")
+	box.Try(t, "lite status").Expect(t, 1, "the last server ended with: --node=local needs", "nftables")
+	for _, foreign := range []string{box.Data.PKI(), string(box.Data)} {
+		box.Try(t, "chown -R 1234 "+foreign+"; lite server --node=local").Expect(t, 2, foreign+" belongs to user 1234")
+		box.Try(t, "lite status").Expect(t, 1, foreign+" belongs to user 1234")
+	}
+}
+
 func TestOnlyPodsWhoseNetworkChangesRestart(t *testing.T) {
 	if !alone(t) {
 		return

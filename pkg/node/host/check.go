@@ -25,7 +25,7 @@ const longestDataDir = 60
 func Check(cfg config.Config) error {
 	var lacks []string
 	if os.Geteuid() != 0 {
-		lacks = append(lacks, "root: use sudo")
+		lacks = append(lacks, "root: use sudo or, for the service, run `sudo lite install --node=local`")
 	} else {
 		lacks = lackingDirs()
 	}
