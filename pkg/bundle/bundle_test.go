@@ -355,3 +355,9 @@ func TestWhatCosignWrites(t *testing.T) {
 	_, err = signing.ReadKeys([]string{"testdata/cosign.key"})
 	wantError(t, "the wrong half", err, "is a private key", false)
 }
+
+func TestAPushToAMissingDirectoryNamesIt(t *testing.T) {
+	stick := filepath.Join(t.TempDir(), "stick")
+	_, err := fileDestination(filepath.Join(stick, "site.tar.gz")).Latest(t.Context())
+	wantError(t, "a missing directory", err, stick+": no such file or directory: make that directory", false)
+}

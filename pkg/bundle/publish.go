@@ -11,6 +11,7 @@ import (
 	"io/fs"
 	"net/http"
 	"os"
+	"path/filepath"
 	"strconv"
 	"strings"
 	"time"
@@ -85,6 +86,9 @@ type fileDestination string
 func (path fileDestination) Latest(context.Context) (time.Time, error) {
 	f, err := os.Open(string(path))
 	if errors.Is(err, fs.ErrNotExist) {
+		if _, err := os.Stat(filepath.Dir(string(path))); err != nil {
+			return time.Time{}, fmt.Errorf("%w: make that directory, or mount it", err)
+		}
 		return time.Time{}, nil
 	} else if err != nil {
 		return time.Time{}, err

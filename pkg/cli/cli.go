@@ -37,9 +37,17 @@ func Main(args []string) int {
 		return 0
 	}
 	if err.Error() != "" {
-		fmt.Fprintln(os.Stderr, "lite:", err)
+		fmt.Fprintln(os.Stderr, "lite:", suggestSudo(err))
 	}
 	return exitCode(err)
+}
+
+// suggestSudo adds the usual remedy to a refusal of access that has none.
+func suggestSudo(err error) error {
+	if os.Geteuid() != 0 && errors.Is(err, syscall.EACCES) && strings.HasSuffix(err.Error(), syscall.EACCES.Error()) {
+		return fmt.Errorf("%w: use sudo, or run this as the file's owner", err)
+	}
+	return err
 }
 
 // runAs goes by the name under which lite was run.

@@ -23,6 +23,10 @@ func kubeconfigFor(dir datadir.Dir, args []string) (string, error) {
 	path := dir.Kubeconfig()
 	if os.Geteuid() != 0 || isRoots(string(dir)) && isRoots(path) {
 		_, err := os.Stat(path)
+		// kubectl would give up on the file, with no remedy, and also in commands that need no server.
+		if os.IsPermission(err) && kubectlVerb(args) != "config" {
+			return os.DevNull, suggestSudo(err)
+		}
 		return path, err
 	}
 	// `kubectl config` edits the file itself, and only Linux can name an open file that has no name.

@@ -3,6 +3,7 @@ package server
 import (
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	h "github.com/lite/lite/test/harness"
@@ -21,6 +22,14 @@ func TestNoFlagsNoRootNoNetwork(t *testing.T) {
 	}
 	h.Lite(t, "server", "--data-dir", filepath.Join(locked, "data")).Expect(t, 1, "cannot use data directory", "permission denied")
 	h.Lite(t, "server", "--data-dir", locked).Expect(t, 1, "cannot use data directory", "permission denied")
+
+	if err := os.Chmod(locked, 0); err != nil {
+		t.Fatal(err)
+	}
+	for _, command := range []string{"status", "backup list", "manifests list", "kubectl get pods"} {
+		h.Lite(t, append(strings.Fields(command), "--data-dir", locked)...).Expect(t, 1, "permission denied", "use sudo")
+	}
+	h.Lite(t, "kubectl", "--data-dir", locked, "version", "--client").Expect(t, 0, "Client Version")
 
 	for _, args := range [][]string{{"server"}, {"server", "--bind-address=0.0.0.0"}} {
 		s := h.Launch(t, "", h.Command(t, args...))
