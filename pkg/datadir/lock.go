@@ -68,7 +68,7 @@ func (d Dir) Holder() (pid int, held bool, err error) {
 		return 0, false, nil
 	}
 	if err != nil {
-		return 0, false, fmt.Errorf("cannot read data directory %s: %w: use sudo, run this as its owner, or pass another --data-dir", d, err)
+		return 0, false, fmt.Errorf("cannot read data directory %s: %w: use sudo, run as its owner, or pass another --data-dir", d, err)
 	}
 	defer func() { _ = file.Close() }()
 	query := unix.Flock_t{Type: unix.F_WRLCK}

@@ -133,7 +133,7 @@ func dropPrivileges(uid, gid int, groups []int) error {
 		if errno := prctl(unix.PR_CAPBSET_DROP, capability); errno == unix.EINVAL {
 			break
 		} else if errno == unix.ENOTSUP { // Go does not know the threads that C may have started
-			return errors.New("this lite was built with cgo, and so cannot confine WebAssembly: use a release, or build it with CGO_ENABLED=0")
+			return errors.New("a lite that is built with cgo cannot confine WebAssembly: use a release, or build it with CGO_ENABLED=0")
 		} else if errno != 0 {
 			return os.NewSyscallError("dropping capabilities", errno)
 		}
