@@ -25,6 +25,9 @@ func ReportUpgrade(r *status.Report, dir datadir.Dir) {
 	case u.State == status.UpgradeUndone && (r.Version == u.From || r.Version == ""):
 		r.Warnf("the upgrade to %s was undone at %s, as %s: `journalctl -u lite -u lite-upgrade` has the details",
 			u.To, u.Time.Format(time.RFC3339), u.Reason)
+	case u.State == status.UpgradeStuck && (r.Version == u.To || r.Version == u.From || r.Version == ""):
+		r.Warnf("the upgrade to %s is stuck, and each try restarts lite: %s: once that is mended, lite %s and its data may come back, "+
+			"without the writes made since the upgrade, so run `lite backup create` first", u.To, u.Reason, u.From)
 	case u.State == status.UpgradeOnTrial:
 		r.Warnf("the upgrade to %s is on trial: if it fails, lite %s and its data come back, without the writes made meanwhile",
 			u.To, u.From)

@@ -97,6 +97,7 @@ const (
 	UpgradeOnTrial UpgradeState = "trial"
 	UpgradeDone    UpgradeState = "done"
 	UpgradeUndone  UpgradeState = "undone"
+	UpgradeStuck   UpgradeState = "stuck"
 )
 
 // Upgrade describes the last `lite upgrade`.
@@ -105,7 +106,7 @@ type Upgrade struct {
 	From  string       `json:"from"`
 	To    string       `json:"to"`
 	Time  time.Time    `json:"time"`
-	// Reason says why it was undone, and what that has lost.
+	// Reason says why it is stuck, or why it was undone and what that has lost.
 	Reason string `json:"reason,omitempty"`
 }
 

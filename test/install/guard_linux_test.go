@@ -53,11 +53,16 @@ func TestUpgradesCheckFirstAndUndoThemselves(t *testing.T) {
 	m.Must(t, "kill -9 $("+property("MainPID")+")")
 	m.Await(t, guardGone)
 	m.Must(t, "lite status; lite kubectl get configmap earlier; ! lite kubectl get configmap during", "was undone", "dropped changes")
+	m.Must(t, "journalctl -u lite-upgrade", "created configmaps/default/during")
 	m.Prints(t, installed, old)
 
 	t.Log("a good one stays, and a rollback says first what it loses")
 	m.Must(t, download+" upgrade --trial=1s; cmp "+download+" /usr/local/bin/lite; lite kubectl create configmap later", "upgraded to")
 	m.Run(t, "lite upgrade --rollback").Expect(t, 1, "created configmaps/default/later", "--yes")
+	m.Run(t, "mv /usr/local/lib/lite/previous /root; lite upgrade --rollback --yes").Expect(t, 1, "the previous binary does not run")
+	m.Run(t, `cd /usr/local/lib/lite; printf '#!/bin/sh\ntest $1 = version && exec /root/previous "$@"; echo unknown key; exit 2' >previous
+		chmod +x previous; lite upgrade --rollback --yes`).Expect(t, 1, "refuses the configuration: unknown key")
+	m.Must(t, "mv /root/previous /usr/local/lib/lite; lite kubectl get configmap later")
 	m.Must(t, "lite upgrade --rollback --yes; lite kubectl get configmap earlier; ! lite kubectl get configmap later && "+guardGone, "went back")
 	m.Prints(t, installed, old)
 	m.Run(t, "lite upgrade --rollback").Expect(t, 1, "nothing to go back to")

@@ -22,6 +22,9 @@ import (
 // mostStarts ends the trial of a binary that takes the whole machine down.
 const mostStarts = 4
 
+// mostLogged keeps the list of dropped writes to one entry of the journal.
+const mostLogged = 200
+
 // watchEvery is well under the pause that systemd makes before a restart.
 var watchEvery = time.Second
 
@@ -52,6 +55,18 @@ type guard struct {
 
 // run returns nil once the plan has ended.
 func (g *guard) run(ctx context.Context) error {
+	err := g.advance(ctx)
+	if err != nil && !g.ended() && ctx.Err() == nil && !g.service.shuttingDown() {
+		reason := err.Error()
+		if g.Stage == undoing {
+			reason = fmt.Sprintf("it is being undone, as %s, but that fails: %v", g.Reason, err)
+		}
+		g.note(status.UpgradeStuck, reason)
+	}
+	return err
+}
+
+func (g *guard) advance(ctx context.Context) error {
 	if g.Stage == prepared {
 		g.log.Info("upgrading", "from", g.From.Version, "to", g.To.Version)
 		if err := g.backUp(ctx); ctx.Err() != nil {
@@ -67,7 +82,7 @@ func (g *guard) run(ctx context.Context) error {
 		if ctx.Err() != nil || err != nil && g.service.shuttingDown() {
 			return errors.Join(ctx.Err(), err)
 		} else if err == nil {
-			return g.end(done, status.UpgradeDone)
+			return g.end(done, status.UpgradeDone, "")
 		}
 		g.Reason = err.Error()
 	}
@@ -125,7 +140,7 @@ func (g *guard) try(ctx context.Context) error {
 	if err := place(g.work.next(), g.program); err != nil {
 		return err
 	}
-	g.note(status.UpgradeOnTrial)
+	g.note(status.UpgradeOnTrial, "")
 	g.service.release()
 	limited, cancel := context.WithTimeout(ctx, g.Timeout)
 	defer cancel()
@@ -186,23 +201,26 @@ func (g *guard) undo(ctx context.Context) error {
 		return err
 	}
 	step()
+	// The binary comes first. If it cannot go back, the site runs on between the tries, and each would drop its writes.
+	if err := place(g.work.previous(), g.program); err != nil {
+		return err
+	}
 	if err := g.rewind(ctx); ctx.Err() != nil {
 		return ctx.Err()
 	} else if err != nil {
 		g.Lost = fmt.Sprintf("the data stays as lite %s left it, as it could not be put back: %v", g.To.Version, err)
 	}
-	if err := place(g.work.previous(), g.program); err != nil {
-		return err
-	}
 	if err := writeAll(g.Units, 0o644); err != nil {
 		g.log.Error("cannot put the units back", "err", err)
 	}
-	if err := g.end(undone, status.UpgradeUndone); err != nil {
+	if err := g.end(undone, status.UpgradeUndone, g.outcome()); err != nil {
 		return err
 	}
 	g.service.release()
 	if err := g.service.start(); err != nil {
-		g.log.Error("the previous lite has not started either, and systemd keeps trying", "err", err)
+		g.log.Error("the previous lite has not started either", "err", err)
+		g.Down = true
+		_ = g.work.save(g.plan) // the log has it too
 	}
 	return nil
 }
@@ -213,6 +231,7 @@ func (g *guard) rewind(ctx context.Context) error {
 		return err
 	}
 	if changes, err := backup.Changes(ctx, g.Backup, g.DataDir); g.Lost == "" && err == nil && len(changes) > 0 {
+		g.log.Warn("dropping writes", "first", strings.Join(changes[:min(len(changes), mostLogged)], ", "), "of", len(changes))
 		g.Lost = "going back dropped changes to " + english.Plural(len(changes), "object", "")
 		_ = g.work.save(g.plan) // it is saved again at the end
 	}
@@ -220,8 +239,8 @@ func (g *guard) rewind(ctx context.Context) error {
 	return g.withData(func() error { return backup.Rewind(ctx, g.Backup, g.DataDir) })
 }
 
-func (g *guard) end(last stage, state status.UpgradeState) error {
-	g.note(state)
+func (g *guard) end(last stage, state status.UpgradeState, reason string) error {
+	g.note(state, reason)
 	g.Stage = last
 	if err := g.work.save(g.plan); err != nil {
 		return err
@@ -229,11 +248,9 @@ func (g *guard) end(last stage, state status.UpgradeState) error {
 	return hostfs.Remove(g.work.next())
 }
 
-func (g *guard) note(state status.UpgradeState) {
-	note := status.Upgrade{State: state, From: g.From.Version, To: g.To.Version, Time: time.Now().UTC().Truncate(time.Second)}
-	if state == status.UpgradeUndone {
-		note.Reason = g.outcome()
-	}
+func (g *guard) note(state status.UpgradeState, reason string) {
+	now := time.Now().UTC().Truncate(time.Second)
+	note := status.Upgrade{State: state, From: g.From.Version, To: g.To.Version, Time: now, Reason: reason}
 	if err := g.DataDir.AsOwner(func() error { return lastrun.NoteUpgrade(g.DataDir, note) }); err != nil {
 		g.log.Warn("cannot tell `lite status`", "err", err)
 	}

@@ -17,6 +17,7 @@ import (
 	"github.com/lite/lite/pkg/backup"
 	"github.com/lite/lite/pkg/datadir"
 	"github.com/lite/lite/pkg/datastore/sqlite"
+	"github.com/lite/lite/pkg/lastrun"
 	"github.com/lite/lite/pkg/status"
 )
 
@@ -187,6 +188,35 @@ func TestABinaryThatTakesTheMachineDownIsGivenUp(t *testing.T) {
 	}
 	if read(d.program) != "old" || !strings.Contains(read(d.dir.Upgrade()), "took the machine down") {
 		t.Errorf("%s: %s", read(d.program), read(d.dir.Upgrade()))
+	}
+}
+
+func TestTheDataStaysWhileTheBinaryCannotGoBack(t *testing.T) {
+	d := newDevice(t, "crashing")
+	must(t, os.Remove(d.work.previous()))
+	p, _, err := d.work.load()
+	must(t, err)
+	g := guard{plan: p, work: d.work, program: d.program, service: d, log: slog.New(slog.DiscardHandler)}
+	if err := g.run(t.Context()); !errors.Is(err, os.ErrNotExist) {
+		t.Fatal(err)
+	}
+	if changes, err := backup.Changes(t.Context(), g.Backup, d.dir); len(changes) != 1 || read(d.dir.Join("format")) != "2\n" {
+		t.Errorf("the data has gone back under the new binary: %v, %v", changes, err)
+	}
+	var r status.Report
+	if lastrun.ReportUpgrade(&r, d.dir); r.Upgrade.State != status.UpgradeStuck || !strings.Contains(r.Warnings[0], d.work.previous()) {
+		t.Errorf("status has %+v, and warns %q", r.Upgrade, r.Warnings)
+	}
+}
+
+func TestAPreviousBinaryThatDoesNotStartIsRecorded(t *testing.T) {
+	for previous, down := range map[string]bool{"old": false, "dead": true} {
+		d := newDevice(t, "crashing")
+		write(t, d.work.previous(), previous)
+		d.guard(-1)
+		if p, _, err := d.work.load(); p.Stage != undone || p.Down != down {
+			t.Errorf("%s: %+v, %v", previous, p, err)
+		}
 	}
 }
 

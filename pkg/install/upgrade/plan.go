@@ -51,6 +51,8 @@ type plan struct {
 	Reason string `json:"reason,omitempty"`
 	// Lost says what going back has cost.
 	Lost string `json:"lost,omitempty"`
+	// Down means that the previous binary did not start either.
+	Down bool `json:"down,omitempty"`
 }
 
 func (p plan) ended() bool { return p.Stage == done || p.Stage == undone }

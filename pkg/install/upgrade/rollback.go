@@ -26,6 +26,14 @@ func (c Command) Rollback(ctx context.Context, keepData bool, agree func(to stri
 		return errors.New("there is nothing to go back to, as this lite did not come by `lite upgrade`: " +
 			"use the earlier binary's `lite install`, and `lite restore` if it needs its data")
 	}
+	if _, err := releaseOf(ctx, c.work().previous()); err != nil {
+		return fmt.Errorf("nothing was changed, as the previous binary does not run: %w: put that of lite %s at %s",
+			err, p.From.Version, c.work().previous())
+	}
+	if err := c.validate(ctx, c.work().previous(), cfg); err != nil {
+		return fmt.Errorf("nothing was changed, as lite %s refuses the configuration: %w: take out what it does not know",
+			p.From.Version, err)
+	}
 	var lost []string
 	switch {
 	case keepData:

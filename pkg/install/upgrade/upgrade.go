@@ -173,8 +173,12 @@ func (c Command) check(ctx context.Context, p *plan, cfg config.Config, current 
 	if err := checkStep(p.From, p.To); err != nil {
 		return err
 	}
-	if _, err := ask(ctx, next, "config", "validate", "--config", c.Config, "--data-dir", string(cfg.DataDir)); err != nil {
+	if err := c.validate(ctx, next, cfg); err != nil {
 		return fmt.Errorf("lite %s refuses the configuration: %w", p.To.Version, err)
+	}
+	// That is no refusal, as a release may ask for one of its own settings before the upgrade.
+	if err := c.validate(ctx, current, cfg); err != nil {
+		c.Say("warning: if the upgrade is undone, lite %s will not start, as it refuses the configuration: %v", p.From.Version, err)
 	}
 	// The backup takes the database's size twice at first, and going back takes it once more.
 	size, _ := sqlite.StatsAtRest(backup.StoreOptions(cfg.DataDir))
@@ -191,6 +195,12 @@ func (c Command) check(ctx context.Context, p *plan, cfg config.Config, current 
 		}
 	}
 	p.Units, err = readAll(c.UnitFiles()...)
+	return err
+}
+
+// validate asks a binary whether it would start with the service's configuration.
+func (c Command) validate(ctx context.Context, program string, cfg config.Config) error {
+	_, err := ask(ctx, program, "config", "validate", "--config", c.Config, "--data-dir", string(cfg.DataDir))
 	return err
 }
 
@@ -238,6 +248,9 @@ func (c Command) follow(ctx context.Context, untilReady bool) error {
 		case p.Stage == done:
 			c.Say("upgraded to lite %s; `lite upgrade --rollback` goes back to %s", p.To.Version, p.From.Version)
 			return nil
+		case p.Stage == undone && p.Down:
+			return fmt.Errorf("lite %s is back but has not started, and `lite status` says why; it is back as %s",
+				p.From.Version, p.outcome())
 		case p.Stage == undone && p.Reason == byHand:
 			c.Say("went back to lite %s", strings.TrimSuffix(p.From.Version+"; "+p.Lost, "; "))
 			return nil
