@@ -57,11 +57,21 @@ func TestWhatIsACrashLoop(t *testing.T) {
 				FinishedAt: ago(test.running + test.paused),
 			}},
 		}
-		if got := crashOf(c, now.Add(-48*time.Hour), now) != nil; got != test.want {
+		loops := func(liteStarted, sandboxMade metav1.Time) bool {
+			pod := &corev1.Pod{Status: corev1.PodStatus{
+				Conditions: []corev1.PodCondition{{Type: corev1.PodReadyToStartContainers, LastTransitionTime: sandboxMade}},
+			}}
+			return crashOf(pod, c, Runtime{Started: liteStarted.Time}, now) != nil
+		}
+		before, inThePause := ago(48*time.Hour), ago(test.running+test.paused/2)
+		if got := loops(before, before); got != test.want {
 			t.Errorf("%s: got %v", name, got)
 		}
-		if rebooted := now.Add(-test.running - test.paused/2); crashOf(c, rebooted, now) != nil {
-			t.Errorf("%s: a reboot passes for the kubelet's pause", name)
+		if loops(inThePause, before) {
+			t.Errorf("%s: a restart of lite passes for the kubelet's pause", name)
+		}
+		if loops(before, inThePause) {
+			t.Errorf("%s: a stop of the whole pod passes for the kubelet's pause", name)
 		}
 	}
 }

@@ -38,7 +38,7 @@ func diagnose(pod *corev1.Pod, local Runtime, now time.Time) diagnosis {
 	describe := fmt.Sprintf(": see `%s describe pod %s`", kubectl, pod.Name)
 	for _, c := range containersOf(pod) {
 		waiting := cmp.Or(c.State.Waiting, &corev1.ContainerStateWaiting{})
-		switch end := crashOf(c, local.startedFor(pod), now); {
+		switch end := crashOf(pod, c, local, now); {
 		case hasEnded(pod):
 		case slices.Contains([]string{"ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName"}, waiting.Reason):
 			d.cause, d.text = ImageMissing, fmt.Sprintf("cannot get the image %s (%s): check the name and the registry or, offline, "+
@@ -76,8 +76,8 @@ func diagnose(pod *corev1.Pod, local Runtime, now time.Time) diagnosis {
 }
 
 // crashOf returns how a container last ended, if it is in a crash loop. Between two crashes it may even be ready.
-// nodeStarted is when lite started on its node, or zero if that is not known.
-func crashOf(c corev1.ContainerStatus, nodeStarted, now time.Time) *corev1.ContainerStateTerminated {
+func crashOf(pod *corev1.Pod, c corev1.ContainerStatus, local Runtime, now time.Time) *corev1.ContainerStateTerminated {
+	liteStarted, sandboxMade := local.startedFor(pod), condition(pod, corev1.PodReadyToStartContainers).LastTransitionTime
 	// Every boot adds to the count of restarts. What shows a loop is that the kubelet has doubled its first pause of 10 s.
 	const firstPause, shortRun = 10 * time.Second, 5 * time.Minute
 	ran := func(end *corev1.ContainerStateTerminated) time.Duration {
@@ -93,9 +93,11 @@ func crashOf(c corev1.ContainerStatus, nodeStarted, now time.Time) *corev1.Conta
 		return last
 	case crashed(last) && crashed(state.Terminated):
 		return state.Terminated
-	case crashed(last) && state.Running != nil && nodeStarted.After(last.FinishedAt.Time) &&
-		!nodeStarted.After(state.Running.StartedAt.Time):
-		// The pause was a reboot or a restore, which kills a container that ignores its stop signal.
+	case crashed(last) && state.Running != nil && sandboxMade.After(last.FinishedAt.Time):
+		// A crash leaves the sandbox. So this was a reboot or `lite pods stop`, which kills a container that ignores its stop signal.
+	case crashed(last) && state.Running != nil && liteStarted.After(last.FinishedAt.Time) &&
+		!liteStarted.After(state.Running.StartedAt.Time):
+		// The pause was lite's, and not the kubelet's.
 	case crashed(last) && state.Running != nil && state.Running.StartedAt.Sub(last.FinishedAt.Time) >= 2*firstPause-time.Second &&
 		now.Sub(state.Running.StartedAt.Time).Abs() < min(ran(last), shortRun)+5*time.Second:
 		return last
@@ -119,7 +121,7 @@ func (c Cluster) memoryKills(now time.Time) (lines []string) {
 		for _, container := range containersOf(pod) {
 			end := cmp.Or(container.State.Terminated, container.LastTerminationState.Terminated)
 			if end != nil && end.Reason == "OOMKilled" && now.Sub(end.FinishedAt.Time).Abs() < time.Hour &&
-				crashOf(container, c.Local.startedFor(pod), now) == nil {
+				crashOf(pod, container, c.Local, now) == nil {
 				lines = append(lines, fmt.Sprintf("the container %s of the pod %s/%s was killed for lack of memory at %s: "+
 					"raise its memory limit, or run less on the node", container.Name, pod.Namespace,
 					pod.Name, end.FinishedAt.UTC().Format(time.RFC3339)))
