@@ -34,6 +34,7 @@ func printConfig(c *cli.Context) error {
 func validateConfig(c *cli.Context) error {
 	cfg, problems := config.Load(sources(c))
 	logging.CaptureUpstream(slog.DiscardHandler)
+	checkOwner(cfg, problems)
 	server.Check(cfg, problems)
 
 	var out strings.Builder

@@ -21,7 +21,7 @@ import (
 // Root never loads one that another user can rewrite, as it may name programs to run and files to send.
 func kubeconfigFor(dir datadir.Dir, args []string) (string, error) {
 	path := dir.Kubeconfig()
-	if os.Geteuid() != 0 || isRoots(string(dir)) && isRoots(path) {
+	if os.Geteuid() != 0 || onlyRootCanChange(string(dir)) && onlyRootCanChange(path) {
 		_, err := os.Stat(path)
 		// kubectl would give up on the file, with no remedy, and also in commands that need no server.
 		if os.IsPermission(err) && kubectlVerb(args) != "config" {
@@ -57,8 +57,8 @@ func kubectlVerb(args []string) string {
 	return flags.Arg(0)
 }
 
-// isRoots is also true of a path that does not exist, and false of another user's link.
-func isRoots(path string) bool {
+// onlyRootCanChange is also true of a path that does not exist, and false of another user's link.
+func onlyRootCanChange(path string) bool {
 	for _, stat := range []func(string) (os.FileInfo, error){os.Lstat, os.Stat} {
 		info, err := stat(path)
 		if err == nil && (info.Sys().(*syscall.Stat_t).Uid != 0 || info.Mode()&os.ModeSymlink == 0 && info.Mode()&0o022 != 0) {

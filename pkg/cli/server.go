@@ -29,21 +29,13 @@ func serverCommand() *cli.Command {
 func serve(c *cli.Context, from config.Sources) error {
 	ctx := untilSignal(c.Context)
 	cfg, problems := config.Load(from)
+	checkOwner(cfg, problems)
 	checked, process, err := prepareServer(cfg, problems)
 	if err != nil {
 		lastrun.Refused(cfg.DataDir, err)
 		return err
 	}
-	if owner, other := cfg.DataDir.OtherOwner(); other && cfg.Node == config.NodeLocal {
-		foreign := string(cfg.DataDir)
-		if cfg.DataDir.IsRoots() {
-			foreign = cfg.DataDir.PKI()
-		}
-		err := usageErrorf("--node=local runs as root, but %s belongs to user %d, who could then take over the machine: "+
-			"run `lite install --node=local`, or `chown -R root:` on it", foreign, owner.UID)
-		lastrun.Refused(cfg.DataDir, err)
-		return err
-	} else if other {
+	if owner, other := cfg.DataDir.OtherOwner(); other {
 		process.Log.Info("running as the owner of the data directory", "uid", owner.UID)
 		if err := owner.Become(); err != nil {
 			return err
@@ -81,4 +73,18 @@ func prepareServer(cfg config.Config, problems *config.Problems, moreLogs ...slo
 		process.Log.Warn(warning)
 	}
 	return checked, process, problems.Err()
+}
+
+// checkOwner refuses the local node in another user's directory. `lite install` leaves this out, as it hands the directory to root.
+func checkOwner(cfg config.Config, problems *config.Problems) {
+	owner, other := cfg.DataDir.OtherOwner()
+	if !other || cfg.Node != config.NodeLocal {
+		return
+	}
+	foreign := string(cfg.DataDir)
+	if cfg.DataDir.IsRoots() {
+		foreign = cfg.DataDir.PKI()
+	}
+	problems.Errorf("--node=local runs as root, but %s belongs to user %d, who could then take over the machine: "+
+		"run `lite install --node=local`, or `chown -R root:` on it", foreign, owner.UID)
 }

@@ -42,6 +42,7 @@ func TestStatusSaysWhyTheNodeWasRefused(t *testing.T) {
 	for _, foreign := range []string{box.Data.PKI(), string(box.Data)} {
 		box.Try(t, "chown -R 1234 "+foreign+"; lite server --node=local").Expect(t, 2, foreign+" belongs to user 1234")
 		box.Try(t, "lite status").Expect(t, 1, foreign+" belongs to user 1234")
+		box.Try(t, "lite config validate --node=local").Expect(t, 2, foreign+" belongs to user 1234")
 	}
 }
 
