@@ -95,7 +95,8 @@ func pack(w io.Writer, recipients []age.Recipient, write func(io.Writer) error) 
 }
 
 // errEncrypted is the fault of whoever reads, not of the archive.
-var errEncrypted = errors.New("it is encrypted to a key that is not at hand: pass --identity with the file that `age-keygen` wrote")
+var errEncrypted = errors.New("it is encrypted, and no key at hand opens it: " +
+	"--identity must name the `age-keygen` file whose public key was in backup-recipient")
 
 // decrypt passes on an archive that is not encrypted.
 func decrypt(r io.Reader, identities []age.Identity) (io.Reader, error) {

@@ -175,7 +175,7 @@ func (r Report) uploadsText() string {
 		return ""
 	}
 	s3 := r.Backups.S3
-	text := s3.URL + ", none yet"
+	text := s3.URL + ", waiting for the first upload"
 	if !s3.Last.IsZero() {
 		text = s3.URL + ", the newest of " + s3.Last.UTC().Format(time.RFC3339)
 	}
