@@ -25,16 +25,42 @@ func largeSecret(i int) *corev1.Secret {
 	return &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint("large-", i)}, Data: map[string][]byte{"data": data}}
 }
 
+// liveHeap needs a server with profiling on.
+func liveHeap(t *testing.T, s *h.Server) float64 {
+	for range 2 { // what pools hold outlives one collection
+		s.Kubectl(t, "get", "--raw", "/debug/pprof/heap?gc=1")
+	}
+	return s.Metric(t, "go_gc_heap_live_bytes")
+}
+
+// A controller that waits for its first object must not queue the objects of other kinds meanwhile.
+func TestDeletedObjectsAreForgotten(t *testing.T) {
+	t.Parallel()
+	s := h.Start(t, "--datastore-sync=off", "--kube-apiserver-arg=profiling=true")
+	config := rest.CopyConfig(s.REST)
+	config.QPS = -1
+	pods, before := kubernetes.NewForConfigOrDie(config).CoreV1().Pods("default"), liveHeap(t, s)
+	const count, size = 200, 200_000
+	for i := range count {
+		pod := h.Pod(fmt.Sprint("passing-", i))
+		pod.Spec.Containers[0].Args = []string{strings.Repeat("x", size)}
+		h.Must(pods.Create(t.Context(), pod, metav1.CreateOptions{}))
+		if err := pods.Delete(t.Context(), pod.Name, metav1.DeleteOptions{}); err != nil {
+			t.Fatal(err)
+		}
+	}
+	h.Eventually(t, "the pods to be forgotten", func() error {
+		if grown := liveHeap(t, s) - before; grown > count*size/2 {
+			return fmt.Errorf("after %d MB of pods have come and gone, %.0f MB more are live", count*size/1_000_000, grown/1e6)
+		}
+		return nil
+	})
+}
+
 func TestMemoryFollowsNeitherHistoryNorPayload(t *testing.T) {
 	t.Parallel()
 	s := h.Start(t, "--datastore-sync=off", "--kube-apiserver-arg=profiling=true")
-	live := func() float64 {
-		for range 2 { // what pools hold outlives one collection
-			s.Kubectl(t, "get", "--raw", "/debug/pprof/heap?gc=1")
-		}
-		return s.Metric(t, "go_gc_heap_live_bytes")
-	}
-	before, ctx := live(), t.Context()
+	before, ctx := liveHeap(t, s), t.Context()
 	config := rest.CopyConfig(s.REST)
 	config.QPS = -1
 	secrets := kubernetes.NewForConfigOrDie(config).CoreV1().Secrets("default")
@@ -67,7 +93,7 @@ func TestMemoryFollowsNeitherHistoryNorPayload(t *testing.T) {
 	for range 10 {
 		h.Must(secrets.List(ctx, metav1.ListOptions{Limit: 500}))
 	}
-	if grown := live() - before; grown > 16<<20 {
+	if grown := liveHeap(t, s) - before; grown > 16<<20 {
 		t.Errorf("after %d MB of Secrets and as much history, %.0f MB more are live", count*large/1_000_000, grown/1e6)
 	}
 }

@@ -23,6 +23,8 @@ var (
 )
 
 // needs lists the controllers that have no work until one of some kinds has an object. Any other runs from the start.
+// A row must name every kind whose objects the controller queues, as nothing empties that queue while it waits.
+// The exceptions queue few names: those of nodes for DaemonSets, and those of pods' claims for their protection.
 var needs = map[string][]schema.GroupVersionResource{
 	names.CertificateSigningRequestApprovingController: {signingRequests},
 	names.CertificateSigningRequestCleanerController:   {signingRequests},
@@ -36,7 +38,7 @@ var needs = map[string][]schema.GroupVersionResource{
 	names.HorizontalPodAutoscalerController:            {v1("autoscaling", "horizontalpodautoscalers")},
 	names.JobController:                                {jobs, pods},
 	names.NodeIpamController:                           {nodes},
-	names.PersistentVolumeAttachDetachController:       {nodes, v1("storage.k8s.io", "volumeattachments")},
+	names.PersistentVolumeAttachDetachController:       {nodes, claims, v1("storage.k8s.io", "volumeattachments")},
 	names.PersistentVolumeBinderController:             {claims, volumes},
 	names.PersistentVolumeClaimProtectionController:    {claims},
 	names.PersistentVolumeExpanderController:           {claims},
@@ -49,7 +51,7 @@ var needs = map[string][]schema.GroupVersionResource{
 	names.ResourceQuotaController:                      {v1("", "resourcequotas")},
 	names.StatefulSetController:                        {v1("apps", "statefulsets")},
 	names.StorageVersionMigratorController:             {v1("storagemigration.k8s.io", "storageversionmigrations")},
-	names.TaintEvictionController:                      {nodes},
+	names.TaintEvictionController:                      {nodes, pods},
 	names.TTLAfterFinishedController:                   {jobs},
 	names.TTLController:                                {nodes},
 	names.ValidatingAdmissionPolicyStatusController:    {v1("admissionregistration.k8s.io", "validatingadmissionpolicies")},

@@ -9,16 +9,20 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apiserver/pkg/quota/v1/generic"
+	"k8s.io/client-go/discovery"
 	coreinformers "k8s.io/client-go/informers/core/v1"
 	"k8s.io/client-go/tools/cache"
+	"k8s.io/klog/v2"
 	"k8s.io/kubernetes/pkg/controller"
 	"k8s.io/kubernetes/pkg/controller/resourcequota"
 	quotainstall "k8s.io/kubernetes/pkg/quota/v1/install"
+
+	"github.com/lite/lite/pkg/channel"
 )
 
-// newQuotaController builds upstream's controller, paced by changes of kinds
-// where upstream looks every 30 seconds.
-func (m *Manager) newQuotaController(ctx context.Context) (runFunc, error) {
+// newQuotaController has upstream's controller paced by changes of kinds, where upstream looks every 30 seconds.
+// It is built only when it runs, as from then on it queues every deleted object of every kind.
+func (m *Manager) newQuotaController(context.Context) (runFunc, error) {
 	c := m.context
 	client, err := c.NewClient("resourcequota-controller")
 	if err != nil {
@@ -36,22 +40,23 @@ func (m *Manager) newQuotaController(ctx context.Context) (runFunc, error) {
 	quotas := c.InformerFactory.Core().V1().ResourceQuotas()
 	recounter := &quotaRecounter{SharedIndexInformer: quotas.Informer()}
 	settings := c.ComponentConfig.ResourceQuotaController
-	quota, err := resourcequota.NewController(ctx, &resourcequota.ControllerOptions{
+	options := &resourcequota.ControllerOptions{
 		QuotaClient:               client.CoreV1(),
 		ResourceQuotaInformer:     quotaInformer{quotas, recounter},
 		Registry:                  generic.NewRegistry(evaluators.Evaluators()),
 		IgnoredResourcesFunc:      evaluators.IgnoredResources,
 		UpdateFilter:              quotainstall.DefaultUpdateFilter(),
 		DiscoveryFunc:             kinds.ServerPreferredNamespacedResources,
-		InformerFactory:           c.ObjectOrMetadataInformerFactory,
+		InformerFactory:           impatientMonitors{c.ObjectOrMetadataInformerFactory},
 		InformersStarted:          c.InformersStarted,
 		ResyncPeriod:              controller.StaticResyncPeriodFunc(settings.ResourceQuotaSyncPeriod.Duration),
 		ReplenishmentResyncPeriod: c.ResyncPeriod,
-	})
-	if err != nil {
-		return nil, err
 	}
 	return func(ctx context.Context) {
+		quota := buildQuotaController(ctx, options)
+		if quota == nil {
+			return
+		}
 		pace := m.kinds.newPacer()
 		var previous, current map[schema.GroupVersionResource]struct{}
 		// Upstream calls this again only after it has begun to count the last answer's kinds.
@@ -73,6 +78,25 @@ func (m *Manager) newQuotaController(ctx context.Context) (runFunc, error) {
 		quota.Run(ctx, int(settings.ConcurrentResourceQuotaSyncs))
 		running.Wait()
 	}, nil
+}
+
+// buildQuotaController returns nil if ctx ends first.
+func buildQuotaController(ctx context.Context, options *resourcequota.ControllerOptions) *resourcequota.Controller {
+	// Only discovery can fail the constructor, which by then has added a handler. So it gets an answer that is already here.
+	for ctx.Err() == nil {
+		lists, err := options.DiscoveryFunc()
+		if err == nil || discovery.IsGroupDiscoveryFailedError(err) {
+			answered := *options
+			answered.DiscoveryFunc = func() ([]*metav1.APIResourceList, error) { return lists, nil }
+			var quota *resourcequota.Controller
+			if quota, err = resourcequota.NewController(ctx, &answered); err == nil {
+				return quota
+			}
+		}
+		klog.FromContext(ctx).Error(err, "Cannot start counting quota yet")
+		channel.Sleep(ctx, time.Second)
+	}
+	return nil
 }
 
 // quotaRecounter shows the controller every quota again. A quota that is older
