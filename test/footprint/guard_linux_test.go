@@ -3,6 +3,8 @@ package footprint
 import (
 	"fmt"
 	"os"
+	"os/exec"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -53,6 +55,18 @@ func TestIdleClusterDoesNothing(t *testing.T) {
 	s.KubectlShows(t, "node.kubernetes.io/unschedulable", "get", "node", "first", "-o", "jsonpath={.spec.taints}")
 }
 
+func TestAnEmptyServerListensOnlyForTheAPI(t *testing.T) {
+	h.Require(t, "ss")
+	s := h.Start(t)
+	sockets := h.Run(t, exec.Command("ss", "--listening", "--numeric", "--processes", "--tcp", "--udp", "--unix")).Expect(t, 0).Stdout
+	own := slices.DeleteFunc(strings.Split(sockets, "\n"), func(line string) bool {
+		return !strings.Contains(line, fmt.Sprintf(",pid=%d,", s.Cmd.Process.Pid))
+	})
+	if len(own) != 1 || !strings.Contains(own[0], strings.TrimPrefix(s.REST.Host, "https://")) {
+		t.Errorf("the server of %s listens on:\n%s", s.REST.Host, strings.Join(own, "\n"))
+	}
+}
+
 func TestWorkqueueMetricsAreAskedFor(t *testing.T) {
 	if h.Start(t, "--workqueue-metrics").Metric(t, `workqueue_adds_total{name="serviceaccount"}`) == 0 {
 		t.Error("nothing was counted")
@@ -62,6 +76,17 @@ func TestWorkqueueMetricsAreAskedFor(t *testing.T) {
 	if stacks := s.Kubectl(t, "get", "--raw", "/debug/pprof/goroutine?debug=1"); strings.Contains(stacks, "updateUnfinishedWorkLoop") ||
 		!strings.Contains(stacks, "workqueue") {
 		t.Error("by default, queues still wake for their metrics")
+	}
+}
+
+func TestNativeHistogramsAreAskedFor(t *testing.T) {
+	for gates, want := range map[string]bool{"AllAlpha=false": false, "NativeHistograms=true": true} {
+		s := h.Start(t, "--kube-apiserver-arg=feature-gates="+gates)
+		const protobufAsText = "application/vnd.google.protobuf;proto=io.prometheus.client.MetricFamily;encoding=compact-text"
+		metrics := h.Must(s.Client.Discovery().RESTClient().Get().AbsPath("/metrics").SetHeader("Accept", protobufAsText).DoRaw(t.Context()))
+		if spans := strings.Count(string(metrics), "positive_span"); spans > 0 != want {
+			t.Errorf("with %s, the metrics have %d spans of native buckets", gates, spans)
+		}
 	}
 }
 

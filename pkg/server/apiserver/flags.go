@@ -64,10 +64,12 @@ func component(cfg config.Config, keys pki.Files) upstream.Component {
 			{Name: "enable-aggregator-routing", Value: "true"},
 			// Small devices seldom have their host names in DNS.
 			{Name: "kubelet-preferred-address-types", Value: string(nodes.TunnelAddressType) + ",InternalIP,ExternalIP,Hostname"},
-			// Each renews a lease every 10 s. The first is for peers, and the second for peers of another version.
+			// The first two each renew a lease every 10 s: one is for peers, and one for peers of another version.
+			// Native histograms repeat the classic ones, in buckets that take megabytes more with every hour of work.
 			{
-				Name: "feature-gates", Value: fmt.Sprintf("APIServerIdentity=%t,UnknownVersionInteroperabilityProxy=false",
-					cfg.Datastore.Shared()), Keep: true,
+				Name: "feature-gates", Keep: true,
+				Value: fmt.Sprintf("APIServerIdentity=%t,UnknownVersionInteroperabilityProxy=false,NativeHistograms=false",
+					cfg.Datastore.Shared()),
 			},
 			// Open watches must not hold up a stop.
 			{Name: "shutdown-watch-termination-grace-period", Value: watchGrace.String()},
