@@ -4,14 +4,12 @@ package agent
 
 import (
 	"context"
-	"fmt"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/lite/lite/pkg/channel"
+	"github.com/lite/lite/pkg/node/network"
 )
 
 const (
@@ -27,10 +25,18 @@ func (k *nodeKubelet) standIn(ctx context.Context) error {
 	defer cancel()
 	leases := k.env.Clients.Admin("node").CoordinationV1().Leases(corev1.NamespaceNodeLease)
 	for channel.Sleep(ctx, standInEvery) && !k.heartbeat.Beating() {
-		if running, _ := k.env.Runtime.client.RunningPods(ctx); len(running) > 0 {
-			patch := fmt.Appendf(nil, `{"spec": {"renewTime": %q}}`, time.Now().UTC().Format(metav1.RFC3339Micro))
-			_, _ = leases.Patch(ctx, k.env.Name, types.MergePatchType, patch, metav1.PatchOptions{}) // the next may do
+		if k.hasPods(ctx) {
+			_ = k.heartbeat.Renew(ctx, leases, k.env.Name) // the next may do
 		}
 	}
 	return nil
+}
+
+// hasPods asks the runtime last, as that may be what is slow to start.
+func (k *nodeKubelet) hasPods(ctx context.Context) bool {
+	if network.HasPods() {
+		return true
+	}
+	running, _ := k.env.Runtime.client.RunningPods(ctx)
+	return len(running) > 0
 }

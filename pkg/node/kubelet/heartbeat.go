@@ -4,6 +4,7 @@ package kubelet
 
 import (
 	"context"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -29,6 +30,33 @@ type Heartbeat struct {
 	Kubelet   *Handle
 
 	last atomic.Pointer[time.Time]
+
+	mu      sync.Mutex
+	renewed time.Time
+}
+
+// advance returns a time that is later than every renewal so far, and is at itself unless the clock has gone back.
+// The node lifecycle controller takes no other for a sign of life.
+func (h *Heartbeat) advance(at *metav1.MicroTime) *metav1.MicroTime {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.renewed = h.renewed.Add(time.Microsecond)
+	if at != nil && at.After(h.renewed) {
+		h.renewed = at.Truncate(time.Microsecond) // as it is stored, and with no monotonic reading
+	}
+	return &metav1.MicroTime{Time: h.renewed}
+}
+
+// Renew renews the Lease for a kubelet that has not started.
+func (h *Heartbeat) Renew(ctx context.Context, leases coordination.LeaseInterface, node string) error {
+	lease, err := leases.Get(ctx, node, metav1.GetOptions{})
+	if err != nil {
+		return err
+	}
+	h.advance(lease.Spec.RenewTime)
+	lease.Spec.RenewTime = h.advance(new(metav1.NowMicro()))
+	_, err = leases.Update(ctx, lease, metav1.UpdateOptions{})
+	return err
 }
 
 // Stuck is how long the kubelet's main loop, which comes round every second, has not done so. The Lease is renewed regardless.
@@ -78,15 +106,28 @@ type leaseClient struct {
 func (c leaseClient) Get(ctx context.Context, name string, o metav1.GetOptions) (*coordinationv1.Lease, error) {
 	c.heartbeat.last.Store(new(time.Now()))
 	lease, err := c.LeaseInterface.Get(ctx, name, o)
-	if err != nil && !apierrors.IsNotFound(err) {
+	if err == nil {
+		c.heartbeat.advance(lease.Spec.RenewTime)
+	} else if !apierrors.IsNotFound(err) {
 		c.heartbeat.failed() // upstream reports only failed updates
 	}
 	return lease, err
 }
 
+func (c leaseClient) Create(ctx context.Context, lease *coordinationv1.Lease, o metav1.CreateOptions) (*coordinationv1.Lease, error) {
+	return c.LeaseInterface.Create(ctx, c.heartbeat.stamped(lease), o)
+}
+
+func (h *Heartbeat) stamped(lease *coordinationv1.Lease) *coordinationv1.Lease {
+	lease = lease.DeepCopy()
+	lease.Spec.RenewTime = h.advance(lease.Spec.RenewTime)
+	return lease
+}
+
 func (c leaseClient) Update(ctx context.Context, lease *coordinationv1.Lease, o metav1.UpdateOptions) (*coordinationv1.Lease, error) {
 	h := c.heartbeat
 	h.last.Store(new(time.Now()))
+	lease = h.stamped(lease)
 	if h.Leases == nil || h.Stored() {
 		return c.LeaseInterface.Update(ctx, lease, o)
 	}

@@ -160,6 +160,12 @@ func (n Network) ensureBridge() error {
 	return errors.Join(err, failure)
 }
 
+// HasPods reports whether any pod is plugged into the bridge.
+func HasPods() bool {
+	links, _ := netlinksafe.LinkList() // then none is known
+	return slices.ContainsFunc(links, func(link netlink.Link) bool { return link.Attrs().Alias == Bridge })
+}
+
 // routed lists the ranges behind the bridge. With no default route, the host could not otherwise even send to a Service.
 func (n Network) routed() []netip.Prefix {
 	if podCIDR := n.Layout().PodCIDR; n.OwnCNI && podCIDR.IsValid() {
