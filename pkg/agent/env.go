@@ -42,6 +42,6 @@ type env struct {
 }
 
 // loop calls sync whenever one of the informers or the host's address changes.
-func (e env) loop(sync func(context.Context) error, on ...cache.SharedIndexInformer) func(context.Context) error {
-	return resync.Loop{Sync: sync, Caches: e.Informers, On: on, Also: e.Network.OnChange, Log: e.Log}.Run
+func (e env) loop(sync func(context.Context) error, on ...cache.SharedIndexInformer) resync.Loop {
+	return resync.Loop{Sync: sync, Caches: e.Informers, On: on, Also: e.Network.OnChange, Log: e.Log}
 }

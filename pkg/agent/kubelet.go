@@ -81,7 +81,7 @@ func (k *nodeKubelet) start(ctx context.Context, m *lifecycle.Manager, watchdog 
 		m.Log.Warn("will try again", "err", err)
 	}
 	group := m.Group("node")
-	group.Go(env.loop(register, env.Informers.Core().V1().Nodes().Informer()))
+	group.Go(env.loop(register, env.Informers.Core().V1().Nodes().Informer()).Run)
 	group.Go(k.peers)
 	group.Go(func(ctx context.Context) error {
 		if err := channel.Await(ctx, env.Runtime.ready); err != nil {

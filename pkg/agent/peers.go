@@ -81,5 +81,5 @@ func newPeers(env env) func(context.Context) error {
 			oldRange = netip.Prefix{}
 		}
 		return nil
-	}, members.Informer(), endpoints.Informer())
+	}, members.Informer(), endpoints.Informer()).Run
 }

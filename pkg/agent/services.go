@@ -45,7 +45,7 @@ func newProxy(ctx context.Context, env env) (lifecycle.Service, error) {
 	}
 	env.Network.OnChange(proxier.Rewrite)
 	return lifecycle.Service{
-		Run: env.loop(proxier.FollowNode, cached.Informer()),
+		Run: env.loop(proxier.FollowNode, cached.Informer()).Run,
 		Health: func(context.Context, *status.Report) []string {
 			if channel.IsClosed(env.Cached) && !proxier.Healthy() {
 				return []string{"the proxy cannot write its rules, so Services are out of date: see lite's log"}
@@ -61,5 +61,5 @@ func newPortProber(_ context.Context, env env) (lifecycle.Service, error) {
 		Node: env.Name, Address: env.Network.HostAddress, KubeletPort: env.kubelet.Port, IngressPorts: ingressPorts(env),
 		Client: env.Clients.Admin("node").CoreV1().Nodes(), Nodes: core.Nodes().Lister(), Services: core.Services().Lister(),
 	}
-	return lifecycle.Service{Run: env.loop(prober.Sync, core.Services().Informer(), core.Nodes().Informer())}, nil
+	return env.loop(prober.Sync, core.Services().Informer(), core.Nodes().Informer()).Service("report which ports are free"), nil
 }

@@ -38,7 +38,7 @@ func newLocalStorage(ctx context.Context, env env) (lifecycle.Service, error) {
 	}
 	env.Runtime.mounts.admitVolume = volumes.Admit
 	return lifecycle.Service{
-		Run:    env.loop(volumes.Sync, claims.Informer(), stored.Informer()),
+		Run:    env.loop(volumes.Sync, claims.Informer(), stored.Informer()).Run,
 		Routes: func(mux *http.ServeMux) { serveVolumes(ctx, mux, volumes, env.Cached) },
 		Health: func(_ context.Context, r *status.Report) []string {
 			if !channel.IsClosed(env.Cached) {

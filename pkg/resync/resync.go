@@ -4,11 +4,16 @@ package resync
 import (
 	"context"
 	"log/slog"
+	"strings"
+	"sync/atomic"
 	"time"
 
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/util/workqueue"
+
+	"github.com/lite/lite/pkg/lifecycle"
+	"github.com/lite/lite/pkg/status"
 )
 
 // quietFailures are not logged, as the first ones are mostly those of a cache that is behind.
@@ -25,8 +30,24 @@ type Loop struct {
 	Log  *slog.Logger
 }
 
+// Service is the loop as a feature that has no check of its own. While Sync keeps failing, status warns that lite cannot do the task.
+func (l Loop) Service(task string) lifecycle.Service {
+	var cause atomic.Pointer[string]
+	return lifecycle.Service{
+		Run: func(ctx context.Context) error { return l.run(ctx, &cause) },
+		Health: func(_ context.Context, r *status.Report) []string {
+			if cause := cause.Load(); cause != nil {
+				r.Warnf("lite cannot %s, and keeps trying: %s", task, *cause)
+			}
+			return nil
+		},
+	}
+}
+
 // Run works until ctx ends.
-func (l Loop) Run(ctx context.Context) error {
+func (l Loop) Run(ctx context.Context) error { return l.run(ctx, new(atomic.Pointer[string])) }
+
+func (l Loop) run(ctx context.Context, cause *atomic.Pointer[string]) error {
 	type key struct{} // there is one, for everything
 	queue := workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[key](100*time.Millisecond,
 		time.Minute))
@@ -49,11 +70,14 @@ func (l Loop) Run(ctx context.Context) error {
 		}
 		err := l.Sync(ctx)
 		if err == nil {
+			cause.Store(nil)
 			queue.Forget(key{})
 			continue
 		}
 		if queue.NumRequeues(key{}) >= quietFailures && ctx.Err() == nil {
 			l.Log.Warn("will try again", "err", err)
+			first, _, _ := strings.Cut(err.Error(), "\n")
+			cause.Store(&first)
 		}
 		queue.AddRateLimited(key{})
 	}

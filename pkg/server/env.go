@@ -42,6 +42,6 @@ type leaderEnv struct {
 }
 
 // loop calls sync whenever one of the informers changes.
-func (e leaderEnv) loop(sync func(context.Context) error, on ...cache.SharedIndexInformer) func(context.Context) error {
-	return resync.Loop{Sync: sync, Caches: e.Informers, On: on, Log: e.Log}.Run
+func (e leaderEnv) loop(sync func(context.Context) error, on ...cache.SharedIndexInformer) resync.Loop {
+	return resync.Loop{Sync: sync, Caches: e.Informers, On: on, Log: e.Log}
 }

@@ -19,7 +19,8 @@ var serverFeatures = slices.Concat(lifecycle.Table[serverEnv]{
 	{Name: "insecure port", When: func(c config.Config) bool { return c.Envtest.Insecure.IsValid() }, New: newInsecurePort},
 }, fullServerFeatures, consoleFeatures)
 
-// leaderFeatures run once in a cluster, beside upstream's controllers. The routes of one are under /lite/NAME.
+// leaderFeatures run once in a cluster, beside upstream's controllers.
+// The routes of one are under /lite/NAME, so a name has no spaces.
 var leaderFeatures = append(lifecycle.Table[leaderEnv]{
 	{Name: "charts", Disable: config.FeatureHelm, When: hasCharts, FirstUse: firstChart, New: newCharts},
 }, fullLeaderFeatures...)

@@ -15,6 +15,7 @@ import (
 
 	"github.com/lite/lite/pkg/clients"
 	"github.com/lite/lite/pkg/config"
+	"github.com/lite/lite/pkg/controllers/evicted"
 	"github.com/lite/lite/pkg/controllers/manifests/cluster"
 	"github.com/lite/lite/pkg/controllers/servicelb"
 	joinserver "github.com/lite/lite/pkg/join/server"
@@ -49,6 +50,7 @@ var (
 			FirstUse: firstIngress, New: newIngressReporter,
 		},
 		{Name: "roll-on", Disable: config.FeatureRollOn, When: rollsOn, FirstUse: firstRollOn, New: newRollOn},
+		{Name: "evicted-pods", Disable: "evicted-pods", When: config.Config.MayHaveNodes, FirstUse: firstEvicted, New: newEvictedCollector},
 	}
 )
 
@@ -105,7 +107,7 @@ func firstClaim(env leaderEnv) <-chan struct{} {
 func newResizer(_ context.Context, env leaderEnv) (lifecycle.Service, error) {
 	claims := env.Informers.Core().V1().PersistentVolumeClaims()
 	resizer := storage.Resizer{Client: env.Clients.Admin("node").CoreV1(), Claims: claims.Lister()}
-	return lifecycle.Service{Run: env.loop(resizer.Sync, claims.Informer())}, nil
+	return env.loop(resizer.Sync, claims.Informer()).Service("resize claims"), nil
 }
 
 func firstBalancer(env leaderEnv) <-chan struct{} {
@@ -119,5 +121,16 @@ func newBalancer(ctx context.Context, env leaderEnv) (lifecycle.Service, error) 
 		Client: client.CoreV1(), Services: core.Services().Lister(), Nodes: core.Nodes().Lister(),
 		Events: clients.Recorder(ctx, client, config.FeatureServiceLB),
 	}
-	return lifecycle.Service{Run: env.loop(balancer.Sync, core.Services().Informer(), core.Nodes().Informer()), Health: balancer.Check}, nil
+	loop := env.loop(balancer.Sync, core.Services().Informer(), core.Nodes().Informer())
+	return lifecycle.Service{Run: loop.Run, Health: balancer.Check}, nil
+}
+
+func firstEvicted(env leaderEnv) <-chan struct{} {
+	return lifecycle.FirstObject(env.Informers.Core().V1().Pods().Informer(), evicted.IsLeftBehind)
+}
+
+func newEvictedCollector(_ context.Context, env leaderEnv) (lifecycle.Service, error) {
+	pods := env.Informers.Core().V1().Pods()
+	collector := evicted.Collector{Client: env.Clients.Admin("node").CoreV1(), Pods: pods.Lister()}
+	return env.loop(collector.Sync, pods.Informer()).Service("delete evicted pods"), nil
 }

@@ -34,6 +34,6 @@ func newIngressReporter(ctx context.Context, env leaderEnv) (lifecycle.Service, 
 		Events: clients.Recorder(ctx, client, config.FeatureIngress),
 	}
 	return lifecycle.Service{
-		Run: env.loop(reporter.Sync, append(ingress.Informers(env.Informers), nodes.Informer())...), Health: reporter.Check,
+		Run: env.loop(reporter.Sync, append(ingress.Informers(env.Informers), nodes.Informer())...).Run, Health: reporter.Check,
 	}, nil
 }

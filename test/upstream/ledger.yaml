@@ -265,6 +265,17 @@ pkg/controllers/kube/quota.go:
     k8s.io/kubernetes/pkg/controller/resourcequota.NewController: dcf60b96dd64
     k8s.io/kubernetes/pkg/controller/resourcequota.Controller.Sync: 4cdd3a6cce5b
 
+pkg/controllers/kube/quota_monitors.go:
+  why: It knows that the controller's start waits for its monitors, while its listers wait for the informers.
+  follows:
+    k8s.io/kubernetes/pkg/controller/resourcequota.QuotaMonitor.IsSynced: aeda0f76faee
+    k8s.io/apiserver/pkg/quota/v1/generic.ListerFuncForResourceFunc: 081cd1ea9bf4
+
+pkg/controllers/evicted/evicted.go:
+  why: It tells a rejected pod by its message.
+  follows:
+    k8s.io/kubernetes/pkg/kubelet.Kubelet.rejectPod: 3ddb61bd8a4a
+
 pkg/controllers/kube/namespace.go:
   why: It stands in for the namespace controller around upstream's deleter.
   follows:
