@@ -7,10 +7,8 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"regexp"
 	"slices"
 	"strconv"
-	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -46,12 +44,15 @@ type client struct {
 	// numbers and counter are what has been acknowledged, and not been given up in a restore.
 	numbers []int
 	counter int
-	total   int
+	total   writes
 	failure error
 	// worked is when a write last did, or when the client last had no link.
 	worked time.Time
 	cutOff bool
 }
+
+// writes counts all that was ever acknowledged.
+type writes struct{ Database, API int }
 
 func startClient(t *testing.T, host *box.Host) *client {
 	config := h.Must(clientcmd.BuildConfigFromFlags("https://"+host.Address+":6443", host.Data+"/kubeconfig"))
@@ -92,7 +93,8 @@ func (c *client) write(n int) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if err == nil {
-		c.numbers, c.total = append(c.numbers, n), c.total+1
+		c.numbers = append(c.numbers, n)
+		c.total.Database++
 	} else {
 		c.failure = err
 	}
@@ -130,6 +132,7 @@ func (c *client) increment(int) {
 	}
 	if err == nil && c.counter == acknowledged {
 		c.counter = n + 1
+		c.total.API++
 	}
 }
 
@@ -164,13 +167,7 @@ func (c *client) lastWorked() time.Time {
 	return c.worked
 }
 
-func (c *client) goroutines() int {
-	metrics, _ := c.get("/metrics") // with none, the count is 0, which no growth is measured from
-	n, _ := strconv.Atoi(strings.TrimPrefix(regexp.MustCompile(`(?m)^go_goroutines \d+`).FindString(string(metrics)), "go_goroutines "))
-	return n
-}
-
-func (c *client) count() int {
+func (c *client) count() writes {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.total
@@ -216,4 +213,35 @@ func (c *client) checkWrites() error {
 		c.t.Errorf("the database has lost %d acknowledged writes, from %d to %d", len(lost), lost[0], lost[len(lost)-1])
 	}
 	return nil
+}
+
+// checkPolicy fails the test if the web application reaches a port that the policy closes. Its error only means that it could not ask.
+func (c *client) checkPolicy() error {
+	answer, err := c.request(http.MethodGet, "private")
+	if string(answer) == "open" {
+		c.t.Error("the NetworkPolicy is not in force")
+	}
+	return err
+}
+
+// componentWorks expects a new line in the log of the component, which writes two a second.
+func (c *client) componentWorks() error {
+	pods := c.api.CoreV1().Pods(corev1.NamespaceDefault)
+	sensors, err := pods.List(c.t.Context(), metav1.ListOptions{LabelSelector: "app=sensor", FieldSelector: "status.phase=Running"})
+	if err != nil || len(sensors.Items) != 1 {
+		return errors.Join(errors.New("the component does not have one pod"), err)
+	}
+	lastLine := func() ([]byte, error) {
+		return pods.GetLogs(sensors.Items[0].Name, &corev1.PodLogOptions{TailLines: new(int64(1))}).DoRaw(c.t.Context())
+	}
+	before, err := lastLine()
+	if err != nil {
+		return err
+	}
+	time.Sleep(time.Second)
+	after, err := lastLine()
+	if err == nil && slices.Equal(before, after) {
+		err = fmt.Errorf("the component has logged nothing since %q", before)
+	}
+	return err
 }

@@ -22,8 +22,14 @@ type fault struct {
 	strike func(*site)
 }
 
-var faults = []fault{
+var restarts = []fault{
 	{"a power cut", (*site).cutPower},
+	{"a restore", (*site).restore},
+	{"an upgrade", (*site).upgrade},
+}
+
+// mishaps are the faults that the same lite process must outlive.
+var mishaps = []fault{
 	{"a lost link", (*site).loseLink},
 	{"a jump of the clock", (*site).jumpClock},
 	{"a full disk", (*site).fillDisk},
@@ -33,8 +39,6 @@ var faults = []fault{
 	{"a deleted namespace", deletes("namespace shop")},
 	{"a deleted application", deletes("deployment,service,ingress web")},
 	{"a deleted manifest", (*site).loseManifest},
-	{"a restore", (*site).restore},
-	{"an upgrade", (*site).upgrade},
 }
 
 // pause lasts for a time between the two.

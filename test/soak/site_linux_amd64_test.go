@@ -1,8 +1,8 @@
 package soak
 
 import (
-	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"net"
@@ -10,8 +10,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strconv"
-	"strings"
 	"testing"
 	"time"
 
@@ -140,7 +138,7 @@ func (s *site) untilSource(state status.SourceState) {
 	})
 }
 
-// settle waits until the site is well, and checks that it has lost no write.
+// settle waits until the site is well, and checks that it has lost no write and enforces its policy.
 func (s *site) settle() {
 	s.Helper()
 	before := s.client.count()
@@ -151,15 +149,11 @@ func (s *site) settle() {
 			return err
 		case r.State != status.Ready || r.Pods == nil || r.Pods.Ready != 3 || r.Pods.Pending > 0 || r.Sources[0].State != status.SourceApplied:
 			return fmt.Errorf("it is %s, with pods %+v and sources %+v: %v", r.State, r.Pods, r.Sources, r.Problems)
-		case s.client.count() < before+5:
+		case s.client.count().Database < before.Database+5:
 			return s.client.lastFailure()
+		case s.client.count().API == before.API:
+			return errors.New("the API takes no write")
 		}
-		return s.client.checkWrites()
+		return errors.Join(s.client.checkWrites(), s.client.checkPolicy(), s.client.componentWorks())
 	})
-}
-
-func (s *site) usage() usage {
-	r, _ := s.client.status() // settle has just had one
-	disk := h.Must(strconv.Atoi(strings.TrimSpace(box.Sh(s, "df -m --output=used "+s.disk+" | tail -n 1"))))
-	return usage{MemoryMiB: int(cmp.Or(r.Memory, &status.Memory{}).UsedBytes >> 20), Goroutines: s.client.goroutines(), DiskMiB: disk}
 }

@@ -24,41 +24,27 @@ func TestASiteUnderFaults(t *testing.T) {
 	}
 	s := newSite(t, rand.New(rand.NewPCG(*seed, 0)))
 	s.settle()
-	used := []usage{s.usage()}
-	// Each fault comes once before any comes again.
-	var deck []fault
-	for began := time.Now(); time.Since(began) < *length && !t.Failed(); deck = deck[1:] {
+	// A restart would hide a leak, so one process has to last through the second half of a long run.
+	began, half := time.Now(), max(*length/2, min(*length, 10*time.Minute))
+	first := s.endure(slices.Concat(restarts, mishaps), began, half)
+	second := s.endure(mishaps, began, *length)
+	expectNoGrowth(t, first, second)
+}
+
+// endure strikes with each fault once before any comes again, and returns what the site used after each.
+func (s *site) endure(faults []fault, began time.Time, until time.Duration) (used []usage) {
+	for deck := []fault{}; time.Since(began) < until && !s.Failed(); deck = deck[1:] {
 		if len(deck) == 0 {
 			deck = slices.Clone(faults)
 			s.random.Shuffle(len(deck), func(i, j int) { deck[i], deck[j] = deck[j], deck[i] })
 		}
-		t.Logf("%v: %s", time.Since(began).Round(time.Second), deck[0].name)
+		s.Logf("%v: %s", time.Since(began).Round(time.Second), deck[0].name)
 		deck[0].strike(s)
 		struck := time.Now()
 		s.settle()
+		took := time.Since(struck).Round(time.Second)
 		used = append(used, s.usage())
-		t.Logf("  well after %v, with %d writes; %+v", time.Since(struck).Round(time.Second), s.client.count(), used[len(used)-1])
+		s.Logf("  well after %v, with the writes %+v; %+v", took, s.client.count(), used[len(used)-1])
 	}
-	expectNoGrowth(t, used)
-}
-
-type usage struct{ MemoryMiB, Goroutines, DiskMiB int }
-
-// expectNoGrowth compares the least of the run's second quarter with the least of its last. The first fills what is bounded, such as
-// the backups, and the least leaves out what one fault takes for a while.
-func expectNoGrowth(t *testing.T, used []usage) {
-	quarter := len(used) / 4
-	if quarter < len(faults)/2 {
-		t.Logf("%d faults are too few to show growth", len(used)-1)
-		return
-	}
-	for name, of := range map[string]func(usage) int{
-		"memory": func(u usage) int { return u.MemoryMiB }, "goroutines": func(u usage) int { return u.Goroutines },
-		"disk": func(u usage) int { return u.DiskMiB },
-	} {
-		least := func(some []usage) int { return of(slices.MinFunc(some, func(a, b usage) int { return of(a) - of(b) })) }
-		if early, late := least(used[quarter:2*quarter]), least(used[len(used)-quarter:]); late > early*5/4 {
-			t.Errorf("the use of %s has grown from %d to %d", name, early, late)
-		}
-	}
+	return used
 }

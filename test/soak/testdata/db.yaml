@@ -24,11 +24,11 @@ spec:
 apiVersion: v1
 kind: Service
 metadata: {name: db, namespace: shop}
-spec: {selector: {app: db}, ports: [{port: 80}]}
+spec: {selector: {app: db}, ports: [{name: numbers, port: 80}, {name: private, port: 81}]}
 ---
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata: {name: db, namespace: shop}
 spec:
   podSelector: {matchLabels: {app: db}}
-  ingress: [{from: [{namespaceSelector: {}, podSelector: {matchLabels: {app: web}}}]}]
+  ingress: [{from: [{namespaceSelector: {}, podSelector: {matchLabels: {app: web}}}], ports: [{port: 80}]}]

@@ -49,6 +49,11 @@ func main() {
 		case "sleep":
 			pause, _ := time.ParseDuration(arg)
 			time.Sleep(pause)
+		case "chatter":
+			pause, _ := time.ParseDuration(arg)
+			for range time.Tick(pause) {
+				fmt.Println(rand.Text())
+			}
 		case "flood":
 			for range 3000 {
 				fmt.Println(strings.Repeat("x", 1000))

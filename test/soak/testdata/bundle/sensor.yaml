@@ -7,4 +7,4 @@ spec:
     metadata: {labels: {app: sensor}}
     spec:
       runtimeClassName: wasm
-      containers: [{name: sensor, image: localhost/sensor, args: ["say:started", "sleep:10000h"]}]
+      containers: [{name: sensor, image: localhost/sensor, args: ["chatter:500ms"]}]

@@ -5,12 +5,14 @@ import (
 	"database/sql"
 	"fmt"
 	"log"
+	"net"
 	"net/http"
 	"net/http/httputil"
 	"net/url"
 	"os"
 	"os/signal"
 	"syscall"
+	"time"
 
 	_ "modernc.org/sqlite"
 )
@@ -21,15 +23,27 @@ func main() {
 	switch os.Args[1] {
 	case "db":
 		serveNumbers()
+		go func() { log.Fatal(http.ListenAndServe(":81", nil)) }() // only the policy keeps this port private
 	case "web":
 		proxy := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: "db.shop"})
 		proxy.Transport = &http.Transport{DisableKeepAlives: true} // so each request needs DNS, the Service and the policy
 		http.Handle("/", proxy)
+		http.HandleFunc("GET /private", tryPrivatePort)
 	default:
 		log.Fatal("this release is broken")
 	}
 	go func() { log.Fatal(http.ListenAndServe(":80", nil)) }()
 	<-stop
+}
+
+func tryPrivatePort(w http.ResponseWriter, _ *http.Request) {
+	conn, err := net.DialTimeout("tcp", "db.shop:81", time.Second)
+	if err != nil {
+		_, _ = fmt.Fprint(w, err)
+		return
+	}
+	_ = conn.Close()
+	_, _ = fmt.Fprint(w, "open")
 }
 
 func serveNumbers() {
