@@ -53,10 +53,15 @@ type guard struct {
 	log     *slog.Logger
 }
 
+// isStuck tells a failure from a guard that was only asked to stop.
+func isStuck(ctx context.Context, s service, err error) bool {
+	return err != nil && ctx.Err() == nil && !s.shuttingDown()
+}
+
 // run returns nil once the plan has ended.
 func (g *guard) run(ctx context.Context) error {
 	err := g.advance(ctx)
-	if err != nil && !g.ended() && ctx.Err() == nil && !g.service.shuttingDown() {
+	if !g.ended() && isStuck(ctx, g.service, err) {
 		reason := err.Error()
 		if g.Stage == undoing {
 			reason = fmt.Sprintf("it is being undone, as %s, but that fails: %v", g.Reason, err)

@@ -33,7 +33,7 @@ func Guard(ctx context.Context, l install.Layout, log *slog.Logger) error {
 	if s.release(); err == nil {
 		return errors.Join(l.RemoveGuardUnit(), hostfs.Remove(work.guard()))
 	}
-	if ctx.Err() == nil && !s.shuttingDown() {
+	if isStuck(ctx, s, err) {
 		log.Error("the upgrade cannot go on, and is tried again", "in", retryAfter, "err", err)
 		_, _ = l.Systemctl("start", "--no-block", install.Unit) // it has its own log
 		channel.Sleep(ctx, retryAfter)
