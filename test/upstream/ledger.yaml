@@ -266,8 +266,9 @@ pkg/controllers/kube/quota.go:
     k8s.io/kubernetes/pkg/controller/resourcequota.Controller.Sync: 4cdd3a6cce5b
 
 pkg/controllers/kube/quota_monitors.go:
-  why: It knows that the controller's start waits for its monitors, while its listers wait for the informers.
+  why: It knows that the controller's start waits for its monitors and runs them, while its listers wait for the informers.
   follows:
+    k8s.io/kubernetes/pkg/controller/resourcequota.monitor.Run: bb035b61fd89
     k8s.io/kubernetes/pkg/controller/resourcequota.QuotaMonitor.IsSynced: aeda0f76faee
     k8s.io/apiserver/pkg/quota/v1/generic.ListerFuncForResourceFunc: 081cd1ea9bf4
 

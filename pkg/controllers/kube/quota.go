@@ -9,15 +9,12 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apiserver/pkg/quota/v1/generic"
-	"k8s.io/client-go/discovery"
 	coreinformers "k8s.io/client-go/informers/core/v1"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/klog/v2"
 	"k8s.io/kubernetes/pkg/controller"
 	"k8s.io/kubernetes/pkg/controller/resourcequota"
 	quotainstall "k8s.io/kubernetes/pkg/quota/v1/install"
-
-	"github.com/lite/lite/pkg/channel"
 )
 
 // newQuotaController has upstream's controller paced by changes of kinds, where upstream looks every 30 seconds.
@@ -46,15 +43,16 @@ func (m *Manager) newQuotaController(context.Context) (runFunc, error) {
 		Registry:                  generic.NewRegistry(evaluators.Evaluators()),
 		IgnoredResourcesFunc:      evaluators.IgnoredResources,
 		UpdateFilter:              quotainstall.DefaultUpdateFilter(),
-		DiscoveryFunc:             kinds.ServerPreferredNamespacedResources,
-		InformerFactory:           impatientMonitors{c.ObjectOrMetadataInformerFactory},
+		DiscoveryFunc:             noKindsYet,
+		InformerFactory:           impatientMonitors{c.ObjectOrMetadataInformerFactory, recounter.recount},
 		InformersStarted:          c.InformersStarted,
 		ResyncPeriod:              controller.StaticResyncPeriodFunc(settings.ResourceQuotaSyncPeriod.Duration),
 		ReplenishmentResyncPeriod: c.ResyncPeriod,
 	}
 	return func(ctx context.Context) {
-		quota := buildQuotaController(ctx, options)
-		if quota == nil {
+		quota, err := resourcequota.NewController(ctx, options)
+		if err != nil {
+			klog.FromContext(ctx).Error(err, "Cannot count quota")
 			return
 		}
 		pace := m.kinds.newPacer()
@@ -80,24 +78,8 @@ func (m *Manager) newQuotaController(context.Context) (runFunc, error) {
 	}, nil
 }
 
-// buildQuotaController returns nil if ctx ends first.
-func buildQuotaController(ctx context.Context, options *resourcequota.ControllerOptions) *resourcequota.Controller {
-	// Only discovery can fail the constructor, which by then has added a handler. So it gets an answer that is already here.
-	for ctx.Err() == nil {
-		lists, err := options.DiscoveryFunc()
-		if err == nil || discovery.IsGroupDiscoveryFailedError(err) {
-			answered := *options
-			answered.DiscoveryFunc = func() ([]*metav1.APIResourceList, error) { return lists, nil }
-			var quota *resourcequota.Controller
-			if quota, err = resourcequota.NewController(ctx, &answered); err == nil {
-				return quota
-			}
-		}
-		klog.FromContext(ctx).Error(err, "Cannot start counting quota yet")
-		channel.Sleep(ctx, time.Second)
-	}
-	return nil
-}
+// noKindsYet leaves discovery to Sync, which tries again where the constructor would fail. Run counts nothing until Sync has found kinds.
+func noKindsYet() ([]*metav1.APIResourceList, error) { return nil, nil }
 
 // quotaRecounter shows the controller every quota again. A quota that is older
 // than the kind it limits otherwise has no usage for up to five minutes, and

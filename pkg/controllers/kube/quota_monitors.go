@@ -17,6 +17,8 @@ const monitorSyncTimeout = 5 * time.Second
 // listers ask the informer itself whether it has synced.
 type impatientMonitors struct {
 	informerfactory.InformerFactory
+	// recount is called when such a kind has been listed after all, of which the controller would hear nothing.
+	recount func()
 }
 
 func (f impatientMonitors) ForResource(resource schema.GroupVersionResource) (informers.GenericInformer, error) {
@@ -24,24 +26,42 @@ func (f impatientMonitors) ForResource(resource schema.GroupVersionResource) (in
 	if err != nil {
 		return nil, err
 	}
-	return impatientGenericInformer{informer}, nil
+	return impatientGenericInformer{informer, f.recount}, nil
 }
 
-type impatientGenericInformer struct{ informers.GenericInformer }
+type impatientGenericInformer struct {
+	informers.GenericInformer
+	recount func()
+}
 
 func (i impatientGenericInformer) Informer() cache.SharedIndexInformer {
-	return impatientInformer{i.GenericInformer.Informer()}
+	return impatientInformer{i.GenericInformer.Informer(), i.recount}
 }
 
-type impatientInformer struct{ cache.SharedIndexInformer }
+type impatientInformer struct {
+	cache.SharedIndexInformer
+	recount func()
+}
 
 func (i impatientInformer) GetController() cache.Controller {
-	return impatientMonitor{i.SharedIndexInformer.GetController(), time.Now().Add(monitorSyncTimeout)}
+	return impatientMonitor{i.SharedIndexInformer.GetController(), time.Now().Add(monitorSyncTimeout), i.recount}
 }
 
 type impatientMonitor struct {
 	cache.Controller
 	deadline time.Time
+	recount  func()
+}
+
+// Run takes the place of a shared informer's, which does nothing.
+func (m impatientMonitor) Run(stop <-chan struct{}) {
+	select {
+	case <-stop:
+	case <-m.HasSyncedChecker().Done():
+		if time.Now().After(m.deadline) {
+			m.recount()
+		}
+	}
 }
 
 func (m impatientMonitor) HasSynced() bool {
