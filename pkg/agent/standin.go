@@ -32,11 +32,8 @@ func (k *nodeKubelet) standIn(ctx context.Context) error {
 	return nil
 }
 
-// hasPods asks the runtime last, as that may be what is slow to start.
+// hasPods goes by the pods' links while the runtime does not answer, as that may be what is slow to start. A link outlives its containers.
 func (k *nodeKubelet) hasPods(ctx context.Context) bool {
-	if network.HasPods() {
-		return true
-	}
-	running, _ := k.env.Runtime.client.RunningPods(ctx)
-	return len(running) > 0
+	running, err := k.env.Runtime.client.RunningPods(ctx)
+	return len(running) > 0 || err != nil && network.HasPods()
 }
