@@ -50,14 +50,14 @@ func newIngress(ctx context.Context, env env) (lifecycle.Service, error) {
 	if err != nil {
 		return lifecycle.Service{}, err
 	}
-	return lifecycle.Service{Health: server.Check, Run: resync.Loop{
+	return resync.Loop{
 		Sync: server.Sync, Caches: env.Informers, Log: env.Log,
 		On: append(ingress.Informers(env.Informers), core.Nodes().Informer(), core.Pods().Informer(), endpoints.Informer()),
 		Also: func(changed func()) {
 			server.OnChange(changed)
 			env.Network.OnChange(changed)
 		},
-	}.Run}, nil
+	}.Service("note the Ingress's ports on the Node", server.Check), nil
 }
 
 // ingressPorts lists the ports that the Ingress has had on this node, and is about to open again if lite has just started.

@@ -35,7 +35,7 @@ type nodeKubelet struct {
 	env       env
 	node      registration.Node
 	heartbeat *kubelet.Heartbeat
-	peers     func(context.Context) error
+	peers     lifecycle.Service
 }
 
 // newKubelet asks for its informers, and starts nothing.
@@ -81,8 +81,11 @@ func (k *nodeKubelet) start(ctx context.Context, m *lifecycle.Manager, watchdog 
 		m.Log.Warn("will try again", "err", err)
 	}
 	group := m.Group("node")
-	group.Go(env.loop(register, env.Informers.Core().V1().Nodes().Informer()).Run)
-	group.Go(k.peers)
+	registrar := env.loop(register, env.Informers.Core().V1().Nodes().Informer()).Service("keep its Node up to date")
+	for _, loop := range []lifecycle.Service{registrar, k.peers} {
+		m.AddCheck(loop.Health)
+		group.Go(loop.Run)
+	}
 	group.Go(func(ctx context.Context) error {
 		if err := channel.Await(ctx, env.Runtime.ready); err != nil {
 			return err

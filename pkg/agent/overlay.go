@@ -52,6 +52,17 @@ func newOverlay(_ context.Context, env env) (lifecycle.Service, error) {
 		}
 		return errors.Join(failure, err)
 	}
+	check := func(_ context.Context, r *status.Report) []string {
+		// A server that takes agents reports for every node.
+		if !env.cfg.Joinable() {
+			r.Warnings = append(r.Warnings, overlay.Warnings(env.Name, link.Unreachable(), nodes.List(members.Lister()))...)
+		}
+		if err := link.Problem(); err != nil {
+			return []string{fmt.Sprintf("pods on other networks are out of reach, as WireGuard cannot be set up: %v: "+
+				"mend that or, to route their ranges yourself, pass --disable=wireguard to the servers", err)}
+		}
+		return nil
+	}
 	loop := resync.Loop{
 		Sync: sync, Caches: env.Informers, On: []cache.SharedIndexInformer{members.Informer()}, Log: env.Log,
 		Also: func(changed func()) {
@@ -61,7 +72,7 @@ func newOverlay(_ context.Context, env env) (lifecycle.Service, error) {
 				env.Tunnels.OnChange(changed)
 			}
 		},
-	}
+	}.Service("note its WireGuard key on the Node", check)
 	return lifecycle.Service{
 		Run: func(ctx context.Context) error {
 			both, ctx := errgroup.WithContext(ctx)
@@ -69,17 +80,7 @@ func newOverlay(_ context.Context, env env) (lifecycle.Service, error) {
 			both.Go(func() error { return loop.Run(ctx) })
 			return both.Wait()
 		},
-		Health: func(_ context.Context, r *status.Report) []string {
-			// A server that takes agents reports for every node.
-			if !env.cfg.Joinable() {
-				r.Warnings = append(r.Warnings, overlay.Warnings(env.Name, link.Unreachable(), nodes.List(members.Lister()))...)
-			}
-			if err := link.Problem(); err != nil {
-				return []string{fmt.Sprintf("pods on other networks are out of reach, as WireGuard cannot be set up: %v: "+
-					"mend that or, to route their ranges yourself, pass --disable=wireguard to the servers", err)}
-			}
-			return nil
-		},
+		Health: loop.Health,
 	}, nil
 }
 

@@ -9,6 +9,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/lite/lite/pkg/lifecycle"
 	"github.com/lite/lite/pkg/node/network"
 	"github.com/lite/lite/pkg/node/network/overlay"
 	"github.com/lite/lite/pkg/nodes"
@@ -38,7 +39,7 @@ func (e env) otherNodes() []*corev1.Node {
 }
 
 // newPeers returns a loop that keeps the routes, and an agent's list of servers, up to date with the cluster.
-func newPeers(env env) func(context.Context) error {
+func newPeers(env env) lifecycle.Service {
 	members, endpoints := env.Informers.Core().V1().Nodes(), env.Informers.Discovery().V1().EndpointSlices()
 	// oldRange is an earlier one of the node's, in which pods may still run.
 	var oldRange netip.Prefix
@@ -81,5 +82,5 @@ func newPeers(env env) func(context.Context) error {
 			oldRange = netip.Prefix{}
 		}
 		return nil
-	}, members.Informer(), endpoints.Informer()).Run
+	}, members.Informer(), endpoints.Informer()).Service("route to the pods")
 }

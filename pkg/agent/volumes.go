@@ -37,18 +37,17 @@ func newLocalStorage(ctx context.Context, env env) (lifecycle.Service, error) {
 		volumes.Registry = env.Member.Volumes()
 	}
 	env.Runtime.mounts.admitVolume = volumes.Admit
-	return lifecycle.Service{
-		Run:    env.loop(volumes.Sync, claims.Informer(), stored.Informer()).Run,
-		Routes: func(mux *http.ServeMux) { serveVolumes(ctx, mux, volumes, env.Cached) },
-		Health: func(_ context.Context, r *status.Report) []string {
-			if !channel.IsClosed(env.Cached) {
-				return nil
-			}
-			problems, warnings := volumes.Report()
-			r.Warnings = append(r.Warnings, warnings...)
-			return problems
-		},
-	}, nil
+	check := func(_ context.Context, r *status.Report) []string {
+		if !channel.IsClosed(env.Cached) {
+			return nil
+		}
+		problems, warnings := volumes.Report()
+		r.Warnings = append(r.Warnings, warnings...)
+		return problems
+	}
+	service := env.loop(volumes.Sync, claims.Informer(), stored.Informer()).Service("make or reclaim a volume", check)
+	service.Routes = func(mux *http.ServeMux) { serveVolumes(ctx, mux, volumes, env.Cached) }
+	return service, nil
 }
 
 func serveVolumes(lifetime context.Context, mux *http.ServeMux, volumes *storage.Provisioner, cached <-chan struct{}) {

@@ -3,6 +3,7 @@ package resync
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"strings"
 	"sync/atomic"
@@ -19,6 +20,9 @@ import (
 // quietFailures are not logged, as the first ones are mostly those of a cache that is behind.
 const quietFailures = 5
 
+// ErrWaiting is wrapped by a Sync that has done all it can, and only wants another try. Status does not warn of it.
+var ErrWaiting = errors.New("waiting")
+
 // Loop calls Sync at its start and after every change, and never on a timer while all is well. One that fails is made again.
 type Loop struct {
 	Sync func(context.Context) error
@@ -30,21 +34,25 @@ type Loop struct {
 	Log  *slog.Logger
 }
 
-// Service is the loop as a feature that has no check of its own. While Sync keeps failing, status warns that lite cannot do the task.
-func (l Loop) Service(task string) lifecycle.Service {
+// Service is the loop as a feature. While Sync keeps failing, status warns that lite cannot do the task, unless the feature's own checks
+// find a problem, which says more.
+func (l Loop) Service(task string, own ...lifecycle.Check) lifecycle.Service {
 	var cause atomic.Pointer[string]
 	return lifecycle.Service{
 		Run: func(ctx context.Context) error { return l.run(ctx, &cause) },
-		Health: func(_ context.Context, r *status.Report) []string {
-			if cause := cause.Load(); cause != nil {
+		Health: func(ctx context.Context, r *status.Report) (problems []string) {
+			for _, check := range own {
+				problems = append(problems, check(ctx, r)...)
+			}
+			if cause := cause.Load(); cause != nil && len(problems) == 0 {
 				r.Warnf("lite cannot %s, and keeps trying: %s", task, *cause)
 			}
-			return nil
+			return problems
 		},
 	}
 }
 
-// Run works until ctx ends.
+// Run works until ctx ends. It is for a Sync that cannot fail, or that tells status of each failure itself.
 func (l Loop) Run(ctx context.Context) error { return l.run(ctx, new(atomic.Pointer[string])) }
 
 func (l Loop) run(ctx context.Context, cause *atomic.Pointer[string]) error {
@@ -74,11 +82,14 @@ func (l Loop) run(ctx context.Context, cause *atomic.Pointer[string]) error {
 			queue.Forget(key{})
 			continue
 		}
+		var lasting *string
 		if queue.NumRequeues(key{}) >= quietFailures && ctx.Err() == nil {
 			l.Log.Warn("will try again", "err", err)
-			first, _, _ := strings.Cut(err.Error(), "\n")
-			cause.Store(&first)
+			if first, _, _ := strings.Cut(err.Error(), "\n"); !errors.Is(err, ErrWaiting) {
+				lasting = &first
+			}
 		}
+		cause.Store(lasting)
 		queue.AddRateLimited(key{})
 	}
 }

@@ -122,7 +122,7 @@ func newBalancer(ctx context.Context, env leaderEnv) (lifecycle.Service, error) 
 		Events: clients.Recorder(ctx, client, config.FeatureServiceLB),
 	}
 	loop := env.loop(balancer.Sync, core.Services().Informer(), core.Nodes().Informer())
-	return lifecycle.Service{Run: loop.Run, Health: balancer.Check}, nil
+	return loop.Service("give load balancers their addresses", balancer.Check), nil
 }
 
 func firstEvicted(env leaderEnv) <-chan struct{} {

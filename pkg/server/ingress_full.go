@@ -33,7 +33,6 @@ func newIngressReporter(ctx context.Context, env leaderEnv) (lifecycle.Service, 
 		Cluster: ingress.In(env.Informers), Nodes: nodes.Lister(), Client: client.NetworkingV1(),
 		Events: clients.Recorder(ctx, client, config.FeatureIngress),
 	}
-	return lifecycle.Service{
-		Run: env.loop(reporter.Sync, append(ingress.Informers(env.Informers), nodes.Informer())...).Run, Health: reporter.Check,
-	}, nil
+	loop := env.loop(reporter.Sync, append(ingress.Informers(env.Informers), nodes.Informer())...)
+	return loop.Service("give Ingresses their addresses", reporter.Check), nil
 }

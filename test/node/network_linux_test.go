@@ -89,6 +89,7 @@ func TestTraffic(t *testing.T) {
 	t.Log("a Service gets no port of the host's, nor another's")
 	s.Apply(t, service("ssh", "type: LoadBalancer, selector: {app: a}, ports: [{port: 22}]")+service("second", "type: LoadBalancer, "+
 		"selector: {app: b}, ports: [{port: 80}]"))
+	h.Eventually(t, "the port to be tried several times", s.LogHas("default/ssh is waiting for this node's address"))
 	box.Await(t, "lite status | grep -c 'listens on TCP port 22\\|port 80 belongs to the Service default/lb' | grep -x 2")
 	expect(t, box.Sh(t, outside+get+device+":22"), "host")
 	box.Sh(t, "kubectl delete service ssh second")

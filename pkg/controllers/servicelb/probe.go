@@ -1,9 +1,9 @@
 package servicelb
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"maps"
 	"net/netip"
@@ -15,6 +15,7 @@ import (
 	listers "k8s.io/client-go/listers/core/v1"
 
 	"github.com/lite/lite/pkg/hostport"
+	"github.com/lite/lite/pkg/resync"
 )
 
 // portsAnnotation says, on a Node, who has each port that a Service asks for: {"TCP/80":"free"}.
@@ -67,8 +68,8 @@ func (p Prober) Sync(ctx context.Context) (waiting error) {
 				state = portOfIngress
 			} else if hostport.IsTaken(port.Protocol, netip.AddrPortFrom(p.Address(), uint16(port.Port))) {
 				state = portOfHost
-				waiting = fmt.Errorf("the Service %s/%s does not get this node's address, as a program listens on %s port %d",
-					service.Namespace, service.Name, port.Protocol, port.Port)
+				waiting = fmt.Errorf("the Service %s/%s is %w for this node's address, as a program listens on %s port %d",
+					service.Namespace, service.Name, resync.ErrWaiting, port.Protocol, port.Port)
 			}
 			ports[portName(port)] = state
 		}
@@ -80,5 +81,5 @@ func (p Prober) Sync(ctx context.Context) (waiting error) {
 	node = node.DeepCopy()
 	metav1.SetMetaDataAnnotation(&node.ObjectMeta, portsAnnotation, string(text))
 	_, err = p.Client.Update(ctx, node, metav1.UpdateOptions{})
-	return errors.Join(err, waiting)
+	return cmp.Or(err, waiting)
 }
