@@ -2,7 +2,6 @@ version: "2"
 run:
   tests: true
   build-tags: [conformance, components, released]
-  timeout: 30m
   allow-serial-runners: true
 linters:
   default: standard
