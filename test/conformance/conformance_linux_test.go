@@ -36,7 +36,7 @@ func TestLocalNode(t *testing.T) {
 	box.MakeSwitch(t)
 	box.Mirror(t, box.Gateway, images...) // for pods that always pull
 	agent := box.NewHost(t, "agent", 10)
-	// The server is also the switch. With br_netfilter, what it translates for the agent is bridged, back out of the port that it came in by.
+	// The server is also the switch. With br_netfilter, it bridges what it translates, even back to the port that it came from.
 	box.Sh(t, "bridge link set dev agent hairpin on")
 	for _, dir := range []string{string(box.Data), agent.Data} {
 		box.WriteArchive(t, filepath.Join(dir, "images", "suite.tar"), images...)
